@@ -1,0 +1,3 @@
+module github.com/nodgate/nodgate/test
+
+go 1.26.0
