@@ -1,0 +1,170 @@
+// Package api defines what travels over nodgate's HTTP API and in the _meta of
+// its MCP results. schemas/openapi.yaml describes the same.
+package api
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// Keys of _meta in MCP requests and results.
+const (
+	MetaIntent         = "nodgate/intent"
+	MetaRefusal        = "nodgate/refusal"
+	MetaIdempotencyKey = "nodgate/idempotency_key"
+	// MetaWait shortens how long one call is held, as a duration such as "0s".
+	MetaWait = "nodgate/wait"
+)
+
+// The built-in MCP tools.
+const (
+	ToolAwait    = "await_intent"
+	ToolWithdraw = "withdraw_intent"
+	ToolList     = "list_intents"
+)
+
+// A Handle is the value of MetaIntent.
+type Handle struct {
+	ID        intent.ID     `json:"id"`
+	Status    intent.Status `json:"status"`
+	Digest    intent.Digest `json:"digest"`
+	ExpiresAt time.Time     `json:"expires_at"`
+	URL       string        `json:"url"`
+	// AuditID is the ID of the audit entry that ended the intent.
+	AuditID string `json:"audit_id,omitempty"`
+}
+
+// NewHandle describes an intent of the gateway at publicURL.
+func NewHandle(in *intent.Intent, publicURL string) Handle {
+	handle := Handle{
+		ID: in.ID, Status: in.Status, Digest: in.Digest, ExpiresAt: in.Deadline.UTC(),
+		URL: publicURL + "/v1/intents/" + string(in.ID),
+	}
+	if ending, ok := in.Ending(); ok {
+		handle.AuditID = auditlog.EntryID(ending.Seq)
+	}
+	return handle
+}
+
+// A Refusal is the value of MetaRefusal.
+type Refusal struct {
+	Code intent.Code `json:"code"`
+}
+
+// An Intent is an intent as the API shows it.
+type Intent struct {
+	Handle
+	Tool        string          `json:"tool"`
+	Arguments   jsontext.Value  `json:"arguments"`
+	Caller      Party           `json:"caller"`
+	RequestedAt time.Time       `json:"requested_at"`
+	Approval    Approval        `json:"approval"`
+	Repeat      *intent.Repeat  `json:"repeat,omitzero"`
+	Decisions   []Decision      `json:"decisions"`
+	Resolutions []Resolution    `json:"resolutions,omitempty"`
+	Outcome     *intent.Outcome `json:"outcome,omitzero"`
+	History     []Step          `json:"history"`
+}
+
+// A Party is a principal without its roles.
+type Party struct {
+	Tenant  string      `json:"tenant"`
+	Subject string      `json:"subject"`
+	Name    string      `json:"name,omitempty"`
+	Client  string      `json:"client,omitempty"`
+	Kind    intent.Kind `json:"kind"`
+}
+
+// Approval says whose approval the intent needs.
+type Approval struct {
+	Roles     []string `json:"roles"`
+	Quorum    int      `json:"quorum"`
+	AllowSelf bool     `json:"allow_self"`
+}
+
+// A Decision is a verdict that has been given.
+type Decision struct {
+	Verdict intent.Verdict `json:"verdict"`
+	By      Party          `json:"by"`
+	Channel string         `json:"channel"`
+	Reason  string         `json:"reason,omitempty"`
+	At      time.Time      `json:"at"`
+}
+
+// A Resolution is a finding on an unknown outcome.
+type Resolution struct {
+	Outcome intent.Status `json:"outcome"`
+	By      Party         `json:"by"`
+	Reason  string        `json:"reason"`
+}
+
+// A Step is one line of an intent's timeline.
+type Step struct {
+	Event  intent.EventType `json:"event"`
+	Status intent.Status    `json:"status"`
+	At     time.Time        `json:"at"`
+	By     string           `json:"by,omitempty"`
+}
+
+// NewIntent returns the intent as viewer may see it.
+func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Intent {
+	shown := Intent{
+		Handle: NewHandle(in, publicURL), Tool: in.Tool, Arguments: in.Arguments, Caller: party(in.Caller),
+		RequestedAt: in.AskedAt.UTC(), Repeat: in.Repeat,
+		Approval: Approval{Roles: in.Terms.Roles, Quorum: in.Terms.Quorum, AllowSelf: in.Terms.AllowSelf},
+	}
+	for _, d := range in.Decisions {
+		shown.Decisions = append(shown.Decisions, Decision{Verdict: d.Verdict, By: party(d.By), Channel: d.Channel, Reason: d.Reason, At: d.At.UTC()})
+	}
+	for _, r := range in.Resolutions {
+		shown.Resolutions = append(shown.Resolutions, Resolution{Outcome: r.Status, By: party(r.By), Reason: r.Reason})
+	}
+	for _, s := range in.History {
+		shown.History = append(shown.History, Step{Event: s.Type, Status: s.Status, At: s.At.UTC(), By: s.By})
+	}
+	if in.Outcome != nil {
+		shown.Outcome = new(*in.Outcome)
+		// An administrator's agent holds the role too, and is still an agent.
+		if !viewer.Has(intent.RoleAdmin) || viewer.Kind != intent.Person || !viewer.ApproverClient {
+			shown.Outcome.Detail = ""
+		}
+	}
+	return shown
+}
+
+func party(p intent.Principal) Party {
+	return Party{Tenant: p.Tenant, Subject: p.Subject, Name: p.Name, Client: p.Client, Kind: p.Kind}
+}
+
+// IntentList answers GET /v1/intents?status=&tool=&prefix=&limit=&cursor=. A
+// page can be short or empty and still have a next one.
+type IntentList struct {
+	Intents []Intent `json:"intents"`
+	// Next is the cursor of the next page, or empty after the last.
+	Next string `json:"next"`
+}
+
+// DecisionRequest is the body of POST /v1/intents/{id}/decisions, which answers with the Intent.
+type DecisionRequest struct {
+	Verdict intent.Verdict `json:"verdict"`
+	Digest  intent.Digest  `json:"digest"`
+	Reason  string         `json:"reason,omitempty"`
+}
+
+// ResolutionRequest is the body of POST /v1/intents/{id}/resolutions, which answers with the Intent.
+type ResolutionRequest struct {
+	Outcome intent.Status `json:"outcome"`
+	Reason  string        `json:"reason"`
+}
+
+// AuditTail answers GET /v1/audit/tail. Without a cursor it holds the last
+// ?limit= entries of the viewer's tenant. With ?cursor= it holds the entries
+// that follow, and waits up to ?wait= (a duration) for one.
+type AuditTail struct {
+	Entries []auditlog.Entry `json:"entries"`
+	Next    string           `json:"next"`
+}

@@ -1,0 +1,117 @@
+package intent
+
+import (
+	"crypto/ed25519"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// A Verdict is a person's answer.
+type Verdict string
+
+// The verdicts.
+const (
+	Approve Verdict = "approve"
+	Deny    Verdict = "deny"
+)
+
+// A Decision is one person's verdict on one exact call.
+type Decision struct {
+	Intent  ID        `json:"intent"`
+	Digest  Digest    `json:"digest"`
+	Verdict Verdict   `json:"verdict"`
+	By      Principal `json:"by"`
+	Channel string    `json:"channel"`
+	Reason  string    `json:"reason,omitempty"`
+	At      time.Time `json:"at"`
+	// Deadline is when the decision stops being good for a claim.
+	Deadline  time.Time `json:"deadline"`
+	Signature []byte    `json:"signature"`
+}
+
+func (d *Decision) signed() []byte {
+	by := d.By
+	return frame("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
+		stamp(d.At), stamp(d.Deadline), d.Channel,
+		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
+		stamp(by.IssuedAt), string(frame(by.Roles...)))
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+// Decide signs d, which names the digest that the person saw, and returns the event that carries it.
+func (in *Intent) Decide(d Decision, key ed25519.PrivateKey) (*Event, error) {
+	d.Intent = in.ID
+	// A vote that leaves the intent pending has to last as long as the intent does.
+	d.Deadline = in.Deadline.Add(in.Terms.RunWithin)
+	if in.Terms.MetBy(append(slices.Clip(in.Decisions), d), in.Caller) {
+		d.Deadline = d.At.Add(in.Terms.RunWithin)
+	}
+	event, err := in.propose(Event{Type: EventDecided, At: d.At, Decision: &d})
+	if err == nil {
+		d.Signature = ed25519.Sign(key, d.signed())
+	}
+	return event, err
+}
+
+func (in *Intent) applyDecision(d *Decision) error {
+	if err := in.Terms.Admit(d.By, in.Caller); err != nil {
+		return err
+	}
+	switch {
+	case d.Verdict != Approve && d.Verdict != Deny:
+		return Refuse(CodeInvalid, "The verdict must be %q or %q.", Approve, Deny)
+	case in.Status != Pending:
+		return in.wrongStatus("decided")
+	case !d.At.Before(in.Deadline):
+		return Refuse(CodeTooLate, "The time to decide ran out at %s.", in.Deadline.UTC().Format(time.RFC3339))
+	case d.Intent != in.ID || d.Digest != in.Digest:
+		return Refuse(CodeWrongDigest, "The digest is not this intent's. Read the intent again and decide on what it shows.")
+	case d.Verdict == Approve && in.DecidedBy(d.By):
+		return Refuse(CodeAlreadyDecided, "You have already approved this call; it is waiting for somebody else.")
+	}
+	in.Decisions = append(slices.Clip(in.Decisions), *d)
+	switch {
+	case d.Verdict == Deny:
+		in.end(Outcome{Status: Denied, Message: d.Reason})
+	case in.Terms.MetBy(in.Decisions, in.Caller):
+		in.Status, in.Deadline = Approved, d.At.Add(in.Terms.RunWithin)
+	}
+	return nil
+}
+
+// DecidedBy reports whether p has given a verdict on the intent.
+func (in *Intent) DecidedBy(p Principal) bool {
+	return slices.ContainsFunc(in.Decisions, func(d Decision) bool { return d.By.Is(p) })
+}
+
+// Authorize checks that the intent's decisions are genuine and that, under
+// terms, they let it be claimed at the given time. Anybody who can write to the
+// log can make an intent look approved; only this says that it is.
+func (in *Intent) Authorize(terms Terms, key ed25519.PublicKey, at time.Time) error {
+	var approvedAt time.Time
+	for _, d := range in.Decisions {
+		if d.Intent != in.ID || d.Digest != in.digest(in.ID) || !ed25519.Verify(key, d.signed(), d.Signature) {
+			return Refuse(CodeBadDecision, "A decision on this call does not carry a valid signature.")
+		}
+		if !at.Before(d.Deadline) {
+			return errStale
+		}
+		if d.At.After(approvedAt) {
+			approvedAt = d.At
+		}
+	}
+	if len(in.Decisions) == 0 {
+		approvedAt = in.AskedAt
+	}
+	if !terms.MetBy(in.Decisions, in.Caller) {
+		return Refuse(CodePolicyChanged, "The approvals that this call has are not the ones that the current policy asks for.")
+	}
+	if !at.Before(approvedAt.Add(terms.RunWithin)) {
+		return errStale
+	}
+	return nil
+}
+
+var errStale = Refuse(CodeTooLate, "The approval ran out before the call could be made.")

@@ -1,0 +1,116 @@
+// Package intent is nodgate's domain: what an agent asked for, who decided on
+// it and what came of it. It does no I/O and reads no clock.
+//
+// An Intent is the fold of its Events. Methods named for a transition return
+// the event that makes it, or a Refusal; nothing changes until that event has
+// been stored and applied.
+package intent
+
+import (
+	"slices"
+	"time"
+)
+
+// Status is where an intent stands.
+type Status string
+
+// The statuses. Of those that end an intent, only Succeeded had an effect.
+const (
+	Pending   Status = "pending"
+	Approved  Status = "approved"
+	Running   Status = "running"
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	Unknown   Status = "unknown"
+	Denied    Status = "denied"
+	Expired   Status = "expired"
+	Withdrawn Status = "withdrawn"
+	Refused   Status = "refused"
+)
+
+// Statuses lists every status.
+var Statuses = []Status{Pending, Approved, Running, Succeeded, Failed, Unknown, Denied, Expired, Withdrawn, Refused}
+
+// Open reports whether the intent is still on its way to an outcome.
+func (s Status) Open() bool { return s == Pending || s == Approved || s == Running }
+
+// Final reports whether the status can never change. Unknown is neither open nor final.
+func (s Status) Final() bool { return !s.Open() && s != Unknown }
+
+// RepeatWindow is how long an outcome waits for its caller, and how long after
+// it an identical call needs a person whatever the policy says.
+const RepeatWindow = time.Hour
+
+// An Intent is one gated call. Values are shared between goroutines and never
+// modified: Apply returns a new one.
+type Intent struct {
+	ID     ID
+	Digest Digest
+	Request
+	AskedAt time.Time
+
+	Status Status
+	// Deadline is when a pending intent must be decided, or an approved one claimed.
+	Deadline  time.Time
+	Decisions []Decision
+	// Claims holds each executor's latest claim. Only the last one may send.
+	Claims      []Claim
+	Outcome     *Outcome
+	Resolutions []Resolution
+	History     []Step
+}
+
+// A Step is one event, as a timeline shows it.
+type Step struct {
+	Type   EventType
+	Status Status
+	At     time.Time
+	Seq    uint64
+	// By is the label of the principal that took the step, if one did.
+	By string
+}
+
+// A Ref names an intent. An ID means nothing outside its tenant.
+type Ref struct {
+	Tenant string
+	ID     ID
+}
+
+// Ref returns the intent's name.
+func (in *Intent) Ref() Ref { return Ref{Tenant: in.Caller.Tenant, ID: in.ID} }
+
+// Ending returns the step that gave the intent its present status, unless it is open.
+func (in *Intent) Ending() (Step, bool) {
+	if in.Status.Open() {
+		return Step{}, false
+	}
+	return in.History[slices.IndexFunc(in.History, func(s Step) bool { return s.Status == in.Status })], true
+}
+
+// VisibleTo reports whether p may read the intent: its caller, those who could
+// decide on it, and administrators.
+func (in *Intent) VisibleTo(p Principal) bool {
+	return p.Tenant == in.Caller.Tenant && (p.Is(in.Caller) || p.Has(RoleAdmin) || in.Terms.Qualifies(p))
+}
+
+// Weight is the size of the parts of the intent that can be large.
+func (in *Intent) Weight() int {
+	weight := len(in.Arguments)
+	if in.Outcome != nil {
+		weight += len(in.Outcome.Result.JSON) + len(in.Outcome.Result.Text) + len(in.Outcome.Detail)
+	}
+	return weight
+}
+
+// Outline returns the intent without the parts that Weight counts. Events
+// apply to an outline as they do to the whole.
+func (in *Intent) Outline() *Intent {
+	outline := *in
+	outline.Arguments = nil
+	if in.Outcome != nil {
+		outcome := *in.Outcome
+		outcome.Result, outcome.Detail = Result{}, ""
+		outline.Outcome = &outcome
+	}
+	return &outline
+}

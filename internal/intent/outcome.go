@@ -1,0 +1,108 @@
+package intent
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An Outcome is how a call ended.
+type Outcome struct {
+	Status Status `json:"status"`
+	Code   Code   `json:"code,omitempty"`
+	// Message is safe to show to the caller.
+	Message string `json:"message,omitempty"`
+	// Detail is what the backend said went wrong. Only administrators see it.
+	Detail string `json:"detail,omitempty"`
+	// HTTPStatus is the backend's, if it answered.
+	HTTPStatus int    `json:"http_status,omitzero"`
+	Result     Result `json:"result,omitzero"`
+}
+
+// A Result is what a backend returned for a call that succeeded.
+type Result struct {
+	JSON jsontext.Value `json:"json,omitzero"`
+	// Text holds a body that is not JSON.
+	Text string `json:"text,omitempty"`
+	// Dropped is set if the body was too large to keep, or could not be read.
+	Dropped bool `json:"dropped,omitzero"`
+}
+
+// Outcome is the refusal as the end of an intent.
+func (r *Refusal) Outcome() Outcome {
+	return Outcome{Status: Refused, Code: r.Code, Message: r.Message}
+}
+
+// Answer records what came of a claim. It is legal at any time, because an
+// answer that comes too late to decide the status is still evidence.
+func (in *Intent) Answer(claim Claim, outcome Outcome, now time.Time) (*Event, error) {
+	event := Event{Type: EventAnswered, At: now, Claim: &claim, Outcome: &outcome}
+	if !in.settledBy(claim.ID, outcome.Status) {
+		event.Type = EventAnsweredLate
+	}
+	return in.propose(event)
+}
+
+// settledBy reports whether a claim's answer decides the intent's status.
+func (in *Intent) settledBy(claim string, status Status) bool {
+	if in.Status.Final() || !in.claimedBy(claim) {
+		return false
+	}
+	switch status {
+	case Succeeded:
+		return true
+	case Unknown:
+		return in.HeldBy(claim)
+	case Refused:
+		return in.HeldBy(claim) && len(in.Claims) == 1
+	case Failed:
+		// Another claim may have sent too, unless the backend is one that is never called twice.
+		return in.HeldBy(claim) || in.Status == Unknown && !slices.ContainsFunc(in.Claims, func(c Claim) bool { return c.Idempotent })
+	default:
+		return false
+	}
+}
+
+// A Resolution is one person's finding on an intent whose outcome is unknown.
+type Resolution struct {
+	Status Status    `json:"status"`
+	By     Principal `json:"by"`
+	Reason string    `json:"reason"`
+}
+
+// Resolve records a finding. The intent is settled once as many people agree as had to approve it.
+func (in *Intent) Resolve(r Resolution, now time.Time) (*Event, error) {
+	return in.propose(Event{Type: EventResolved, At: now, Resolution: &r})
+}
+
+func (in *Intent) applyResolution(r *Resolution) error {
+	if err := in.Terms.Admit(r.By, in.Caller); err != nil {
+		return err
+	}
+	switch {
+	case r.Status != Succeeded && r.Status != Failed:
+		return Refuse(CodeInvalid, "The outcome must be %q or %q.", Succeeded, Failed)
+	case strings.TrimSpace(r.Reason) == "":
+		return Refuse(CodeInvalid, "Give a reason that says how you know the outcome.")
+	case in.Status != Unknown:
+		return in.wrongStatus("resolved")
+	case slices.ContainsFunc(in.Resolutions, func(old Resolution) bool { return old.By.Is(r.By) && old.Status == r.Status }):
+		return Refuse(CodeAlreadyDecided, "You have already said so; somebody else has to agree.")
+	}
+	// A person who changes their mind replaces their earlier finding.
+	others := slices.DeleteFunc(slices.Clone(in.Resolutions), func(old Resolution) bool { return old.By.Is(r.By) })
+	in.Resolutions = append(slices.Clip(others), *r)
+
+	var agreeing []Decision
+	for _, finding := range in.Resolutions {
+		if finding.Status == r.Status {
+			agreeing = append(agreeing, Decision{Verdict: Approve, By: finding.By})
+		}
+	}
+	if in.Terms.MetBy(agreeing, in.Caller) {
+		in.end(Outcome{Status: r.Status, Message: "Settled by hand: " + r.Reason, Detail: in.Outcome.Detail})
+	}
+	return nil
+}
