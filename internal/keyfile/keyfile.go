@@ -1,0 +1,159 @@
+// Package keyfile keeps Ed25519 keys and random secrets in PEM files.
+//
+// A file appears whole or not at all, and is never overwritten: creating one
+// that exists fails with [fs.ErrExist]. Reading one that is missing fails with
+// [fs.ErrNotExist].
+package keyfile
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+const (
+	privateBlock = "PRIVATE KEY"
+	publicBlock  = "PUBLIC KEY"
+	secretBlock  = "NODGATE SECRET"
+	secretBytes  = 32
+)
+
+// Create generates a key pair and stores its halves at the two paths.
+func Create(privatePath, publicPath string) (ed25519.PrivateKey, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	privateDER, err := x509.MarshalPKCS8PrivateKey(private)
+	if err != nil {
+		return nil, err
+	}
+	publicDER, err := x509.MarshalPKIXPublicKey(public)
+	if err != nil {
+		return nil, err
+	}
+	// The private half goes first, so a crash cannot leave a public key that nobody can sign for.
+	if err := write(privatePath, privateBlock, privateDER, 0o600); err != nil {
+		return nil, err
+	}
+	if err := write(publicPath, publicBlock, publicDER, 0o644); err != nil {
+		return nil, errors.Join(err, os.Remove(privatePath))
+	}
+	return private, nil
+}
+
+// ReadPrivate reads a private key from a file that only its owner can access.
+func ReadPrivate(path string) (ed25519.PrivateKey, error) {
+	der, err := readOwn(path, privateBlock)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := x509.ParsePKCS8PrivateKey(der)
+	key, ok := parsed.(ed25519.PrivateKey)
+	if err != nil || !ok {
+		return nil, fmt.Errorf("%s does not hold an Ed25519 private key", path)
+	}
+	return key, nil
+}
+
+// ReadPublic reads a public key.
+func ReadPublic(path string) (ed25519.PublicKey, error) {
+	der, err := read(path, publicBlock)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := x509.ParsePKIXPublicKey(der)
+	key, ok := parsed.(ed25519.PublicKey)
+	if err != nil || !ok {
+		return nil, fmt.Errorf("%s does not hold an Ed25519 public key", path)
+	}
+	return key, nil
+}
+
+// CreateSecret generates 32 random bytes and stores them at path.
+func CreateSecret(path string) ([]byte, error) {
+	secret := make([]byte, secretBytes)
+	_, _ = rand.Read(secret) // documented never to fail
+	if err := write(path, secretBlock, secret, 0o600); err != nil {
+		return nil, err
+	}
+	return secret, nil
+}
+
+// ReadSecret reads a secret from a file that only its owner can access.
+func ReadSecret(path string) ([]byte, error) {
+	secret, err := readOwn(path, secretBlock)
+	if err != nil {
+		return nil, err
+	}
+	if len(secret) != secretBytes {
+		return nil, fmt.Errorf("%s holds a secret of %d bytes, not %d", path, len(secret), secretBytes)
+	}
+	return secret, nil
+}
+
+func readOwn(path, blockType string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if mode := info.Mode().Perm(); runtime.GOOS != "windows" && mode&0o077 != 0 {
+		return nil, fmt.Errorf("%s is open to other users (mode %04o): run chmod 600 on it", path, mode)
+	}
+	return read(path, blockType)
+}
+
+func read(path, blockType string) ([]byte, error) {
+	text, err := os.ReadFile(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	block, _ := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	if block == nil || block.Type != blockType {
+		return nil, fmt.Errorf("%s is not a PEM file that starts with -----BEGIN %s-----", path, blockType)
+	}
+	return block.Bytes, nil
+}
+
+func write(path, blockType string, content []byte, mode fs.FileMode) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(dir, ".key-*")
+	if err != nil {
+		return err
+	}
+	err = errors.Join(pem.Encode(draft, &pem.Block{Type: blockType, Bytes: content}), draft.Chmod(mode), draft.Sync(), draft.Close())
+	if err == nil {
+		// Unlike a rename, a link fails if the name is taken.
+		err = os.Link(draft.Name(), path)
+	}
+	err = errors.Join(err, os.Remove(draft.Name()))
+	if errors.Is(err, fs.ErrExist) {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	if err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // Windows cannot sync a directory opened for reading.
+	}
+	dir, err := os.Open(filepath.Clean(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
