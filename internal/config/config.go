@@ -1,4 +1,19 @@
 // Package config reads nodgate.yaml into checked values with their defaults filled in.
+//
+// A key is a struct field, and its tags say how it is read:
+//
+//	yaml     the key's name
+//	default  its value when absent, written as in the file
+//	need     makes it required; the text is the fix that the error suggests
+//	max      the largest number, size or duration
+//	zero     "yes" admits 0; otherwise numbers, sizes and durations are positive
+//	empty    whether a list may be empty: by default, only if it is not required
+//	oneof    the words that it may be
+//	as       "path" resolves against the file's directory; "prose" keeps ${...} as written
+//	nil      the word that switches a section off
+//
+// Rules that tags cannot state are in check.go. A new key also needs a row in
+// docs/configuration.md, from which "go test ./internal/config -update" writes the schema.
 package config
 
 import (
@@ -9,61 +24,63 @@ import (
 
 // Config is one nodgate.yaml. File paths in it are absolute once loaded.
 type Config struct {
-	Listen string `yaml:"listen"`
+	Listen string `yaml:"listen" default:"127.0.0.1:8080"`
 	// PublicURL has no trailing slash. It is empty if the file does not set it.
 	PublicURL string             `yaml:"public_url"`
 	TLS       *TLS               `yaml:"tls"`
-	DataDir   string             `yaml:"data_dir"`
+	DataDir   string             `yaml:"data_dir" default:"./data" as:"path"`
 	NATS      *NATS              `yaml:"nats"`
-	Issuers   []Issuer           `yaml:"issuers"`
+	Issuers   []Issuer           `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
 	Limits    Limits             `yaml:"limits"`
 	Backends  map[string]Backend `yaml:"backends"`
 	Tools     map[string]Tool    `yaml:"tools"`
+
+	source *source
 }
 
 // TLS makes nodgate serve HTTPS itself.
 type TLS struct {
-	Cert string `yaml:"cert"`
-	Key  string `yaml:"key"`
+	Cert string `yaml:"cert" as:"path" need:"name the PEM file of the certificate chain"`
+	Key  string `yaml:"key" as:"path" need:"name the PEM file of the private key"`
 }
 
 // NATS names an external server to use instead of the embedded one.
 type NATS struct {
-	URL         string `yaml:"url"`
-	Credentials string `yaml:"credentials"`
-	CA          string `yaml:"ca"`
-	Replicas    int    `yaml:"replicas"`
+	URL         string `yaml:"url" need:"name the server, or remove nats to use the embedded one"`
+	Credentials string `yaml:"credentials" as:"path"`
+	CA          string `yaml:"ca" as:"path"`
+	Replicas    int    `yaml:"replicas" default:"1" max:"5"`
 }
 
 // An Issuer is an identity provider whose tokens are accepted.
 type Issuer struct {
-	Issuer          string   `yaml:"issuer"`
-	Audiences       []string `yaml:"audiences"`
-	Tenants         []string `yaml:"tenants"`
+	Issuer          string   `yaml:"issuer" need:"give the iss claim of its tokens"`
+	Audiences       []string `yaml:"audiences" need:"list the aud claims of tokens meant for nodgate"`
+	Tenants         []string `yaml:"tenants" empty:"no"`
 	ApproverClients []string `yaml:"approver_clients"`
 	// RolesClaim is a claim name, or a dotted path to a nested claim.
-	RolesClaim string   `yaml:"roles_claim"`
-	Algorithms []string `yaml:"algorithms"`
+	RolesClaim string   `yaml:"roles_claim" default:"roles"`
+	Algorithms []string `yaml:"algorithms" empty:"no" oneof:"RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA"`
 	// Scopes are what MCP clients are told to ask this issuer for.
 	Scopes []string `yaml:"scopes"`
 	// PublicKey is a PEM file that replaces discovery, as for the local issuer.
-	PublicKey string `yaml:"public_key"`
+	PublicKey string `yaml:"public_key" as:"path"`
 }
 
 // Limits bound what callers can send and leave open.
 type Limits struct {
-	RequestBytes Size `yaml:"request_bytes"`
-	OpenIntents  int  `yaml:"open_intents"`
+	RequestBytes Size `yaml:"request_bytes" default:"4MiB"`
+	OpenIntents  int  `yaml:"open_intents" default:"100"`
 	// ToolLimits are the defaults of every tool.
 	ToolLimits `yaml:",inline"`
 }
 
 // ToolLimits bound one call.
 type ToolLimits struct {
-	ArgumentBytes Size `yaml:"argument_bytes"`
-	Depth         int  `yaml:"depth"`
-	ArrayLength   int  `yaml:"array_length"`
-	ResultBytes   Size `yaml:"result_bytes"`
+	ArgumentBytes Size `yaml:"argument_bytes" default:"64KiB" max:"6MiB"`
+	Depth         int  `yaml:"depth" default:"16"`
+	ArrayLength   int  `yaml:"array_length" default:"1000"`
+	ResultBytes   Size `yaml:"result_bytes" default:"64KiB" max:"6MiB"`
 }
 
 // Size is a number of bytes, written as 65536 or 64KiB.
@@ -71,34 +88,34 @@ type Size int
 
 // A Backend is a system that tools act on.
 type Backend struct {
-	HTTP *HTTPBackend `yaml:"http"`
+	HTTP *HTTPBackend `yaml:"http" need:"add http: {base_url: URL}"`
 	// Concurrency is how many calls one executor has under way at this backend.
-	Concurrency int `yaml:"concurrency"`
+	Concurrency int `yaml:"concurrency" default:"64"`
 }
 
 // An HTTPBackend is an HTTP API.
 type HTTPBackend struct {
-	BaseURL    string            `yaml:"base_url"`
+	BaseURL    string            `yaml:"base_url" need:"give the URL that request paths are added to"`
 	Idempotent bool              `yaml:"idempotent"`
 	Headers    map[string]Secret `yaml:"headers"`
 	// Timeout bounds one attempt, and RetryFor all attempts of one intent.
-	Timeout  time.Duration `yaml:"timeout"`
-	RetryFor time.Duration `yaml:"retry_for"`
+	Timeout  time.Duration `yaml:"timeout" default:"30s"`
+	RetryFor time.Duration `yaml:"retry_for" default:"2m" max:"12h"`
 }
 
 // A Tool is one thing that agents can ask for.
 type Tool struct {
-	Description string `yaml:"description"`
-	Backend     string `yaml:"backend"`
+	Description string `yaml:"description" as:"prose"`
+	Backend     string `yaml:"backend" need:"name one of the backends"`
 	// Request is a method and a path template: POST /orders/{order_id}/cancel.
-	Request  string   `yaml:"request"`
-	Encoding Encoding `yaml:"encoding"`
+	Request  string   `yaml:"request" need:"give a method and a path, such as POST /orders/{order_id}/cancel"`
+	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form"`
 	// Input is the JSON Schema of the arguments.
-	Input jsontext.Value `yaml:"input"`
-	Roles []string       `yaml:"roles"`
-	Wait  time.Duration  `yaml:"wait"`
+	Input jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
+	Roles []string       `yaml:"roles" empty:"yes" need:"list the roles that a caller must hold, or write [] for any authenticated caller"`
+	Wait  time.Duration  `yaml:"wait" default:"45s" zero:"yes" max:"10m"`
 	// Approval is nil only where the file says "approval: none".
-	Approval    *Approval   `yaml:"approval"`
+	Approval    *Approval   `yaml:"approval" nil:"none" need:"write approval: {roles: [ROLE]} to gate the tool, or approval: none to run it unapproved"`
 	Annotations Annotations `yaml:"annotations"`
 	Limits      ToolLimits  `yaml:"limits"`
 }
@@ -114,11 +131,11 @@ const (
 
 // Approval says who decides on a tool's calls, and how long they have.
 type Approval struct {
-	Roles        []string      `yaml:"roles"`
-	Quorum       int           `yaml:"quorum"`
+	Roles        []string      `yaml:"roles" need:"list the roles that an approver must hold"`
+	Quorum       int           `yaml:"quorum" default:"1" zero:"yes" max:"10"`
 	AllowSelf    bool          `yaml:"allow_self"`
-	DecideWithin time.Duration `yaml:"decide_within"`
-	RunWithin    time.Duration `yaml:"run_within"`
+	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
+	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`
 }
 
 // Annotations override the hints that follow from a tool's request method.

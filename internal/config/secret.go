@@ -1,8 +1,20 @@
 package config
 
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const redacted = "[secret]"
+
 // A Secret is a value that only the service that needs it may expand.
+// It prints, logs and marshals as "[secret]".
 type Secret struct {
 	template string
+	// origin places an error in the file.
+	origin Problem
 }
 
 // NewSecret returns the secret that the template describes.
@@ -11,5 +23,57 @@ func NewSecret(template string) Secret { return Secret{template: template} }
 // Template is the value as written, with its variables unexpanded.
 func (s Secret) Template() string { return s.template }
 
-// Reveal expands the variables.
-func (s Secret) Reveal() (string, error) { return s.template, nil }
+// Reveal expands the variables. If one is unset or empty, the error is [Problems].
+func (s Secret) Reveal() (string, error) {
+	value, err := s.expand()
+	if err != nil {
+		return "", Problems{s.problem(err)}
+	}
+	return value, nil
+}
+
+func (s Secret) expand() (string, error) {
+	return expand(s.template, func(name string) (string, error) {
+		value, err := variable(name)
+		if err == nil && value == "" {
+			err = fmt.Errorf("variable %s is empty; set it to the secret", name)
+		}
+		return value, err
+	})
+}
+
+func (s Secret) problem(err error) Problem {
+	s.origin.Err = err
+	return s.origin
+}
+
+func (Secret) String() string { return redacted }
+
+// Format hides the value from every verb, %#v and %d included.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+
+// MarshalText hides the value from encoders and loggers.
+func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// CheckSecrets tries every backend's secrets, so that an executor fails at
+// start and not on an approved call. The error is [Problems].
+func (c *Config) CheckSecrets() error {
+	var problems Problems
+	for name, backend := range c.Backends {
+		if backend.HTTP == nil {
+			continue
+		}
+		for header, secret := range backend.HTTP.Headers {
+			value, err := secret.expand()
+			if strings.ContainsFunc(value, illegalInHeader) {
+				err = errors.New("the value has a line break or control character, which a header cannot carry; remove it, looking first at the end of the variable")
+			}
+			if err != nil {
+				problems = append(problems, c.source.problem(keyPath{"backends", name, "http", "headers", header}, err))
+			}
+		}
+	}
+	return problems.err()
+}
+
+func illegalInHeader(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"maps"
+	"net"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	toolName    = regexp.MustCompile(`^[\w.-]{1,128}$`)
+	backendName = regexp.MustCompile(`^[\w-]+$`)
+	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	ownHeader   = regexp.MustCompile(`(?i)^(Host|Content-Length|Content-Type|Transfer-Encoding|Idempotency-Key|Nodgate-.*)$`)
+
+	builtInTools = []string{"await_intent", "withdraw_intent", "list_intents"}
+)
+
+// check applies the rules and defaults that tags cannot state. It also runs
+// on a file that decoded in part, so that all problems show at once. Messages
+// do not quote values, since those may have come from variables.
+func (d *decoder) check(c *Config) {
+	d.checkAddresses(c)
+	d.checkIssuers(c.Issuers)
+
+	if !d.written(keyPath{"limits", "argument_bytes"}) {
+		c.Limits.ArgumentBytes = min(c.Limits.ArgumentBytes, c.Limits.RequestBytes)
+	}
+	d.checkArgumentBytes(c, c.Limits.ToolLimits, keyPath{"limits"})
+
+	for name, backend := range c.Backends {
+		at := keyPath{"backends", name}
+		if backend.HTTP != nil {
+			d.checkHTTP(backend.HTTP, at.to("http"))
+		}
+		if !backendName.MatchString(name) {
+			d.fail(at, "is not a valid backend name; use only letters, digits, _ and -")
+		}
+	}
+	for name, tool := range c.Tools {
+		at := keyPath{"tools", name}
+		inherit(d, &tool.Limits, c.Limits.ToolLimits, at.to("limits"))
+		d.checkTool(c, name, tool, at)
+		c.Tools[name] = tool
+	}
+}
+
+// inherit copies from parent each key that the file does not set at that path.
+func inherit[Section any](d *decoder, section *Section, parent Section, at keyPath) {
+	for key, field := range keysOf(reflect.TypeFor[Section]()) {
+		if !d.written(at.to(key)) {
+			reflect.ValueOf(section).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(parent).FieldByIndex(field.Index))
+		}
+	}
+}
+
+func (d *decoder) checkAddresses(c *Config) {
+	public, listen := keyPath{"public_url"}, keyPath{"listen"}
+	if c.PublicURL != "" {
+		switch u, err := parseSecureURL(c.PublicURL); {
+		case err != nil:
+			d.fail(public, "%w", err)
+		case strings.Trim(u.Path, "/") != "":
+			d.fail(public, "has a path; give only the scheme, host and port")
+		default:
+			c.PublicURL = u.Scheme + "://" + strings.ToLower(u.Host)
+		}
+	}
+	switch host, port, err := net.SplitHostPort(c.Listen); {
+	case err != nil || !isPort(port):
+		d.fail(listen, "is not a host and port; write it as 127.0.0.1:8080")
+	case !IsLoopback(host) && c.TLS == nil && d.sound(public) && !strings.HasPrefix(c.PublicURL, "https://"):
+		d.fail(listen, "would take tokens over plain HTTP beyond loopback; set tls, or set public_url to the https address of your proxy")
+	}
+	if c.NATS != nil && !isNATSURL(c.NATS.URL) {
+		d.fail(keyPath{"nats", "url"}, "is not a NATS URL; write nats://host:4222 or tls://host:4222, with any password percent-encoded")
+	}
+}
+
+func (d *decoder) checkIssuers(issuers []Issuer) {
+	lines := map[string]int{}
+	for i := range issuers {
+		issuer, at := &issuers[i], keyPath{"issuers", strconv.Itoa(i)}
+		local := d.written(at.to("public_key"))
+		if issuer.Algorithms == nil {
+			issuer.Algorithms = []string{"RS256"}
+			if local {
+				issuer.Algorithms = []string{"EdDSA"}
+			}
+		}
+		at = at.to("issuer")
+		if _, err := parseSecureURL(issuer.Issuer); err != nil && !local {
+			d.fail(at, "%w", err)
+		}
+		if first, repeated := lines[issuer.Issuer]; repeated {
+			d.fail(at, "repeats the issuer on line %d; join their audiences in one entry", first)
+		} else {
+			lines[issuer.Issuer] = d.problem(at, nil).Line
+		}
+	}
+}
+
+func (d *decoder) checkArgumentBytes(c *Config, limits ToolLimits, at keyPath) {
+	at = at.to("argument_bytes")
+	if d.written(at) && d.sound(keyPath{"limits", "request_bytes"}) && limits.ArgumentBytes > c.Limits.RequestBytes {
+		d.fail(at, "is more than a request may hold; lower it, or raise limits.request_bytes")
+	}
+}
+
+func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
+	if _, err := parseWebURL(backend.BaseURL); err != nil {
+		d.fail(at.to("base_url"), "%w", err)
+	}
+	backend.BaseURL = strings.TrimRight(backend.BaseURL, "/")
+
+	spellings := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(backend.Headers)) {
+		switch other, repeated := spellings[strings.ToLower(name)]; {
+		case !headerName.MatchString(name):
+			d.fail(at.to("headers", name), "is not a valid header name; use letters, digits and -")
+		case ownHeader.MatchString(name):
+			d.fail(at.to("headers", name), "is a header that nodgate sets itself; remove it")
+		case repeated:
+			d.fail(at.to("headers", name), "is the same header as %s; keep one of them", other)
+		}
+		spellings[strings.ToLower(name)] = name
+	}
+}
+
+func (d *decoder) checkTool(c *Config, name string, tool Tool, at keyPath) {
+	if _, known := c.Backends[tool.Backend]; !known && d.sound(at.to("backend")) && d.sound(keyPath{"backends"}) {
+		written, _ := d.root.find(at.to("backend"))
+		fix := "define it under backends"
+		if len(c.Backends) > 0 {
+			fix = suggest(tool.Backend, slices.Sorted(maps.Keys(c.Backends)))
+		}
+		d.fail(at.to("backend"), "unknown backend %.60q; %s", written.Value, fix)
+	}
+	d.checkArgumentBytes(c, tool.Limits, at.to("limits"))
+
+	admitsApprovers := func(issuer Issuer) bool { return len(issuer.ApproverClients) > 0 }
+	if tool.Approval != nil && tool.Approval.Quorum > 0 && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, admitsApprovers) {
+		d.fail(at.to("approval"), "nobody could approve, since no issuer has approver_clients; list the clients that people decide with")
+	}
+	switch {
+	case !toolName.MatchString(name):
+		d.fail(at, "is not a valid tool name; use 1 to 128 letters, digits, _, - and .")
+	case slices.Contains(builtInTools, name):
+		d.fail(at, "is the name of a built-in tool; choose another")
+	}
+}

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// reference matches $${, ${NAME}, or a ${ that starts neither.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\})?`)
+
+// expand replaces each ${NAME} in one pass: what a variable holds is never expanded.
+func expand(template string, lookup func(name string) (string, error)) (string, error) {
+	const mostReported = 10
+	var problems []string
+	report := func(problem string) {
+		if len(problems) < mostReported && !slices.Contains(problems, problem) {
+			problems = append(problems, problem)
+		}
+	}
+	text := reference.ReplaceAllStringFunc(template, func(match string) string {
+		switch match {
+		case "$${":
+			return "${"
+		case "${":
+			report("${ does not start a variable; write ${NAME}, or $${ for a literal ${")
+			return ""
+		}
+		value, err := lookup(strings.Trim(match, "${}"))
+		if err != nil {
+			report(err.Error())
+		}
+		return value
+	})
+	if problems != nil {
+		return "", errors.New(strings.Join(problems, ". Also, "))
+	}
+	return text, nil
+}
+
+func variable(name string) (string, error) {
+	value, ok := os.LookupEnv(name)
+	if !ok {
+		return "", fmt.Errorf("variable %s is not set; set it in nodgate's environment", name)
+	}
+	return value, nil
+}

@@ -1,0 +1,46 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+)
+
+const maxFileBytes = 4 << 20
+
+// Load reads the file at path. If its content is wrong, the error is [Problems].
+func Load(path string) (*Config, error) {
+	file, err := os.Open(path) //nolint:gosec // The operator names the file.
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w; name it with -c, or write one with nodgate init", err)
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads data as if it were the file at path, which names it in errors
+// and anchors its relative paths.
+func Parse(path string, data []byte) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("find the configuration's directory: %w", err)
+	}
+	root, problems := readTree(path, data)
+	if root == nil {
+		return nil, problems.err()
+	}
+	c := &Config{source: &source{file: path, root: root}}
+	d := &decoder{source: c.source, dir: dir, problems: problems, failed: map[string]bool{}}
+	d.decode(root, reflect.ValueOf(c).Elem(), "", nil)
+	d.check(c)
+	if err := d.problems.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Problem is one thing wrong with a configuration.
+type Problem struct {
+	File string
+	Line int
+	// Key is a dotted path, such as tools.cancel_order.wait, or empty for the file as a whole.
+	Key string
+	// Err says what is wrong and, after a semicolon, the fix.
+	Err error
+}
+
+func (p Problem) Error() string {
+	text := p.Err.Error()
+	if p.Key != "" {
+		text = p.Key + ": " + text
+	}
+	if p.File == "" {
+		return text
+	}
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, text)
+}
+
+func (p Problem) Unwrap() error { return p.Err }
+
+// Problems is everything wrong with a configuration. It prints one a line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (ps Problems) Unwrap() []error {
+	errs := make([]error, len(ps))
+	for i, p := range ps {
+		errs[i] = p
+	}
+	return errs
+}
+
+// err returns the problems in the file's order, or nil if there are none.
+func (ps Problems) err() error {
+	if len(ps) == 0 {
+		return nil
+	}
+	slices.SortFunc(ps, func(a, b Problem) int {
+		if a.Line != b.Line {
+			return cmp.Compare(a.Line, b.Line)
+		}
+		return cmp.Compare(a.Error(), b.Error())
+	})
+	// A mistake under an anchor is found once for each alias.
+	return slices.CompactFunc(ps, func(a, b Problem) bool { return a.Error() == b.Error() })
+}
+
+// Problem returns err as [Problems], placed at a key such as "tools", "cancel_order", "input".
+// List indexes are decimal. A key that the file lacks takes the line of its nearest ancestor.
+func (c *Config) Problem(err error, path ...string) error {
+	if err == nil {
+		return nil
+	}
+	return Problems{c.source.problem(path, err)}
+}
+
+// A source is the file that a Config came from. It is nil for one built in code.
+type source struct {
+	file string
+	root *node
+}
+
+func (s *source) problem(at keyPath, err error) Problem {
+	p := Problem{Key: at.String(), Err: err}
+	if s != nil {
+		nearest, _ := s.root.find(at)
+		p.File, p.Line = s.file, nearest.line
+	}
+	return p
+}
+
+// A keyPath leads from the top of the file to a value.
+type keyPath []string
+
+func (p keyPath) to(keys ...string) keyPath { return slices.Concat(p, keys) }
+
+var plainKey = regexp.MustCompile(`^[\w$-]{1,128}$`)
+
+func (p keyPath) String() string {
+	keys := slices.Clone(p)
+	for i, key := range keys {
+		if !plainKey.MatchString(key) {
+			keys[i] = fmt.Sprintf("%.200q", key)
+		}
+	}
+	return strings.Join(keys, ".")
+}
