@@ -13,8 +13,8 @@ type Terms struct {
 	// Quorum is how many distinct people must approve. Zero needs nobody.
 	Quorum       int           `json:"quorum"`
 	AllowSelf    bool          `json:"allow_self,omitzero"`
-	DecideWithin time.Duration `json:"decide_within,format:units"`
-	RunWithin    time.Duration `json:"run_within,format:units"`
+	DecideWithin time.Duration `json:"decide_within_ns"`
+	RunWithin    time.Duration `json:"run_within_ns"`
 	// Policy is the version of the policy that set these terms.
 	Policy string `json:"policy"`
 }

@@ -1,0 +1,84 @@
+// Package relay carries requests to executors over core NATS. Nothing in it is
+// stored or retried, and nothing in it is authority: executors check for themselves.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// ErrNotSent means that no executor received the request.
+var ErrNotSent = errors.New("no executor can be reached")
+
+// A Route is a subject with the types of its requests and replies.
+type Route[Request, Reply any] string
+
+// A Call asks for a tool to be used on a caller's behalf.
+type Call struct {
+	Caller    intent.Principal `json:"caller"`
+	Tool      string           `json:"tool"`
+	Arguments jsontext.Value   `json:"arguments"`
+	// Deadline is when the caller stops waiting. Nothing is sent after it.
+	Deadline time.Time `json:"deadline"`
+}
+
+// Ungated runs a tool that needs no approval.
+const Ungated Route[Call, intent.Outcome] = "nodgate.relay.call"
+
+// Holding asks an executor whether it is still working on the claim with an ID.
+func Holding(executor string) Route[string, bool] {
+	return Route[string, bool]("nodgate.relay.holding." + intent.Hash(executor)[:24])
+}
+
+// Ask sends a request to one of the route's servers.
+func (r Route[Request, Reply]) Ask(ctx context.Context, nc *nats.Conn, request Request) (reply Reply, err error) {
+	data, err := json.Marshal(request)
+	if err != nil {
+		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	msg, err := nc.RequestWithContext(ctx, string(r), data)
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrMaxPayload) {
+		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
+	} else if err != nil {
+		return reply, err
+	}
+	return reply, json.Unmarshal(msg.Data, &reply)
+}
+
+// Serve answers requests concurrently. stop waits for those under way.
+func (r Route[Request, Reply]) Serve(nc *nats.Conn, handle func(Request) Reply) (stop func(), err error) {
+	var handlers sync.WaitGroup
+	sub, err := nc.QueueSubscribe(string(r), "executors", func(msg *nats.Msg) {
+		handlers.Go(func() {
+			// Where a request cannot be read or answered, the asker times out.
+			var request Request
+			if json.Unmarshal(msg.Data, &request) != nil {
+				return
+			}
+			if data, err := json.Marshal(handle(request)); err == nil {
+				_ = msg.Respond(data)
+			}
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	drained := make(chan struct{})
+	sub.SetClosedHandler(func(string) { close(drained) })
+	return func() {
+		if !nc.IsConnected() || sub.Drain() != nil {
+			_ = sub.Unsubscribe() // Fails only if the subscription is gone.
+		}
+		<-drained
+		handlers.Wait()
+	}, nc.Flush()
+}

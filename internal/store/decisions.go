@@ -1,0 +1,63 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const decisionSubjects = "$KV.DECISIONS."
+
+// An Authority is an intent's one record in DECISIONS, as it was read.
+type Authority struct {
+	intent.Authority
+	id       intent.ID
+	revision uint64
+}
+
+// Authority returns the intent's record, which is empty if there is none.
+func (s *Store) Authority(ctx context.Context, id intent.ID) (Authority, error) {
+	msg, err := s.last(ctx, decisionsStream, decisionSubjects+string(id))
+	if msg == nil {
+		return Authority{id: id}, err
+	}
+	stored, err := decode[intent.Authority](msg.data)
+	return Authority{Authority: *stored, id: id, revision: msg.seq}, err
+}
+
+// StoreApproval adds a signed approval to its intent's record. It counts for
+// nothing until an event carries it too.
+func (s *Store) StoreApproval(ctx context.Context, approval intent.Decision) error {
+	approval.Reason, approval.By.Name = "", "" // Unsigned, and INTENTS is the one place for free text.
+	_, err := s.amend(ctx, Authority{id: approval.Intent}, func(a *intent.Authority) { a.Approvals = append(a.Approvals, approval) })
+	return err
+}
+
+// Spend uses up an authority, unless it is spent, and returns the one spend that it will ever have.
+func (s *Store) Spend(ctx context.Context, a Authority, spend intent.Spend) (*intent.Spend, error) {
+	a, err := s.amend(ctx, a, func(a *intent.Authority) { a.Spent = &spend })
+	return a.Spent, err
+}
+
+// amend changes a record that has not been spent. A spent one never changes.
+func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Authority)) (Authority, error) {
+	for a.Spent == nil {
+		change(&a.Authority)
+		data, err := encode(a.Authority)
+		if err != nil {
+			return Authority{}, err
+		}
+		a.revision, err = s.write(ctx, newWrite(decisionsStream, decisionSubjects+string(a.id), a.revision, data))
+		if err == nil {
+			break
+		}
+		if errors.Is(err, ErrConflict) {
+			a, err = s.Authority(ctx, a.id)
+		}
+		if err != nil {
+			return Authority{}, err
+		}
+	}
+	return a, nil
+}

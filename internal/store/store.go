@@ -1,0 +1,125 @@
+// Package store keeps nodgate's state in JetStream.
+//
+// Every change is one compare-and-set append on a literal subject, made by
+// Store.write, and is on disk when that returns. Nothing that the package reads
+// or remembers is authority: a stale read makes the append that follows fail.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The streams. DECISIONS and META are key-value buckets.
+const (
+	intentsStream   = "INTENTS"
+	auditStream     = "AUDIT"
+	decisionsStream = "KV_DECISIONS"
+	metaStream      = "KV_META"
+)
+
+const (
+	// format is the version of what the streams hold.
+	format    = 1
+	formatKey = "nodgate.format"
+
+	// decisionTTL outlasts the longest decide_within, run_within and retry_for that a configuration can set.
+	decisionTTL = 9 * 24 * time.Hour
+)
+
+var codec = jsonv1.FormatDurationAsNano(true)
+
+func encode[T any](value T) ([]byte, error) { return json.Marshal(value, codec) }
+
+func decode[T any](data []byte) (*T, error) {
+	value := new(T)
+	return value, json.Unmarshal(data, value, codec)
+}
+
+// A Store is safe for concurrent use, by any number of processes.
+type Store struct {
+	conn *Conn
+	js   jetstream.JetStream
+	log  *slog.Logger
+}
+
+// Open creates the streams that are missing and checks those that are not.
+func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
+	js, err := jetstream.New(conn.Conn)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{conn: conn, js: js, log: log}
+	for _, stream := range []jetstream.StreamConfig{
+		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*"}, AllowDirect: true, DenyDelete: true},
+		{Name: auditStream, Subjects: []string{auditSubject}, DenyDelete: true, DenyPurge: true},
+		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
+		// History spares an update the second write that would remove the old value.
+		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
+		{Name: metaStream, Subjects: []string{metaSubjects + ">"}, MaxMsgsPerSubject: 1, DenyDelete: true},
+	} {
+		stream.Storage, stream.Replicas, stream.Discard = jetstream.FileStorage, conn.Replicas, jetstream.DiscardNew
+		stream.Metadata = map[string]string{formatKey: strconv.Itoa(format)}
+		if err := s.provision(ctx, stream); err != nil {
+			return nil, fmt.Errorf("stream %s: %w", stream.Name, err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) error {
+	stream, err := s.js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = s.js.CreateStream(ctx, want)
+	}
+	if err != nil {
+		return err
+	}
+	got := stream.CachedInfo().Config
+	version, err := strconv.Atoi(got.Metadata[formatKey])
+	switch {
+	case err != nil:
+		return errors.New("it exists but is not nodgate's; give nodgate a NATS account of its own")
+	case version > format:
+		return fmt.Errorf("it has format %d and this nodgate knows %d; upgrade nodgate", version, format)
+	case got.Storage != jetstream.FileStorage || got.PersistMode == jetstream.AsyncPersistMode:
+		return errors.New("it acknowledges writes that are not on disk; it needs file storage and the default persist mode")
+	case got.MaxAge != want.MaxAge || got.Discard != want.Discard || got.AllowRollup:
+		return fmt.Errorf("it could drop records; it needs max age %v, discard policy new and no rollups", want.MaxAge)
+	}
+	return nil
+}
+
+// Connected reports whether NATS can be reached.
+func (s *Store) Connected() bool { return s.conn.IsConnected() }
+
+// MaxRecord is the size of the largest record that NATS accepts.
+func (s *Store) MaxRecord() int { return int(s.conn.MaxPayload()) }
+
+const metaSubjects = "$KV.META."
+
+// Fingerprint returns the fingerprint on record for a key, or "".
+func (s *Store) Fingerprint(ctx context.Context, key string) (string, error) {
+	msg, err := s.last(ctx, metaStream, metaSubjects+"key."+key)
+	if msg == nil {
+		return "", err
+	}
+	return string(msg.data), nil
+}
+
+// RecordFingerprint notes which key this store's processes share, unless one is on record.
+func (s *Store) RecordFingerprint(ctx context.Context, key, fingerprint string) error {
+	_, err := s.write(ctx, newWrite(metaStream, metaSubjects+"key."+key, 0, []byte(fingerprint)))
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
+}

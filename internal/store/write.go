@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+var (
+	// ErrConflict means that somebody else wrote first, and that this write did not happen.
+	ErrConflict = errors.New("another writer came first")
+	// ErrUnavailable means that NATS gave no usable answer. A write may or may not have happened.
+	ErrUnavailable = errors.New("the store is unavailable")
+)
+
+const (
+	// A request that takes longer than attemptTimeout is made again, until patience runs out.
+	attemptTimeout = 2 * time.Second
+	patience       = 15 * time.Second
+
+	tokenHeader = "Nodgate-Write"
+
+	// errCodeInFlight is JetStream's answer while another write to the subject may yet fail.
+	errCodeInFlight jetstream.ErrorCode = 10164
+)
+
+// A write appends msg to its subject, if that subject's last message is at
+// sequence after (zero for none).
+type write struct {
+	stream string
+	after  uint64
+	msg    *nats.Msg
+}
+
+func newWrite(stream, subject string, after uint64, data []byte) write {
+	return write{stream: stream, after: after, msg: &nats.Msg{Subject: subject, Data: data, Header: nats.Header{
+		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)},
+		tokenHeader:                         {rand.Text()},
+	}}}
+}
+
+// write is the only way that anything is stored. It returns the new sequence.
+// The same write can be repeated safely after any error.
+func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
+	// A caller that goes away must not leave the outcome open.
+	err = s.persist(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		ack, err := s.js.PublishMsg(ctx, w.msg, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			seq = ack.Sequence
+			return nil
+		}
+		if errorCode(err) != jetstream.JSErrCodeStreamWrongLastSequence {
+			return err
+		}
+		// The winner may be an earlier attempt of this write, whose acknowledgement was lost.
+		winner, err := s.fetch(ctx, w.stream, query{From: w.after + 1, Next: w.msg.Subject})
+		if err != nil {
+			return err
+		}
+		if winner == nil || winner.header.Get(tokenHeader) != w.msg.Header.Get(tokenHeader) {
+			return ErrConflict
+		}
+		seq = winner.seq
+		return nil
+	})
+	return seq, err
+}
+
+// persist repeats a request for as long as it fails in ways that can pass.
+func (s *Store) persist(ctx context.Context, request func(context.Context) error) error {
+	giveUp := time.Now().Add(patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		err := request(attempt)
+		cancel()
+		if err == nil || errors.Is(err, ErrConflict) {
+			return err
+		}
+		if !transient(err) || time.Now().After(giveUp) {
+			return fmt.Errorf("%w: %w", ErrUnavailable, err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func transient(err error) bool {
+	switch errorCode(err) {
+	case 0:
+		return !errors.Is(err, nats.ErrConnectionClosed) && !errors.Is(err, nats.ErrMaxPayload)
+	case errCodeInFlight, errCodeNoLeader, errCodeTooManyRequests:
+		return true
+	}
+	return false
+}
+
+const (
+	errCodeNoLeader        jetstream.ErrorCode = 10008
+	errCodeTooManyRequests jetstream.ErrorCode = 10167
+)
+
+func errorCode(err error) jetstream.ErrorCode {
+	if apiErr, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return apiErr.ErrorCode
+	}
+	return 0
+}
