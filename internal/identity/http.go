@@ -1,0 +1,100 @@
+package identity
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/problem"
+)
+
+type principalKey struct{}
+
+// From returns the principal that [Verifier.Require] authenticated. Outside
+// such a request it returns the zero Principal, which has no tenant and no roles.
+func From(ctx context.Context) intent.Principal {
+	p, _ := ctx.Value(principalKey{}).(intent.Principal)
+	return p
+}
+
+// Require passes only authenticated requests to next. It answers the others
+// itself, after telling refused, which may be nil.
+func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), next http.Handler) http.Handler {
+	var scopes []string
+	for _, i := range v.issuers {
+		scopes = union(scopes, i.Scopes)
+	}
+	challenge := "Bearer " + parameter("resource_metadata", resourceMetadataURL)
+	if len(scopes) > 0 {
+		challenge += ", " + parameter("scope", strings.Join(scopes, " "))
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p, err := v.authenticate(r)
+		if err == nil {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, p)))
+			return
+		}
+		if refused != nil {
+			refused(err)
+		}
+		status := http.StatusUnauthorized
+		switch err.Code {
+		case MissingToken: // RFC 6750 wants no error code here.
+			w.Header().Set("WWW-Authenticate", challenge)
+		case InvalidToken:
+			w.Header().Set("WWW-Authenticate", challenge+`, error="invalid_token", `+parameter("error_description", err.Error()))
+		case IssuerUnavailable:
+			status = http.StatusServiceUnavailable
+			w.Header().Set("Retry-After", "5")
+		}
+		problem.Write(w, status, string(err.Code), err.Error())
+	})
+}
+
+func (v *Verifier) authenticate(r *http.Request) (intent.Principal, *Error) {
+	if len(r.Header.Values("Authorization")) > 1 {
+		return intent.Principal{}, invalid("", "the request has more than one Authorization header")
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		return intent.Principal{}, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
+	}
+	return v.verify(r.Context(), token)
+}
+
+var quotedPairs = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func parameter(name, value string) string {
+	return name + `="` + quotedPairs.Replace(value) + `"`
+}
+
+func union(have, more []string) []string {
+	for _, s := range more {
+		if !slices.Contains(have, s) {
+			have = append(have, s)
+		}
+	}
+	return have
+}
+
+// ResourceMetadata serves the RFC 9728 document that tells clients where to get a token for resource.
+func ResourceMetadata(resource string, issuers []config.Issuer) http.Handler {
+	metadata := &oauthex.ProtectedResourceMetadata{
+		Resource:               resource,
+		ResourceName:           "nodgate",
+		BearerMethodsSupported: []string{"header"},
+	}
+	for _, i := range issuers {
+		metadata.ScopesSupported = union(metadata.ScopesSupported, i.Scopes)
+		if i.PublicKey == "" {
+			metadata.AuthorizationServers = append(metadata.AuthorizationServers, authority(i.Issuer))
+		}
+	}
+	return auth.ProtectedResourceMetadataHandler(metadata)
+}

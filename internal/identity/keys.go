@@ -1,0 +1,172 @@
+package identity
+
+import (
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/time/rate"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/keyfile"
+)
+
+const (
+	refreshEvery = time.Hour
+	retryAtMost  = 30 * time.Second
+	// Anyone can send an unknown key ID, so the fetches that it causes are rationed.
+	refetchEvery = time.Minute
+	refetchBurst = 3
+	// refetchWait is the longest that a request waits for a fetch.
+	refetchWait = 3 * time.Second
+)
+
+// A key checks signatures. Empty fields do not restrict its use.
+type key struct {
+	id, algorithm, issuer string
+	public                crypto.PublicKey
+}
+
+// A keySet is what an issuer published at one moment. It never changes.
+type keySet struct {
+	// issuer is the iss of its tokens, and can hold the tenant placeholder.
+	issuer string
+	keys   []key
+}
+
+// candidates returns the keys that may have signed t.
+func (s *keySet) candidates(t *jwt.Token, c claims) (jwt.VerificationKeySet, error) {
+	id, _ := t.Header["kid"].(string)
+	var found jwt.VerificationKeySet
+	for _, k := range s.keys {
+		if (id == "" || k.id == "" || k.id == id) &&
+			(k.algorithm == "" || k.algorithm == t.Method.Alg()) &&
+			(k.issuer == "" || c.issuedBy(k.issuer)) {
+			found.Keys = append(found.Keys, k.public)
+		}
+	}
+	if len(found.Keys) == 0 {
+		return found, unknownKey()
+	}
+	return found, nil
+}
+
+// A keySource holds the last good keys of one issuer.
+type keySource struct {
+	// current is nil until the first fetch succeeds.
+	current     atomic.Pointer[keySet]
+	multiTenant bool
+
+	provider     *provider
+	log          *slog.Logger
+	refreshEvery time.Duration
+	refetches    *rate.Limiter
+
+	mu sync.Mutex
+	// fetching is closed when the fetch under way ends, and is nil if there is none.
+	fetching chan struct{}
+	failing  atomic.Bool
+}
+
+func newKeySource(cfg config.Issuer, log *slog.Logger) (*keySource, error) {
+	s := &keySource{
+		multiTenant:  multiTenant(cfg.Issuer),
+		log:          log,
+		refreshEvery: refreshEvery,
+		refetches:    rate.NewLimiter(rate.Every(refetchEvery), refetchBurst),
+	}
+	if cfg.PublicKey == "" {
+		var err error
+		s.provider, err = newProvider(cfg.Issuer)
+		return s, err
+	}
+	if !slices.Contains(cfg.Algorithms, jwt.SigningMethodEdDSA.Alg()) {
+		return nil, errors.New("public_key is an Ed25519 key: set algorithms to [EdDSA]")
+	}
+	public, err := keyfile.ReadPublic(cfg.PublicKey)
+	if err != nil {
+		return nil, fmt.Errorf("public_key: %w", err)
+	}
+	s.current.Store(&keySet{issuer: cfg.Issuer, keys: []key{{public: public}}})
+	return s, nil
+}
+
+// keepFresh fetches until ctx ends, and calls tried after each attempt.
+func (s *keySource) keepFresh(ctx context.Context, tried func()) {
+	retry := backoff.NewExponentialBackOff()
+	retry.MaxInterval = retryAtMost
+	for ctx.Err() == nil {
+		select {
+		case <-s.fetch(ctx, func() bool { return true }):
+		case <-ctx.Done():
+		}
+		tried()
+		pause := s.refreshEvery
+		if s.failing.Load() {
+			pause = retry.NextBackOff()
+		} else {
+			retry.Reset()
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+	tried()
+}
+
+// refetch looks for new keys on behalf of a request, if the ration allows. It
+// reports whether the keys are as fresh as the issuer was able to make them.
+func (s *keySource) refetch(ctx context.Context) bool {
+	// Other requests share the fetch, so it must outlive this one.
+	if done := s.fetch(context.WithoutCancel(ctx), s.refetches.Allow); done != nil {
+		select {
+		case <-done:
+		case <-time.After(refetchWait):
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return !s.failing.Load()
+}
+
+// fetch joins the fetch under way, or starts one if allowed. It returns a
+// channel that is closed when that ends, or nil if there is no fetch.
+func (s *keySource) fetch(ctx context.Context, allowed func() bool) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fetching == nil && allowed() {
+		s.fetching = make(chan struct{})
+		go func() {
+			s.update(ctx)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			close(s.fetching)
+			s.fetching = nil
+		}()
+	}
+	return s.fetching
+}
+
+func (s *keySource) update(ctx context.Context) {
+	keys, err := s.provider.keys(ctx)
+	if err == nil {
+		s.current.Store(keys)
+	}
+	wasFailing := s.failing.Swap(err != nil)
+	switch {
+	case err != nil && ctx.Err() == nil:
+		s.log.Warn("cannot fetch an issuer's signing keys", "issuer", s.provider.name, "error", err, "has_earlier_keys", s.current.Load() != nil)
+	case err == nil && wasFailing:
+		s.log.Info("an issuer's signing keys are available again", "issuer", s.provider.name)
+	}
+}

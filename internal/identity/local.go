@@ -1,0 +1,80 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keyfile"
+)
+
+// The names in tokens of the local issuer.
+const (
+	LocalIssuer         = "urn:nodgate:local"
+	LocalAudience       = "nodgate"
+	LocalApproverClient = "nodgate-cli"
+	LocalAgentClient    = "nodgate-agent"
+)
+
+// Local issues tokens for a team without an identity provider. Whoever can read
+// its private key can be anyone; the server needs only the public key.
+type Local struct {
+	key ed25519.PrivateKey
+}
+
+// CreateLocal makes a local issuer with a new key pair. It never overwrites a file.
+func CreateLocal(privatePath, publicPath string) (*Local, error) {
+	key, err := keyfile.Create(privatePath, publicPath)
+	if err != nil {
+		return nil, err
+	}
+	return &Local{key: key}, nil
+}
+
+// OpenLocal opens a local issuer that [CreateLocal] made.
+func OpenLocal(privatePath string) (*Local, error) {
+	key, err := keyfile.ReadPrivate(privatePath)
+	if err != nil {
+		return nil, err
+	}
+	return &Local{key: key}, nil
+}
+
+// Mint returns a token for p. As with any issuer, p.Tenant counts only if the
+// configuration lists it under tenants.
+func (l *Local) Mint(p intent.Principal, lifetime time.Duration) (string, error) {
+	if p.Subject == "" {
+		return "", errors.New("a token needs a subject")
+	}
+	if lifetime <= 0 {
+		return "", fmt.Errorf("a token's lifetime must be positive, not %s", lifetime)
+	}
+	now := time.Now()
+	c := jwt.MapClaims{
+		"iss": LocalIssuer, "aud": LocalAudience, "sub": p.Subject,
+		"iat": now.Unix(), "exp": now.Add(lifetime).Unix(),
+	}
+	for name, value := range map[string]string{"name": p.Name, "azp": p.Client, "tid": p.Tenant} {
+		if value != "" {
+			c[name] = value
+		}
+	}
+	if len(p.Roles) > 0 {
+		c["roles"] = p.Roles
+	}
+	switch p.Kind {
+	case intent.Person:
+		c["idtyp"] = "user"
+	case intent.Agent:
+		c["idtyp"], c["act"] = "user", map[string]string{"sub": p.Client}
+	case intent.App:
+		c["idtyp"] = "app"
+	default:
+		return "", fmt.Errorf("a token's kind must be person, agent or app, not %q", p.Kind)
+	}
+	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, c).SignedString(l.key)
+}

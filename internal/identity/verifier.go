@@ -1,0 +1,144 @@
+// Package identity turns bearer tokens into principals.
+package identity
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const (
+	// leeway allows for clocks that disagree.
+	leeway        = 30 * time.Second
+	maxTokenBytes = 64 << 10
+	cachedTokens  = 8192
+)
+
+// A Verifier checks tokens against the configured issuers. It is safe for concurrent use.
+type Verifier struct {
+	issuers []*issuer
+	// cache is keyed by hash, so that memory holds no usable tokens.
+	cache *lru.Cache[[sha256.Size]byte, verified]
+	tried chan struct{}
+}
+
+// verified is the outcome of checking a good token.
+type verified struct {
+	principal intent.Principal
+	expires   time.Time
+	source    *keySource
+	keys      *keySet
+}
+
+// holds reports whether the outcome can be reused. Every fetch makes a new key
+// set, so a token is checked again whenever its key could have been withdrawn.
+func (v verified) holds() bool {
+	return time.Now().Before(v.expires) && v.source.current.Load() == v.keys
+}
+
+// NewVerifier validates the issuers and reads their key files. It does not use the network.
+func NewVerifier(issuers []config.Issuer, log *slog.Logger) (*Verifier, error) {
+	if len(issuers) == 0 {
+		return nil, errors.New("no issuers are configured: add one, as there is no mode without authentication")
+	}
+	cache, err := lru.New[[sha256.Size]byte, verified](cachedTokens)
+	if err != nil {
+		return nil, err
+	}
+	v := &Verifier{cache: cache, tried: make(chan struct{})}
+	for _, cfg := range issuers {
+		if slices.ContainsFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == cfg.Issuer }) {
+			return nil, fmt.Errorf("issuer %s is listed twice: merge the entries", cfg.Issuer)
+		}
+		i, err := newIssuer(cfg, log)
+		if err != nil {
+			return nil, fmt.Errorf("issuer %s: %w", cfg.Issuer, err)
+		}
+		v.issuers = append(v.issuers, i)
+	}
+	return v, nil
+}
+
+// Run keeps the issuers' keys fresh until ctx ends. Call it once.
+func (v *Verifier) Run(ctx context.Context) {
+	var tried, running sync.WaitGroup
+	for _, i := range v.issuers {
+		if i.PublicKey == "" {
+			tried.Add(1)
+			running.Go(func() { i.source.keepFresh(ctx, sync.OnceFunc(tried.Done)) })
+		}
+	}
+	tried.Wait()
+	close(v.tried)
+	<-ctx.Done()
+	running.Wait()
+}
+
+// Tried is closed once Run has asked each issuer for its keys, with or without success.
+func (v *Verifier) Tried() <-chan struct{} { return v.tried }
+
+// Verify returns the principal that token stands for. Every failure is an [*Error].
+func (v *Verifier) Verify(ctx context.Context, token string) (intent.Principal, error) {
+	p, err := v.verify(ctx, token)
+	if err != nil {
+		return intent.Principal{}, err
+	}
+	return p, nil
+}
+
+func (v *Verifier) verify(ctx context.Context, token string) (intent.Principal, *Error) {
+	if len(token) > maxTokenBytes {
+		return intent.Principal{}, invalid("", "the token is larger than 64 KiB")
+	}
+	hash := sha256.Sum256([]byte(token))
+	result, ok := v.cache.Get(hash)
+	if !ok || !result.holds() {
+		var err *Error
+		if result, err = v.check(ctx, token); err != nil {
+			return intent.Principal{}, err
+		}
+		v.cache.Add(hash, result)
+	}
+	p := result.principal
+	p.Roles = slices.Clone(p.Roles)
+	return p, nil
+}
+
+func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
+	unverified := jwt.MapClaims{}
+	parsed, _, err := jwt.NewParser().ParseUnverified(token, unverified)
+	if err != nil {
+		return verified{}, invalid("", "the token is not a signed JWT")
+	}
+	i := v.choose(claims(unverified))
+	if i == nil {
+		return verified{}, invalid("iss", "the token's issuer is not one of the configured issuers")
+	}
+	return i.verify(ctx, parsed)
+}
+
+// choose picks the configured issuer that is to judge a token, or nil. The
+// claims are not verified yet, so this is all that they are used for.
+func (v *Verifier) choose(c claims) *issuer {
+	var (
+		best    *issuer
+		bestFit fit
+	)
+	for _, i := range v.issuers {
+		if f := i.fit(c); f > bestFit {
+			best, bestFit = i, f
+		}
+	}
+	return best
+}
