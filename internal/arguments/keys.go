@@ -159,7 +159,7 @@ func itemSchemas(s *jsonschema.Schema, i int) []*jsonschema.Schema {
 		rest, _ = s.AdditionalItems.(*jsonschema.Schema)
 	}
 	if i < len(prefix) {
-		return prefix[i : i+1]
+		return add(nil, prefix[i])
 	}
 	return add(nil, rest)
 }
@@ -221,12 +221,16 @@ func (a *application) addMatching(branches []*jsonschema.Schema) bool {
 func withRelated(schemas []*jsonschema.Schema) []*jsonschema.Schema {
 	all := slices.Clip(schemas)
 	for i := 0; i < len(all); i++ {
-		s := all[i]
-		all = add(all, s.Ref, s.Not, s.If, s.Then, s.Else)
-		all = add(all, slices.Concat(s.AllOf, s.AnyOf, s.OneOf)...)
-		for _, dependent := range dependents(s) {
-			all = add(all, dependent)
-		}
+		all = add(all, inPlace(all[i])...)
+	}
+	return all
+}
+
+// inPlace lists the schemas that s can apply directly to its own value.
+func inPlace(s *jsonschema.Schema) []*jsonschema.Schema {
+	all := slices.Concat(add(nil, s.Ref, s.Not, s.If, s.Then, s.Else), s.AllOf, s.AnyOf, s.OneOf)
+	for _, dependent := range dependents(s) {
+		all = add(all, dependent)
 	}
 	return all
 }

@@ -49,6 +49,9 @@ func checkKeywords(compiler *jsonschema.Compiler, node any, at jsontext.Pointer)
 	if err != nil {
 		return compileError(err)
 	}
+	if slices.Contains(withRelated(inPlace(compiled)), compiled) {
+		return fmt.Errorf("%s: refers to itself without end; recurse only under properties or items", schemaSubject(at))
+	}
 	for _, keyword := range slices.Sorted(maps.Keys(object)) {
 		if reason := whyIgnored(keyword, compiled); reason != "" {
 			return fmt.Errorf("%s: %s", schemaSubject(at.AppendToken(keyword)), reason)

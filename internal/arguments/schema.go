@@ -15,6 +15,8 @@ import (
 type Schema struct {
 	root       *jsonschema.Schema
 	advertised jsontext.Value
+	// effortPerByte is about the number of subschemas. It is zero without $ref, where none applies twice.
+	effortPerByte int
 }
 
 // schemaURL gives relative references something to resolve against. Nothing is loaded from it.
@@ -52,7 +54,11 @@ func CompileSchema(schema jsontext.Value) (*Schema, error) {
 	if closesPlainly(root) {
 		source = append(source[:len(source)-1], `,"additionalProperties":false}`...)
 	}
-	return &Schema{root: root, advertised: source}, nil
+	compiled := &Schema{root: root, advertised: source}
+	if bytes.Contains(source, []byte(`"$ref"`)) {
+		compiled.effortPerByte = bytes.Count(source, []byte("{"))
+	}
+	return compiled, nil
 }
 
 // Validate checks the result of Canonical. Any error is an *Error.
@@ -64,6 +70,9 @@ func (s *Schema) Validate(canonical jsontext.Value) error {
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(canonical))
 	if err != nil {
 		return syntaxError(err)
+	}
+	if budget := effort(minEffort + s.effortPerByte*len(canonical)); s.effortPerByte > 0 && !budget.covers(s.root, value) {
+		return overLimit("", "nested too deeply to check against this tool's recursive schema; use fewer levels")
 	}
 	if err := s.root.Validate(value); err != nil {
 		return &Error{Message: explain(err, subject)}
