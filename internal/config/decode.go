@@ -18,25 +18,44 @@ type decoder struct {
 	*source
 	dir      string
 	problems Problems
-	failed   map[string]bool
+	failed   failures
+}
+
+// failures marks the keys that have a problem, in the shape of the file.
+type failures struct {
+	here  bool
+	below map[string]*failures
 }
 
 // fail records a problem, unless it may only follow from an earlier one at or above that key.
 func (d *decoder) fail(at keyPath, format string, args ...any) {
-	if d.sound(at) {
-		d.failed[at.String()] = true
-		d.problems = append(d.problems, d.problem(at, fmt.Errorf(format, args...)))
+	if !d.sound(at) {
+		return
 	}
+	d.problems = append(d.problems, d.problem(at, fmt.Errorf(format, args...)))
+	mark := &d.failed
+	for _, key := range at {
+		if mark.below == nil {
+			mark.below = map[string]*failures{}
+		}
+		if mark.below[key] == nil {
+			mark.below[key] = &failures{}
+		}
+		mark = mark.below[key]
+	}
+	mark.here = true
 }
 
 // sound reports whether neither the key nor an ancestor has a problem.
 func (d *decoder) sound(at keyPath) bool {
-	for i := range len(at) + 1 {
-		if d.failed[at[:i].String()] {
-			return false
+	mark := &d.failed
+	for _, key := range at {
+		if mark.here || mark.below[key] == nil {
+			break
 		}
+		mark = mark.below[key]
 	}
-	return true
+	return !mark.here
 }
 
 // written reports whether the file has the key.
@@ -131,8 +150,8 @@ func (d *decoder) decodeSection(n *node, v reflect.Value, at keyPath) {
 
 // decodeKey fills one field. The node is nil if the file lacks the key.
 func (d *decoder) decodeKey(n *node, v reflect.Value, tag reflect.StructTag, at keyPath) {
-	// A block whose keys are all commented out is an empty block.
-	if n != nil && n.null() && (v.Kind() == reflect.Map || isSection(v.Type())) {
+	// A block whose keys are all commented out is an empty block, and prose may be blank.
+	if n != nil && n.null() && (v.Kind() == reflect.Map || isSection(v.Type()) || tag.Get("as") == "prose") {
 		n = nil
 	}
 	need, fallback := tag.Get("need"), tag.Get("default")

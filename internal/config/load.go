@@ -36,7 +36,7 @@ func Parse(path string, data []byte) (*Config, error) {
 		return nil, problems.err()
 	}
 	c := &Config{source: &source{file: path, root: root}}
-	d := &decoder{source: c.source, dir: dir, problems: problems, failed: map[string]bool{}}
+	d := &decoder{source: c.source, dir: dir, problems: problems}
 	d.decode(root, reflect.ValueOf(c).Elem(), "", nil)
 	d.check(c)
 	if err := d.problems.err(); err != nil {

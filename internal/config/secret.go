@@ -12,16 +12,23 @@ const redacted = "[secret]"
 // A Secret is a value that only the service that needs it may expand.
 // It prints, logs and marshals as "[secret]".
 type Secret struct {
-	template string
+	// template is a pointer because fmt skips Format when it reports a wrong
+	// verb, or meets a Secret in an unexported field.
+	template *string
 	// origin places an error in the file.
 	origin Problem
 }
 
 // NewSecret returns the secret that the template describes.
-func NewSecret(template string) Secret { return Secret{template: template} }
+func NewSecret(template string) Secret { return Secret{template: &template} }
 
 // Template is the value as written, with its variables unexpanded.
-func (s Secret) Template() string { return s.template }
+func (s Secret) Template() string {
+	if s.template == nil {
+		return ""
+	}
+	return *s.template
+}
 
 // Reveal expands the variables. If one is unset or empty, the error is [Problems].
 func (s Secret) Reveal() (string, error) {
@@ -33,7 +40,7 @@ func (s Secret) Reveal() (string, error) {
 }
 
 func (s Secret) expand() (string, error) {
-	return expand(s.template, func(name string) (string, error) {
+	return expand(s.Template(), func(name string) (string, error) {
 		value, err := variable(name)
 		if err == nil && value == "" {
 			err = fmt.Errorf("variable %s is empty; set it to the secret", name)

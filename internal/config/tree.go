@@ -76,8 +76,7 @@ func readTree(file string, data []byte) (*node, Problems) {
 	}
 	docs, err := documents(text)
 	if err != nil {
-		r.fail(errorLine(text, err), "not valid YAML: %s; indent with spaces, quote values that contain {, [, * or \": \", and save as UTF-8",
-			yamlPrefix.ReplaceAllString(err.Error(), ""))
+		r.failSyntax(text, err)
 		return nil, r.problems
 	}
 	if len(docs) == 0 {
@@ -115,17 +114,29 @@ func documents(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	yamlPrefix   = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	noBreakSpace = regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`)
+)
 
-// errorLine finds the line by which the text fails with err. The parser's own
-// number is often absent, or that of the enclosing block.
-func errorLine(text []byte, err error) int {
+// failSyntax reports the first line by which the text fails with err. The
+// parser's own number is often absent, or that of the enclosing block.
+func (r *treeReader) failSyntax(text []byte, err error) {
+	throughLineAt := func(offset int) []byte {
+		rest, _, _ := bytes.Cut(text[offset:], []byte("\n"))
+		return text[:min(offset+len(rest)+1, len(text))]
+	}
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 	offset := sort.Search(len(text), func(i int) bool {
-		rest, _, _ := bytes.Cut(text[i:], []byte("\n"))
-		_, got := documents(text[:min(i+len(rest)+1, len(text))])
+		_, got := documents(throughLineAt(i))
 		return got != nil && got.Error() == err.Error()
 	})
-	return 1 + bytes.Count(text[:offset], []byte("\n"))
+	if match := noBreakSpace.FindIndex(throughLineAt(offset)); match != nil {
+		r.fail(lineAt(match[0]), "not valid YAML: a no-break space, as copied from a web page; retype it as a plain space")
+		return
+	}
+	r.fail(lineAt(offset), `not valid YAML: %s; indent with spaces and not tabs, quote values that contain {, [, * or ": ", and save as UTF-8`,
+		yamlPrefix.ReplaceAllString(err.Error(), ""))
 }
 
 var knownTags = []string{"!!map", "!!seq", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge"}

@@ -1,0 +1,7 @@
+package config
+
+// The schema is derived from the keys exactly as the decoder sees them.
+var (
+	KeysOf    = keysOf
+	IsSection = isSection
+)
