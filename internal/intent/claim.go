@@ -18,6 +18,8 @@ type Claim struct {
 	Idempotent bool `json:"idempotent,omitzero"`
 	// Seq is where in the log the claim was first made.
 	Seq uint64 `json:"-"`
+	// Answered is set once the claim's one answer is on record.
+	Answered bool `json:"-"`
 }
 
 // Holder returns the claim that may send. The intent must have been claimed.
@@ -33,7 +35,7 @@ func (in *Intent) Claim(c Claim, now time.Time) (*Event, error) {
 
 func (in *Intent) applyClaim(e *Event) error {
 	claim := *e.Claim
-	claim.Seq = e.Seq
+	claim.Seq, claim.Answered = e.Seq, false
 	switch {
 	case in.Status == Approved && !e.At.Before(in.Deadline):
 		return errStale
@@ -52,6 +54,21 @@ func (in *Intent) claimedBy(claim string) bool {
 	return slices.ContainsFunc(in.Claims, func(c Claim) bool { return c.ID == claim })
 }
 
+// applyAnswer notes that a claim has answered, and ends the intent if that settles it.
+func (in *Intent) applyAnswer(e *Event) error {
+	i := slices.IndexFunc(in.Claims, func(c Claim) bool { return c.ID == e.Claim.ID && !c.Answered })
+	settles := in.settledBy(e.Claim.ID, e.Outcome.Status)
+	if i < 0 || settles != (e.Type == EventAnswered) {
+		return ErrMalformed
+	}
+	in.Claims = slices.Clone(in.Claims)
+	in.Claims[i].Answered = true
+	if settles {
+		in.end(*e.Outcome)
+	}
+	return nil
+}
+
 // An Authority is the stored right to run one intent, once.
 type Authority struct {
 	Approvals []Decision `json:"approvals,omitempty"`
@@ -66,6 +83,8 @@ type Spend struct {
 	At         time.Time `json:"at"`
 	RetryUntil time.Time `json:"retry_until"`
 	Idempotent bool      `json:"idempotent,omitzero"`
+	// Void is set if the claim spent the authority only so that no other could.
+	Void bool `json:"void,omitzero"`
 }
 
 // Spend returns the record of c using up an Authority.

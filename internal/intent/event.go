@@ -149,11 +149,8 @@ func (in *Intent) apply(e *Event) error {
 			return in.abandon(Outcome{Status: Expired, Message: "Nobody decided in time."})
 		}
 		return in.abandon(Outcome{Status: Expired, Message: "It was approved, but no executor took it up in time."})
-	case e.Type == EventAnswered && e.Claim != nil && e.Outcome != nil && in.settledBy(e.Claim.ID, e.Outcome.Status):
-		in.end(*e.Outcome)
-		return nil
-	case e.Type == EventAnsweredLate && e.Claim != nil && e.Outcome != nil && in.claimedBy(e.Claim.ID):
-		return nil
+	case (e.Type == EventAnswered || e.Type == EventAnsweredLate) && e.Claim != nil && e.Outcome != nil:
+		return in.applyAnswer(e)
 	}
 	return ErrMalformed
 }

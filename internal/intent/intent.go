@@ -114,3 +114,8 @@ func (in *Intent) Outline() *Intent {
 	}
 	return &outline
 }
+
+// AnsweredBy reports whether the claim's answer is on record.
+func (in *Intent) AnsweredBy(claim string) bool {
+	return slices.ContainsFunc(in.Claims, func(c Claim) bool { return c.ID == claim && c.Answered })
+}

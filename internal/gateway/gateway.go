@@ -1,0 +1,198 @@
+// Package gateway wires any subset of the services into one process.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/web"
+	"github.com/nodgate/nodgate/services/executor"
+)
+
+// A Service is one of the parts that can run in a process of its own.
+type Service string
+
+// The services.
+const (
+	MCP      Service = "mcp"
+	Approver Service = "approver"
+	Executor Service = "executor"
+	Audit    Service = "audit"
+)
+
+// Services lists them all.
+var Services = []Service{MCP, Approver, Executor, Audit}
+
+// Options are what a configuration file does not say.
+type Options struct {
+	// Services is nil for all of them.
+	Services []Service
+	Log      *slog.Logger
+	Version  string
+}
+
+// A Gateway is a running process's services.
+type Gateway struct {
+	cfg  *config.Config
+	opts Options
+	plan *plan
+	url  string
+
+	conn    *store.Conn
+	store   *store.Store
+	intents *store.Intents
+	notes   *store.Notebook
+	router  web.Router
+
+	executor *executor.Executor
+	server   *http.Server
+	failed   chan error
+	// draining ends when shutdown begins, and closing when held requests are to be answered.
+	draining, closing context.Context
+	drain, close      context.CancelFunc
+	// cleanups run last to first.
+	cleanups []func(context.Context)
+	shutdown sync.Once
+}
+
+// A plan is what can be worked out from a configuration without starting anything.
+type plan struct {
+	services []Service
+	policy   *policy.Policy
+	verifier *identity.Verifier
+	tls      *certificate
+}
+
+func (p *plan) runs(services ...Service) bool {
+	return slices.ContainsFunc(services, func(s Service) bool { return slices.Contains(p.services, s) })
+}
+
+// Check reports everything that would stop these services from starting, short of the network and the disk.
+func Check(cfg *config.Config, services []Service) error {
+	_, err := prepare(cfg, services, slog.New(slog.DiscardHandler))
+	return err
+}
+
+func prepare(cfg *config.Config, services []Service, log *slog.Logger) (*plan, error) {
+	p := &plan{services: services}
+	if len(services) == 0 {
+		p.services = Services
+	}
+	for _, service := range p.services {
+		if !slices.Contains(Services, service) {
+			return nil, fmt.Errorf("there is no service %q; choose from %v", service, Services)
+		}
+	}
+	if cfg.NATS == nil && slices.ContainsFunc(Services, func(s Service) bool { return !p.runs(s) }) {
+		return nil, errors.New("no other process can reach the embedded NATS; run all four services, or set nats.url")
+	}
+	var policyErr, verifierErr, tlsErr, secretsErr error
+	p.policy, policyErr = policy.Compile(cfg)
+	p.verifier, verifierErr = identity.NewVerifier(cfg.Issuers, log)
+	if cfg.TLS != nil {
+		p.tls, tlsErr = loadCertificate(*cfg.TLS)
+	}
+	if p.runs(Executor) {
+		secretsErr = cfg.CheckSecrets()
+	}
+	return p, errors.Join(policyErr, cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"), secretsErr)
+}
+
+// Start returns once the gateway is listening. ctx bounds only the start.
+func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, error) {
+	opts.Log, opts.Version = cmp.Or(opts.Log, slog.Default()), cmp.Or(opts.Version, "devel")
+	p, err := prepare(cfg, opts.Services, opts.Log)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{cfg: cfg, opts: opts, plan: p, failed: make(chan error, 1)}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	g.closing, g.close = context.WithCancel(context.Background())
+	if err := g.start(ctx); err != nil {
+		return nil, errors.Join(err, g.Shutdown(ctx))
+	}
+	return g, nil
+}
+
+func (g *Gateway) start(ctx context.Context) error {
+	if err := g.openStore(ctx); err != nil {
+		return err
+	}
+	listener, err := g.listen()
+	if err != nil {
+		return err
+	}
+	g.route()
+	if err := g.startServices(ctx); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	g.serve(listener)
+	return nil
+}
+
+func (g *Gateway) onShutdown(cleanup func(context.Context)) { g.cleanups = append(g.cleanups, cleanup) }
+
+// background runs work until shutdown reaches it.
+func (g *Gateway) background(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	g.onShutdown(func(context.Context) { cancel(); running.Wait() })
+}
+
+// every runs a chore at intervals until shutdown reaches it.
+func (g *Gateway) every(interval time.Duration, name string, chore func(context.Context) error) {
+	g.background(func(ctx context.Context) {
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ticks:
+				if err := chore(ctx); err != nil && ctx.Err() == nil {
+					g.opts.Log.Warn(name, "error", err)
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// URL is where clients reach the gateway.
+func (g *Gateway) URL() string { return g.url }
+
+// Ready is closed once every issuer has been tried.
+func (g *Gateway) Ready() <-chan struct{} { return g.plan.verifier.Tried() }
+
+// Failed yields the error that stopped the gateway from serving, if one does.
+func (g *Gateway) Failed() <-chan error { return g.failed }
+
+// Shutdown finishes the calls in flight, and answers held ones with how they
+// stand. If ctx ends first it cuts them off, which loses nothing acknowledged.
+func (g *Gateway) Shutdown(ctx context.Context) (err error) {
+	g.shutdown.Do(func() {
+		g.drain()
+		if g.executor != nil {
+			g.executor.Drain(ctx)
+		}
+		g.close()
+		if g.server != nil {
+			if err = g.server.Shutdown(ctx); err != nil {
+				err = errors.Join(err, g.server.Close())
+			}
+		}
+		for _, cleanup := range slices.Backward(g.cleanups) {
+			cleanup(ctx)
+		}
+	})
+	return err
+}

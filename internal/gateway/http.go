@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/problem"
+	"github.com/nodgate/nodgate/internal/web"
+)
+
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+func (g *Gateway) listen() (net.Listener, error) {
+	listener, err := net.Listen("tcp", g.cfg.Listen)
+	if err != nil {
+		return nil, g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "listen")
+	}
+	host, _, _ := net.SplitHostPort(g.cfg.Listen)
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "localhost"
+	}
+	own := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}
+	if g.plan.tls != nil {
+		own.Scheme = "https"
+	}
+	g.url = cmp.Or(g.cfg.PublicURL, own.String())
+	return listener, nil
+}
+
+// route sets up what every process serves, whichever services it runs.
+func (g *Gateway) route() {
+	g.background(g.plan.verifier.Run)
+	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
+		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
+			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
+		}, g.limit(next))
+	}}
+	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	g.router.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if why := g.notReady(); why != "" {
+			problem.Write(w, http.StatusServiceUnavailable, string(intent.CodeUnavailable), why)
+			return
+		}
+		_, _ = io.WriteString(w, "ready\n")
+	})
+	g.router.Mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		problem.Write(w, http.StatusNotFound, string(intent.CodeNotFound), fmt.Sprintf("No such route and method in this process, which runs %v.", g.plan.services))
+	})
+}
+
+func (g *Gateway) notReady() string {
+	select {
+	case <-g.Ready():
+	default:
+		return "The issuers have not been tried yet."
+	}
+	if g.draining.Err() != nil {
+		return "The gateway is shutting down."
+	}
+	if !g.store.Connected() {
+		return "NATS cannot be reached."
+	}
+	return ""
+}
+
+// limit refuses a body that says it is too large without reading it, and stops reading one that turns out to be.
+func (g *Gateway) limit(next http.Handler) http.Handler {
+	most := int64(g.cfg.Limits.RequestBytes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > most {
+			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
+			g.router.Fail(w, r, web.TooLarge(most))
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, most)
+		next.ServeHTTP(w, r)
+	})
+}
+
+// guardHost stops DNS rebinding: what arrives on loopback must be addressed to loopback or to the public URL.
+func (g *Gateway) guardHost(next http.Handler) http.Handler {
+	public, _ := url.Parse(g.url) // The configuration checked it.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if local != nil && local.IP.IsLoopback() && !config.IsLoopback(host) && !strings.EqualFold(host, public.Hostname()) {
+			problem.Write(w, http.StatusForbidden, "wrong_host", "The Host header is not this gateway's; set public_url if it should be.")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (g *Gateway) serve(listener net.Listener) {
+	g.server = &http.Server{
+		Handler:           g.router.Mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(g.opts.Log.Handler(), slog.LevelWarn),
+	}
+	serve := g.server.Serve
+	if g.plan.tls != nil {
+		g.server.TLSConfig = &tls.Config{GetCertificate: g.plan.tls.get}
+		serve = func(l net.Listener) error { return g.server.ServeTLS(l, "", "") }
+	}
+	go func() {
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			g.failed <- err
+		}
+	}()
+}
+
+// A certificate is read again now and then, so that renewing it needs no restart.
+type certificate struct {
+	files  config.TLS
+	mu     sync.Mutex
+	loaded tls.Certificate
+	at     time.Time
+}
+
+func loadCertificate(files config.TLS) (*certificate, error) {
+	loaded, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	return &certificate{files: files, loaded: loaded, at: time.Now()}, err
+}
+
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.at) > time.Minute {
+		// Half way through a renewal the two files do not match, and the old pair stays.
+		if renewed, err := tls.LoadX509KeyPair(c.files.Cert, c.files.Key); err == nil {
+			c.loaded = renewed
+		}
+		c.at = time.Now()
+	}
+	return new(c.loaded), nil
+}

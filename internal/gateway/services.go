@@ -1,0 +1,131 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/services/approver"
+	"github.com/nodgate/nodgate/services/approver/httpapi"
+	"github.com/nodgate/nodgate/services/audit"
+	"github.com/nodgate/nodgate/services/executor"
+	"github.com/nodgate/nodgate/services/mcp"
+)
+
+// recordOverhead is the most that a record holds besides arguments or a result.
+const recordOverhead = 64 << 10
+
+func (g *Gateway) openStore(ctx context.Context) (err error) {
+	if g.cfg.NATS != nil {
+		g.conn, err = store.Dial(*g.cfg.NATS, g.opts.Log)
+	} else {
+		g.conn, err = store.Embed(g.cfg.DataDir, g.opts.Log)
+	}
+	if err != nil {
+		return err
+	}
+	g.onShutdown(func(context.Context) { g.conn.Close() })
+	if g.store, err = store.Open(ctx, g.conn, g.opts.Log); err != nil {
+		return err
+	}
+	for _, tool := range g.plan.policy.Tools() {
+		if need := int(max(tool.Limits.ArgumentBytes, tool.Limits.ResultBytes)) + recordOverhead; need > g.store.MaxRecord() {
+			return g.cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
+				need, g.store.MaxRecord()), "tools", tool.Name, "limits")
+		}
+	}
+	g.notes = g.store.OpenNotebook()
+	g.onShutdown(func(context.Context) { g.notes.Close() })
+	if !g.plan.runs(MCP, Approver, Executor) {
+		return nil
+	}
+	if g.intents, err = g.store.OpenIntents(ctx); err != nil {
+		return err
+	}
+	g.onShutdown(func(context.Context) { g.intents.Close() })
+	return nil
+}
+
+// startServices starts audit first, so that it stops last.
+func (g *Gateway) startServices(ctx context.Context) error {
+	for _, service := range []struct {
+		name  Service
+		start func(context.Context) error
+	}{{Audit, g.startAudit}, {Approver, g.startApprover}, {Executor, g.startExecutor}, {MCP, g.startMCP}} {
+		if !g.plan.runs(service.name) {
+			continue
+		}
+		if err := service.start(ctx); err != nil {
+			return fmt.Errorf("starting %s: %w", service.name, err)
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) startAudit(ctx context.Context) error {
+	auditor, err := audit.Start(ctx, audit.Options{Store: g.store, Notes: g.notes, Log: g.opts.Log})
+	if err != nil {
+		return err
+	}
+	g.onShutdown(auditor.Close)
+	auditor.Route(g.router, g.closing.Done())
+	return nil
+}
+
+func (g *Gateway) startApprover(ctx context.Context) error {
+	key, err := g.keys().decisionPrivate(ctx)
+	if err != nil {
+		return err
+	}
+	a := approver.Start(approver.Options{Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log})
+	g.onShutdown(func(context.Context) { a.Close() })
+	httpapi.Route(g.router, a, g.url)
+
+	g.onShutdown(func(ctx context.Context) {
+		if g.store.Connected() {
+			_ = g.intents.SaveBookmark(ctx) // Without it, the next start reads a little more.
+		}
+	})
+	g.every(10*time.Second, "saving a bookmark", g.intents.SaveBookmark)
+	return nil
+}
+
+func (g *Gateway) startExecutor(ctx context.Context) error {
+	key, err := g.keys().decisionPublic(ctx)
+	if err != nil {
+		return err
+	}
+	g.executor, err = executor.Start(executor.Options{
+		Conn: g.conn, Intents: g.intents, Policy: g.plan.policy, Backends: g.cfg.Backends, DecisionKey: key, Log: g.opts.Log,
+	})
+	if err == nil {
+		g.onShutdown(g.executor.Close)
+	}
+	return err
+}
+
+func (g *Gateway) startMCP(ctx context.Context) error {
+	hasher, err := g.keys().hasher(ctx)
+	if err != nil {
+		return err
+	}
+	server, err := mcp.New(mcp.Options{
+		Conn: g.conn, Intents: g.intents, Notes: g.notes, Policy: g.plan.policy, Hasher: hasher,
+		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Log: g.opts.Log,
+	})
+	if err != nil {
+		return err
+	}
+	origins := http.NewCrossOriginProtection()
+	if err := origins.AddTrustedOrigin(g.url); err != nil {
+		return err
+	}
+	g.router.Mux.Handle("/mcp", g.guardHost(origins.Handler(g.router.Authenticate(server))))
+	metadata := identity.ResourceMetadata(g.url+"/mcp", g.cfg.Issuers)
+	g.router.Mux.Handle(metadataPath, metadata)
+	g.router.Mux.Handle(metadataPath+"/mcp", metadata)
+	return nil
+}

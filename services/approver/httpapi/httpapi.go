@@ -1,0 +1,90 @@
+// Package httpapi is the channel that programs and the CLI decide through.
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/web"
+	"github.com/nodgate/nodgate/services/approver"
+)
+
+const channel = "api"
+
+type handlers struct {
+	approver  *approver.Approver
+	publicURL string
+}
+
+// Route adds the API's routes.
+func Route(router web.Router, a *approver.Approver, publicURL string) {
+	h := handlers{approver: a, publicURL: publicURL}
+	web.Handle(router, "GET /v1/intents", h.list)
+	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
+	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
+	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
+}
+
+func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {
+	params := r.URL.Query()
+	q := store.Query{
+		Viewer: viewer, Status: intent.Status(strings.ToLower(params.Get("status"))), Tool: params.Get("tool"),
+		Prefix: strings.ToLower(params.Get("prefix")), Cursor: params.Get("cursor"),
+	}
+	if q.Status != "" && !slices.Contains(intent.Statuses, q.Status) {
+		return list, intent.Refuse(intent.CodeInvalid, "The status must be one of %v.", intent.Statuses)
+	}
+	if q.Limit, err = web.Limit(r, 100, 1000); err != nil {
+		return list, err
+	}
+	page, err := h.approver.List(r.Context(), q)
+	if err != nil {
+		return list, err
+	}
+	for _, in := range page.Intents {
+		list.Intents = append(list.Intents, api.NewIntent(in, viewer, h.publicURL))
+	}
+	list.Next = page.Next
+	return list, nil
+}
+
+// onIntent serves a route that names an intent and answers with it.
+func (h handlers) onIntent(handle func(*http.Request, intent.Principal, intent.ID) (*intent.Intent, error)) func(*http.Request, intent.Principal) (api.Intent, error) {
+	return func(r *http.Request, by intent.Principal) (api.Intent, error) {
+		id, ok := intent.ParseID(r.PathValue("id"))
+		if !ok {
+			return api.Intent{}, intent.ErrNotFound
+		}
+		in, err := handle(r, by, id)
+		if err != nil {
+			return api.Intent{}, err
+		}
+		return api.NewIntent(in, by, h.publicURL), nil
+	}
+}
+
+func (h handlers) get(r *http.Request, viewer intent.Principal, id intent.ID) (*intent.Intent, error) {
+	return h.approver.Get(r.Context(), viewer, id)
+}
+
+func (h handlers) decide(r *http.Request, by intent.Principal, id intent.ID) (*intent.Intent, error) {
+	body, err := web.Body[api.DecisionRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	return h.approver.Decide(r.Context(), approver.Vote{
+		By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason,
+	})
+}
+
+func (h handlers) resolve(r *http.Request, by intent.Principal, id intent.ID) (*intent.Intent, error) {
+	body, err := web.Body[api.ResolutionRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	return h.approver.Resolve(r.Context(), channel, id, intent.Resolution{Status: body.Outcome, By: by, Reason: body.Reason})
+}

@@ -1,0 +1,39 @@
+// Package backend is what the executor asks of each kind of backend.
+package backend
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// A Backend makes calls on one outside system.
+type Backend interface {
+	// Send makes at most one attempt, and sends the same bytes whenever it is
+	// given the same call. It never retries: only the executor knows when that is safe.
+	Send(ctx context.Context, call Call) Answer
+	Close()
+}
+
+// A Call is one use of a tool.
+type Call struct {
+	intent.Call
+	Spec *policy.Tool
+	// Intent is empty for an ungated call.
+	Intent intent.ID
+	// SendBy is the last moment at which the request may start to leave.
+	SendBy time.Time
+}
+
+// An Answer is what one attempt came to. Its status is Failed only if the
+// attempt certainly had no effect, and Unknown whenever it may have had one.
+type Answer struct {
+	intent.Outcome
+	// Transient is set if the same attempt could fare better later, but not before RetryAfter.
+	Transient  bool
+	RetryAfter time.Duration
+	// Busy is set if the rejection could mean that an earlier attempt is still under way.
+	Busy bool
+}

@@ -1,0 +1,143 @@
+// Package executor runs approved intents, once each, and the calls that need no
+// approval. It alone holds backend credentials, and takes no other service's word for anything.
+package executor
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/agenda"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+const (
+	// sendWindow is how long a claim may take to start its attempt.
+	sendWindow = 5 * time.Second
+	// clockSkew is how far the clocks of two executors may differ.
+	clockSkew = time.Second
+	// lookAgain is the pause before another look at an intent that could not be taken up.
+	lookAgain = 2 * time.Second
+)
+
+// Options are what an Executor needs.
+type Options struct {
+	Conn        *store.Conn
+	Intents     *store.Intents
+	Policy      *policy.Policy
+	Backends    map[string]config.Backend
+	DecisionKey ed25519.PublicKey
+	Log         *slog.Logger
+}
+
+// An Executor competes with any number of others for each intent.
+type Executor struct {
+	Options
+	id     string
+	lanes  map[string]*lane
+	agenda *agenda.Agenda[intent.Ref]
+	claims claimSet
+
+	// draining ends when no more intents are to be taken up, and alive when attempts are to be cut off.
+	draining, alive context.Context
+	drain, abort    context.CancelFunc
+	stops           []func()
+}
+
+// Start begins to take up intents, those left by earlier processes included.
+func Start(opts Options) (*Executor, error) {
+	e := &Executor{Options: opts, id: rand.Text()}
+	e.alive, e.abort = context.WithCancel(context.Background())
+	e.draining, e.drain = context.WithCancel(e.alive)
+	e.agenda = agenda.New(e.attend)
+	var err error
+	if e.lanes, err = openLanes(opts.Backends); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated)); err != nil {
+		e.Close(context.Background())
+		return nil, err
+	}
+	e.Intents.Watch(func(in *intent.Intent) { e.agenda.Set(in.Ref(), due(in)) })
+	return e, nil
+}
+
+func serve[Request, Reply any](e *Executor, route relay.Route[Request, Reply], handle func(Request) Reply) error {
+	stop, err := route.Serve(e.Conn.Conn, handle)
+	if stop != nil {
+		e.stops = append(e.stops, stop)
+	}
+	return err
+}
+
+// Drain takes up no more intents, and waits for the attempts under way. If ctx
+// ends first they are cut off, and their outcomes are unknown.
+func (e *Executor) Drain(ctx context.Context) {
+	defer context.AfterFunc(ctx, e.abort)()
+	e.drain()
+	e.agenda.Stop()
+}
+
+// Close drains, and then does the same for ungated calls.
+func (e *Executor) Close(ctx context.Context) {
+	e.Drain(ctx)
+	defer context.AfterFunc(ctx, e.abort)()
+	for _, stop := range e.stops {
+		stop()
+	}
+	e.abort()
+	for _, lane := range e.lanes {
+		lane.Close()
+	}
+}
+
+// due returns when an intent needs an executor, or zero.
+func due(in *intent.Intent) time.Time {
+	switch in.Status {
+	case intent.Approved:
+		return time.Now()
+	case intent.Running:
+		return in.Holder().SendBy.Add(clockSkew)
+	default:
+		return time.Time{}
+	}
+}
+
+// attend takes up an intent if it still needs that, and returns when to look again.
+func (e *Executor) attend(ref intent.Ref) time.Time {
+	seen := e.Intents.Peek(ref)
+	if seen == nil {
+		return time.Time{}
+	}
+	if at := due(seen); at.IsZero() || at.After(time.Now()) {
+		return at
+	}
+	if seen.Status == intent.Running && e.stillHeld(seen.Holder()) {
+		return time.Now().Add(lookAgain)
+	}
+	r := &run{Executor: e, ref: ref}
+	if tool := e.Policy.Tool(seen.Tool); tool != nil {
+		r.lane = e.lanes[tool.Backend]
+	}
+	if err := r.start(seen); err != nil && e.draining.Err() == nil {
+		e.Log.Error("running an intent", "intent", ref.ID, "error", err)
+		return time.Now().Add(lookAgain)
+	}
+	return time.Time{}
+}
+
+// stillHeld asks a claim's executor whether it is at work. A wrong answer
+// either way costs time or certainty, never a second effect.
+func (e *Executor) stillHeld(claim intent.Claim) bool {
+	ctx, cancel := context.WithTimeout(e.draining, lookAgain)
+	defer cancel()
+	held, err := relay.Holding(claim.Executor).Ask(ctx, e.Conn.Conn, claim.ID)
+	return err == nil && held
+}

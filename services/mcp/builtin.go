@@ -1,0 +1,147 @@
+package mcp
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/arguments"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+// awaitFor stays under the 60 seconds after which common clients give up.
+const awaitFor = 45 * time.Second
+
+var (
+	builtinNames  = []string{api.ToolAwait, api.ToolList, api.ToolWithdraw}
+	builtinLimits = config.ToolLimits{ArgumentBytes: 1 << 10, Depth: 2, ArrayLength: 1}
+)
+
+// A builtin is a tool about the caller's own intents.
+type builtin struct {
+	tool   *sdk.Tool
+	schema *arguments.Schema
+	run    func(*exchange, builtinArgs, sdk.Meta) (*sdk.CallToolResult, error)
+}
+
+type builtinArgs struct {
+	ID     string        `json:"id"`
+	Status intent.Status `json:"status"`
+	Cursor string        `json:"cursor"`
+}
+
+func (s *Server) newBuiltins() (map[string]*builtin, error) {
+	const byID = `{"type":"object","required":["id"],"properties":{"id":{"type":"string","description":"The intent's ID."}}}`
+	statuses, err := json.Marshal(intent.Statuses)
+	if err != nil {
+		return nil, err
+	}
+	builtins := map[string]*builtin{}
+	for _, b := range []struct {
+		name, description, input string
+		readOnly                 bool
+		run                      func(*exchange, builtinArgs, sdk.Meta) (*sdk.CallToolResult, error)
+	}{
+		{api.ToolAwait, "Wait up to 45 seconds for one of your calls that needs approval, and get its result.", byID, true, s.await},
+		{api.ToolWithdraw, "Take back one of your calls that has not started to run.", byID, false, s.withdraw},
+		{
+			api.ToolList, "List your calls that need or needed approval, the open ones first.",
+			fmt.Sprintf(`{"type":"object","properties":{"status":{"type":"string","enum":%s},"cursor":{"type":"string","description":"The next of an earlier result."}}}`, statuses),
+			true, s.list,
+		},
+	} {
+		schema, err := arguments.CompileSchema(jsontext.Value(b.input))
+		if err != nil {
+			return nil, err
+		}
+		builtins[b.name] = &builtin{schema: schema, run: b.run, tool: &sdk.Tool{
+			Name: b.name, Description: b.description, InputSchema: schema.JSON(),
+			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: b.readOnly, DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(false)},
+		}}
+	}
+	return builtins, nil
+}
+
+func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+	canonical, err := policy.Arguments(params.Arguments, b.schema, builtinLimits)
+	if err != nil {
+		return nil, err
+	}
+	var args builtinArgs
+	if err := json.Unmarshal(canonical, &args); err != nil {
+		return nil, err
+	}
+	return b.run(x, args, params.Meta)
+}
+
+// own applies step to one of the caller's intents. Nobody else's can be told from none.
+func (s *Server) own(x *exchange, text string, step store.Step) (*intent.Intent, error) {
+	id, ok := intent.ParseID(text)
+	if !ok {
+		return nil, intent.ErrNotFound
+	}
+	ref := intent.Ref{Tenant: x.caller.Tenant, ID: id}
+	return s.Intents.Change(x.connection, ref, func(in *intent.Intent) (*intent.Event, error) {
+		if !in.Caller.Is(x.caller) {
+			return nil, intent.ErrNotFound
+		}
+		return step(in)
+	})
+}
+
+func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallToolResult, error) {
+	wait, err := holdFor(meta, awaitFor)
+	if err != nil {
+		return nil, err
+	}
+	in, err := s.own(x, args.ID, func(*intent.Intent) (*intent.Event, error) { return nil, nil })
+	if err != nil {
+		return nil, err
+	}
+	return s.hold(x, in, wait, false), nil
+}
+
+func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallToolResult, error) {
+	in, err := s.own(x, args.ID, func(in *intent.Intent) (*intent.Event, error) {
+		if !in.Waiting() {
+			return nil, nil
+		}
+		return in.Withdraw(x.caller, time.Now())
+	})
+	if err != nil {
+		return nil, err
+	}
+	if in.Status != intent.Withdrawn {
+		return s.about(in, failure(fmt.Sprintf("Too late to withdraw: the intent's status is %s. Call %s for its outcome.", in.Status, api.ToolAwait))), nil
+	}
+	s.deliver(x, in)
+	return s.about(in, &sdk.CallToolResult{Content: say("Withdrawn. The call will not run.")}), nil
+}
+
+func (s *Server) list(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallToolResult, error) {
+	page, err := s.Intents.List(x.connection, store.Query{Viewer: x.caller, Own: true, Status: args.Status, Cursor: args.Cursor, Limit: 100})
+	if err != nil {
+		return nil, err
+	}
+	type row struct {
+		api.Handle
+		Tool        string    `json:"tool"`
+		RequestedAt time.Time `json:"requested_at"`
+	}
+	list := struct {
+		Intents []row  `json:"intents"`
+		Next    string `json:"next,omitempty"`
+	}{Next: page.Next}
+	for _, in := range page.Intents {
+		list.Intents = append(list.Intents, row{Handle: api.NewHandle(in, s.PublicURL), Tool: in.Tool, RequestedAt: in.AskedAt.UTC()})
+	}
+	data, err := json.Marshal(list)
+	return structured(data), err
+}

@@ -1,0 +1,148 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+)
+
+const maxIdempotencyKey = 255
+
+func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+	call, err := tool.Admit(x.caller, params.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	if !tool.Gated() {
+		return s.callUngated(x, tool, call)
+	}
+	wait, err := holdFor(params.Meta, tool.Wait)
+	if err != nil {
+		return nil, err
+	}
+	idempotencyKey, err := metaString(params.Meta, api.MetaIdempotencyKey, maxIdempotencyKey)
+	if err != nil {
+		return nil, err
+	}
+	in, joined, err := s.submit(x.connection, tool, call, idempotencyKey)
+	if err != nil {
+		return nil, err
+	}
+	return s.hold(x, in, wait, joined), nil
+}
+
+// submit returns the intent that stands for a call, which is an earlier one if joined is set.
+func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call, idempotencyKey string) (in *intent.Intent, joined bool, err error) {
+	key := s.Hasher.CallKey(call.Caller, call.Tool, call.Arguments)
+	if idempotencyKey != "" {
+		key = s.Hasher.IdempotencyKey(call.Caller, idempotencyKey)
+	}
+	id := intent.NewID(key)
+	release, room := s.Intents.Reserve(call.Caller, key, s.Policy.Limits.OpenIntents)
+	if room {
+		defer release()
+	}
+	// An earlier intent that this call has seen open is the one it waits for, however soon that ends.
+	var seenOpen intent.ID
+	in, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
+		now, request := time.Now(), intent.Request{Call: call, Salt: s.Hasher.Salt(id)}
+		if earlier != nil {
+			if !earlier.Caller.Is(call.Caller) || earlier.Tool != call.Tool || !bytes.Equal(earlier.Arguments, call.Arguments) {
+				return nil, intent.Refuse(intent.CodeKeyReused, "This idempotency key was used for a different call. Use a new key.")
+			}
+			if !earlier.Status.Final() {
+				seenOpen = earlier.ID
+			}
+			if idempotencyKey != "" || earlier.ID == seenOpen {
+				return nil, nil
+			}
+			if owed, err := s.owed(ctx, earlier, now); owed || err != nil {
+				return nil, err
+			}
+			request.Repeat = earlier.AsRepeat()
+		}
+		if !room {
+			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.",
+				s.Policy.Limits.OpenIntents, api.ToolWithdraw)
+		}
+		request.Terms = tool.Terms(request.Repeat.Recent(now))
+		return intent.Ask(id, request, now), nil
+	})
+	return in, err == nil && in.ID != id, err
+}
+
+// owed reports whether a final intent's outcome has yet to reach its caller.
+func (s *Server) owed(ctx context.Context, in *intent.Intent, now time.Time) (bool, error) {
+	if s.delivering.has(in.ID) {
+		return false, nil
+	}
+	return s.Intents.Unread(ctx, in, now)
+}
+
+// hold waits for the intent to end, and reports how it stands then.
+func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined bool) *sdk.CallToolResult {
+	if wait > 0 && in.Status.Open() {
+		held, release := context.WithTimeout(x.connection, wait)
+		defer release()
+		defer context.AfterFunc(s.Closing, release)()
+		// If the store cannot be read, what is already known is still true.
+		if later, err := s.Intents.Await(x.connection, in, held.Done()); err == nil {
+			in = later
+		}
+	}
+	s.deliver(x, in)
+	return s.report(in, joined)
+}
+
+func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+	if s.Notes.Backlogged() {
+		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
+	}
+	started := time.Now()
+	deadline := started.Add(tool.Target.HTTP.Timeout)
+	// The answer is waited for even if the client goes, so that audit learns it.
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(x.connection), deadline.Add(2*time.Second))
+	defer cancel()
+	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Caller: call.Caller, Tool: call.Tool, Arguments: call.Arguments, Deadline: deadline})
+	if errors.Is(err, relay.ErrNotSent) {
+		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
+	} else if err != nil {
+		outcome = intent.Outcome{Status: intent.Unknown, Code: intent.CodeExecutorLost, Message: "The executor did not answer."}
+	}
+	s.Notes.Note(auditlog.Activity{
+		Action: auditlog.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
+		Tool: call.Tool, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
+	})
+	return ungatedResult(tool, outcome), nil
+}
+
+// holdFor lets a request shorten, but not lengthen, how long it is held.
+func holdFor(meta sdk.Meta, most time.Duration) (time.Duration, error) {
+	text, err := metaString(meta, api.MetaWait, 32)
+	if text == "" {
+		return most, err
+	}
+	wait, err := time.ParseDuration(text)
+	if err != nil {
+		return 0, intent.Refuse(intent.CodeInvalid, "_meta[%q] must be a duration, such as 10s.", api.MetaWait)
+	}
+	return min(wait, most), nil
+}
+
+func metaString(meta sdk.Meta, key string, most int) (string, error) {
+	value, given := meta[key]
+	text, _ := value.(string)
+	if given && (text == "" || len(text) > most) {
+		return "", intent.Refuse(intent.CodeInvalid, "_meta[%q] must be a string of 1 to %d bytes.", key, most)
+	}
+	return text, nil
+}

@@ -1,0 +1,121 @@
+package mcp
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// report words an intent for a model: first whether the call ran, then what to do next.
+func (s *Server) report(in *intent.Intent, joined bool) *sdk.CallToolResult {
+	if in.Status == intent.Succeeded {
+		return s.about(in, success(*in.Outcome))
+	}
+	await := fmt.Sprintf(`call %s with {"id": %q}`, api.ToolAwait, in.ID)
+	var text string
+	switch in.Status {
+	case intent.Pending:
+		text = fmt.Sprintf("Not run yet: this call is waiting for approval (%d of %d) until %s.\n%s\nTo wait for the outcome, %s. To take it back, call %s. Do not send the call again in other words.",
+			len(in.Decisions), in.Terms.Quorum, in.Deadline.UTC().Format(time.RFC3339), preview(in), await, api.ToolWithdraw)
+	case intent.Approved:
+		text = "Not run yet: this call is approved and waiting for an executor. To wait for the outcome, " + await + "."
+	case intent.Running:
+		text = "Not finished yet: this call is approved and under way. To wait for the outcome, " + await + "."
+	case intent.Unknown:
+		text = "Outcome unknown: this call may or may not have taken effect. " + in.Outcome.Message +
+			" Do not send it again. An approver has to find out and settle it; later, " + await + "."
+	case intent.Denied:
+		if text = "Denied: an approver said no, and the call did not run."; in.Outcome.Message != "" {
+			text += " Their reason: " + in.Outcome.Message
+		}
+	case intent.Failed:
+		text = "Failed: the call had no effect. " + in.Outcome.Message
+	case intent.Expired:
+		text = "Expired: the call did not run. " + in.Outcome.Message
+	case intent.Withdrawn:
+		text = "Withdrawn: the call did not run."
+	default:
+		text = "Refused: the call did not run. " + in.Outcome.Message
+	}
+	if joined {
+		text += "\n(This is the intent of an identical, earlier call.)"
+	}
+	return s.about(in, failure(text))
+}
+
+// preview tells the agent what approvers are being shown.
+func preview(in *intent.Intent) string {
+	const most = 500
+	if len(in.Arguments) > most {
+		return fmt.Sprintf("Approvers see: %s with %d bytes of arguments.", in.Tool, len(in.Arguments))
+	}
+	return fmt.Sprintf("Approvers see: %s %s", in.Tool, in.Arguments)
+}
+
+func (s *Server) about(in *intent.Intent, result *sdk.CallToolResult) *sdk.CallToolResult {
+	result.Meta = sdk.Meta{api.MetaIntent: api.NewHandle(in, s.PublicURL)}
+	return result
+}
+
+func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *sdk.CallToolResult {
+	readOnly := tool.Hints().ReadOnly
+	switch {
+	case outcome.Status == intent.Refused:
+		return refused(&intent.Refusal{Code: outcome.Code, Message: outcome.Message})
+	case outcome.Result.Dropped && readOnly:
+		return failure(fmt.Sprintf("The answer was cut off, or is larger than the limit of %d bytes. Ask for less.", tool.Limits.ResultBytes))
+	case outcome.Status == intent.Succeeded:
+		return success(outcome)
+	case outcome.Status == intent.Unknown && !readOnly:
+		return failure("Outcome unknown: this call may or may not have taken effect. " + outcome.Message)
+	}
+	return failure("Failed: " + outcome.Message)
+}
+
+func success(outcome intent.Outcome) *sdk.CallToolResult {
+	result := outcome.Result
+	switch {
+	case result.JSON.Kind() == '{':
+		return structured(result.JSON)
+	case result.JSON != nil:
+		// Before revision 2026-07-28, structured content has to be an object.
+		return structured(slices.Concat([]byte(`{"result":`), result.JSON, []byte(`}`)))
+	case result.Text != "":
+		return &sdk.CallToolResult{Content: say(result.Text)}
+	case result.Dropped:
+		return &sdk.CallToolResult{Content: say("The call succeeded. The backend's answer was cut off or too large, and is left out.")}
+	}
+	return &sdk.CallToolResult{Content: say(strings.TrimSpace("The call succeeded. " + outcome.Message))}
+}
+
+func structured(object jsontext.Value) *sdk.CallToolResult {
+	return &sdk.CallToolResult{Content: say(string(object)), StructuredContent: object}
+}
+
+func refused(refusal *intent.Refusal) *sdk.CallToolResult {
+	result := failure("Refused: " + refusal.Message)
+	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: refusal.Code}}
+	return result
+}
+
+func unavailable() *sdk.CallToolResult {
+	result := failure("The gateway's store is unavailable, so this request may or may not have been recorded. " +
+		"Send exactly the same call again: it will join the first if that was recorded.")
+	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: intent.CodeUnavailable}}
+	return result
+}
+
+// failure has no structured content, which clients would hold to the tool's output schema.
+func failure(text string) *sdk.CallToolResult {
+	return &sdk.CallToolResult{IsError: true, Content: say(text)}
+}
+
+func say(text string) []sdk.Content { return []sdk.Content{&sdk.TextContent{Text: text}} }

@@ -1,0 +1,149 @@
+// Package mcp is what agents talk to. It checks their calls, turns the gated
+// ones into intents and reports what became of them. It can decide nothing and call no backend.
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
+	"call await_intent with the ID that it gives. Nothing that you send can approve a call."
+
+// Options are what a Server needs.
+type Options struct {
+	Conn      *store.Conn
+	Intents   *store.Intents
+	Notes     *store.Notebook
+	Policy    *policy.Policy
+	Hasher    intent.Hasher
+	PublicURL string
+	Version   string
+	// Closing ends when held calls are to be answered with how things stand.
+	Closing context.Context
+	Log     *slog.Logger
+}
+
+// A Server keeps nothing between requests, so any replica can serve any of them.
+type Server struct {
+	Options
+	transport  http.Handler
+	builtins   map[string]*builtin
+	delivering deliveries
+}
+
+// New returns the handler of POST /mcp, for requests that are already authenticated.
+func New(opts Options) (*Server, error) {
+	s := &Server{Options: opts}
+	var err error
+	if s.builtins, err = s.newBuiltins(); err != nil {
+		return nil, err
+	}
+	server := sdk.NewServer(&sdk.Implementation{Name: "nodgate", Version: opts.Version}, &sdk.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { *c = private },
+	})
+	server.AddReceivingMiddleware(s.dispatch)
+	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+		Stateless:           true,
+		MaxRequestBodyBytes: int64(opts.Policy.Limits.RequestBytes),
+		// The gateway checks Host itself, and knows the public one.
+		DisableLocalhostProtection: true,
+		StreamKeepAlive:            15 * time.Second,
+	})
+	return s, nil
+}
+
+// private keeps one caller's list out of another's cache.
+var private = sdk.Cacheable{CacheScope: "private"}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{ResponseWriter: w, caller: identity.From(r.Context()), connection: r.Context()}
+	defer s.settle(x)
+	s.transport.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+}
+
+// dispatch answers for tools itself, because what exists depends on who asks.
+func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+		defer func() {
+			// The SDK runs handlers on goroutines of its own, where a panic would end every held call.
+			if cause := recover(); cause != nil {
+				s.Log.Error("panic", "method", method, "cause", fmt.Sprintf("%T", cause), "stack", string(debug.Stack()))
+				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
+			}
+		}()
+		x := ctx.Value(exchangeKey{}).(*exchange)
+		switch request := request.(type) {
+		case *sdk.ListToolsRequest:
+			return &sdk.ListToolsResult{Tools: s.tools(x.caller), Cacheable: private}, nil
+		case *sdk.CallToolRequest:
+			return s.callTool(x, request.Params)
+		}
+		return next(ctx, method, request)
+	}
+}
+
+func (s *Server) tools(caller intent.Principal) []*sdk.Tool {
+	var tools []*sdk.Tool
+	for _, tool := range s.Policy.Tools() {
+		if tool.Allows(caller) {
+			tools = append(tools, describe(tool))
+		}
+	}
+	for _, name := range builtinNames {
+		tools = append(tools, s.builtins[name].tool)
+	}
+	return tools
+}
+
+func describe(tool *policy.Tool) *sdk.Tool {
+	hints := tool.Hints()
+	return &sdk.Tool{
+		Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema.JSON(),
+		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: hints.Idempotent},
+	}
+}
+
+func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+	var call func(*exchange, *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error)
+	if tool := s.Policy.Tool(params.Name); tool != nil {
+		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+			return s.call(x, tool, params)
+		}
+	} else if builtin := s.builtins[params.Name]; builtin != nil {
+		call = builtin.call
+	} else {
+		s.Notes.Note(auditlog.Refusal(auditlog.CallRefused, x.caller, intent.CodeUnknownTool))
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.128q", params.Name)}
+	}
+	result, err := call(x, params)
+	if err == nil {
+		return result, nil
+	}
+	refusal := intent.AsRefusal(err)
+	if refusal == nil {
+		if x.connection.Err() == nil {
+			s.Log.Error("serving a call", "tool", params.Name, "error", err)
+		}
+		return unavailable(), nil
+	}
+	activity := auditlog.Refusal(auditlog.CallRefused, x.caller, refusal.Code)
+	activity.Tool = params.Name
+	s.Notes.Note(activity)
+	return refused(refusal), nil
+}
