@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ import (
 	"github.com/MicahParks/jwkset"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/config"
 )
 
 const (
@@ -36,7 +37,7 @@ func newProvider(name string) (*provider, error) {
 	if err != nil || u.Host == "" {
 		return nil, errors.New("it is not a URL: give the provider's https address, or set public_key")
 	}
-	p := &provider{name: name, loopback: loopback(u)}
+	p := &provider{name: name, loopback: config.IsLoopback(u.Hostname())}
 	p.client = &http.Client{CheckRedirect: func(r *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects {
 			return errors.New("too many redirects")
@@ -46,14 +47,9 @@ func newProvider(name string) (*provider, error) {
 	return p, p.permit(u)
 }
 
-func loopback(u *url.URL) bool {
-	addr, err := netip.ParseAddr(u.Hostname())
-	return err == nil && addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
-}
-
 // permit refuses an address from which keys could be altered on their way here.
 func (p *provider) permit(u *url.URL) error {
-	if u.Scheme == "https" || u.Scheme == "http" && p.loopback && loopback(u) {
+	if u.Scheme == "https" || u.Scheme == "http" && p.loopback && config.IsLoopback(u.Hostname()) {
 		return nil
 	}
 	return fmt.Errorf("%q must use https: plain http is for an issuer on loopback only", u.Redacted())
