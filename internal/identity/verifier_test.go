@@ -125,12 +125,14 @@ func TestPrincipal(t *testing.T) {
 		want               intent.Principal
 	}{
 		"Entra v2": {
-			[]string{strings.ToUpper(tenantA)}, []string{strings.ToUpper(tenantC)},
+			[]string{strings.ToUpper(tenantA)},
+			[]string{strings.ToUpper(tenantC)},
 			claims{"tid": tenantA, "oid": "object", "azp": tenantC, "name": "Approver", "preferred_username": "approver@example.com"},
 			intent.Principal{Tenant: tenantA, Subject: "object", Name: "Approver", Client: tenantC, ApproverClient: true},
 		},
 		"Entra v1": {
-			[]string{tenantA}, []string{"inbox"},
+			[]string{tenantA},
+			[]string{"inbox"},
 			claims{"tid": strings.ToUpper(tenantA), "oid": "object", "azp": nil, "appid": "INBOX", "upn": "approver@example.com"},
 			intent.Principal{Tenant: tenantA, Subject: "object", Name: "approver@example.com", Client: "INBOX"},
 		},
