@@ -1,6 +1,7 @@
 package httpbackend
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,8 +15,13 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-// detailBytes is how much of an error's body administrators get to see.
-const detailBytes = 2 << 10
+const (
+	// detailBytes is how much of an error's body administrators get to see.
+	detailBytes = 2 << 10
+	// maxDepth leaves room for the records and messages that wrap a result, whose
+	// encoders and parsers have limits of their own. Deeper JSON is kept as text.
+	maxDepth = 100
+)
 
 func notSent(err error, transient bool) backend.Answer {
 	return backend.Answer{Transient: transient, Outcome: intent.Outcome{
@@ -57,7 +63,7 @@ func result(body io.Reader, limit int) intent.Result {
 	if err != nil || len(data) > limit {
 		return intent.Result{Dropped: true}
 	}
-	if value := jsontext.Value(data); value.IsValid() && value.Compact() == nil {
+	if value := jsontext.Value(data); value.IsValid() && shallow(value) && value.Compact() == nil {
 		return intent.Result{JSON: value}
 	}
 	plain := text(data)
@@ -65,6 +71,15 @@ func result(body io.Reader, limit int) intent.Result {
 		return intent.Result{Dropped: true}
 	}
 	return intent.Result{Text: plain}
+}
+
+func shallow(value jsontext.Value) bool {
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); decoder.StackDepth() <= maxDepth; {
+		if _, err := decoder.ReadToken(); err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func text(data []byte) string { return strings.ToValidUTF8(string(data), "\uFFFD") }

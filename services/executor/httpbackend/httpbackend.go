@@ -118,6 +118,10 @@ func (b *Backend) request(ctx context.Context, call backend.Call) (*http.Request
 	request.GetBody = nil
 	if len(built.Body) == 0 {
 		request.Body, request.TransferEncoding = io.NopCloser(strings.NewReader("")), []string{"identity"}
+		if built.ContentType != "" {
+			// net/http states no length for such a body, and drops the header if it is spelled canonically.
+			request.Header["content-length"] = []string{"0"}
+		}
 	}
 	return request, nil
 }
