@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"errors"
@@ -78,16 +79,25 @@ func (g *Gateway) notReady() string {
 	return ""
 }
 
-// limit refuses a body that says it is too large without reading it, and stops reading one that turns out to be.
+// limit refuses a body that is too large in the same way on every route. One
+// that does not declare its length has to be read to find out.
 func (g *Gateway) limit(next http.Handler) http.Handler {
 	most := int64(g.cfg.Limits.RequestBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength > most {
+		size := r.ContentLength
+		if size < 0 {
+			body, err := io.ReadAll(io.LimitReader(r.Body, most+1))
+			if err != nil {
+				g.router.Fail(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
+				return
+			}
+			size, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
+		}
+		if size > most {
 			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
-			g.router.Fail(w, r, web.TooLarge(most))
+			g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
 			return
 		}
-		r.Body = http.MaxBytesReader(w, r.Body, most)
 		next.ServeHTTP(w, r)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/problem"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
@@ -123,6 +124,9 @@ func (g *Gateway) startMCP(ctx context.Context) error {
 	if err := origins.AddTrustedOrigin(g.url); err != nil {
 		return err
 	}
+	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		problem.Write(w, http.StatusForbidden, "wrong_origin", "A page from another origin may not call this gateway.")
+	}))
 	g.router.Mux.Handle("/mcp", g.guardHost(origins.Handler(g.router.Authenticate(server))))
 	metadata := identity.ResourceMetadata(g.url+"/mcp", g.cfg.Issuers)
 	g.router.Mux.Handle(metadataPath, metadata)

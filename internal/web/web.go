@@ -2,7 +2,6 @@
 package web
 
 import (
-	"errors"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -69,18 +68,10 @@ func Status(code intent.Code) int {
 
 // Body decodes a request's JSON, which may have no members that T lacks.
 func Body[T any](r *http.Request) (body T, err error) {
-	err = json.UnmarshalRead(r.Body, &body, json.RejectUnknownMembers(true))
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, TooLarge(tooLarge.Limit)
-	} else if err != nil {
+	if err := json.UnmarshalRead(r.Body, &body, json.RejectUnknownMembers(true)); err != nil {
 		return body, intent.Refuse(intent.CodeInvalid, "The body is not the JSON that this route takes: %.300s", err.Error())
 	}
 	return body, nil
-}
-
-// TooLarge refuses a request body.
-func TooLarge(limit int64) *intent.Refusal {
-	return intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", limit)
 }
 
 // Limit reads the limit parameter of a list.
