@@ -72,7 +72,11 @@ type Rig struct {
 	// Node is the first one that New started.
 	*Node
 
-	logs syncBuffer
+	// Tenant is that of the rig's tokens.
+	Tenant string
+
+	logs   syncBuffer
+	scenes scenes
 }
 
 // New starts all services on embedded NATS.
@@ -84,7 +88,7 @@ func New(t testing.TB, yaml string) *Rig {
 
 // Prepare returns a rig on which nothing runs yet.
 func Prepare(t testing.TB, yaml string) *Rig {
-	r := &Rig{T: t, Dir: t.TempDir(), Provider: identitytest.New(t), Backend: NewBackend(t), YAML: yaml}
+	r := &Rig{T: t, Dir: t.TempDir(), Provider: identitytest.New(t), Backend: NewBackend(t), YAML: yaml, Tenant: Tenant}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("gateway logs:\n%s", r.Logs())
@@ -118,7 +122,7 @@ func (r *Rig) ConfigFile() string {
 		text += "nats: {url: \"" + r.NATSURL + "\"}\n"
 	}
 	text += "issuers:\n  - {issuer: \"" + r.Provider.URL + "\", audiences: [\"" + identitytest.Audience + "\"], tenants: [" +
-		Tenant + ", " + OtherTenant + "], approver_clients: [" + identitytest.ApproverClient + "]}\n"
+		Tenant + ", " + OtherTenant + sceneTenants() + "], approver_clients: [" + identitytest.ApproverClient + "]}\n"
 	path := filepath.Join(r.Dir, "nodgate.yaml")
 	Must(r.T, os.WriteFile(path, []byte(text+strings.ReplaceAll(r.YAML, "{{backend}}", r.Backend.URL)), 0o600))
 	return path

@@ -18,7 +18,7 @@ import (
 
 // Token mints a token of the rig's tenant. claims replace its defaults.
 func (r *Rig) Token(subject string, roles []string, claims identitytest.Claims) string {
-	all := identitytest.Claims{"sub": subject, "tid": Tenant, "roles": roles}
+	all := identitytest.Claims{"sub": subject, "tid": r.Tenant, "roles": roles}
 	maps.Copy(all, claims)
 	return r.Provider.Token(all)
 }
@@ -59,7 +59,7 @@ type Response struct {
 }
 
 // Do sends a request, and is safe on any goroutine. body is nil, bytes, or a value to encode.
-func (u *User) Do(method, path string, body any) Response {
+func (u *User) Do(method, path string, body any, adjust ...func(*http.Request)) Response {
 	data, raw := body.([]byte)
 	var err error
 	if !raw && body != nil {
@@ -73,6 +73,9 @@ func (u *User) Do(method, path string, body any) Response {
 	if err == nil {
 		request.Header.Set("Content-Type", "application/json")
 		request.Header.Set("Accept", "application/json, text/event-stream")
+		for _, change := range adjust {
+			change(request)
+		}
 		response, err = u.RoundTrip(request)
 	}
 	if err == nil {
