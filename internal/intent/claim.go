@@ -92,10 +92,12 @@ func (c Claim) Spend(now time.Time) Spend {
 	return Spend{Claim: c.ID, Seq: c.Seq, At: now, RetryUntil: c.RetryUntil, Idempotent: c.Idempotent}
 }
 
-// Backs reports whether every decision that the intent shows is stored in a.
+// Backs reports whether every decision that the intent shows is stored in a, and was
+// made on these events: a copy of them could leave out a denial or a withdrawal.
 func (a Authority) Backs(in *Intent) bool {
 	return !slices.ContainsFunc(in.Decisions, func(d Decision) bool {
-		return !slices.ContainsFunc(a.Approvals, func(stored Decision) bool { return slices.Equal(stored.Signature, d.Signature) })
+		return d.Origin != in.History[0].Seq ||
+			!slices.ContainsFunc(a.Approvals, func(stored Decision) bool { return slices.Equal(stored.Signature, d.Signature) })
 	})
 }
 

@@ -26,14 +26,16 @@ type Decision struct {
 	Reason  string    `json:"reason,omitempty"`
 	At      time.Time `json:"at"`
 	// Deadline is when the decision stops being good for a claim.
-	Deadline  time.Time `json:"deadline"`
-	Signature []byte    `json:"signature"`
+	Deadline time.Time `json:"deadline"`
+	// Origin is where in the log the intent began. A replay of its events begins elsewhere.
+	Origin    uint64 `json:"origin"`
+	Signature []byte `json:"signature"`
 }
 
 func (d *Decision) signed() []byte {
 	by := d.By
 	return frame("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
-		stamp(d.At), stamp(d.Deadline), d.Channel,
+		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel,
 		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
 		stamp(by.IssuedAt), string(frame(by.Roles...)))
 }
@@ -42,7 +44,7 @@ func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // Decide signs d, which names the digest that the person saw, and returns the event that carries it.
 func (in *Intent) Decide(d Decision, key ed25519.PrivateKey) (*Event, error) {
-	d.Intent = in.ID
+	d.Intent, d.Origin = in.ID, in.History[0].Seq
 	// A vote that leaves the intent pending has to last as long as the intent does.
 	d.Deadline = in.Deadline.Add(in.Terms.RunWithin)
 	if in.Terms.MetBy(append(slices.Clip(in.Decisions), d), in.Caller) {

@@ -23,7 +23,12 @@ func (s *Store) Authority(ctx context.Context, id intent.ID) (Authority, error) 
 		return Authority{id: id}, err
 	}
 	stored, err := decode[intent.Authority](msg.data)
-	return Authority{Authority: *stored, id: id, revision: msg.seq}, err
+	if err != nil {
+		// It may have been a spend, and reading it again will not tell.
+		s.log.Error("treating a record that cannot be read as spent", "stream", decisionsStream, "seq", msg.seq)
+		stored = &intent.Authority{Spent: &intent.Spend{}}
+	}
+	return Authority{Authority: *stored, id: id, revision: msg.seq}, nil
 }
 
 // StoreApproval adds a signed approval to its intent's record. It counts for

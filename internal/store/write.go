@@ -48,7 +48,10 @@ func newWrite(stream, subject string, after uint64, data []byte) write {
 // write is the only way that anything is stored. It returns the new sequence.
 // The same write can be repeated safely after any error.
 func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
-	// A caller that goes away must not leave the outcome open.
+	// A caller that has gone starts no write, and one that goes does not leave the outcome open.
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
 	err = s.persist(context.WithoutCancel(ctx), func(ctx context.Context) error {
 		ack, err := s.js.PublishMsg(ctx, w.msg, jetstream.WithRetryAttempts(0))
 		if err == nil {

@@ -56,7 +56,12 @@ func (r *run) start(seen *intent.Intent) error {
 	if outcome == nil {
 		return err
 	}
-	return r.record(*outcome)
+	if err = r.record(*outcome); err != nil && outcome.Status == intent.Succeeded {
+		// The status matters more than a body that cannot be stored.
+		outcome.Result = intent.Result{Dropped: true}
+		err = r.record(*outcome)
+	}
+	return err
 }
 
 // take appends the claim. Of all executors, and a withdrawal, one wins.
@@ -149,6 +154,7 @@ func (r *run) execute() (*intent.Outcome, error) {
 
 // attempt sends the request, and again for as long as that is both safe and useful.
 func (r *run) attempt() (*intent.Outcome, error) {
+	last := intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was held up until it was too late to make the call."}
 	for tries, backoff := 0, firstBackoff; ; tries, backoff = tries+1, min(2*backoff, maxBackoff) {
 		if tries > 0 || time.Until(r.claim.SendBy) < sendWindow/2 {
 			if held, err := r.renew(); !held {
@@ -157,9 +163,13 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			if refusal := r.verify(r.in, r.spend.At); refusal != nil {
 				return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
 			}
+			// A pause or an outage can outlast the backend's memory of the idempotency key.
+			if time.Now().After(r.spend.RetryUntil) {
+				return r.giveUp(last, false), nil
+			}
 		}
 		answer := r.lane.Send(r.alive, backend.Call{Call: r.in.Call, Spec: r.tool, Intent: r.in.ID, SendBy: r.claim.SendBy})
-		if answer.Status == intent.Succeeded {
+		if last = answer.Outcome; answer.Status == intent.Succeeded {
 			return &answer.Outcome, nil
 		}
 		retry := answer.Transient || answer.Busy && r.doubt != nil
@@ -168,7 +178,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 		}
 		pause := max(answer.RetryAfter, backoff/2+mathrand.N(backoff/2))
 		if !retry || time.Now().Add(pause).After(r.spend.RetryUntil) {
-			return r.giveUp(answer.Outcome, false), nil
+			return r.giveUp(last, false), nil
 		}
 		select {
 		case <-time.After(pause):
@@ -176,7 +186,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			if r.spend.Idempotent {
 				return nil, nil
 			}
-			return r.giveUp(answer.Outcome, false), nil
+			return r.giveUp(last, false), nil
 		}
 	}
 }
