@@ -98,14 +98,14 @@ func As[T any](r Response) (value T) {
 	return value
 }
 
-// WantProblem fails the test unless the response is this refusal.
-func (r Response) WantProblem(status int, code intent.Code) problem.Problem {
+// WantProblem fails the test unless the response is this refusal, and returns its words.
+func (r Response) WantProblem(status int, code intent.Code) (detail string) {
 	r.t.Helper()
 	var p problem.Problem
 	if json.Unmarshal(r.Body, &p) != nil || r.Status != status || p.Code != string(code) || r.Header.Get("Content-Type") != problem.ContentType {
 		r.t.Fatalf("got HTTP %d %s, want problem %d %s", r.Status, r.Body, status, code)
 	}
-	return p
+	return p.Detail
 }
 
 // Decide sends a verdict on the call that the handle names.

@@ -62,14 +62,15 @@ func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
 	defer cancel()
 	var connected, late atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		if time.Now().Before(call.SendBy) {
+		switch {
+		case time.Now().Before(call.SendBy):
 			connected.Store(true)
-		} else if !connected.Load() {
+		case !connected.Load():
 			// The last check of all: this process may have been paused since it claimed.
 			late.Store(true)
 			cancel()
 			_ = info.Conn.Close() // Nothing can be written to it now, whatever this returns.
-		} else {
+		default:
 			cancel()
 		}
 	}})
