@@ -141,10 +141,12 @@ func (r *run) execute() (*intent.Outcome, error) {
 			Status: intent.Unknown, Code: intent.CodeExecutorLost,
 			Message: "An executor stopped after it may have sent the request.",
 		}
-		if refusal != nil || !r.spend.Resumable(r.in, time.Now()) {
+		if !r.spend.Resumable(r.in, time.Now()) {
 			return r.doubt, nil
 		}
-		refusal = r.verify(r.in, r.spend.At)
+		if refusal == nil {
+			refusal = r.verify(r.in, r.spend.At)
+		}
 	}
 	if refusal != nil {
 		return r.giveUp(refusal.Outcome(), len(r.in.Claims) == 1), nil

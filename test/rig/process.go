@@ -1,0 +1,105 @@
+//go:build unix
+
+package rig
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/gateway"
+)
+
+var binaryDir string
+
+// binary builds nodgate once, as it is shipped: without the race detector.
+var binary = sync.OnceValues(func() (path string, err error) {
+	if binaryDir, err = os.MkdirTemp("", "nodgate-binary"); err != nil {
+		return "", err
+	}
+	path = filepath.Join(binaryDir, "nodgate")
+	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", path, "github.com/nodgate/nodgate/cmd/nodgate")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building nodgate: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// RemoveBinary belongs at the end of TestMain in a package that uses Spawn.
+func RemoveBinary() { _ = os.RemoveAll(binaryDir) }
+
+// A Process is a node that runs the real binary, and so can be killed.
+type Process struct {
+	*Node
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// announced finds the address in what serve logs, since the system chooses the port.
+var announced = regexp.MustCompile(`\burl\W+(http://127\.0\.0\.1:\d+)\D`)
+
+// Spawn runs the services, or all of them, in a new process, and returns once that is ready.
+func (r *Rig) Spawn(services ...gateway.Service) *Process {
+	r.T.Helper()
+	path, err := binary()
+	Must(r.T, err)
+	args := []string{"serve", "-c", r.ConfigFile()}
+	for _, service := range services {
+		args = append(args, "--services", string(service))
+	}
+	var output syncBuffer
+	p := &Process{Node: r.At(""), cmd: exec.Command(path, args...), exited: make(chan struct{})}
+	p.cmd.Stderr = io.MultiWriter(&output, &r.logs)
+	p.cmd.Stdout = p.cmd.Stderr
+	Must(r.T, p.cmd.Start())
+	go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	r.T.Cleanup(p.Kill)
+
+	for giveUp := time.After(Patience); ; {
+		if match := announced.FindStringSubmatch(output.String()); match != nil {
+			if p.URL = match[1]; p.User("").Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK {
+				return p
+			}
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-p.exited:
+			r.T.Fatalf("nodgate ended before it was ready: %v", p.cmd.ProcessState)
+		case <-giveUp:
+			r.T.Fatal("nodgate did not become ready")
+		}
+	}
+}
+
+// Kill is kill -9. It returns once the process is gone.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // Fails only if it is gone already.
+	<-p.exited
+}
+
+// Stop asks the process to shut down, and fails the test unless it exits cleanly.
+func (p *Process) Stop() {
+	p.rig.T.Helper()
+	Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGTERM))
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		p.rig.T.Fatal("nodgate did not shut down")
+	}
+	if !p.cmd.ProcessState.Success() {
+		p.rig.T.Fatalf("nodgate shut down with %v", p.cmd.ProcessState)
+	}
+}
+
+// Pause freezes the process until resume is called.
+func (p *Process) Pause() (resume func()) {
+	Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGSTOP))
+	return func() { Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGCONT)) }
+}
