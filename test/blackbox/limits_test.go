@@ -61,3 +61,19 @@ tools:
 		agent.Ask("pay", `{"n":3}`)
 	})
 }
+
+func TestDefaultLimits(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Shop)
+	agent := requester(r)
+	for n := range 100 {
+		agent.Ask("send_payment", `{"amount_cents":`+strconv.Itoa(n)+`}`)
+	}
+	agent.Call("send_payment", `{"amount_cents":100}`).WantRefusal(intent.CodeTooManyOpen)
+
+	user, call := r.Person("other", "Ask"), wireCall("send_payment", `{"amount_cents":1}`)
+	full := slices.Concat(bytes.Repeat([]byte(" "), 4<<20-len(call)), call)
+	has(t, string(user.Do(http.MethodPost, "/mcp", full).Body), "Not run yet")
+	expect := func(q *http.Request) { q.Header.Set("Expect", "100-continue") }
+	user.Do(http.MethodPost, "/mcp", append(full, ' '), expect).WantProblem(http.StatusRequestEntityTooLarge, intent.CodeTooLarge)
+}

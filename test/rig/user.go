@@ -39,7 +39,7 @@ func (n *Node) Person(subject string, roles ...string) *User {
 func (n *Node) User(token string) *User { return &User{Token: token, node: n, t: n.rig.T} }
 
 // transport keeps enough connections for the tests that make load.
-var transport = &http.Transport{MaxIdleConnsPerHost: 256}
+var transport = &http.Transport{MaxIdleConnsPerHost: 256, ExpectContinueTimeout: Patience}
 
 // RoundTrip adds the user's token.
 func (u *User) RoundTrip(r *http.Request) (*http.Response, error) {
