@@ -1,0 +1,96 @@
+// Package cli is nodgate's commands. Each is a struct whose tags are its flags
+// and whose Run method is its work, in a file of its own or of its group.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+type commands struct {
+	Demo demoCmd `cmd:"" group:"Try it" help:"Watch calls wait, be approved and run, in a few seconds."`
+	Dev  devCmd  `cmd:"" group:"Try it" help:"Run a gateway with a sample shop and ready identities."`
+
+	Init    initCmd    `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
+	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
+	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
+	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
+	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
+
+	Call     callCmd     `cmd:"" group:"Ask, as an agent" help:"Call a tool, or list the tools."`
+	Await    awaitCmd    `cmd:"" group:"Ask, as an agent" help:"Wait for the outcome of one of your calls."`
+	Withdraw withdrawCmd `cmd:"" group:"Ask, as an agent" help:"Take back one of your calls that has not started."`
+
+	List    listCmd    `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
+	Show    showCmd    `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
+	Approve approveCmd `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
+	Deny    denyCmd    `cmd:"" group:"Decide and review" help:"Deny a call."`
+	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown."`
+	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`
+}
+
+// An exit ends a command that has already said why.
+type exit int
+
+// The exit codes, which docs/cli.md lists.
+const (
+	exitFailed      exit = 1
+	exitUsage       exit = 2
+	exitOpen        exit = 3
+	exitUnknown     exit = 4
+	exitInterrupted exit = 130
+)
+
+func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// Main runs the command that args name, and returns its exit code. Ending ctx asks it to stop.
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if len(args) == 0 || args[0] == "help" {
+		args = append(append([]string{}, args[min(len(args), 1):]...), "--help")
+	} else if args[0] == "--version" {
+		args = []string{"version"}
+	}
+	helped := false
+	parser := kong.Must(&commands{},
+		kong.Name("nodgate"), kong.Description("An approval gateway: an agent asks, a person decides, the call runs once."),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars{"listen": defaultListen},
+	)
+	con := newConsole(stdin, stdout, stderr)
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		con.note("nodgate: %s; see %s --help", inert.Text(err.Error()), attempted(err))
+		return int(exitUsage)
+	}
+	if err = command.Run(con); err == nil {
+		err = con.out.err
+	}
+	code, said := errors.AsType[exit](err)
+	switch {
+	case err == nil || said:
+		return int(code)
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		con.note("nodgate: interrupted")
+		return int(exitInterrupted)
+	}
+	con.note("nodgate: %s", inert.Lines(err.Error()))
+	return int(exitFailed)
+}
+
+// attempted names the command whose arguments did not parse.
+func attempted(err error) string {
+	if failure, ok := errors.AsType[*kong.ParseError](err); ok && failure.Context != nil && failure.Context.Selected() != nil {
+		return failure.Context.Selected().FullPath()
+	}
+	return "nodgate"
+}

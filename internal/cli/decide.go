@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/cli/view"
+	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+type approveCmd struct {
+	// ID is a pointer so that an empty variable in a script is not taken for no ID.
+	ID     *string `arg:"" optional:"" help:"The intent's ID, or its first four or more characters. Without one, the only pending intent."`
+	Reason string  `help:"Why you approve."`
+	Yes    bool    `short:"y" help:"Do not ask."`
+	Digest string  `help:"Approve only if this is the call's digest."`
+	remote
+}
+
+func (c *approveCmd) Validate() error {
+	if c.Yes && c.ID == nil {
+		return errors.New("--yes needs the ID of the intent that you mean")
+	}
+	return nil
+}
+
+func (c *approveCmd) Run(ctx context.Context, con *console) error {
+	return c.withClient(func(gate *client.Client) error {
+		in, err := c.find(ctx, gate)
+		if err != nil {
+			return err
+		}
+		if c.Digest != "" && !strings.EqualFold(strings.TrimSpace(c.Digest), string(in.Digest)) {
+			return fmt.Errorf("--digest is not the digest of intent %s, so nothing was approved; read the call with %s show %[1]s", short(in.ID), self())
+		}
+		// There is nothing to ask about an intent that is not pending, and no answer that could approve it.
+		if !c.Yes && in.Status != intent.Pending {
+			return fmt.Errorf("intent %s is not pending: its status is %s; see %s show %[1]s", short(in.ID), inert.Text(string(in.Status)), self())
+		}
+		if in.Status == intent.Pending {
+			if err := c.review(ctx, con, in); err != nil {
+				return err
+			}
+		}
+		if in, err = gate.Decide(ctx, in.Handle, intent.Approve, c.Reason); err != nil {
+			return err
+		}
+		if in.Status == intent.Pending {
+			return c.changed(con, in, fmt.Sprintf("Approved %s: %d of %d approvals, so it waits for somebody else.", title(in), view.Approvals(in), in.Approval.Quorum))
+		}
+		return c.changed(con, in, fmt.Sprintf("Approved %s. For its outcome: %s show %s", title(in), self(), short(in.ID)))
+	})
+}
+
+func (c *approveCmd) find(ctx context.Context, gate *client.Client) (api.Intent, error) {
+	if c.ID != nil {
+		return gate.Intent(ctx, *c.ID)
+	}
+	pending, err := gate.Intents(ctx, client.Filter{Status: intent.Pending}, 5)
+	switch {
+	case err != nil:
+		return api.Intent{}, err
+	case len(pending.Intents) == 0:
+		return api.Intent{}, fmt.Errorf("there is no pending intent that this token may see; %s list --all shows the others", self())
+	case len(pending.Intents) > 1:
+		return api.Intent{}, fmt.Errorf("more than one intent is pending; name one of these: %s", client.Candidates(pending))
+	}
+	return pending.Intents[0], nil
+}
+
+// review shows the call, and returns nil only if it is to be approved.
+func (c *approveCmd) review(ctx context.Context, con *console, in api.Intent) error {
+	var screen io.Writer = con.out
+	// The call has to appear where the question does.
+	if c.JSON || con.errTerminal && !con.outTerminal {
+		screen = con.err
+	}
+	if _, err := fmt.Fprintln(screen, view.Call(in)); err != nil || c.Yes {
+		return err
+	}
+	yes, err := con.confirm(ctx, fmt.Sprintf("Approve %s?", title(in)))
+	switch {
+	case errors.Is(err, io.EOF):
+		return errors.New("not approved, since the input ended without an answer; to approve without being asked, pass --yes")
+	case err == nil && !yes:
+		return fmt.Errorf("not approved, and still pending; to refuse it: %s deny %s", self(), short(in.ID))
+	}
+	return err
+}
+
+type denyCmd struct {
+	named
+	Reason string `help:"Why not. The agent is told."`
+	remote
+}
+
+func (c *denyCmd) Run(ctx context.Context, con *console) error {
+	return c.withClient(func(gate *client.Client) error {
+		in, err := gate.Intent(ctx, c.ID)
+		if err != nil {
+			return err
+		}
+		if in, err = gate.Decide(ctx, in.Handle, intent.Deny, c.Reason); err != nil {
+			return err
+		}
+		return c.changed(con, in, fmt.Sprintf("Denied %s. It will not run.", title(in)))
+	})
+}
+
+type resolveCmd struct {
+	named
+	Outcome string `arg:"" enum:"succeeded,failed" help:"What you found at the backend: succeeded, or failed if the call had no effect."`
+	Reason  string `required:"" help:"How you know."`
+	remote
+}
+
+func (c *resolveCmd) Run(ctx context.Context, con *console) error {
+	return c.withClient(func(gate *client.Client) error {
+		id, err := gate.ID(ctx, c.ID)
+		if err != nil {
+			return err
+		}
+		in, err := gate.Resolve(ctx, id, intent.Status(c.Outcome), c.Reason)
+		if err != nil {
+			return err
+		}
+		if in.Status == intent.Unknown {
+			return c.changed(con, in, fmt.Sprintf("Noted. %s stays unknown until %d people agree.", title(in), in.Approval.Quorum))
+		}
+		return c.changed(con, in, fmt.Sprintf("Settled %s as %s.", title(in), c.Outcome))
+	})
+}
+
+// changed reports a change to an intent: as the intent for programs, and as a sentence for people.
+func (r remote) changed(con *console, in api.Intent, sentence string) error {
+	if r.JSON {
+		return sayJSON(con, in)
+	}
+	con.say("%s", sentence)
+	return nil
+}
+
+func title(in api.Intent) string { return inert.Text(in.Tool + " " + in.ID.Short()) }

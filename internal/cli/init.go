@@ -1,0 +1,90 @@
+package cli
+
+import (
+	_ "embed" // For the starter configuration.
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodgate/nodgate/internal/identity"
+)
+
+//go:embed starter.yaml
+var starter string
+
+type initCmd struct {
+	Dir string `arg:"" optional:"" default:"." help:"Where to write; the current directory by default."`
+}
+
+func (c *initCmd) Run(con *console) error {
+	in := func(name string) string { return filepath.Join(c.Dir, name) }
+	file, key, public := in("nodgate.yaml"), in("issuer.key"), in("issuer.pub")
+	for _, path := range []string{file, key, public} {
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("%s already exists, and init overwrites nothing; name another directory, or move the file away", path)
+		}
+	}
+	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
+		return err
+	}
+	// This comes first, so that the key is never there to be committed.
+	if err := ignore(in(".gitignore"), "/issuer.key", "/data/"); err != nil {
+		return err
+	}
+	if _, err := identity.CreateLocal(key, public); err != nil {
+		return err
+	}
+	if err := write(file, os.O_EXCL, starter); err != nil {
+		return err
+	}
+	var configFlag, keyFlag string
+	if filepath.Clean(c.Dir) != "." {
+		configFlag, keyFlag = " -c "+shellWord(file), " --key "+shellWord(key)
+	}
+	con.say(`Wrote, in %[4]s:
+  nodgate.yaml  the configuration, with two example tools
+  issuer.key    mints tokens for anyone: keep it where no agent can read it
+  issuer.pub    verifies those tokens
+  .gitignore    keeps the key and the data out of Git
+
+Point the backend and tools in nodgate.yaml at your API, then start the gateway:
+
+  %[1]s serve%[2]s
+
+In another terminal, ask as an agent and decide as a person:
+
+  AGENT=$(%[1]s token requester --roles Orders.Read,Orders.Cancel%[3]s)
+  APPROVER=$(%[1]s token approver --approver --roles Orders.Approve%[3]s)
+  NODGATE_TOKEN=$AGENT %[1]s call cancel_order '{"order_id":"A-17"}' --wait 0s
+  NODGATE_TOKEN=$APPROVER %[1]s approve`, self(), configFlag, keyFlag, strings.TrimSuffix(c.Dir, "/")+"/")
+	return nil
+}
+
+// ignore adds to a .gitignore the patterns that it lacks.
+func ignore(path string, patterns ...string) error {
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	patterns = slices.DeleteFunc(patterns, func(pattern string) bool { return slices.Contains(strings.Fields(string(old)), pattern) })
+	if len(patterns) == 0 {
+		return nil
+	}
+	if len(old) > 0 && old[len(old)-1] != '\n' {
+		patterns = slices.Insert(patterns, 0, "")
+	}
+	return write(path, os.O_APPEND, strings.Join(patterns, "\n")+"\n")
+}
+
+func write(path string, flag int, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nodgate/nodgate/internal/client"
+)
+
+const defaultListen = "127.0.0.1:8080"
+
+// remote is the flags of every command that talks to a gateway.
+type remote struct {
+	URL   string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
+	Token string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The bearer token. Prefer the variable, since other users can see a flag."`
+	JSON  bool   `help:"Write JSON."`
+}
+
+// withClient runs do with a client of the gateway.
+func (r remote) withClient(do func(*client.Client) error) error {
+	gate, err := client.New(cmp.Or(r.URL, "http://"+defaultListen), r.Token)
+	if err != nil {
+		return err
+	}
+	defer gate.Close()
+	return do(gate)
+}
+
+// withAgent runs do with an MCP session as well.
+func (r remote) withAgent(ctx context.Context, do func(*client.Client, *client.Agent) error) error {
+	return r.withClient(func(gate *client.Client) error {
+		agent, err := gate.Agent(ctx, version())
+		if err != nil {
+			return err
+		}
+		defer agent.Close()
+		return do(gate, agent)
+	})
+}

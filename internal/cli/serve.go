@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/gateway"
+)
+
+// configured is the flags of the commands that read a configuration.
+type configured struct {
+	Config   string   `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	Services []string `placeholder:"NAME" help:"Some of mcp, approver, executor and audit; all by default."`
+}
+
+func (c configured) services() (services []gateway.Service) {
+	for _, name := range c.Services {
+		services = append(services, gateway.Service(strings.ToLower(strings.TrimSpace(name))))
+	}
+	return services
+}
+
+type checkCmd struct{ configured }
+
+func (c *checkCmd) Run(con *console) error {
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	if err := gateway.Check(cfg, c.services()); err != nil {
+		return err
+	}
+	gated := 0
+	for _, tool := range cfg.Tools {
+		if tool.Approval != nil {
+			gated++
+		}
+	}
+	con.say("%s is valid: %s, %s, %s (%d gated).", c.Config, english.Plural(len(cfg.Issuers), "issuer", ""),
+		english.Plural(len(cfg.Backends), "backend", ""), english.Plural(len(cfg.Tools), "tool", ""), gated)
+	return nil
+}
+
+type serveCmd struct {
+	configured
+	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error; info by default."`
+}
+
+func (c *serveCmd) Run(ctx context.Context, con *console) error {
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	log := con.logger(c.LogLevel)
+	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
+	if err != nil {
+		return err
+	}
+	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
+	select {
+	case <-ctx.Done():
+		log.Info("stopping once the calls in flight have finished; a second signal stops at once")
+	case err = <-gate.Failed():
+	}
+	return errors.Join(err, gate.Shutdown(context.WithoutCancel(ctx)))
+}
+
+// logger writes text for a person, and JSON for anything else.
+func (c *console) logger(level slog.Level) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: level}
+	if c.errTerminal {
+		return slog.New(slog.NewTextHandler(c.err, opts))
+	}
+	return slog.New(slog.NewJSONHandler(c.err, opts))
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+type tokenCmd struct {
+	Subject  string        `arg:"" help:"Who the token stands for. An agent's subject is the person that it acts for."`
+	Roles    []string      `placeholder:"ROLE" help:"The roles that it holds."`
+	Approver bool          `xor:"kind" help:"Mint a person's token, which can decide, instead of an agent's."`
+	App      bool          `xor:"kind" help:"Mint the token of software that acts for nobody."`
+	Name     string        `help:"The name that approvers see."`
+	Tenant   string        `help:"The tenant, which counts only if the issuer lists it under tenants."`
+	For      time.Duration `default:"1h" help:"How long it is valid."`
+	Key      string        `default:"issuer.key" help:"The local issuer's private key."`
+}
+
+func (c *tokenCmd) Run(con *console) error {
+	issuer, err := identity.OpenLocal(c.Key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", c.Key)
+	} else if err != nil {
+		return err
+	}
+	p := intent.Principal{Subject: strings.TrimSpace(c.Subject), Name: c.Name, Tenant: c.Tenant, Kind: intent.Agent, Client: identity.LocalAgentClient}
+	for _, role := range c.Roles {
+		if role = strings.TrimSpace(role); role != "" {
+			p.Roles = append(p.Roles, role)
+		}
+	}
+	switch {
+	case c.Approver:
+		p.Kind, p.Client = intent.Person, identity.LocalApproverClient
+	case c.App:
+		p.Kind = intent.App
+	}
+	token, err := issuer.Mint(p, c.For)
+	if err != nil {
+		return err
+	}
+	con.say("%s", token)
+	return nil
+}

@@ -1,0 +1,161 @@
+// Package demo runs a gateway in front of the sample shop, and tells a story with it.
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/examples/shop"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/identity"
+)
+
+const (
+	anyPort       = "127.0.0.1:0"
+	tokenLifetime = 30 * 24 * time.Hour
+)
+
+// A Stack is the sample shop, a local issuer and a gateway, with their state in one directory.
+type Stack struct {
+	gateway   *gateway.Gateway
+	issuer    *identity.Local
+	shop      *shop.Shop
+	server    *http.Server
+	shopURL   string
+	shopToken string
+}
+
+// Start returns once the gateway is ready. It takes up whatever state dir holds.
+func Start(ctx context.Context, dir, listen string, opts gateway.Options) (*Stack, error) {
+	s := &Stack{shopToken: rand.Text()}
+	if err := s.start(ctx, dir, listen, opts); err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
+	return s, nil
+}
+
+func (s *Stack) start(ctx context.Context, dir, listen string, opts gateway.Options) (err error) {
+	if err := s.startShop(filepath.Join(dir, "shop")); err != nil {
+		return err
+	}
+	key := filepath.Join(dir, "issuer.key")
+	if s.issuer, err = identity.OpenLocal(key); errors.Is(err, fs.ErrNotExist) {
+		s.issuer, err = identity.CreateLocal(key, filepath.Join(dir, "issuer.pub"))
+	}
+	if err != nil {
+		return err
+	}
+	// The variables are filled in here, since the environment belongs to the whole process.
+	text := strings.NewReplacer("${NODGATE_LISTEN}", strconv.Quote(listen), "${SHOP_URL}", s.shopURL, "${SHOP_TOKEN}", s.shopToken).Replace(string(shop.Config))
+	cfg, err := config.Parse(filepath.Join(dir, "nodgate.yaml"), []byte(text))
+	if err != nil {
+		return err
+	}
+	if s.gateway, err = gateway.Start(ctx, cfg, opts); err != nil {
+		return err
+	}
+	select {
+	case <-s.gateway.Ready():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// startShop goes back to the last run's port if it can. A backend's address is
+// part of what was asked for, so a call that waits across a restart needs the same one.
+func (s *Stack) startShop(dir string) (err error) {
+	if s.shop, err = shop.Open(dir, s.shopToken); err != nil {
+		return fmt.Errorf("%w; stop any other nodgate dev that uses it, or choose another --dir", err)
+	}
+	portFile := filepath.Join(dir, "port")
+	last, _ := os.ReadFile(portFile) // Without one, the port is empty, which means any.
+	listener, err := net.Listen("tcp", "127.0.0.1:"+string(last))
+	if err != nil {
+		if listener, err = net.Listen("tcp", anyPort); err != nil {
+			return err
+		}
+	}
+	s.shopURL = "http://" + listener.Addr().String()
+	s.server = &http.Server{Handler: s.shop, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = s.server.Serve(listener) }() // If it stops early, calls fail and say so.
+	port := netip.MustParseAddrPort(listener.Addr().String()).Port()
+	return os.WriteFile(portFile, fmt.Append(nil, port), 0o600)
+}
+
+// URL is the gateway's address.
+func (s *Stack) URL() string { return s.gateway.URL() }
+
+// Failed yields the error that stopped the gateway, if one does.
+func (s *Stack) Failed() <-chan error { return s.gateway.Failed() }
+
+// Token mints a token for one of the sample identities.
+func (s *Stack) Token(who Identity) (string, error) {
+	return s.issuer.Mint(who.Principal, tokenLifetime)
+}
+
+// Close stops the gateway first, so that calls in flight still find the shop.
+func (s *Stack) Close(ctx context.Context) (err error) {
+	if s.gateway != nil {
+		err = s.gateway.Shutdown(ctx)
+	}
+	if s.server != nil {
+		err = errors.Join(err, s.server.Close())
+	}
+	if s.shop != nil {
+		err = errors.Join(err, s.shop.Close())
+	}
+	return err
+}
+
+type order struct {
+	ID         string `json:"id"`
+	Status     string `json:"status"`
+	TotalCents int    `json:"total_cents"`
+	Currency   string `json:"currency"`
+}
+
+// OpenOrder names an order that can still be cancelled or, once none can, any order.
+func (s *Stack) OpenOrder(ctx context.Context) (string, error) {
+	page, err := askShop[struct {
+		Orders []order `json:"orders"`
+	}](ctx, s, "/orders?status=open&limit=1")
+	if err != nil || len(page.Orders) == 0 {
+		return "A-1", err
+	}
+	return page.Orders[0].ID, nil
+}
+
+// askShop reads the shop's own books, without the gateway in between.
+func askShop[Answer any](ctx context.Context, s *Stack, path string) (answer Answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.shopURL+path, nil)
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Authorization", "Bearer "+s.shopToken)
+	request.Header.Set("Nodgate-Tenant", identity.LocalIssuer)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return answer, fmt.Errorf("the shop answered %s with %s", path, response.Status)
+	}
+	err = json.UnmarshalRead(response.Body, &answer)
+	return answer, err
+}
