@@ -120,11 +120,11 @@ func (r remote) report(con *console, result client.Result) error {
 		id := short(result.Intent.ID)
 		if status == intent.Pending {
 			con.say("Not run yet: intent %s is waiting for approval.", id)
-			con.say("  An approver decides with:  %s approve %s", self(), id)
+			con.say("  With an approver's token:  %s approve %s", self(), id)
 		} else {
 			con.say("Not finished yet: intent %s is %s.", id, status)
 		}
-		con.say("  Wait for the outcome with: %s await %s", self(), id)
+		con.say("  To wait for the outcome:   %s await %s", self(), id)
 	case result.IsError && result.Intent != nil:
 		con.note("nodgate: intent %s: %s", short(result.Intent.ID), inert.Text(result.Text))
 	case result.IsError:

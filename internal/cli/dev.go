@@ -97,12 +97,12 @@ State is in %[2]s, with tokens for: agent, approver, approver2, auditor.
 Paste this into another terminal:
 
   cd %[3]s
-  export NODGATE_URL=%[7]s
-  agent()    { NODGATE_TOKEN=$(cat %[2]s/agent.token) %[4]s "$@"; }
+  export NODGATE_URL=%[7]s NODGATE_TOKEN="$(cat %[2]s/agent.token)"
+  agent()    { %[4]s "$@"; }
   approver() { NODGATE_TOKEN=$(cat %[2]s/approver.token) %[4]s "$@"; }
   auditor()  { NODGATE_TOKEN=$(cat %[2]s/auditor.token) %[4]s "$@"; }
 
-Then, one line at a time:
+Then, one line at a time (the second ends with status 3, for "still waiting"):
 
   agent call get_order '{"order_id":"%[5]s"}'
   agent call cancel_order '{"order_id":"%[5]s"}' --wait 0s

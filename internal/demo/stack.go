@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -41,7 +41,7 @@ type Stack struct {
 
 // Start returns once the gateway is ready. It takes up whatever state dir holds.
 func Start(ctx context.Context, dir, listen string, opts gateway.Options) (*Stack, error) {
-	s := &Stack{shopToken: rand.Text()}
+	s := &Stack{}
 	if err := s.start(ctx, dir, listen, opts); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
@@ -76,15 +76,18 @@ func (s *Stack) start(ctx context.Context, dir, listen string, opts gateway.Opti
 	}
 }
 
-// startShop goes back to the last run's port if it can. A backend's address is
-// part of what was asked for, so a call that waits across a restart needs the same one.
+// startShop goes back to the last run's token and, if it can, port. Both are part of
+// a tool's definition, and a call that waits across a restart runs only if that is unchanged.
 func (s *Stack) startShop(dir string) (err error) {
+	tokenFile, portFile := filepath.Join(dir, "token"), filepath.Join(dir, "port")
+	// A first run finds neither. An empty port means any.
+	token, _ := os.ReadFile(tokenFile)
+	port, _ := os.ReadFile(portFile)
+	s.shopToken = cmp.Or(string(token), rand.Text())
 	if s.shop, err = shop.Open(dir, s.shopToken); err != nil {
 		return fmt.Errorf("%w; stop any other nodgate dev that uses it, or choose another --dir", err)
 	}
-	portFile := filepath.Join(dir, "port")
-	last, _ := os.ReadFile(portFile) // Without one, the port is empty, which means any.
-	listener, err := net.Listen("tcp", "127.0.0.1:"+string(last))
+	listener, err := net.Listen("tcp", "127.0.0.1:"+string(port))
 	if err != nil {
 		if listener, err = net.Listen("tcp", anyPort); err != nil {
 			return err
@@ -93,8 +96,8 @@ func (s *Stack) startShop(dir string) (err error) {
 	s.shopURL = "http://" + listener.Addr().String()
 	s.server = &http.Server{Handler: s.shop, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = s.server.Serve(listener) }() // If it stops early, calls fail and say so.
-	port := netip.MustParseAddrPort(listener.Addr().String()).Port()
-	return os.WriteFile(portFile, fmt.Append(nil, port), 0o600)
+	port = fmt.Append(nil, listener.Addr().(*net.TCPAddr).Port)
+	return errors.Join(os.WriteFile(tokenFile, []byte(s.shopToken), 0o600), os.WriteFile(portFile, port, 0o600))
 }
 
 // URL is the gateway's address.
