@@ -5,8 +5,6 @@ package api
 import (
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -16,6 +14,10 @@ const (
 	MetaIntent         = "nodgate/intent"
 	MetaRefusal        = "nodgate/refusal"
 	MetaIdempotencyKey = "nodgate/idempotency_key"
+	// MetaDryRun is true in a request, and a Verdict in its result.
+	MetaDryRun = "nodgate/dry_run"
+	// MetaOutcome is "unknown" for an ungated write that may have had an effect.
+	MetaOutcome = "nodgate/outcome"
 	// MetaWait shortens how long one call is held, as a duration such as "0s".
 	MetaWait = "nodgate/wait"
 )
@@ -52,14 +54,15 @@ func NewHandle(in *intent.Intent, publicURL string) Handle {
 
 // A Refusal is the value of MetaRefusal.
 type Refusal struct {
-	Code intent.Code `json:"code"`
+	Code    intent.Code `json:"code"`
+	Rule    string      `json:"rule,omitempty"`
+	RetryAt time.Time   `json:"retry_at,omitzero"`
 }
 
 // An Intent is an intent as the API shows it.
 type Intent struct {
 	Handle
-	Tool        string          `json:"tool"`
-	Arguments   jsontext.Value  `json:"arguments"`
+	Target
 	Caller      Party           `json:"caller"`
 	RequestedAt time.Time       `json:"requested_at"`
 	Approval    Approval        `json:"approval"`
@@ -77,13 +80,6 @@ type Party struct {
 	Name    string      `json:"name,omitempty"`
 	Client  string      `json:"client,omitempty"`
 	Kind    intent.Kind `json:"kind"`
-}
-
-// Approval says whose approval the intent needs.
-type Approval struct {
-	Roles     []string `json:"roles"`
-	Quorum    int      `json:"quorum"`
-	AllowSelf bool     `json:"allow_self"`
 }
 
 // A Decision is a verdict that has been given.
@@ -113,9 +109,9 @@ type Step struct {
 // NewIntent returns the intent as viewer may see it.
 func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Intent {
 	shown := Intent{
-		Handle: NewHandle(in, publicURL), Tool: in.Tool, Arguments: in.Arguments, Caller: party(in.Caller),
+		Handle: NewHandle(in, publicURL), Target: newTarget(in.Request), Caller: party(in.Caller),
 		RequestedAt: in.AskedAt.UTC(), Repeat: in.Repeat,
-		Approval: Approval{Roles: in.Terms.Roles, Quorum: in.Terms.Quorum, AllowSelf: in.Terms.AllowSelf},
+		Approval: NewApproval(in.Terms),
 	}
 	for _, d := range in.Decisions {
 		shown.Decisions = append(shown.Decisions, Decision{Verdict: d.Verdict, By: party(d.By), Channel: d.Channel, Reason: d.Reason, At: d.At.UTC()})
@@ -129,7 +125,7 @@ func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Int
 	if in.Outcome != nil {
 		shown.Outcome = new(*in.Outcome)
 		// An administrator's agent holds the role too, and is still an agent.
-		if !viewer.Has(intent.RoleAdmin) || viewer.Kind != intent.Person || !viewer.ApproverClient {
+		if !viewer.Has(intent.RoleAdmin) || viewer.InPerson() != nil {
 			shown.Outcome.Detail = ""
 		}
 	}

@@ -15,6 +15,8 @@ const (
 	Called          Action = "called"
 	CallRefused     Action = "call_refused"
 	DecisionRefused Action = "decision_refused"
+	DryRun          Action = "dry_run"
+	Reloaded        Action = "policy_reloaded"
 	AccessRefused   Action = "access_refused"
 )
 
@@ -22,7 +24,7 @@ const (
 type Activity struct {
 	At     time.Time     `json:"at"`
 	Action Action        `json:"action"`
-	Status intent.Status `json:"status"`
+	Status intent.Status `json:"status,omitempty"`
 	Tenant string        `json:"tenant,omitempty"`
 	// Subject and Client are empty for a request without a valid token.
 	Subject string `json:"subject,omitempty"`
@@ -30,6 +32,8 @@ type Activity struct {
 	// Tool is always the name of a configured tool, never what a caller made up.
 	Tool       string      `json:"tool,omitempty"`
 	Intent     intent.ID   `json:"intent,omitempty"`
+	Policy     string      `json:"policy,omitempty"`
+	Rule       string      `json:"rule,omitempty"`
 	Channel    string      `json:"channel,omitempty"`
 	Code       intent.Code `json:"code,omitempty"`
 	HTTPStatus int         `json:"http_status,omitzero"`
@@ -47,6 +51,6 @@ func FromActivity(seq uint64, n int, a Activity) Entry {
 	return Entry{
 		ID: EntryID(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
 		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Channel: a.Channel,
-		Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
+		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
 	}
 }

@@ -23,15 +23,19 @@ type Entry struct {
 	// Subject and Client say who acted. They are empty where nodgate did.
 	Subject string `json:"subject,omitempty"`
 	Client  string `json:"client,omitempty"`
-	// Caller is the subject that asked for the intent.
+	// Caller is the subject that asked for the intent, or that an order is about.
 	Caller string        `json:"caller,omitempty"`
 	Tool   string        `json:"tool,omitempty"`
 	Intent intent.ID     `json:"intent,omitempty"`
 	Digest intent.Digest `json:"digest,omitempty"`
 	Policy string        `json:"policy,omitempty"`
+	Rule   string        `json:"rule,omitempty"`
+	// Order is the ID of a halt or grant.
+	Order string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
 	Quorum  *int           `json:"quorum,omitzero"`
 	Verdict intent.Verdict `json:"verdict,omitempty"`
+	StepUp  string         `json:"step_up,omitempty"`
 	Channel string         `json:"channel,omitempty"`
 	// Outcome is what an executor or a person reported. It differs from Status if it did not settle the intent.
 	Outcome    intent.Status `json:"outcome,omitempty"`
@@ -51,6 +55,7 @@ func FromEvent(e *intent.Event) Entry {
 	entry := Entry{
 		ID: EntryID(e.Seq), Time: e.At.UTC(), Event: string(e.Type), Status: e.Status,
 		Tenant: about.Tenant, Caller: about.Caller, Tool: about.Tool, Intent: about.Intent, Digest: about.Digest,
+		Policy: about.Policy, Rule: about.Rule,
 	}
 	if actor := e.Actor(); actor != nil {
 		entry.Subject, entry.Client = actor.Subject, actor.Client
@@ -59,9 +64,9 @@ func FromEvent(e *intent.Event) Entry {
 	case e.Type == intent.EventWithdrawn:
 		entry.Subject = about.Caller
 	case e.Request != nil:
-		entry.Policy, entry.Quorum = e.Request.Terms.Policy, &e.Request.Terms.Quorum
+		entry.Quorum = &e.Request.Terms.Quorum
 	case e.Decision != nil:
-		entry.Verdict, entry.Channel = e.Decision.Verdict, e.Decision.Channel
+		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
 	case e.Resolution != nil:
 		entry.Outcome = e.Resolution.Status
 	case e.Outcome != nil:

@@ -42,9 +42,11 @@ func (d *decoder) check(c *Config) {
 	}
 	for name, tool := range c.Tools {
 		at := keyPath{"tools", name}
-		inherit(d, &tool.Limits, c.Limits.ToolLimits, at.to("limits"))
-		d.checkTool(c, name, tool, at)
+		d.checkTool(c, name, &tool, at)
 		c.Tools[name] = tool
+	}
+	if c.Directory != nil {
+		checkName(d, c.Directory.Backend, keyPath{"directory", "backend"}, "backend", "backends", c.Backends)
 	}
 }
 
@@ -130,21 +132,57 @@ func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
 	}
 }
 
-func (d *decoder) checkTool(c *Config, name string, tool Tool, at keyPath) {
-	if _, known := c.Backends[tool.Backend]; !known && d.sound(at.to("backend")) && d.sound(keyPath{"backends"}) {
-		written, _ := d.root.find(at.to("backend"))
-		fix := "define it under backends"
-		if len(c.Backends) > 0 {
-			fix = suggest(tool.Backend, slices.Sorted(maps.Keys(c.Backends)))
-		}
-		d.fail(at.to("backend"), "unknown backend %.60q; %s", written.Value, fix)
+// checkName requires the key at a path to name an entry of a top-level section.
+func checkName[Entry any](d *decoder, name string, at keyPath, kind, section string, entries map[string]Entry) {
+	if _, known := entries[name]; known || !d.sound(at) || !d.sound(keyPath{section}) {
+		return
 	}
-	d.checkArgumentBytes(c, tool.Limits, at.to("limits"))
+	written, _ := d.root.find(at)
+	fix := "define it under " + section
+	if len(entries) > 0 {
+		fix = suggest(name, slices.Sorted(maps.Keys(entries)))
+	}
+	d.fail(at, "unknown %s %.60q; %s", kind, written.Value, fix)
+}
 
+func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
+	inherit(d, &p.Limits, c.Limits.ToolLimits, at.to("limits"))
+	d.checkArgumentBytes(c, p.Limits, at.to("limits"))
+	if p.RateLimit != "" {
+		checkName(d, p.RateLimit, at.to("rate_limit"), "rate limit", "rate_limits", c.RateLimits)
+	}
+	if p.Approval == nil {
+		for _, key := range []string{"summary", "preview", "budgets", "unique", "reconcile"} {
+			if d.written(at.to(key)) && d.sound(at.to("approval")) {
+				d.fail(at.to(key), "applies only to intents; gate the tool, with quorum: 0 if it needs no person")
+			}
+		}
+		return
+	}
+	needsPeople := p.Approval.Quorum > 0
+	if !needsPeople && len(p.Approval.OneFromEach) > 0 {
+		d.fail(at.to("approval", "one_from_each"), "asks for people where quorum: 0 asks for none; remove one of the two")
+	}
+	for i, rule := range p.Approval.Rules {
+		at := at.to("approval", "rules", strconv.Itoa(i))
+		sets := rule.Quorum != nil || rule.Roles != nil || rule.OneFromEach != nil || rule.StepUp != nil
+		switch {
+		case sets == (rule.Refuse != "") && d.failed.none(at):
+			d.fail(at, "has to either refuse, or set some of quorum, roles, one_from_each and step_up; not both")
+		case rule.Quorum != nil && *rule.Quorum == 0 && (len(rule.OneFromEach) > 0 || rule.StepUp != nil && *rule.StepUp):
+			d.fail(at, "asks for people where quorum: 0 asks for none; remove one of the two")
+		}
+		needsPeople = needsPeople || rule.Quorum != nil && *rule.Quorum > 0
+	}
 	admitsApprovers := func(issuer Issuer) bool { return len(issuer.ApproverClients) > 0 }
-	if tool.Approval != nil && tool.Approval.Quorum > 0 && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, admitsApprovers) {
+	if needsPeople && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, admitsApprovers) {
 		d.fail(at.to("approval"), "nobody could approve, since no issuer has approver_clients; list the clients that people decide with")
 	}
+}
+
+func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
+	checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
+	d.checkToolPolicy(c, &tool.ToolPolicy, at)
 	switch {
 	case !toolName.MatchString(name):
 		d.fail(at, "is not a valid tool name; use 1 to 128 letters, digits, _, - and .")

@@ -10,30 +10,29 @@
 //	empty    whether a list may be empty: by default, only if it is not required
 //	oneof    the words that it may be
 //	as       "path" resolves against the file's directory; "prose" keeps ${...} as written
+//	reload   marks a top-level key that a reload applies
 //	nil      the word that switches a section off
 //
 // Rules that tags cannot state are in check.go. A new key also needs a row in
 // docs/configuration.md, from which "go test ./internal/config -update" writes the schema.
 package config
 
-import (
-	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
-)
+import "time"
 
 // Config is one nodgate.yaml. File paths in it are absolute once loaded.
 type Config struct {
 	Listen string `yaml:"listen" default:"127.0.0.1:8080"`
 	// PublicURL has no trailing slash. It is empty if the file does not set it.
-	PublicURL string             `yaml:"public_url"`
-	TLS       *TLS               `yaml:"tls"`
-	DataDir   string             `yaml:"data_dir" default:"./data" as:"path"`
-	NATS      *NATS              `yaml:"nats"`
-	Issuers   []Issuer           `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
-	Limits    Limits             `yaml:"limits"`
-	Backends  map[string]Backend `yaml:"backends"`
-	Tools     map[string]Tool    `yaml:"tools"`
+	PublicURL  string               `yaml:"public_url"`
+	TLS        *TLS                 `yaml:"tls"`
+	DataDir    string               `yaml:"data_dir" default:"./data" as:"path"`
+	NATS       *NATS                `yaml:"nats"`
+	Issuers    []Issuer             `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
+	Limits     Limits               `yaml:"limits" reload:"yes"`
+	Backends   map[string]Backend   `yaml:"backends" reload:"yes"`
+	Tools      map[string]Tool      `yaml:"tools" reload:"yes"`
+	RateLimits map[string]RateLimit `yaml:"rate_limits" reload:"yes"`
+	Directory  *Directory           `yaml:"directory" reload:"yes"`
 
 	source *source
 }
@@ -90,7 +89,8 @@ type Size int
 type Backend struct {
 	HTTP *HTTPBackend `yaml:"http" need:"add http: {base_url: URL}"`
 	// Concurrency is how many calls one executor has under way at this backend.
-	Concurrency int `yaml:"concurrency" default:"64"`
+	Concurrency int     `yaml:"concurrency" default:"64"`
+	Breaker     Breaker `yaml:"breaker"`
 }
 
 // An HTTPBackend is an HTTP API.
@@ -103,44 +103,8 @@ type HTTPBackend struct {
 	RetryFor time.Duration `yaml:"retry_for" default:"2m" max:"12h"`
 }
 
-// A Tool is one thing that agents can ask for.
-type Tool struct {
-	Description string `yaml:"description" as:"prose"`
-	Backend     string `yaml:"backend" need:"name one of the backends"`
-	// Request is a method and a path template: POST /orders/{order_id}/cancel.
-	Request  string   `yaml:"request" need:"give a method and a path, such as POST /orders/{order_id}/cancel"`
-	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form"`
-	// Input is the JSON Schema of the arguments.
-	Input jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
-	Roles []string       `yaml:"roles" empty:"yes" need:"list the roles that a caller must hold, or write [] for any authenticated caller"`
-	Wait  time.Duration  `yaml:"wait" default:"45s" zero:"yes" max:"10m"`
-	// Approval is nil only where the file says "approval: none".
-	Approval    *Approval   `yaml:"approval" nil:"none" need:"write approval: {roles: [ROLE]} to gate the tool, or approval: none to run it unapproved"`
-	Annotations Annotations `yaml:"annotations"`
-	Limits      ToolLimits  `yaml:"limits"`
-}
-
-// Encoding is the format of a request body.
-type Encoding string
-
-// The body encodings.
-const (
-	JSON Encoding = "json"
-	Form Encoding = "form"
-)
-
-// Approval says who decides on a tool's calls, and how long they have.
-type Approval struct {
-	Roles        []string      `yaml:"roles" need:"list the roles that an approver must hold"`
-	Quorum       int           `yaml:"quorum" default:"1" zero:"yes" max:"10"`
-	AllowSelf    bool          `yaml:"allow_self"`
-	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
-	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`
-}
-
-// Annotations override the hints that follow from a tool's request method.
-type Annotations struct {
-	ReadOnly    *bool `yaml:"read_only"`
-	Destructive *bool `yaml:"destructive"`
-	Idempotent  *bool `yaml:"idempotent"`
+// A Breaker rests a backend that keeps failing.
+type Breaker struct {
+	Failures int           `yaml:"failures" default:"10"`
+	Cooldown time.Duration `yaml:"cooldown" default:"5s" max:"1h"`
 }

@@ -58,6 +58,16 @@ func (d *decoder) sound(at keyPath) bool {
 	return !mark.here
 }
 
+// none reports whether there is no problem at or below the key.
+func (f *failures) none(at keyPath) bool {
+	for _, key := range at {
+		if f = f.below[key]; f == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // written reports whether the file has the key.
 func (d *decoder) written(at keyPath) bool {
 	_, ok := d.root.find(at)

@@ -96,13 +96,15 @@ func TestDefaults(t *testing.T) {
 			RolesClaim: "roles", Algorithms: []string{"RS256"},
 		}},
 		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, ToolLimits: limits},
-		Backends: map[string]config.Backend{"shop": {Concurrency: 64, HTTP: &config.HTTPBackend{
+		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: config.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &config.HTTPBackend{
 			BaseURL: "https://shop.example.com/api", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,
 		}}},
 		Tools: map[string]config.Tool{"cancel_order": {
-			Backend: "shop", Request: "POST /orders/{id}/cancel", Encoding: config.JSON, Input: []byte(`{"type":"object"}`),
-			Roles: []string{"Cancel"}, Wait: 45 * time.Second, Limits: limits,
-			Approval: &config.Approval{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: 15 * time.Minute, RunWithin: 5 * time.Minute},
+			Backend: "shop", Operation: config.Operation{Request: "POST /orders/{id}/cancel", Encoding: config.JSON}, Input: []byte(`{"type":"object"}`),
+			ToolPolicy: config.ToolPolicy{
+				Roles: []string{"Cancel"}, Wait: 45 * time.Second, Limits: limits,
+				Approval: &config.Approval{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: 15 * time.Minute, RunWithin: 5 * time.Minute},
+			},
 		}},
 	})
 }

@@ -44,10 +44,11 @@ func fromYAML(t *testing.T, text string) (value any) {
 
 type object = map[string]any
 
-// A reference holds the documented keys that no struct field has claimed yet.
+// A reference holds the documented keys, and which of them a struct field has claimed.
 type reference struct {
-	t    *testing.T
-	rows map[string]struct{ fallback, meaning string }
+	t       *testing.T
+	rows    map[string]struct{ fallback, meaning string }
+	claimed map[string]bool
 }
 
 func (r reference) schema(typ reflect.Type, tag reflect.StructTag, path string) object {
@@ -96,11 +97,14 @@ func (r reference) section(typ reflect.Type, parent string) object {
 	var required []string
 	for key, field := range config.KeysOf(typ) {
 		path := strings.TrimPrefix(parent+"."+key, ".")
+		if owner := typ.Field(field.Index[0]).Type; owner == reflect.TypeFor[config.Operation]() || owner == reflect.TypeFor[config.ToolPolicy]() {
+			path = "tools.NAME." + key // Documented once, wherever they are embedded.
+		}
 		row, documented := r.rows[path]
 		if !documented {
 			r.t.Errorf("the reference has no row for %s", path)
 		}
-		delete(r.rows, path)
+		r.claimed[path] = true
 
 		s := r.schema(field.Type, field.Tag, path)
 		s["description"] = row.meaning
@@ -130,14 +134,16 @@ func (r reference) section(typ reflect.Type, parent string) object {
 }
 
 func TestSchemaAndReferenceMatchTheStructs(t *testing.T) {
-	r := reference{t: t, rows: map[string]struct{ fallback, meaning string }{}}
+	r := reference{t: t, claimed: map[string]bool{}, rows: map[string]struct{ fallback, meaning string }{}}
 	keyRow := regexp.MustCompile("(?m)^\\| `([a-z][^`]*)` \\|([^|]*)\\| (.*) \\|$")
 	for _, row := range keyRow.FindAllStringSubmatch(readText(t, referenceFile), -1) {
 		r.rows[row[1]] = struct{ fallback, meaning string }{strings.TrimSpace(row[2]), row[3]}
 	}
 	schema := r.section(reflect.TypeFor[config.Config](), "")
 	for path := range r.rows {
-		t.Errorf("the reference has a row for %s, which is not a key", path)
+		if !r.claimed[path] {
+			t.Errorf("the reference has a row for %s, which is not a key", path)
+		}
 	}
 	schema["$schema"] = "https://json-schema.org/draft/2020-12/schema"
 	schema["$comment"] = "Written by: go test ./internal/config -update"

@@ -4,6 +4,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -49,11 +50,12 @@ type Gateway struct {
 	plan *plan
 	url  string
 
-	conn    *store.Conn
-	store   *store.Store
-	intents *store.Intents
-	notes   *store.Notebook
-	router  web.Router
+	conn        *store.Conn
+	store       *store.Store
+	intents     *store.Intents
+	notes       *store.Notebook
+	decisionKey ed25519.PublicKey
+	router      web.Router
 
 	executor *executor.Executor
 	server   *http.Server
@@ -69,7 +71,7 @@ type Gateway struct {
 // A plan is what can be worked out from a configuration without starting anything.
 type plan struct {
 	services []Service
-	policy   *policy.Policy
+	policy   policy.Source
 	verifier *identity.Verifier
 	tls      *certificate
 }
@@ -97,16 +99,14 @@ func prepare(cfg *config.Config, services []Service, log *slog.Logger) (*plan, e
 	if cfg.NATS == nil && slices.ContainsFunc(Services, func(s Service) bool { return !p.runs(s) }) {
 		return nil, errors.New("no other process can reach the embedded NATS; run all four services, or set nats.url")
 	}
-	var policyErr, verifierErr, tlsErr, secretsErr error
-	p.policy, policyErr = policy.Compile(cfg)
+	compiled, policyErr := p.compile(cfg)
+	p.policy.Set(compiled)
+	var verifierErr, tlsErr error
 	p.verifier, verifierErr = identity.NewVerifier(cfg.Issuers, log)
 	if cfg.TLS != nil {
 		p.tls, tlsErr = loadCertificate(*cfg.TLS)
 	}
-	if p.runs(Executor) {
-		secretsErr = cfg.CheckSecrets()
-	}
-	return p, errors.Join(policyErr, cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"), secretsErr)
+	return p, errors.Join(policyErr, cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"))
 }
 
 // Start returns once the gateway is listening. ctx bounds only the start.

@@ -49,7 +49,7 @@ func (g *Gateway) route() {
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
 		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
 			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
-		}, g.limit(next))
+		}, g.unrevoked(g.limit(next)))
 	}}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	g.router.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -77,6 +77,19 @@ func (g *Gateway) notReady() string {
 		return "NATS cannot be reached."
 	}
 	return ""
+}
+
+// unrevoked turns away a token that was issued before its subject was revoked.
+func (g *Gateway) unrevoked(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if p := identity.From(r.Context()); g.intents.Controls(p.Tenant).Void(p, time.Now()) {
+			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, p, intent.CodeRevoked))
+			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+g.url+metadataPath+`/mcp"`)
+			problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // limit refuses a body that is too large in the same way on every route. One

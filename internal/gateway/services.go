@@ -16,9 +16,6 @@ import (
 	"github.com/nodgate/nodgate/services/mcp"
 )
 
-// recordOverhead is the most that a record holds besides arguments or a result.
-const recordOverhead = 64 << 10
-
 func (g *Gateway) openStore(ctx context.Context) (err error) {
 	if g.cfg.NATS != nil {
 		g.conn, err = store.Dial(*g.cfg.NATS, g.opts.Log)
@@ -32,17 +29,15 @@ func (g *Gateway) openStore(ctx context.Context) (err error) {
 	if g.store, err = store.Open(ctx, g.conn, g.opts.Log); err != nil {
 		return err
 	}
-	for _, tool := range g.plan.policy.Tools() {
-		if need := int(max(tool.Limits.ArgumentBytes, tool.Limits.ResultBytes)) + recordOverhead; need > g.store.MaxRecord() {
-			return g.cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
-				need, g.store.MaxRecord()), "tools", tool.Name, "limits")
-		}
+	if err := g.checkRecordSize(g.cfg, g.plan.policy.Current()); err != nil {
+		return err
 	}
+	if g.decisionKey, err = g.keys().decisionPublic(ctx); err != nil {
+		return err
+	}
+	g.store.Trust(g.decisionKey)
 	g.notes = g.store.OpenNotebook()
 	g.onShutdown(func(context.Context) { g.notes.Close() })
-	if !g.plan.runs(MCP, Approver, Executor) {
-		return nil
-	}
 	if g.intents, err = g.store.OpenIntents(ctx); err != nil {
 		return err
 	}
@@ -81,7 +76,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a := approver.Start(approver.Options{Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log})
+	a := approver.Start(approver.Options{Conn: g.conn, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)
 
@@ -94,13 +89,9 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	return nil
 }
 
-func (g *Gateway) startExecutor(ctx context.Context) error {
-	key, err := g.keys().decisionPublic(ctx)
-	if err != nil {
-		return err
-	}
+func (g *Gateway) startExecutor(context.Context) (err error) {
 	g.executor, err = executor.Start(executor.Options{
-		Conn: g.conn, Intents: g.intents, Policy: g.plan.policy, Backends: g.cfg.Backends, DecisionKey: key, Log: g.opts.Log,
+		Conn: g.conn, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Log: g.opts.Log,
 	})
 	if err == nil {
 		g.onShutdown(g.executor.Close)
@@ -114,7 +105,7 @@ func (g *Gateway) startMCP(ctx context.Context) error {
 		return err
 	}
 	server, err := mcp.New(mcp.Options{
-		Conn: g.conn, Intents: g.intents, Notes: g.notes, Policy: g.plan.policy, Hasher: hasher,
+		Conn: g.conn, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Log: g.opts.Log,
 	})
 	if err != nil {

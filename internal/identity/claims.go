@@ -81,7 +81,7 @@ func (c claims) principal(cfg config.Issuer) (intent.Principal, *Error) {
 	p := intent.Principal{
 		// An issuer that is trusted with no tenants must not be able to speak for another's.
 		Tenant:         cfg.Issuer,
-		Subject:        c.text("oid", "sub"),
+		Subject:        CanonicalID(c.text("oid", "sub")),
 		Name:           c.text("name", "preferred_username", "upn", "email"),
 		Client:         c.client(),
 		Kind:           c.kind(),

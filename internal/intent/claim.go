@@ -83,6 +83,8 @@ type Spend struct {
 	At         time.Time `json:"at"`
 	RetryUntil time.Time `json:"retry_until"`
 	Idempotent bool      `json:"idempotent,omitzero"`
+	// IfMatch is the condition that every attempt is sent with.
+	IfMatch string `json:"if_match,omitempty"`
 	// Void is set if the claim spent the authority only so that no other could.
 	Void bool `json:"void,omitzero"`
 }

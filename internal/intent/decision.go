@@ -24,7 +24,9 @@ type Decision struct {
 	By      Principal `json:"by"`
 	Channel string    `json:"channel"`
 	Reason  string    `json:"reason,omitempty"`
-	At      time.Time `json:"at"`
+	// StepUp names how the person proved their presence for this decision, if they did.
+	StepUp string    `json:"step_up,omitempty"`
+	At     time.Time `json:"at"`
 	// Deadline is when the decision stops being good for a claim.
 	Deadline time.Time `json:"deadline"`
 	// Origin is where in the log the intent began. A replay of its events begins elsewhere.
@@ -35,7 +37,7 @@ type Decision struct {
 func (d *Decision) signed() []byte {
 	by := d.By
 	return frame("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
-		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel,
+		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel, d.StepUp,
 		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
 		stamp(by.IssuedAt), string(frame(by.Roles...)))
 }
@@ -72,6 +74,8 @@ func (in *Intent) applyDecision(d *Decision) error {
 		return Refuse(CodeWrongDigest, "The digest is not this intent's. Read the intent again and decide on what it shows.")
 	case d.Verdict == Approve && in.DecidedBy(d.By):
 		return Refuse(CodeAlreadyDecided, "You have already approved this call; it is waiting for somebody else.")
+	case d.Verdict == Approve && in.Terms.StepUp && d.StepUp == "":
+		return Refuse(CodeStepUpRequired, "Approving this call takes a passkey or a fresh sign-in.")
 	}
 	in.Decisions = append(slices.Clip(in.Decisions), *d)
 	switch {

@@ -19,6 +19,7 @@ const (
 	EventClaimed      EventType = "claimed"
 	EventAnswered     EventType = "answered"
 	EventAnsweredLate EventType = "answered_late"
+	EventReconciled   EventType = "reconciled"
 	EventResolved     EventType = "resolved"
 )
 
@@ -49,13 +50,15 @@ type About struct {
 	Tool    string    `json:"tool"`
 	Digest  Digest    `json:"digest"`
 	AskedAt time.Time `json:"asked_at"`
+	Policy  string    `json:"policy"`
+	Rule    string    `json:"rule,omitempty"`
 }
 
 // About returns what every event of the intent says about it.
 func (in *Intent) About() About {
 	return About{
 		Intent: in.ID, Tenant: in.Caller.Tenant, Caller: in.Caller.Subject, Client: in.Caller.Client,
-		Tool: in.Tool, Digest: in.Digest, AskedAt: in.AskedAt,
+		Tool: in.Tool, Digest: in.Digest, AskedAt: in.AskedAt, Policy: in.Terms.Policy, Rule: in.Terms.Rule,
 	}
 }
 
@@ -140,6 +143,8 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyClaim(e)
 	case e.Type == EventResolved && e.Resolution != nil:
 		return in.applyResolution(e.Resolution)
+	case e.Type == EventReconciled && e.Outcome != nil:
+		return in.applyReconciliation(e.Outcome)
 	case e.Type == EventWithdrawn:
 		return in.abandon(Outcome{Status: Withdrawn})
 	case e.Type == EventRefused && e.Outcome != nil && e.Outcome.Status == Refused:

@@ -62,6 +62,11 @@ func (h Hasher) IdempotencyKey(caller Principal, name string) Key {
 	return Key(h.sum("idempotency", caller.Tenant, caller.Subject, name)[:keyLength])
 }
 
+// UniqueKey is the key of every call of a tool that has this business key, whoever makes it.
+func (h Hasher) UniqueKey(tenant, tool, value string) Key {
+	return Key(h.sum("unique", tenant, tool, value)[:keyLength])
+}
+
 // Salt is the secret ingredient of an intent's digest. It is derived rather
 // than drawn, so that a digest can be checked after the arguments are purged.
 func (h Hasher) Salt(id ID) string { return h.sum("salt", string(id))[:26] }

@@ -95,7 +95,7 @@ func (in *Intent) VisibleTo(p Principal) bool {
 
 // Weight is the size of the parts of the intent that can be large.
 func (in *Intent) Weight() int {
-	weight := len(in.Arguments)
+	weight := len(in.Arguments) + len(in.Preview) + len(in.Shown)
 	if in.Outcome != nil {
 		weight += len(in.Outcome.Result.JSON) + len(in.Outcome.Result.Text) + len(in.Outcome.Detail)
 	}
@@ -106,7 +106,7 @@ func (in *Intent) Weight() int {
 // apply to an outline as they do to the whole.
 func (in *Intent) Outline() *Intent {
 	outline := *in
-	outline.Arguments = nil
+	outline.Arguments, outline.Preview, outline.Shown = nil, nil, nil
 	if in.Outcome != nil {
 		outcome := *in.Outcome
 		outcome.Result, outcome.Detail = Result{}, ""

@@ -65,6 +65,19 @@ func (in *Intent) settledBy(claim string, status Status) bool {
 	}
 }
 
+// Reconcile settles an unknown outcome by what the backend says now.
+func (in *Intent) Reconcile(outcome Outcome, now time.Time) (*Event, error) {
+	return in.propose(Event{Type: EventReconciled, At: now, Outcome: &outcome})
+}
+
+func (in *Intent) applyReconciliation(outcome *Outcome) error {
+	if in.Status != Unknown || outcome.Status != Succeeded && outcome.Status != Failed {
+		return in.wrongStatus("reconciled")
+	}
+	in.end(*outcome)
+	return nil
+}
+
 // A Resolution is one person's finding on an intent whose outcome is unknown.
 type Resolution struct {
 	Status Status    `json:"status"`
@@ -95,13 +108,13 @@ func (in *Intent) applyResolution(r *Resolution) error {
 	others := slices.DeleteFunc(slices.Clone(in.Resolutions), func(old Resolution) bool { return old.By.Is(r.By) })
 	in.Resolutions = append(slices.Clip(others), *r)
 
-	var agreeing []Decision
+	var agreeing []Principal
 	for _, finding := range in.Resolutions {
 		if finding.Status == r.Status {
-			agreeing = append(agreeing, Decision{Verdict: Approve, By: finding.By})
+			agreeing = append(agreeing, finding.By)
 		}
 	}
-	if in.Terms.MetBy(agreeing, in.Caller) {
+	if in.Terms.quorate(agreeing, in.Caller) {
 		in.end(Outcome{Status: r.Status, Message: "Settled by hand: " + r.Reason, Detail: in.Outcome.Detail})
 	}
 	return nil

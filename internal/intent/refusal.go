@@ -3,6 +3,7 @@ package intent
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // A Code is a reason from a fixed list, fit for programs, audit and metrics.
@@ -17,6 +18,15 @@ const (
 	CodeTooLarge        Code = "too_large"
 	CodeTooManyOpen     Code = "too_many_open"
 	CodeKeyReused       Code = "idempotency_key_reused"
+	CodeNeedsUser       Code = "needs_user"
+	CodeRule            Code = "refused_by_rule"
+	CodePolicyError     Code = "policy_error"
+	CodeNoPreview       Code = "no_preview"
+	CodeRateLimited     Code = "rate_limited"
+	CodeOverBudget      Code = "over_budget"
+	CodeDuplicate       Code = "duplicate"
+	CodeHalted          Code = "halted"
+	CodeRevoked         Code = "revoked"
 	CodeUnavailable     Code = "unavailable"
 )
 
@@ -29,26 +39,33 @@ const (
 	CodeWrongDigest    Code = "wrong_digest"
 	CodeWrongStatus    Code = "wrong_status"
 	CodeTooLate        Code = "too_late"
+	CodeStepUpRequired Code = "step_up_required"
 	CodeAlreadyDecided Code = "already_decided"
 )
 
 // Reasons for which an approved intent does not succeed.
 const (
-	CodeBadDecision   Code = "bad_decision"
-	CodeToolChanged   Code = "tool_changed"
-	CodePolicyChanged Code = "policy_changed"
-	CodeNotSent       Code = "not_sent"
-	CodeRejected      Code = "rejected"
-	CodeNoAnswer      Code = "no_answer"
-	CodeUnclearAnswer Code = "unclear_answer"
-	CodeExecutorLost  Code = "executor_lost"
+	CodeBadDecision    Code = "bad_decision"
+	CodeToolChanged    Code = "tool_changed"
+	CodePolicyChanged  Code = "policy_changed"
+	CodePreviewChanged Code = "preview_changed"
+	CodeDirectory      Code = "directory"
+	CodeNotSent        Code = "not_sent"
+	CodeRejected       Code = "rejected"
+	CodeNoAnswer       Code = "no_answer"
+	CodeUnclearAnswer  Code = "unclear_answer"
+	CodeExecutorLost   Code = "executor_lost"
 )
 
 // A Refusal is a definite no, as opposed to a fault. Its message is safe to
 // show to whoever was refused.
 type Refusal struct {
-	Code    Code
-	Message string
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Rule names the rule that refused, if one did.
+	Rule string `json:"rule,omitempty"`
+	// RetryAt is when the same request could be accepted, if that is known.
+	RetryAt time.Time `json:"retry_at,omitzero"`
 }
 
 // ErrNotFound also stands for intents that the asker may not see.

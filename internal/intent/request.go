@@ -1,8 +1,10 @@
 package intent
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,14 +18,32 @@ type Call struct {
 	Definition string `json:"definition"`
 	// Arguments are canonical JSON.
 	Arguments jsontext.Value `json:"arguments"`
+	// Preview is the state that the call would act on, in canonical JSON.
+	Preview jsontext.Value `json:"preview,omitzero"`
+}
+
+// Fingerprint is a salted hash of the call, whichever credential its caller uses.
+func (c *Call) Fingerprint(salt string) string {
+	return Hash("nodgate call v1", salt, c.Caller.Tenant, c.Caller.Subject, c.Tool, c.Definition, string(c.Arguments), string(c.Preview))
+}
+
+// Repeats reports whether other asks for the same thing on behalf of the same party.
+func (c *Call) Repeats(other Call) bool {
+	return c.Caller.Is(other.Caller) && c.Tool == other.Tool && bytes.Equal(c.Arguments, other.Arguments)
 }
 
 // A Request is a call together with the terms on which it may run.
 type Request struct {
 	Call
-	Salt   string  `json:"salt"`
-	Terms  Terms   `json:"terms"`
-	Repeat *Repeat `json:"repeat,omitzero"`
+	// Summary is one line made from the call by the tool's template. It can hold an agent's text.
+	Summary string `json:"summary,omitempty"`
+	// Shown is more of the target's state, which is displayed but not bound.
+	Shown jsontext.Value `json:"shown,omitzero"`
+	// Idempotency is the hash of the caller's idempotency key, if it gave one.
+	Idempotency Key     `json:"idempotency,omitempty"`
+	Salt        string  `json:"salt"`
+	Terms       Terms   `json:"terms"`
+	Repeat      *Repeat `json:"repeat,omitzero"`
 }
 
 // A Repeat names the identical call that came before.
@@ -51,11 +71,19 @@ func (r *Request) digest(id ID) Digest {
 	caller := r.Caller
 	return Digest("sha256:" + Hash("nodgate intent v1", string(id), r.Salt,
 		caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
-		r.Tool, r.Definition, string(r.Arguments)))
+		r.Tool, r.Definition, Hash(string(r.Arguments)), Hash(string(r.Preview), r.Summary)))
 }
 
 // Hash returns the SHA-256 of a list of strings, in hexadecimal.
 func Hash(parts ...string) string {
 	sum := sha256.Sum256(frame(parts...))
 	return hex.EncodeToString(sum[:])
+}
+
+// Excerpt returns a value for use in a message, or its size if it is long.
+func Excerpt(value jsontext.Value) string {
+	if len(value) > 1000 {
+		return "(" + strconv.Itoa(len(value)) + " bytes of JSON)"
+	}
+	return string(value)
 }

@@ -11,28 +11,44 @@ type Terms struct {
 	// Roles are all required of each approver.
 	Roles []string `json:"roles"`
 	// Quorum is how many distinct people must approve. Zero needs nobody.
-	Quorum       int           `json:"quorum"`
-	AllowSelf    bool          `json:"allow_self,omitzero"`
+	Quorum int `json:"quorum"`
+	// OneFromEach lists roles that must each be held by a different one of those people.
+	OneFromEach []string `json:"one_from_each,omitempty"`
+	AllowSelf   bool     `json:"allow_self,omitzero"`
+	// StepUp makes each approver prove their presence afresh.
+	StepUp       bool          `json:"step_up,omitzero"`
 	DecideWithin time.Duration `json:"decide_within_ns"`
 	RunWithin    time.Duration `json:"run_within_ns"`
-	// Policy is the version of the policy that set these terms.
+	// Policy is the version of the policy that set these terms. Rule and When
+	// are the name and the condition of the rule that matched, if one did.
 	Policy string `json:"policy"`
+	Rule   string `json:"rule,omitempty"`
+	When   string `json:"when,omitempty"`
 }
 
 // Qualifies reports whether p holds the roles of an approver.
 func (t Terms) Qualifies(p Principal) bool { return len(t.Roles) > 0 && p.Has(t.Roles...) }
+
+// InPerson returns the reason why p's credential cannot carry a decision, if there is one.
+func (p Principal) InPerson() error {
+	switch {
+	case p.Kind != Person:
+		return Refuse(CodeNotAPerson, "Only a person can decide, and this token belongs to an %s.", p.Kind)
+	case !p.ApproverClient:
+		return Refuse(CodeWrongClient, "This token was issued to a client that is not among the issuer's approver_clients.")
+	}
+	return nil
+}
 
 // Admit returns the reason why approver has no say in a call of caller's, if there is one.
 func (t Terms) Admit(approver, caller Principal) error {
 	switch {
 	case approver.Tenant != caller.Tenant:
 		return ErrNotFound
-	case approver.Kind != Person:
-		return Refuse(CodeNotAPerson, "Only a person can decide, and this token belongs to an %s.", approver.Kind)
-	case approver.Is(caller) && !t.AllowSelf:
+	case approver.Kind == Person && approver.Is(caller) && !t.AllowSelf:
 		return Refuse(CodeSelfApproval, "You asked for this call, so somebody else has to decide on it.")
-	case !approver.ApproverClient:
-		return Refuse(CodeWrongClient, "This token was issued to a client that is not among the issuer's approver_clients.")
+	case approver.InPerson() != nil:
+		return approver.InPerson()
 	case !t.Qualifies(approver):
 		return Refuse(CodeMissingRole, "Deciding on this call takes the roles %s.", strings.Join(t.Roles, " and "))
 	}
@@ -46,9 +62,44 @@ func (t Terms) MetBy(decisions []Decision, caller Principal) bool {
 		if d.Verdict != Approve {
 			return false
 		}
-		if t.Admit(d.By, caller) == nil && !slices.ContainsFunc(people, d.By.Is) {
+		if d.StepUp != "" || !t.StepUp {
 			people = append(people, d.By)
 		}
 	}
-	return len(people) >= t.Quorum
+	return t.quorate(people, caller)
+}
+
+func (t Terms) quorate(voters []Principal, caller Principal) bool {
+	var people []Principal
+	for _, p := range voters {
+		if t.Admit(p, caller) == nil && !slices.ContainsFunc(people, p.Is) {
+			people = append(people, p)
+		}
+	}
+	return len(people) >= t.Quorum && seat(t.OneFromEach, people)
+}
+
+// seat reports whether each role can be given to a different one of the people who hold it.
+func seat(roles []string, people []Principal) bool {
+	seated := map[int]string{}
+	var place func(role string, asked map[int]bool) bool
+	place = func(role string, asked map[int]bool) bool {
+		for i, p := range people {
+			if asked[i] || !p.Has(role) {
+				continue
+			}
+			asked[i] = true
+			if other, taken := seated[i]; !taken || place(other, asked) {
+				seated[i] = role
+				return true
+			}
+		}
+		return false
+	}
+	return !slices.ContainsFunc(roles, func(role string) bool { return !place(role, map[int]bool{}) })
+}
+
+// RolesOf returns the roles by virtue of which an approver counts.
+func (t Terms) RolesOf(p Principal) []string {
+	return slices.Concat(t.Roles, slices.DeleteFunc(slices.Clone(t.OneFromEach), func(role string) bool { return !p.Has(role) }))
 }

@@ -1,11 +1,15 @@
 // Package policy compiles the configured tools into the checks that every
-// service makes for itself: who may call, with what, and on whose approval.
+// service makes for itself: who may call, with what, and on whose approval. It does no I/O.
 package policy
 
 import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -14,22 +18,45 @@ import (
 // A Policy is the tools of one configuration. It never changes.
 type Policy struct {
 	Limits config.Limits
-	tools  map[string]*Tool
-	sorted []*Tool
+	// Directory is nil unless roles are to be confirmed before a call runs.
+	Directory *Directory
+	// Version changes with any tool's.
+	Version string
+
+	backends map[string]*Backend
+	tools    map[string]*Tool
+	sorted   []*Tool
 }
 
-// Compile reports every tool's problems, each with its place in the file.
+// A Source holds the policy in force, which a reload replaces.
+type Source struct{ current atomic.Pointer[Policy] }
+
+// Current returns the policy in force. Ask once for each decision.
+func (s *Source) Current() *Policy { return s.current.Load() }
+
+// Set puts a policy in force.
+func (s *Source) Set(p *Policy) { s.current.Store(p) }
+
+// Compile reports every problem, each with its place in the file.
 func Compile(cfg *config.Config) (*Policy, error) {
-	p := &Policy{Limits: cfg.Limits, tools: map[string]*Tool{}}
-	var problems []error
-	for _, name := range slices.Sorted(maps.Keys(cfg.Tools)) {
-		tool, err := compileTool(cfg, name)
-		problems = append(problems, err)
-		p.tools[name], p.sorted = tool, append(p.sorted, tool)
+	p := &Policy{Limits: cfg.Limits, backends: map[string]*Backend{}, tools: map[string]*Tool{}}
+	for name, backend := range cfg.Backends {
+		p.backends[name] = newBackend(name, backend)
 	}
-	if err := errors.Join(problems...); err != nil {
+	c := compiler{cfg: cfg, problems: new([]error)}
+	versions := []string{settings(cfg.Directory)}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Tools)) {
+		spec := cfg.Tools[name]
+		tool := c.at("tools", name).tool(name, spec, p.backends[spec.Backend])
+		p.tools[name], p.sorted, versions = tool, append(p.sorted, tool), append(versions, tool.Version)
+	}
+	if cfg.Directory != nil {
+		p.Directory = c.at("directory").directory(*cfg.Directory, p.backends[cfg.Directory.Backend])
+	}
+	if err := errors.Join(*c.problems...); err != nil {
 		return nil, err
 	}
+	p.Version = intent.Hash(versions...)[:16]
 	return p, nil
 }
 
@@ -39,19 +66,30 @@ func (p *Policy) Tools() []*Tool { return p.sorted }
 // Tool returns the tool with the name, or nil.
 func (p *Policy) Tool(name string) *Tool { return p.tools[name] }
 
-// Review returns the tool of a call that was made earlier, and the terms on
-// which that call could run today.
-func (p *Policy) Review(request *intent.Request, repeated bool) (*Tool, intent.Terms, error) {
-	tool := p.Tool(request.Tool)
-	if tool == nil || tool.Definition != request.Definition {
+// Review returns the tool of an intent that was made earlier, and the terms on
+// which it could run today. Any error is a Refusal.
+func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
+	tool := p.Tool(in.Tool)
+	if tool == nil || tool.Definition != in.Definition || tool.Summarize(in.Call) != in.Summary {
 		return nil, intent.Terms{}, intent.Refuse(intent.CodeToolChanged, "The tool's definition has changed since this call was made.")
 	}
-	if _, err := tool.Admit(request.Caller, request.Arguments); err != nil {
-		return nil, intent.Terms{}, intent.Refuse(intent.CodePolicyChanged, "The current policy does not allow this call. %v", err)
+	// If the tool has been ungated since, people were still asked, and their answer counts.
+	terms := in.Terms
+	_, err := tool.Admit(in.Caller, in.Arguments)
+	if err == nil && tool.Gated() {
+		terms, err = tool.Terms(in.Call, in.Repeat.Recent(in.AskedAt))
 	}
-	if !tool.Gated() {
-		// People were asked, so their answer still counts.
-		return tool, request.Terms, nil
+	if err != nil {
+		return nil, terms, intent.Refuse(intent.CodePolicyChanged, "The current policy does not allow this call. %v", err)
 	}
-	return tool, tool.Terms(repeated), nil
+	return tool, terms, nil
+}
+
+// settings writes part of a configuration in one way, for hashing.
+func settings[T any](section T) string {
+	data, err := json.Marshal(section, json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
+	if err != nil {
+		panic("policy: a configuration that loaded cannot be written: " + err.Error())
+	}
+	return string(data)
 }

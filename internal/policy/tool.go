@@ -2,97 +2,139 @@ package policy
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/route"
 )
 
 // A Tool is a configured tool, ready for use.
 type Tool struct {
-	config.Tool
-	Name   string
-	Target config.Backend
-	Schema *arguments.Schema
-	Route  *route.Template
+	Name        string
+	Description string
+	Schema      *arguments.Schema
+	Hints       Hints
+	// Spec is the tool's policy as it was written.
+	Spec config.ToolPolicy
+
+	Call *Operation
+	// Preview and Reconcile are nil if the tool has none.
+	Preview   *Preview
+	Reconcile *Reconcile
+	// Rate is the limit that Spec.RateLimit names, if it names one.
+	Rate config.RateLimit
+
 	// Definition changes with whatever changes the meaning of a call, and voids the decisions made before.
 	Definition string
 	// Version changes with any of the tool's settings.
 	Version string
+
+	rules   []rule
+	summary *expr.Template
+	budgets []budget
+	unique  *expr.Expr
 }
 
-func compileTool(cfg *config.Config, name string) (*Tool, error) {
-	t := &Tool{Tool: cfg.Tools[name], Name: name, Target: cfg.Backends[cfg.Tools[name].Backend]}
-	var schemaErr, routeErr error
-	t.Schema, schemaErr = arguments.CompileSchema(t.Input)
-	t.Route, routeErr = route.Parse(t.Request, t.Encoding)
-	if schemaErr == nil && routeErr == nil {
-		routeErr = checkPlaceholders(t.Route, t.Schema)
+// Hints are what a tool tells clients about itself.
+type Hints struct{ ReadOnly, Destructive, Idempotent bool }
+
+func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
+	t := &Tool{Name: name, Description: spec.Description, Spec: spec.ToolPolicy}
+	var err error
+	if t.Schema, err = arguments.CompileSchema(spec.Input); !c.at("input").ok(err) {
+		_, err = route.Parse(spec.Operation, newEnv(), route.SendRest)
+		c.at("request").ok(err)
+		return t
 	}
-	if err := errors.Join(cfg.Problem(schemaErr, "tools", name, "input"), cfg.Problem(routeErr, "tools", name, "request")); err != nil {
-		return nil, err
-	}
-	t.Definition = t.define()
-	settings, err := json.Marshal(t.Tool, json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
-	t.Version = intent.Hash(t.Definition, string(settings))[:16]
-	return t, err
+	template := c.route(spec.Operation, newEnv(t.callShapes(), intentShapes), t.Schema, route.SendRest)
+	t.Hints = hints(template.Method, spec.Annotations)
+	t.Call = &Operation{Backend: backend, Route: template, AnswerBytes: int(spec.Limits.ResultBytes), ReadOnly: t.Hints.ReadOnly && !t.Gated()}
+	c.govern(t, intent.Hash(spec.Description, settings(spec.Operation), string(spec.Input)))
+	return t
 }
 
-func checkPlaceholders(template *route.Template, schema *arguments.Schema) error {
-	for _, name := range template.Placeholders {
-		if !schema.Required(name) {
-			return fmt.Errorf("{%s} needs an argument in every call; declare it in input and list it under required", name)
-		}
-		if types := schema.Types(name); slices.Contains(types, "object") || slices.Contains(types, "array") {
-			return fmt.Errorf("{%s} cannot hold an object or array; make it a string, number or boolean", name)
-		}
+// govern compiles the policy of a tool whose schema and call are set. does is a hash of what the call does.
+func (c compiler) govern(t *Tool, does string) {
+	spec, shapes := t.Spec, t.callShapes()
+	t.Rate = c.cfg.RateLimits[spec.RateLimit]
+	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, settings(spec.Preview), spec.Summary)[:32]
+	t.Version = intent.Hash(t.Definition, settings(spec), settings(t.Rate))[:16]
+	if !t.Gated() {
+		return
 	}
-	return nil
+	plain := newEnv(shapes)
+	previewed := plain
+	if spec.Preview != nil {
+		t.Preview = c.at("preview").preview(t, plain)
+		previewed = newEnv(shapes, expr.Shapes{"preview": t.Preview.shape()})
+	}
+	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)
+	t.budgets = c.at("budgets").budgets(spec.Budgets, previewed)
+	if spec.Unique != nil {
+		t.unique = c.at("unique", "key").expr(plain, spec.Unique.Key, expr.Scalar)
+	}
+	if spec.Summary != "" {
+		var err error
+		t.summary, err = previewed.Template(spec.Summary)
+		c.at("summary").ok(err)
+	}
+	if spec.Reconcile != nil {
+		t.Reconcile = c.at("reconcile").reconcile(t)
+	}
 }
 
-// define covers headers as written, so that rotating a secret voids nothing.
-func (t *Tool) define() string {
-	backend := t.Target.HTTP
-	parts := []string{
-		t.Name, t.Description, t.Request, string(t.Encoding), string(t.Input),
-		t.Backend, backend.BaseURL, strconv.FormatBool(backend.Idempotent),
+func (t *Tool) callShapes() expr.Shapes {
+	return expr.Shapes{"args": t.Schema.Shape(), "caller": principal}
+}
+
+// hints follow from the method, unless the configuration says otherwise. A
+// backend that honours idempotency keys does not make a tool idempotent: each intent has its own key.
+func hints(method string, set config.Annotations) Hints {
+	readOnly := or(set.ReadOnly, method == http.MethodGet)
+	return Hints{
+		ReadOnly:    readOnly,
+		Destructive: or(set.Destructive, !readOnly),
+		Idempotent:  or(set.Idempotent, readOnly || method == http.MethodPut || method == http.MethodDelete),
 	}
-	for _, name := range slices.Sorted(maps.Keys(backend.Headers)) {
-		parts = append(parts, name, backend.Headers[name].Template())
+}
+
+func or[T any](set *T, otherwise T) T {
+	if set != nil {
+		return *set
 	}
-	return intent.Hash(parts...)[:32]
+	return otherwise
 }
 
 // Gated reports whether calls become intents.
-func (t *Tool) Gated() bool { return t.Approval != nil }
+func (t *Tool) Gated() bool { return t.Spec.Approval != nil }
 
 // Allows reports whether the caller holds every role that the tool requires.
-func (t *Tool) Allows(caller intent.Principal) bool { return caller.Has(t.Roles...) }
+func (t *Tool) Allows(caller intent.Principal) bool { return caller.Has(t.Spec.Roles...) }
 
 // Admit checks a call and returns it with canonical arguments. Any error is a Refusal.
 func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 	if !t.Allows(caller) {
-		return intent.Call{}, intent.Refuse(intent.CodeMissingRole, "Calling %s takes the roles %s.", t.Name, strings.Join(t.Roles, " and "))
+		return intent.Call{}, intent.Refuse(intent.CodeMissingRole, "Calling %s takes the roles %s.", t.Name, strings.Join(t.Spec.Roles, " and "))
 	}
-	args, err := Arguments(raw, t.Schema, t.Limits)
+	if t.Gated() && t.Spec.Approval.RequireUser && caller.Kind == intent.App {
+		return intent.Call{}, intent.Refuse(intent.CodeNeedsUser, "%s can only be called on behalf of a person, and this token names none.", t.Name)
+	}
+	args, err := Arguments(raw, t.Schema, t.Spec.Limits)
 	if err != nil {
 		return intent.Call{}, err
 	}
-	if _, err := t.Route.Build(args); err != nil {
+	call := intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}
+	// What cannot be sent is refused now, before anybody is asked about it.
+	if _, err := t.Call.Route.Build(Scope(call, "id")); err != nil {
 		return intent.Call{}, intent.Refuse(intent.CodeInvalid, "Invalid arguments: %v.", err)
 	}
-	return intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}, nil
+	return call, nil
 }
 
 // Arguments returns raw in canonical form if it fits the limits and the schema. Any error is a Refusal.
@@ -109,39 +151,4 @@ func Arguments(raw []byte, schema *arguments.Schema, limits config.ToolLimits) (
 		code = intent.CodeTooLarge
 	}
 	return nil, intent.Refuse(code, "Invalid arguments: %v.", err)
-}
-
-// Terms returns whose approval a call of a gated tool needs. A call that
-// repeats a recent one always needs somebody's.
-func (t *Tool) Terms(repeated bool) intent.Terms {
-	a := t.Approval
-	terms := intent.Terms{
-		Roles: a.Roles, Quorum: a.Quorum, AllowSelf: a.AllowSelf,
-		DecideWithin: a.DecideWithin, RunWithin: a.RunWithin, Policy: t.Version,
-	}
-	if repeated {
-		terms.Quorum = max(terms.Quorum, 1)
-	}
-	return terms
-}
-
-// Hints are what a tool tells clients about itself.
-type Hints struct{ ReadOnly, Destructive, Idempotent bool }
-
-// Hints follow from the method, unless the configuration says otherwise. A
-// backend that honours idempotency keys does not make a tool idempotent: each intent has its own key.
-func (t *Tool) Hints() Hints {
-	or := func(set *bool, otherwise bool) bool {
-		if set != nil {
-			return *set
-		}
-		return otherwise
-	}
-	method := t.Route.Method
-	readOnly := or(t.Annotations.ReadOnly, method == http.MethodGet)
-	return Hints{
-		ReadOnly:    readOnly,
-		Destructive: or(t.Annotations.Destructive, !readOnly),
-		Idempotent:  or(t.Annotations.Idempotent, readOnly || method == http.MethodPut || method == http.MethodDelete),
-	}
 }

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // ErrNotSent means that no executor received the request.
@@ -24,15 +24,25 @@ type Route[Request, Reply any] string
 
 // A Call asks for a tool to be used on a caller's behalf.
 type Call struct {
-	Caller    intent.Principal `json:"caller"`
-	Tool      string           `json:"tool"`
-	Arguments jsontext.Value   `json:"arguments"`
+	intent.Call
 	// Deadline is when the caller stops waiting. Nothing is sent after it.
 	Deadline time.Time `json:"deadline"`
 }
 
 // Ungated runs a tool that needs no approval.
 const Ungated Route[Call, intent.Outcome] = "nodgate.relay.call"
+
+// Preview fetches the state that a gated call would act on.
+const Preview Route[Call, Previewed] = "nodgate.relay.preview"
+
+// Previewed is a preview, or why there is none.
+type Previewed struct {
+	policy.Sight
+	Refusal *intent.Refusal `json:"refusal,omitzero"`
+}
+
+// Grace is how long after a Call's deadline its reply can still arrive.
+const Grace = 2 * time.Second
 
 // Holding asks an executor whether it is still working on the claim with an ID.
 func Holding(executor string) Route[string, bool] {

@@ -16,17 +16,30 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/expr"
 )
 
-// A Template is a parsed line such as POST /orders/{order_id}/cancel.
+// A Template is a parsed line such as POST /orders/{order_id}/cancel. A
+// placeholder is an argument's name, or an expression such as {intent.id}.
 type Template struct {
 	Method string
 	// Placeholders names the arguments that the path and query take.
 	Placeholders []string
 
 	path, query string
+	expressions map[string]*expr.Expr
 	encoding    config.Encoding
+	rest        Rest
 }
+
+// Rest says what becomes of the arguments that no placeholder takes.
+type Rest bool
+
+// A call sends them in its body, or its query for GET and DELETE. A look-up does not send them.
+const (
+	SendRest Rest = true
+	DropRest Rest = false
+)
 
 // A Request is what to send to a backend.
 type Request struct {
@@ -45,14 +58,14 @@ var (
 )
 
 // Parse reads a template.
-func Parse(line string, encoding config.Encoding) (*Template, error) {
-	fields := strings.Fields(line)
-	if len(fields) != 2 {
+func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
+	method, target, ok := strings.Cut(strings.TrimSpace(op.Request), " ")
+	if target = strings.TrimSpace(target); !ok {
 		return nil, errors.New("want a method and a path, such as POST /orders/{order_id}/cancel")
 	}
-	t, target := &Template{Method: strings.ToUpper(fields[0]), encoding: encoding}, fields[1]
+	t := &Template{Method: strings.ToUpper(method), expressions: map[string]*expr.Expr{}, encoding: op.Encoding, rest: rest}
 	if !slices.Contains(methods, t.Method) {
-		return nil, fmt.Errorf("%q is not a method; use one of %s", fields[0], strings.Join(methods, ", "))
+		return nil, fmt.Errorf("%q is not a method; use one of %s", method, strings.Join(methods, ", "))
 	}
 	if !literal.MatchString(placeholder.ReplaceAllString(target, "x")) {
 		return nil, fmt.Errorf("%q is not a path; start with /, close every {name}, and percent-encode other characters", target)
@@ -62,27 +75,47 @@ func Parse(line string, encoding config.Encoding) (*Template, error) {
 		return nil, errors.New("the path has a . or .. segment; write it out from base_url")
 	}
 	for _, match := range placeholder.FindAllString(target, -1) {
-		t.Placeholders = append(t.Placeholders, match[1:len(match)-1])
+		name := match[1 : len(match)-1]
+		if variable, _, dotted := strings.Cut(name, "."); !dotted || !env.Declares(variable) {
+			t.Placeholders = append(t.Placeholders, name)
+			continue
+		}
+		var err error
+		if t.expressions[name], err = env.Compile(name, expr.Scalar); err != nil {
+			return nil, fmt.Errorf("in %s: %w", match, err)
+		}
 	}
 	return t, nil
 }
 
-// Build places canonical arguments. Those that no placeholder takes go in the
-// body, or in the query for GET and DELETE.
-func (t *Template) Build(arguments jsontext.Value) (*Request, error) {
+// Build places the scope's values, among which args are canonical arguments.
+func (t *Template) Build(scope expr.Scope) (*Request, error) {
 	var args map[string]jsontext.Value
-	if err := json.Unmarshal(arguments, &args); err != nil {
-		return nil, err
+	if raw := scope["args"]; raw != nil {
+		if err := json.Unmarshal(raw, &args); err != nil {
+			return nil, err
+		}
 	}
-	path, err := fill(t.path, args, pathSegment)
+	value := func(name string) (string, error) {
+		if expression := t.expressions[name]; expression != nil {
+			return expression.Text(scope)
+		}
+		if text, ok := scalar(args[name]); ok {
+			return text, nil
+		}
+		return "", errors.New("must be a string, number or boolean")
+	}
+	path, err := fill(t.path, value, pathSegment)
 	if err != nil {
 		return nil, err
 	}
-	query, err := fill(t.query, args, func(text string) (string, error) { return url.QueryEscape(text), nil })
+	query, err := fill(t.query, value, func(text string) (string, error) { return url.QueryEscape(text), nil })
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(args, func(name string, _ jsontext.Value) bool { return slices.Contains(t.Placeholders, name) })
+	maps.DeleteFunc(args, func(name string, _ jsontext.Value) bool {
+		return t.rest == DropRest || slices.Contains(t.Placeholders, name) || t.expressions["args."+name] != nil
+	})
 
 	request := &Request{Method: t.Method, Target: path}
 	switch {
@@ -102,19 +135,17 @@ func (t *Template) Build(arguments jsontext.Value) (*Request, error) {
 	return request, err
 }
 
-func fill(template string, args map[string]jsontext.Value, escape func(string) (string, error)) (filled string, err error) {
+func fill(template string, value, escape func(string) (string, error)) (filled string, err error) {
 	filled = placeholder.ReplaceAllStringFunc(template, func(match string) string {
 		name := match[1 : len(match)-1]
-		text, ok := scalar(args[name])
-		if !ok {
-			err = fmt.Errorf("argument %s must be a string, number or boolean", name)
-			return ""
+		text, problem := value(name)
+		if problem == nil {
+			text, problem = escape(text)
 		}
-		escaped, escapeErr := escape(text)
-		if escapeErr != nil {
-			err = fmt.Errorf("argument %s %w", name, escapeErr)
+		if problem != nil {
+			err = fmt.Errorf("argument %s %w", name, problem)
 		}
-		return escaped
+		return text
 	})
 	return filled, err
 }

@@ -101,6 +101,9 @@ func (x *Intents) restore(ctx context.Context) error {
 	if mark.After > end {
 		return errors.New("INTENTS ends before a record that was once read from it: the store has lost data, and needs restoring from a backup")
 	}
+	if err := x.restoreControls(ctx, mark.After); err != nil {
+		return err
+	}
 	x.view.seq = mark.After
 	maps.Copy(x.view.unread, mark.Unread)
 	for _, subject := range mark.Subjects {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 )
@@ -65,7 +66,7 @@ func TestViewFromABookmarkMissesNothing(t *testing.T) {
 	must(t, err)
 	defer after.Close()
 	watched := map[intent.ID]bool{}
-	after.Watch(func(in *intent.Intent) { watched[in.ID] = true })
+	after.Watch(func(in *intent.Intent, _ control.State) { watched[in.ID] = true })
 	for i, in := range all {
 		if watched[in.ID] != in.Status.Open() {
 			t.Errorf("intent %d is %s, and watched: %t", i, in.Status, watched[in.ID])

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -14,13 +15,14 @@ import (
 // however many calls wait on it.
 type Intents struct {
 	*Store
-	view *view
-	stop func()
+	view     *view
+	accounts cache[account]
+	stop     func()
 }
 
 // OpenIntents returns once the view of open intents has caught up with the log.
 func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
-	x := &Intents{Store: s, view: newView()}
+	x := &Intents{Store: s, view: newView(), accounts: newCache[account]()}
 	if err := x.restore(ctx); err != nil {
 		return nil, fmt.Errorf("reading the open intents: %w", err)
 	}
@@ -198,27 +200,40 @@ func (x *Intents) Await(ctx context.Context, in *intent.Intent, hold <-chan stru
 }
 
 // Watch calls see with each intent that is not final, and then with every
-// change. The intent may be an outline. see must not block or use the store.
-func (x *Intents) Watch(see func(*intent.Intent)) {
+// change, along with its tenant's orders. The intent may be an outline. see must
+// not block or use the store.
+func (x *Intents) Watch(see func(*intent.Intent, control.State)) {
 	v := x.view
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.watchers = append(v.watchers, see)
-	for _, e := range v.threads {
+	for subject, e := range v.threads {
 		if !e.intent.Status.Final() {
-			see(e.intent)
+			see(e.intent, v.controls[controlSubjectOf(subject)].state)
 		}
 	}
 }
 
+// Select returns the tenant's intents in view that match. They may be outlines. match must not use the store.
+func (x *Intents) Select(tenant string, match func(*intent.Intent) bool) (found []*intent.Intent) {
+	x.view.mu.Lock()
+	defer x.view.mu.Unlock()
+	for _, e := range x.view.threads {
+		if e.intent.Caller.Tenant == tenant && match(e.intent) {
+			found = append(found, e.intent)
+		}
+	}
+	return found
+}
+
 // Reserve counts an intent that is about to be made among its caller's open
-// ones, unless there are limit of those. Call release when it has been made, or not.
-func (x *Intents) Reserve(caller intent.Principal, key intent.Key, limit int) (release func(), ok bool) {
+// ones, or returns nil if there are limit of those. Call release when it has been made, or not.
+func (x *Intents) Reserve(caller intent.Principal, key intent.Key, limit int) (release func()) {
 	v, who, subject := x.view, partyOf(caller), intentSubject(caller.Tenant, key)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if _, counted := v.open[who][subject]; !counted && len(v.open[who]) >= limit {
-		return nil, false
+		return nil
 	}
 	v.count(who, subject)
 	return func() {
@@ -227,7 +242,7 @@ func (x *Intents) Reserve(caller intent.Principal, key intent.Key, limit int) (r
 		if in := v.threads[subject].intent; in == nil || !in.Status.Open() {
 			v.uncount(who, subject)
 		}
-	}, true
+	}
 }
 
 // Unread reports whether a final intent ended within the repeat window, and its caller has not been told.

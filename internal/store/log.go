@@ -7,13 +7,15 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // The subjects of INTENTS. No token in them is text that a caller chose.
 const (
-	intentSubjects = "nodgate.intent." // tenant token, key
-	notesSubjects  = "nodgate.notes."  // writer
+	intentSubjects  = "nodgate.intent."  // tenant token, key
+	notesSubjects   = "nodgate.notes."   // writer
+	controlSubjects = "nodgate.control." // tenant token
 )
 
 func tenantToken(tenant string) string { return intent.Hash("tenant", tenant)[:24] }
@@ -22,11 +24,20 @@ func intentSubject(tenant string, key intent.Key) string {
 	return intentSubjects + tenantToken(tenant) + "." + string(key)
 }
 
+func controlSubject(tenant string) string { return controlSubjects + tenantToken(tenant) }
+
+// controlSubjectOf returns the subject of the orders that govern an intent's subject.
+func controlSubjectOf(subject string) string {
+	token, _, _ := strings.Cut(strings.TrimPrefix(subject, intentSubjects), ".")
+	return controlSubjects + token
+}
+
 // A Record is one message of INTENTS. One that cannot be read has only a Seq.
 type Record struct {
-	Seq   uint64
-	Event *intent.Event
-	Notes *Notes
+	Seq     uint64
+	Event   *intent.Event
+	Notes   *Notes
+	Control *control.Event
 
 	subject string
 }
@@ -41,6 +52,8 @@ func (s *Store) parse(msg *message) Record {
 		}
 	case strings.HasPrefix(msg.subject, notesSubjects):
 		record.Notes, err = decode[Notes](msg.data)
+	case strings.HasPrefix(msg.subject, controlSubjects):
+		record.Control, err = s.parseControl(msg)
 	}
 	if err != nil {
 		// The error could quote arguments.
@@ -71,7 +84,7 @@ func (s *Store) Follow(ctx context.Context, after uint64, handle func(Record)) (
 	}
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
 		if meta, err := msg.Metadata(); err == nil {
-			handle(s.parse(&message{subject: msg.Subject(), seq: meta.Sequence.Stream, data: msg.Data()}))
+			handle(s.parse(&message{subject: msg.Subject(), seq: meta.Sequence.Stream, header: msg.Headers(), data: msg.Data()}))
 		}
 	}, jetstream.PullMaxMessagesWithBytesLimit(1024, 16<<20), jetstream.PullHeartbeat(time.Second))
 	if err != nil {

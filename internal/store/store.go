@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,11 +19,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// The streams. DECISIONS and META are key-value buckets.
+// The streams. DECISIONS, CHANNELS and META are key-value buckets.
 const (
 	intentsStream   = "INTENTS"
 	auditStream     = "AUDIT"
 	decisionsStream = "KV_DECISIONS"
+	ledgerStream    = "LEDGER"
+	ratesStream     = "RATES"
+	channelsStream  = "KV_CHANNELS"
 	metaStream      = "KV_META"
 )
 
@@ -46,9 +50,11 @@ func decode[T any](data []byte) (*T, error) {
 
 // A Store is safe for concurrent use, by any number of processes.
 type Store struct {
-	conn *Conn
-	js   jetstream.JetStream
-	log  *slog.Logger
+	conn    *Conn
+	js      jetstream.JetStream
+	log     *slog.Logger
+	trusted ed25519.PublicKey
+	meters  cache[meter]
 }
 
 // Open creates the streams that are missing and checks those that are not.
@@ -57,16 +63,19 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{conn: conn, js: js, log: log}
+	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
 	for _, stream := range []jetstream.StreamConfig{
-		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*"}, AllowDirect: true, DenyDelete: true},
+		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true, DenyDelete: true},
 		{Name: auditStream, Subjects: []string{auditSubject}, DenyDelete: true, DenyPurge: true},
 		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
 		// History spares an update the second write that would remove the old value.
 		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
 		{Name: metaStream, Subjects: []string{metaSubjects + ">"}, MaxMsgsPerSubject: 1, DenyDelete: true},
+		{Name: channelsStream, Subjects: []string{channelSubjects + ">"}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, DenyDelete: true},
+		{Name: ledgerStream, Subjects: []string{accountSubjects + "*", bindingSubjects + "*"}, AllowMsgTTL: true, DenyDelete: true},
+		{Name: ratesStream, Subjects: []string{rateSubjects + "*"}, Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
 	} {
-		stream.Storage, stream.Replicas, stream.Discard = jetstream.FileStorage, conn.Replicas, jetstream.DiscardNew
+		stream.Replicas, stream.Discard = conn.Replicas, jetstream.DiscardNew
 		stream.Metadata = map[string]string{formatKey: strconv.Itoa(format)}
 		if err := s.provision(ctx, stream); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", stream.Name, err)
@@ -90,7 +99,7 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 		return errors.New("it exists but is not nodgate's; give nodgate a NATS account of its own")
 	case version > format:
 		return fmt.Errorf("it has format %d and this nodgate knows %d; upgrade nodgate", version, format)
-	case got.Storage != jetstream.FileStorage || got.PersistMode == jetstream.AsyncPersistMode:
+	case got.Storage != want.Storage || got.PersistMode == jetstream.AsyncPersistMode:
 		return errors.New("it acknowledges writes that are not on disk; it needs file storage and the default persist mode")
 	case got.MaxAge != want.MaxAge || got.Discard != want.Discard || got.AllowRollup:
 		return fmt.Errorf("it could drop records; it needs max age %v, discard policy new and no rollups", want.MaxAge)

@@ -3,9 +3,11 @@ package store
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -28,12 +30,13 @@ type view struct {
 	heavy   int
 	ended   []ending
 	// open holds the subjects of each caller's open intents, and of those about to be.
-	open   map[party]map[string]struct{}
-	unread map[intent.ID]unread
+	open     map[party]map[string]struct{}
+	unread   map[intent.ID]unread
+	controls map[string]orders
 
 	reaching []reach
 	changes  map[string]*change
-	watchers []func(*intent.Intent)
+	watchers []func(*intent.Intent, control.State)
 }
 
 type entry struct {
@@ -68,7 +71,7 @@ func partyOf(p intent.Principal) party { return party{p.Tenant, p.Subject} }
 func newView() *view {
 	return &view{
 		threads: map[string]entry{}, open: map[party]map[string]struct{}{},
-		unread: map[intent.ID]unread{}, changes: map[string]*change{},
+		unread: map[intent.ID]unread{}, changes: map[string]*change{}, controls: map[string]orders{},
 	}
 }
 
@@ -76,6 +79,9 @@ func (v *view) apply(r Record) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	now := time.Now()
+	if strings.HasPrefix(r.subject, controlSubjects) {
+		v.applyControl(r)
+	}
 	if r.Notes != nil {
 		for _, id := range r.Notes.Read {
 			delete(v.unread, id)
@@ -129,8 +135,9 @@ func (v *view) put(subject string, e entry) {
 		last, _ := in.Ending()
 		v.ended = append(v.ended, ending{subject: subject, revision: e.revision, at: earlier(last.At, time.Now())})
 	}
+	state := v.controls[controlSubjectOf(subject)].state
 	for _, watch := range v.watchers {
-		watch(in)
+		watch(in, state)
 	}
 }
 

@@ -59,7 +59,9 @@ func Status(code intent.Code) int {
 		return http.StatusConflict
 	case intent.CodeTooLarge:
 		return http.StatusRequestEntityTooLarge
-	case intent.CodeUnavailable:
+	case intent.CodeTooManyOpen, intent.CodeRateLimited:
+		return http.StatusTooManyRequests
+	case intent.CodeUnavailable, intent.CodeNoPreview:
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusForbidden

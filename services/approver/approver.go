@@ -12,7 +12,9 @@ import (
 
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -21,7 +23,9 @@ const MaxReason = 1000
 
 // Options are what an Approver needs.
 type Options struct {
+	Conn    *store.Conn
 	Intents *store.Intents
+	Policy  *policy.Source
 	Notes   *store.Notebook
 	Key     ed25519.PrivateKey
 	Log     *slog.Logger
@@ -30,55 +34,26 @@ type Options struct {
 // An Approver may run beside any number of others.
 type Approver struct {
 	opts   Options
-	expiry *agenda.Agenda[intent.Ref]
-	// expiring bounds the writes when many deadlines pass at once, as after a long stop.
-	expiring chan struct{}
-	alive    context.Context
-	stop     context.CancelFunc
+	agenda *agenda.Agenda[intent.Ref]
+	// attending bounds the writes when many deadlines pass at once, as after a long stop.
+	attending chan struct{}
+	alive     context.Context
+	stop      context.CancelFunc
 }
 
 // Start begins to expire intents, those that fell due while nothing ran included.
 func Start(opts Options) *Approver {
-	a := &Approver{opts: opts, expiring: make(chan struct{}, 16)}
+	a := &Approver{opts: opts, attending: make(chan struct{}, 16)}
 	a.alive, a.stop = context.WithCancel(context.Background())
-	a.expiry = agenda.New(a.expire)
-	opts.Intents.Watch(func(in *intent.Intent) { a.expiry.Set(in.Ref(), deadline(in)) })
+	a.agenda = agenda.New(a.attend)
+	opts.Intents.Watch(func(in *intent.Intent, state control.State) { a.agenda.Set(in.Ref(), due(in, state)) })
 	return a
 }
 
 // Close stops expiring intents.
 func (a *Approver) Close() {
 	a.stop()
-	a.expiry.Stop()
-}
-
-func deadline(in *intent.Intent) time.Time {
-	if in.Waiting() {
-		return in.Deadline
-	}
-	return time.Time{}
-}
-
-func (a *Approver) expire(ref intent.Ref) time.Time {
-	a.expiring <- struct{}{}
-	defer func() { <-a.expiring }()
-	if a.alive.Err() != nil {
-		return time.Time{}
-	}
-	in, err := a.opts.Intents.Change(a.alive, ref, func(in *intent.Intent) (*intent.Event, error) {
-		if now := time.Now(); in.Overdue(now) {
-			return in.Expire(now)
-		}
-		return nil, nil
-	})
-	if err == nil {
-		return deadline(in)
-	}
-	if intent.AsRefusal(err) != nil || a.alive.Err() != nil {
-		return time.Time{}
-	}
-	a.opts.Log.Error("expiring an intent", "intent", ref.ID, "error", err)
-	return time.Now().Add(time.Second)
+	a.agenda.Stop()
 }
 
 // Get returns an intent that the viewer may see.
@@ -104,20 +79,33 @@ type Vote struct {
 	Digest  intent.Digest
 	Verdict intent.Verdict
 	Reason  string
+	// StepUp names how the channel had the person prove their presence for this vote, if it did.
+	StepUp string
 }
 
 // Decide records a vote, or audits why not.
 func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
-	return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, func(in *intent.Intent) (*intent.Event, error) {
+	return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+}
+
+func (a *Approver) vote(ctx context.Context, v Vote) store.Step {
+	return func(in *intent.Intent) (*intent.Event, error) {
 		event, err := in.Decide(intent.Decision{
-			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, At: time.Now(),
+			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, StepUp: v.StepUp, At: time.Now(),
 		}, a.opts.Key)
 		if err != nil || v.Verdict != intent.Approve {
 			return event, err
 		}
 		// A crash after this leaves an approval that no event carries. It was not acknowledged, and runs nothing.
 		return event, a.opts.Intents.StoreApproval(ctx, *event.Decision)
-	})
+	}
+}
+
+func checkReason(reason string) error {
+	if utf8.RuneCountInString(reason) > MaxReason || !utf8.ValidString(reason) {
+		return intent.Refuse(intent.CodeInvalid, "The reason must be text of at most %d characters.", MaxReason)
+	}
+	return nil
 }
 
 // Resolve records a person's finding on an unknown outcome, or audits why not.
@@ -129,8 +117,11 @@ func (a *Approver) Resolve(ctx context.Context, channel string, id intent.ID, fi
 
 func (a *Approver) change(ctx context.Context, by intent.Principal, channel string, id intent.ID, reason string, step store.Step) (*intent.Intent, error) {
 	in, err := a.opts.Intents.Change(ctx, intent.Ref{Tenant: by.Tenant, ID: id}, func(in *intent.Intent) (*intent.Event, error) {
-		if utf8.RuneCountInString(reason) > MaxReason || !utf8.ValidString(reason) {
-			return nil, intent.Refuse(intent.CodeInvalid, "The reason must be text of at most %d characters.", MaxReason)
+		if err := checkReason(reason); err != nil {
+			return nil, err
+		}
+		if a.opts.Intents.Controls(by.Tenant).Void(by, time.Now()) {
+			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
 		}
 		return step(in)
 	})

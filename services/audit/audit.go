@@ -73,6 +73,8 @@ func entries(r store.Record) []auditlog.Entry {
 	switch {
 	case r.Event != nil:
 		return []auditlog.Entry{auditlog.FromEvent(r.Event)}
+	case r.Control != nil:
+		return []auditlog.Entry{auditlog.FromControl(r.Control)}
 	case r.Notes != nil:
 		var made []auditlog.Entry
 		for n, activity := range r.Notes.Activities {

@@ -8,10 +8,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/agenda"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -31,8 +32,7 @@ const (
 type Options struct {
 	Conn        *store.Conn
 	Intents     *store.Intents
-	Policy      *policy.Policy
-	Backends    map[string]config.Backend
+	Policy      *policy.Source
 	DecisionKey ed25519.PublicKey
 	Log         *slog.Logger
 }
@@ -41,7 +41,7 @@ type Options struct {
 type Executor struct {
 	Options
 	id     string
-	lanes  map[string]*lane
+	lanes  *lanes
 	agenda *agenda.Agenda[intent.Ref]
 	claims claimSet
 
@@ -53,19 +53,15 @@ type Executor struct {
 
 // Start begins to take up intents, those left by earlier processes included.
 func Start(opts Options) (*Executor, error) {
-	e := &Executor{Options: opts, id: rand.Text()}
+	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes()}
 	e.alive, e.abort = context.WithCancel(context.Background())
 	e.draining, e.drain = context.WithCancel(e.alive)
 	e.agenda = agenda.New(e.attend)
-	var err error
-	if e.lanes, err = openLanes(opts.Backends); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated)); err != nil {
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview)); err != nil {
 		e.Close(context.Background())
 		return nil, err
 	}
-	e.Intents.Watch(func(in *intent.Intent) { e.agenda.Set(in.Ref(), due(in)) })
+	e.Intents.Watch(func(in *intent.Intent, _ control.State) { e.agenda.Set(in.Ref(), due(in)) })
 	return e, nil
 }
 
@@ -93,9 +89,7 @@ func (e *Executor) Close(ctx context.Context) {
 		stop()
 	}
 	e.abort()
-	for _, lane := range e.lanes {
-		lane.Close()
-	}
+	e.lanes.close()
 }
 
 // due returns when an intent needs an executor, or zero.
@@ -105,6 +99,9 @@ func due(in *intent.Intent) time.Time {
 		return time.Now()
 	case intent.Running:
 		return in.Holder().SendBy.Add(clockSkew)
+	case intent.Unknown:
+		ending, _ := in.Ending()
+		return ending.At.Add(firstReconcile)
 	default:
 		return time.Time{}
 	}
@@ -119,13 +116,24 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if at := due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
+	if seen.Status == intent.Unknown {
+		return e.reconcile(seen)
+	}
 	if seen.Status == intent.Running && e.stillHeld(seen.Holder()) {
 		return time.Now().Add(lookAgain)
 	}
-	r := &run{Executor: e, ref: ref}
-	if tool := e.Policy.Tool(seen.Tool); tool != nil {
-		r.lane = e.lanes[tool.Backend]
+	if tool := e.Policy.Current().Tool(seen.Tool); tool != nil {
+		leave, err := e.lanes.enter(e.draining, tool)
+		if err != nil {
+			return time.Time{}
+		}
+		defer leave()
+		// An intent that stays approved can still be withdrawn, and loses nothing in a crash.
+		if seen.Status == intent.Approved && e.lanes.of(tool.Call.Backend).resting() {
+			return time.Now().Add(firstBackoff)
+		}
 	}
+	r := &run{Executor: e, ref: ref}
 	if err := r.start(seen); err != nil && e.draining.Err() == nil {
 		e.Log.Error("running an intent", "intent", ref.ID, "error", err)
 		return time.Now().Add(lookAgain)
@@ -140,4 +148,17 @@ func (e *Executor) stillHeld(claim intent.Claim) bool {
 	defer cancel()
 	held, err := relay.Holding(claim.Executor).Ask(ctx, e.Conn.Conn, claim.ID)
 	return err == nil && held
+}
+
+// A claimSet holds the IDs of the claims that this executor is working on.
+type claimSet struct{ ids sync.Map }
+
+func (s *claimSet) add(id string) (remove func()) {
+	s.ids.Store(id, struct{}{})
+	return func() { s.ids.Delete(id) }
+}
+
+func (s *claimSet) has(id string) bool {
+	_, ok := s.ids.Load(id)
+	return ok
 }

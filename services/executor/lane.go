@@ -2,50 +2,119 @@ package executor
 
 import (
 	"context"
+	"errors"
+	"math"
 	"sync"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/sony/gobreaker/v2"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/httpbackend"
 )
 
-// A lane is a backend with a queue of its own, so that a slow one delays no other.
+// A lane is a backend with a queue and a breaker of its own, so that a slow or dead one delays no other.
 type lane struct {
-	backend.Backend
-	slots chan struct{}
+	backend backend.Backend
+	spec    *policy.Backend
+	slots   slots
+	breaker *gobreaker.CircuitBreaker[backend.Answer]
 }
 
-func openLanes(backends map[string]config.Backend) (map[string]*lane, error) {
-	lanes := map[string]*lane{}
-	for name, cfg := range backends {
-		b, err := httpbackend.New(cfg)
-		if err != nil {
-			return nil, err
-		}
-		lanes[name] = &lane{Backend: b, slots: make(chan struct{}, cfg.Concurrency)}
-	}
-	return lanes, nil
-}
+type slots chan struct{}
 
-// enter waits for a free slot.
-func (l *lane) enter(ctx context.Context) (leave func(), err error) {
+func (s slots) take(ctx context.Context) error {
 	select {
-	case l.slots <- struct{}{}:
-		return func() { <-l.slots }, nil
+	case s <- struct{}{}:
+		return nil
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
-// A claimSet holds the IDs of the claims that this executor is working on.
-type claimSet struct{ ids sync.Map }
-
-func (s *claimSet) add(id string) (remove func()) {
-	s.ids.Store(id, struct{}{})
-	return func() { s.ids.Delete(id) }
+// lanes makes a lane for each version of a backend as policies come and go.
+type lanes struct {
+	mu       sync.Mutex
+	backends map[string]*lane
+	tools    map[toolSlots]slots
 }
 
-func (s *claimSet) has(id string) bool {
-	_, ok := s.ids.Load(id)
-	return ok
+type toolSlots struct {
+	tool  string
+	limit int
+}
+
+func newLanes() *lanes { return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]slots{}} }
+
+func (l *lanes) of(spec *policy.Backend) *lane {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.backends[spec.Version] == nil {
+		l.backends[spec.Version] = &lane{
+			backend: httpbackend.New(spec.Backend), spec: spec, slots: make(slots, spec.Concurrency),
+			breaker: gobreaker.NewCircuitBreaker[backend.Answer](gobreaker.Settings{
+				Timeout: spec.Breaker.Cooldown, MaxRequests: uint32(min(spec.Concurrency, math.MaxInt32)),
+				ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= spec.Breaker.Failures },
+			}),
+		}
+	}
+	return l.backends[spec.Version]
+}
+
+// enter waits for the tool's turn and then for its backend's, so that a busy tool holds no slot of the others.
+func (l *lanes) enter(ctx context.Context, tool *policy.Tool) (leave func(), err error) {
+	if tool.Spec.Concurrency == 0 {
+		return l.of(tool.Call.Backend).enter(ctx)
+	}
+	l.mu.Lock()
+	key := toolSlots{tool.Name, tool.Spec.Concurrency}
+	if l.tools[key] == nil {
+		l.tools[key] = make(slots, key.limit)
+	}
+	own := l.tools[key]
+	l.mu.Unlock()
+	if err := own.take(ctx); err != nil {
+		return nil, err
+	}
+	leaveLane, err := l.of(tool.Call.Backend).enter(ctx)
+	if err != nil {
+		<-own
+		return nil, err
+	}
+	return func() { leaveLane(); <-own }, nil
+}
+
+func (l *lane) enter(ctx context.Context) (leave func(), err error) {
+	return func() { <-l.slots }, l.slots.take(ctx)
+}
+
+func (l *lane) resting() bool { return l.breaker.State() == gobreaker.StateOpen }
+
+var errUnhealthy = errors.New("the backend failed")
+
+// send makes one attempt, unless the backend is resting.
+func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
+	lane := l.of(call.Operation.Backend)
+	answer, err := lane.breaker.Execute(func() (backend.Answer, error) {
+		answer := lane.backend.Send(ctx, call)
+		if answer.Transient && answer.Code != intent.CodeRejected {
+			return answer, errUnhealthy
+		}
+		return answer, nil
+	})
+	if err == nil || errors.Is(err, errUnhealthy) {
+		return answer
+	}
+	return backend.Answer{Transient: true, Outcome: intent.Outcome{
+		Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend keeps failing and is being left alone for a moment. Try again later.",
+	}}
+}
+
+func (l *lanes) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lane := range l.backends {
+		lane.backend.Close()
+	}
 }

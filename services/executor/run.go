@@ -4,31 +4,25 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	mathrand "math/rand/v2"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/services/executor/backend"
-)
-
-const (
-	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 15 * time.Second
 )
 
 // A run is one claim on one intent, from taking it to recording its outcome.
 type run struct {
 	*Executor
 	ref intent.Ref
-	// lane is nil if the tool has left the configuration.
-	lane *lane
 
-	in    *intent.Intent
-	tool  *policy.Tool
-	claim intent.Claim
-	spend *intent.Spend
+	in *intent.Intent
+	// policy, tool and terms are those of the latest verify.
+	policy *policy.Policy
+	tool   *policy.Tool
+	terms  intent.Terms
+	claim  intent.Claim
+	spend  *intent.Spend
 	// doubt is the outcome to report unless the backend confirms the effect. It
 	// is set once any attempt, under any claim, may have had one.
 	doubt *intent.Outcome
@@ -36,13 +30,6 @@ type run struct {
 
 // start claims the intent and sees it through. An error leaves it to be taken up again.
 func (r *run) start(seen *intent.Intent) error {
-	if r.lane != nil {
-		leave, err := r.lane.enter(r.draining)
-		if err != nil {
-			return err
-		}
-		defer leave()
-	}
 	if now := r.Intents.Peek(r.ref); now == nil || len(now.History) != len(seen.History) {
 		return nil // It moved on while this executor was busy, and the agenda knows.
 	}
@@ -75,10 +62,8 @@ func (r *run) take(seen *intent.Intent) (claimed bool, err error) {
 			if refusal := r.verify(in, now); refusal != nil {
 				return in.Refuse(refusal, now)
 			}
-			target := r.tool.Target.HTTP
-			r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, now.Add(target.RetryFor)
+			r.plan(now)
 		case in.Status == intent.Running && len(in.History) == len(seen.History):
-			r.tool = nil
 			r.claim.Idempotent, r.claim.RetryUntil = in.Holder().Idempotent, in.Holder().RetryUntil
 		default:
 			return nil, nil
@@ -93,14 +78,10 @@ func (r *run) take(seen *intent.Intent) (claimed bool, err error) {
 	return true, nil
 }
 
-// verify checks the signatures and today's policy, for a claim made at the given time.
-func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
-	tool, terms, err := r.Policy.Review(&in.Request, in.Repeat.Recent(in.AskedAt))
-	if err == nil {
-		err = in.Authorize(terms, r.DecisionKey, at)
-	}
-	r.tool = tool
-	return intent.AsRefusal(err)
+// plan says how the verified call may be retried.
+func (r *run) plan(now time.Time) {
+	target := r.tool.Call.Backend
+	r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, now.Add(target.RetryFor)
 }
 
 // execute spends the decisions and makes the attempts. It returns no outcome
@@ -114,18 +95,27 @@ func (r *run) execute() (*intent.Outcome, error) {
 	if len(r.in.Claims) > 1 && authority.Spent == nil {
 		// The log cannot vouch for a running intent, nor for how it may be retried.
 		if refusal = r.verify(r.in, time.Now()); refusal == nil {
-			target := r.tool.Target.HTTP
-			r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, time.Now().Add(target.RetryFor)
+			r.plan(time.Now())
 		}
 	}
 	if !authority.Backs(r.in) {
 		refusal = intent.Refuse(intent.CodeBadDecision, "A decision on this call is not among the stored ones.")
 	}
+	var ifMatch string
+	if refusal == nil && authority.Spent == nil {
+		if ifMatch, refusal = r.recheck(); refusal == nil {
+			// A crash after this leaves a reservation, which counts until the intent ends without effect.
+			err := r.reserve()
+			if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
+				return nil, err
+			}
+		}
+	}
 
 	// The point of no return. Whoever finds this spend must assume that the
 	// request was sent. A claim that refuses spends too, so that no other can send.
 	spend := r.claim.Spend(time.Now())
-	spend.Void = refusal != nil
+	spend.IfMatch, spend.Void = ifMatch, refusal != nil
 	err = r.persist(func(ctx context.Context) (err error) {
 		r.spend, err = r.Intents.Spend(ctx, authority, spend)
 		return err
@@ -152,68 +142,6 @@ func (r *run) execute() (*intent.Outcome, error) {
 		return r.giveUp(refusal.Outcome(), len(r.in.Claims) == 1), nil
 	}
 	return r.attempt()
-}
-
-// attempt sends the request, and again for as long as that is both safe and useful.
-func (r *run) attempt() (*intent.Outcome, error) {
-	last := intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was held up until it was too late to make the call."}
-	for tries, backoff := 0, firstBackoff; ; tries, backoff = tries+1, min(2*backoff, maxBackoff) {
-		if tries > 0 || time.Until(r.claim.SendBy) < sendWindow/2 {
-			if held, err := r.renew(); !held {
-				return nil, err
-			}
-			if refusal := r.verify(r.in, r.spend.At); refusal != nil {
-				return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
-			}
-			// A pause or an outage can outlast the backend's memory of the idempotency key.
-			if time.Now().After(r.spend.RetryUntil) {
-				return r.giveUp(last, false), nil
-			}
-		}
-		answer := r.lane.Send(r.alive, backend.Call{Call: r.in.Call, Spec: r.tool, Intent: r.in.ID, SendBy: r.claim.SendBy})
-		if last = answer.Outcome; answer.Status == intent.Succeeded {
-			return &answer.Outcome, nil
-		}
-		retry := answer.Transient || answer.Busy && r.doubt != nil
-		if answer.Status == intent.Unknown {
-			r.doubt, retry = &answer.Outcome, retry && r.spend.Idempotent
-		}
-		pause := max(answer.RetryAfter, backoff/2+mathrand.N(backoff/2))
-		if !retry || time.Now().Add(pause).After(r.spend.RetryUntil) {
-			return r.giveUp(last, false), nil
-		}
-		select {
-		case <-time.After(pause):
-		case <-r.draining.Done():
-			if r.spend.Idempotent {
-				return nil, nil
-			}
-			return r.giveUp(last, false), nil
-		}
-	}
-}
-
-// renew proves that no other claim has taken over, and buys time for one attempt.
-func (r *run) renew() (held bool, err error) {
-	err = r.persist(func(ctx context.Context) error {
-		in, err := r.Intents.Change(ctx, r.ref, func(in *intent.Intent) (*intent.Event, error) {
-			if held = in.HeldBy(r.claim.ID); !held {
-				return nil, nil
-			}
-			now := time.Now()
-			r.claim.SendBy = now.Add(sendWindow)
-			return in.Claim(r.claim, now)
-		})
-		if err == nil {
-			r.in = in
-		}
-		return err
-	})
-	if err == nil && !held && r.doubt == nil {
-		// The claim that took over cannot know that nothing was sent, but this one does.
-		err = r.record(intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was interrupted, and the call had no effect."})
-	}
-	return held && err == nil, err
 }
 
 // giveUp words the end of a run that did not succeed. Only one that is

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -22,10 +21,18 @@ func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParams
 	if err != nil {
 		return nil, err
 	}
+	switch params.Meta[api.MetaDryRun] {
+	case nil, false:
+	case true:
+		return s.dryRun(x.connection, tool, call)
+	default:
+		// Guessing that it meant false would run the call.
+		return nil, intent.Refuse(intent.CodeInvalid, "_meta[%q] must be true or false.", api.MetaDryRun)
+	}
 	if !tool.Gated() {
 		return s.callUngated(x, tool, call)
 	}
-	wait, err := holdFor(params.Meta, tool.Wait)
+	wait, err := holdFor(params.Meta, tool.Spec.Wait)
 	if err != nil {
 		return nil, err
 	}
@@ -38,54 +45,6 @@ func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParams
 		return nil, err
 	}
 	return s.hold(x, in, wait, joined), nil
-}
-
-// submit returns the intent that stands for a call, which is an earlier one if joined is set.
-func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call, idempotencyKey string) (in *intent.Intent, joined bool, err error) {
-	key := s.Hasher.CallKey(call.Caller, call.Tool, call.Arguments)
-	if idempotencyKey != "" {
-		key = s.Hasher.IdempotencyKey(call.Caller, idempotencyKey)
-	}
-	id := intent.NewID(key)
-	release, room := s.Intents.Reserve(call.Caller, key, s.Policy.Limits.OpenIntents)
-	if room {
-		defer release()
-	}
-	// An earlier intent that this call has seen open is the one it waits for, however soon that ends.
-	var seenOpen intent.ID
-	in, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
-		now, request := time.Now(), intent.Request{Call: call, Salt: s.Hasher.Salt(id)}
-		if earlier != nil {
-			if !earlier.Caller.Is(call.Caller) || earlier.Tool != call.Tool || !bytes.Equal(earlier.Arguments, call.Arguments) {
-				return nil, intent.Refuse(intent.CodeKeyReused, "This idempotency key was used for a different call. Use a new key.")
-			}
-			if !earlier.Status.Final() {
-				seenOpen = earlier.ID
-			}
-			if idempotencyKey != "" || earlier.ID == seenOpen {
-				return nil, nil
-			}
-			if owed, err := s.owed(ctx, earlier, now); owed || err != nil {
-				return nil, err
-			}
-			request.Repeat = earlier.AsRepeat()
-		}
-		if !room {
-			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.",
-				s.Policy.Limits.OpenIntents, api.ToolWithdraw)
-		}
-		request.Terms = tool.Terms(request.Repeat.Recent(now))
-		return intent.Ask(id, request, now), nil
-	})
-	return in, err == nil && in.ID != id, err
-}
-
-// owed reports whether a final intent's outcome has yet to reach its caller.
-func (s *Server) owed(ctx context.Context, in *intent.Intent, now time.Time) (bool, error) {
-	if s.delivering.has(in.ID) {
-		return false, nil
-	}
-	return s.Intents.Unread(ctx, in, now)
 }
 
 // hold waits for the intent to end, and reports how it stands then.
@@ -107,12 +66,15 @@ func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (
 	if s.Notes.Backlogged() {
 		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}
+	if _, err := s.takeRate(x.connection, tool, call.Caller, ""); err != nil {
+		return nil, err
+	}
 	started := time.Now()
-	deadline := started.Add(tool.Target.HTTP.Timeout)
+	deadline := started.Add(tool.Call.Backend.Timeout)
 	// The answer is waited for even if the client goes, so that audit learns it.
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(x.connection), deadline.Add(2*time.Second))
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(x.connection), deadline.Add(relay.Grace))
 	defer cancel()
-	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Caller: call.Caller, Tool: call.Tool, Arguments: call.Arguments, Deadline: deadline})
+	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {
@@ -120,7 +82,7 @@ func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (
 	}
 	s.Notes.Note(auditlog.Activity{
 		Action: auditlog.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
-		Tool: call.Tool, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
+		Tool: call.Tool, Policy: tool.Version, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
 	})
 	return ungatedResult(tool, outcome), nil
 }

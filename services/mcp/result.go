@@ -24,7 +24,7 @@ func (s *Server) report(in *intent.Intent, joined bool) *sdk.CallToolResult {
 	switch in.Status {
 	case intent.Pending:
 		text = fmt.Sprintf("Not run yet: this call is waiting for approval (%d of %d) until %s.\n%s\nTo wait for the outcome, %s. To take it back, call %s. Do not send the call again in other words.",
-			len(in.Decisions), in.Terms.Quorum, in.Deadline.UTC().Format(time.RFC3339), preview(in), await, api.ToolWithdraw)
+			len(in.Decisions), in.Terms.Quorum, in.Deadline.UTC().Format(time.RFC3339), preview(&in.Request), await, api.ToolWithdraw)
 	case intent.Approved:
 		text = "Not run yet: this call is approved and waiting for an executor. To wait for the outcome, " + await + "."
 	case intent.Running:
@@ -52,12 +52,18 @@ func (s *Server) report(in *intent.Intent, joined bool) *sdk.CallToolResult {
 }
 
 // preview tells the agent what approvers are being shown.
-func preview(in *intent.Intent) string {
-	const most = 500
-	if len(in.Arguments) > most {
-		return fmt.Sprintf("Approvers see: %s with %d bytes of arguments.", in.Tool, len(in.Arguments))
+func preview(r *intent.Request) string {
+	text := "Call: " + r.Tool + " " + intent.Excerpt(r.Arguments)
+	if r.Summary != "" {
+		text += "\nSummary: " + r.Summary
 	}
-	return fmt.Sprintf("Approvers see: %s %s", in.Tool, in.Arguments)
+	if r.Preview != nil {
+		text += "\nPreview: " + intent.Excerpt(r.Preview)
+	}
+	if r.Shown != nil {
+		text += "\nAlso shown: " + intent.Excerpt(r.Shown)
+	}
+	return text
 }
 
 func (s *Server) about(in *intent.Intent, result *sdk.CallToolResult) *sdk.CallToolResult {
@@ -66,16 +72,18 @@ func (s *Server) about(in *intent.Intent, result *sdk.CallToolResult) *sdk.CallT
 }
 
 func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *sdk.CallToolResult {
-	readOnly := tool.Hints().ReadOnly
+	readOnly := tool.Hints.ReadOnly
 	switch {
 	case outcome.Status == intent.Refused:
 		return refused(&intent.Refusal{Code: outcome.Code, Message: outcome.Message})
 	case outcome.Result.Dropped && readOnly:
-		return failure(fmt.Sprintf("The answer was cut off, or is larger than the limit of %d bytes. Ask for less.", tool.Limits.ResultBytes))
+		return failure(fmt.Sprintf("The answer was cut off, or is larger than the limit of %d bytes. Ask for less.", tool.Spec.Limits.ResultBytes))
 	case outcome.Status == intent.Succeeded:
 		return success(outcome)
 	case outcome.Status == intent.Unknown && !readOnly:
-		return failure("Outcome unknown: this call may or may not have taken effect. " + outcome.Message)
+		result := failure("Outcome unknown: this call may or may not have taken effect. " + outcome.Message)
+		result.Meta = sdk.Meta{api.MetaOutcome: intent.Unknown}
+		return result
 	}
 	return failure("Failed: " + outcome.Message)
 }
@@ -102,7 +110,7 @@ func structured(object jsontext.Value) *sdk.CallToolResult {
 
 func refused(refusal *intent.Refusal) *sdk.CallToolResult {
 	result := failure("Refused: " + refusal.Message)
-	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: refusal.Code}}
+	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: refusal.Code, Rule: refusal.Rule, RetryAt: refusal.RetryAt}}
 	return result
 }
 

@@ -28,7 +28,7 @@ type Options struct {
 	Conn      *store.Conn
 	Intents   *store.Intents
 	Notes     *store.Notebook
-	Policy    *policy.Policy
+	Policy    *policy.Source
 	Hasher    intent.Hasher
 	PublicURL string
 	Version   string
@@ -60,7 +60,7 @@ func New(opts Options) (*Server, error) {
 	server.AddReceivingMiddleware(s.dispatch)
 	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 		Stateless:           true,
-		MaxRequestBodyBytes: int64(opts.Policy.Limits.RequestBytes),
+		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.
 		DisableLocalhostProtection: true,
 		StreamKeepAlive:            15 * time.Second,
@@ -100,7 +100,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 
 func (s *Server) tools(caller intent.Principal) []*sdk.Tool {
 	var tools []*sdk.Tool
-	for _, tool := range s.Policy.Tools() {
+	for _, tool := range s.Policy.Current().Tools() {
 		if tool.Allows(caller) {
 			tools = append(tools, describe(tool))
 		}
@@ -112,7 +112,7 @@ func (s *Server) tools(caller intent.Principal) []*sdk.Tool {
 }
 
 func describe(tool *policy.Tool) *sdk.Tool {
-	hints := tool.Hints()
+	hints := tool.Hints
 	return &sdk.Tool{
 		Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema.JSON(),
 		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: hints.Idempotent},
@@ -121,7 +121,7 @@ func describe(tool *policy.Tool) *sdk.Tool {
 
 func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
 	var call func(*exchange, *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error)
-	if tool := s.Policy.Tool(params.Name); tool != nil {
+	if tool := s.Policy.Current().Tool(params.Name); tool != nil {
 		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
 			return s.call(x, tool, params)
 		}
@@ -143,7 +143,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Resul
 		return unavailable(), nil
 	}
 	activity := auditlog.Refusal(auditlog.CallRefused, x.caller, refusal.Code)
-	activity.Tool = params.Name
+	activity.Tool, activity.Rule = params.Name, refusal.Rule
 	s.Notes.Note(activity)
 	return refused(refusal), nil
 }

@@ -27,6 +27,11 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
 	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
+	web.Handle(router, "POST /v1/grants", h.grant)
+	web.Handle(router, "GET /v1/halts", h.halts)
+	web.Handle(router, "POST /v1/halts", h.halt)
+	web.Handle(router, "DELETE /v1/halts/{id}", h.resume)
+	web.Handle(router, "POST /v1/revocations", h.revoke)
 }
 
 func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {

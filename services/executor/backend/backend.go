@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 )
@@ -17,12 +18,16 @@ type Backend interface {
 	Close()
 }
 
-// A Call is one use of a tool.
+// A Call is one request.
 type Call struct {
-	intent.Call
-	Spec *policy.Tool
-	// Intent is empty for an ungated call.
+	Operation *policy.Operation
+	// Scope holds the values that the request is made from.
+	Scope  expr.Scope
+	Tenant string
+	// Intent is empty for an ungated call, a preview or a look-up.
 	Intent intent.ID
+	// IfMatch, if set, is an ETag that the target must still have.
+	IfMatch string
 	// SendBy is the last moment at which the request may start to leave.
 	SendBy time.Time
 }
@@ -36,4 +41,5 @@ type Answer struct {
 	RetryAfter time.Duration
 	// Busy is set if the rejection could mean that an earlier attempt is still under way.
 	Busy bool
+	ETag string
 }

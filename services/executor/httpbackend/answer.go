@@ -37,7 +37,7 @@ func lost(err error) backend.Answer {
 
 func read(response *http.Response, limit int) backend.Answer {
 	code := response.StatusCode
-	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code}}
+	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code}, ETag: text([]byte(response.Header.Get("ETag")))}
 	if code/100 == 2 {
 		answer.Status, answer.Result = intent.Succeeded, result(response.Body, limit)
 		return answer

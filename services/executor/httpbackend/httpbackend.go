@@ -23,22 +23,14 @@ const connectTimeout = 4 * time.Second
 
 // A Backend is one HTTP API.
 type Backend struct {
-	cfg    config.HTTPBackend
-	header http.Header
+	cfg config.HTTPBackend
 	// transport is used without a client, so redirects are never followed.
 	transport *http.Transport
 }
 
-// New loads the backend's secrets.
-func New(cfg config.Backend) (*Backend, error) {
-	b := &Backend{cfg: *cfg.HTTP, header: http.Header{"Accept": {"application/json"}, "User-Agent": {"nodgate"}}}
-	for name, secret := range b.cfg.Headers {
-		value, err := secret.Reveal()
-		if err != nil {
-			return nil, err
-		}
-		b.header.Set(name, value)
-	}
+// New returns a backend that has not connected yet.
+func New(cfg config.Backend) *Backend {
+	b := &Backend{cfg: *cfg.HTTP}
 	b.transport = &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout: connectTimeout,
@@ -48,7 +40,7 @@ func New(cfg config.Backend) (*Backend, error) {
 		IdleConnTimeout:        time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	return b, nil
+	return b
 }
 
 // Close drops idle connections.
@@ -82,7 +74,7 @@ func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
 	switch {
 	case err == nil:
 		defer func() { _ = response.Body.Close() }()
-		return read(response, int(call.Spec.Limits.ResultBytes))
+		return read(response, call.Operation.AnswerBytes)
 	case late.Load():
 		return notSent(errLate, true)
 	case !connected.Load():
@@ -92,7 +84,7 @@ func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
 }
 
 func (b *Backend) request(ctx context.Context, call backend.Call) (*http.Request, error) {
-	built, err := call.Spec.Route.Build(call.Arguments)
+	built, err := call.Operation.Route.Build(call.Scope)
 	if err != nil {
 		return nil, err
 	}
@@ -100,15 +92,24 @@ func (b *Backend) request(ctx context.Context, call backend.Call) (*http.Request
 	if err != nil {
 		return nil, err
 	}
-	request.Header = b.header.Clone()
-	request.Header.Set("Nodgate-Tenant", call.Caller.Tenant)
+	request.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"nodgate"}, "Nodgate-Tenant": {call.Tenant}}
+	for name, secret := range b.cfg.Headers {
+		value, err := secret.Reveal()
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set(name, value)
+	}
+	if call.IfMatch != "" {
+		request.Header.Set("If-Match", call.IfMatch)
+	}
 	if built.ContentType != "" {
 		request.Header.Set("Content-Type", built.ContentType)
 	}
 	if call.Intent != "" {
 		request.Header.Set("Nodgate-Intent", string(call.Intent))
 	}
-	if call.Intent == "" && call.Spec.Hints().ReadOnly {
+	if call.Operation.ReadOnly {
 		return request, nil
 	}
 	if b.cfg.Idempotent {

@@ -1,0 +1,36 @@
+// Package admission works out what a gated call would need, before anything is
+// stored. Intents, dry runs and grants all start here.
+package admission
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+)
+
+// Prepare has an executor fetch the call's preview, and applies the tool's rules.
+// Any error is a Refusal, and the request then holds what was learned before it.
+func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
+	request = intent.Request{Call: call, Repeat: repeat}
+	if tool.Preview != nil {
+		deadline := time.Now().Add(tool.Preview.Backend.Timeout)
+		ctx, cancel := context.WithDeadline(ctx, deadline.Add(relay.Grace))
+		defer cancel()
+		seen, err := relay.Preview.Ask(ctx, nc, relay.Call{Call: call, Deadline: deadline})
+		if err != nil {
+			return request, intent.Refuse(intent.CodeNoPreview, "No executor could fetch the call's preview. Try again later.")
+		}
+		if seen.Refusal != nil {
+			return request, seen.Refusal
+		}
+		request.Preview, request.Shown = seen.Bound, seen.Shown
+	}
+	request.Summary = tool.Summarize(request.Call)
+	request.Terms, err = tool.Terms(request.Call, repeat.Recent(time.Now()))
+	return request, err
+}

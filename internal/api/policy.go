@@ -1,0 +1,155 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// Approval says whose approval a call needs.
+type Approval struct {
+	Roles       []string `json:"roles"`
+	Quorum      int      `json:"quorum"`
+	OneFromEach []string `json:"one_from_each,omitempty"`
+	AllowSelf   bool     `json:"allow_self"`
+	StepUp      bool     `json:"step_up,omitzero"`
+	// Rule and When are the name and condition of the rule that matched, if one did.
+	Rule string `json:"rule,omitempty"`
+	When string `json:"when,omitempty"`
+}
+
+// NewApproval describes terms.
+func NewApproval(t intent.Terms) Approval {
+	return Approval{Roles: t.Roles, Quorum: t.Quorum, OneFromEach: t.OneFromEach, AllowSelf: t.AllowSelf, StepUp: t.StepUp, Rule: t.Rule, When: t.When}
+}
+
+// Who says who must approve, such as "2 people with the role Payments.Approve".
+func (a Approval) Who() string {
+	who, roles := fmt.Sprintf("%d people", a.Quorum), "role"
+	switch a.Quorum {
+	case 0:
+		return "nobody"
+	case 1:
+		who = "1 person"
+	}
+	if len(a.Roles) > 1 {
+		roles = "roles"
+	}
+	who += " with the " + roles + " " + strings.Join(a.Roles, " and ")
+	if len(a.OneFromEach) > 0 {
+		who += ", one from each of " + strings.Join(a.OneFromEach, ", ")
+	}
+	if a.StepUp {
+		who += ", with step-up"
+	}
+	return who
+}
+
+// A Target is a call and the state that it would act on.
+type Target struct {
+	Tool      string         `json:"tool"`
+	Arguments jsontext.Value `json:"arguments"`
+	Summary   string         `json:"summary,omitempty"`
+	// Preview is bound into the digest; Shown is not.
+	Preview jsontext.Value `json:"preview,omitzero"`
+	Shown   jsontext.Value `json:"shown,omitzero"`
+}
+
+func newTarget(r intent.Request) Target {
+	return Target{Tool: r.Tool, Arguments: r.Arguments, Summary: r.Summary, Preview: r.Preview, Shown: r.Shown}
+}
+
+// A Verdict is what the policy says about a call, and the value of MetaDryRun in a result.
+type Verdict struct {
+	Target
+	// At most one of these is set. With neither, the tool is ungated.
+	Approval *Approval       `json:"approval,omitzero"`
+	Refusal  *intent.Refusal `json:"refusal,omitzero"`
+}
+
+// NewVerdict describes a request that has not been made.
+func NewVerdict(r intent.Request, gated bool, refusal *intent.Refusal) Verdict {
+	verdict := Verdict{Target: newTarget(r), Refusal: refusal}
+	if gated && refusal == nil {
+		verdict.Approval = new(NewApproval(r.Terms))
+	}
+	return verdict
+}
+
+// Sentence is the verdict in words.
+func (v Verdict) Sentence() string {
+	switch {
+	case v.Refusal != nil:
+		return "The call would be refused: " + v.Refusal.Message
+	case v.Approval == nil || v.Approval.Quorum == 0:
+		return "The call would run without a person."
+	}
+	return "The call would need the approval of " + v.Approval.Who() + "."
+}
+
+// HaltRequest is the body of POST /v1/halts. With neither Tool nor Subject it halts the tenant.
+type HaltRequest struct {
+	Tool    string `json:"tool,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	Reason  string `json:"reason"`
+}
+
+// Halted answers POST /v1/halts.
+type Halted struct {
+	control.Halt
+	// UnderWay lists the calls that were already running, and may still have an effect.
+	UnderWay []UnderWay `json:"under_way"`
+}
+
+// UnderWay is a running intent.
+type UnderWay struct {
+	ID     intent.ID `json:"id"`
+	Tool   string    `json:"tool"`
+	Caller string    `json:"caller"`
+}
+
+// NewUnderWay describes running intents.
+func NewUnderWay(running []*intent.Intent) (calls []UnderWay) {
+	for _, in := range running {
+		calls = append(calls, UnderWay{ID: in.ID, Tool: in.Tool, Caller: in.Caller.Subject})
+	}
+	return calls
+}
+
+// HaltList answers GET /v1/halts and DELETE /v1/halts/{id} with the halts in force.
+type HaltList struct {
+	Halts []control.Halt `json:"halts"`
+}
+
+// Revoked answers POST /v1/revocations, whose body is a control.Revocation.
+type Revoked struct {
+	control.Revocation
+	At       time.Time  `json:"at"`
+	UnderWay []UnderWay `json:"under_way"`
+}
+
+// GrantRequest is the body of POST /v1/grants.
+type GrantRequest struct {
+	Tool      string         `json:"tool"`
+	Arguments jsontext.Value `json:"arguments"`
+	Subject   string         `json:"subject"`
+	Reason    string         `json:"reason,omitempty"`
+	// DryRun shows what would be granted, and grants nothing.
+	DryRun bool `json:"dry_run,omitzero"`
+	// Digest, from a dry run, makes sure that what is granted is what was shown.
+	Digest string `json:"digest,omitempty"`
+}
+
+// Granted answers POST /v1/grants. A dry run has no ID and no expiry.
+type Granted struct {
+	Verdict
+	ID        string    `json:"id,omitempty"`
+	Subject   string    `json:"subject"`
+	Digest    string    `json:"digest"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}

@@ -1,0 +1,27 @@
+package auditlog
+
+import "github.com/nodgate/nodgate/internal/control"
+
+// FromControl returns the entry for an order.
+func FromControl(e *control.Event) Entry {
+	entry := Entry{ID: EntryID(e.Seq), Time: e.At.UTC(), Tenant: e.By.Tenant, Subject: e.By.Subject, Client: e.By.Client}
+	halt := func(event string, h *control.Halt) {
+		entry.Event, entry.Order, entry.Tool, entry.Caller = event, h.ID, h.Tool, h.Subject
+	}
+	grant := func(event string, g *control.Grant) {
+		entry.Event, entry.Order, entry.Tool, entry.Caller, entry.Intent = event, g.ID, g.Tool, g.Subject, g.UsedBy
+	}
+	switch {
+	case e.Halt != nil:
+		halt("halted", e.Halt)
+	case e.Resume != nil:
+		halt("resumed", e.Resume)
+	case e.Revocation != nil:
+		entry.Event, entry.Caller = "revoked", e.Revocation.Subject
+	case e.Grant != nil:
+		grant("granted", e.Grant)
+	case e.GrantUse != nil:
+		grant("grant_used", e.GrantUse)
+	}
+	return entry
+}

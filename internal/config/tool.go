@@ -1,0 +1,126 @@
+package config
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Tool is one thing that agents can ask for.
+type Tool struct {
+	Description string `yaml:"description" as:"prose"`
+	Backend     string `yaml:"backend" need:"name one of the backends"`
+	Operation   `yaml:",inline"`
+	// Input is the JSON Schema of the arguments.
+	Input       jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
+	Annotations Annotations    `yaml:"annotations"`
+	ToolPolicy  `yaml:",inline"`
+}
+
+// An Operation is one request to a backend: a tool's call, its preview or a look-up.
+type Operation struct {
+	// Request is a method and a path template: POST /orders/{order_id}/cancel.
+	Request  string   `yaml:"request" as:"prose" need:"give a method and a path, such as POST /orders/{order_id}/cancel"`
+	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form"`
+}
+
+// Encoding is the format of a request body.
+type Encoding string
+
+// The body encodings.
+const (
+	JSON Encoding = "json"
+	Form Encoding = "form"
+)
+
+// Annotations override the hints that follow from a tool's request method.
+type Annotations struct {
+	ReadOnly    *bool `yaml:"read_only"`
+	Destructive *bool `yaml:"destructive"`
+	Idempotent  *bool `yaml:"idempotent"`
+}
+
+// ToolPolicy is who may use a tool, how much, and on whose approval.
+type ToolPolicy struct {
+	Roles []string      `yaml:"roles" empty:"yes" need:"list the roles that a caller must hold, or write [] for any authenticated caller"`
+	Wait  time.Duration `yaml:"wait" default:"45s" zero:"yes" max:"10m"`
+	// Approval is nil only where the file says "approval: none".
+	Approval  *Approval  `yaml:"approval" nil:"none" need:"write approval: {roles: [ROLE]} to gate the tool, or approval: none to run it unapproved"`
+	Summary   string     `yaml:"summary" as:"prose"`
+	Preview   *Preview   `yaml:"preview"`
+	Budgets   []Budget   `yaml:"budgets"`
+	Unique    *Unique    `yaml:"unique"`
+	Reconcile *Reconcile `yaml:"reconcile"`
+	RateLimit string     `yaml:"rate_limit"`
+	// Concurrency is zero if only the backend's applies.
+	Concurrency int        `yaml:"concurrency"`
+	Limits      ToolLimits `yaml:"limits"`
+}
+
+// Approval says who decides on a tool's calls, and how long they have.
+type Approval struct {
+	Roles        []string      `yaml:"roles" need:"list the roles that an approver must hold"`
+	Quorum       int           `yaml:"quorum" default:"1" zero:"yes" max:"10"`
+	OneFromEach  []string      `yaml:"one_from_each" empty:"no"`
+	AllowSelf    bool          `yaml:"allow_self"`
+	RequireUser  bool          `yaml:"require_user"`
+	StepUp       bool          `yaml:"step_up"`
+	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
+	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`
+	Rules        []Rule        `yaml:"rules"`
+}
+
+// A Rule changes the approval that some calls need. What it leaves out stays as it is.
+type Rule struct {
+	Name        string   `yaml:"name"`
+	When        string   `yaml:"when" as:"prose" need:"give a CEL condition, such as args.amount_cents > 1000"`
+	Refuse      string   `yaml:"refuse" as:"prose"`
+	Quorum      *int     `yaml:"quorum" zero:"yes" max:"10"`
+	Roles       []string `yaml:"roles" empty:"no"`
+	OneFromEach []string `yaml:"one_from_each"`
+	StepUp      *bool    `yaml:"step_up"`
+}
+
+// A Preview fetches the state that a call would act on.
+type Preview struct {
+	Operation `yaml:",inline"`
+	// Fields are bound into the decision, and Show only displayed.
+	Fields  []string `yaml:"fields" empty:"no"`
+	Show    []string `yaml:"show"`
+	IfMatch bool     `yaml:"if_match"`
+}
+
+// A Budget caps a sum, or without one the number of calls, over a sliding window.
+type Budget struct {
+	Sum string        `yaml:"sum" as:"prose"`
+	Max int           `yaml:"max" need:"give the most that the window may hold"`
+	Per time.Duration `yaml:"per" max:"8784h" need:"give the length of the window, such as 24h"`
+	// By is caller, tenant or a CEL expression.
+	By string `yaml:"by" as:"prose" default:"caller"`
+}
+
+// Unique allows one effect for each value of a business key.
+type Unique struct {
+	Key string        `yaml:"key" as:"prose" need:"give a CEL expression, such as args.invoice_id"`
+	For time.Duration `yaml:"for" max:"87840h" need:"give how long a key stays taken, such as 2160h"`
+}
+
+// Reconcile asks the backend what became of a call whose outcome is unknown.
+type Reconcile struct {
+	Operation `yaml:",inline"`
+	Succeeded string `yaml:"succeeded" as:"prose" need:"give a CEL condition on body that proves the effect"`
+	Failed    string `yaml:"failed" as:"prose"`
+}
+
+// A RateLimit is shared by the tools that name it, per tenant and caller.
+type RateLimit struct {
+	Calls int           `yaml:"calls" need:"give the number of calls that the window may hold"`
+	Per   time.Duration `yaml:"per" max:"24h" need:"give the length of the window, such as 1m"`
+}
+
+// Directory confirms, before a gated call runs, that its people still hold their roles.
+type Directory struct {
+	Backend   string `yaml:"backend" need:"name one of the backends"`
+	Operation `yaml:",inline"`
+	Check     string `yaml:"check" as:"prose" need:"give a CEL condition on body, principal and roles"`
+}

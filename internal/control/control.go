@@ -1,0 +1,69 @@
+// Package control is what people have ordered for a tenant as a whole: halts,
+// revocations and grants. Like an intent, it is a fold of events and does no I/O.
+package control
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// An Event is one order. Exactly one of its pointers is set.
+type Event struct {
+	// Number counts the tenant's events from one, so that a signed event cannot be replayed.
+	Number uint64           `json:"number"`
+	At     time.Time        `json:"at"`
+	By     intent.Principal `json:"by"`
+
+	Halt       *Halt       `json:"halt,omitzero"`
+	Resume     *Halt       `json:"resume,omitzero"`
+	Revocation *Revocation `json:"revocation,omitzero"`
+	Grant      *Grant      `json:"grant,omitzero"`
+	GrantUse   *Grant      `json:"grant_use,omitzero"`
+
+	// Seq is the event's place in the log, once it has one.
+	Seq uint64 `json:"-"`
+}
+
+// A State is one tenant's. Values are shared and never modified.
+type State struct {
+	Number uint64
+	Halts  []Halt
+	// Revoked holds the time of each subject's latest revocation.
+	Revoked map[string]time.Time
+	Grants  []Grant
+}
+
+// Apply returns the state after e, which changes nothing unless it is next in turn.
+func (s State) Apply(e *Event) State {
+	if e.Number != s.Number+1 {
+		return s
+	}
+	s.Number = e.Number
+	switch {
+	case e.Halt != nil:
+		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
+	case e.Resume != nil:
+		s.Halts = slices.DeleteFunc(slices.Clone(s.Halts), func(h Halt) bool { return h.ID == e.Resume.ID })
+	case e.Revocation != nil:
+		revoked := map[string]time.Time{}
+		maps.Copy(revoked, s.Revoked)
+		revoked[e.Revocation.Subject] = e.At
+		s.Revoked = revoked
+	case e.Grant != nil:
+		s.Grants = s.withGrant(*e.Grant, e.At)
+	case e.GrantUse != nil:
+		s.Grants = s.withGrant(*e.GrantUse, e.At)
+	}
+	return s
+}
+
+// Check returns the reason why an intent may not run now, if there is one.
+func (s State) Check(in *intent.Intent) *intent.Refusal {
+	if refusal := s.Voided(in); refusal != nil {
+		return refusal
+	}
+	return s.Halted(in.Caller, in.Tool)
+}

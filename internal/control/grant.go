@@ -1,0 +1,52 @@
+package control
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// GrantLifetime is how long a grant waits for its call.
+const GrantLifetime = 5 * time.Minute
+
+// A Grant is one approval, given before the call that it is for.
+type Grant struct {
+	ID      string `json:"id"`
+	Tool    string `json:"tool"`
+	Subject string `json:"subject"`
+	// Call is the fingerprint of the exact call, salted with ID.
+	Call     string           `json:"call"`
+	By       intent.Principal `json:"by"`
+	Reason   string           `json:"reason,omitempty"`
+	Deadline time.Time        `json:"deadline"`
+	// UsedBy is the one intent that got the approval.
+	UsedBy intent.ID `json:"used_by,omitempty"`
+}
+
+// MayFit reports whether the grant could be a vote on the intent, which may be an outline.
+func (g Grant) MayFit(in *intent.Intent, now time.Time) bool {
+	return in.Status == intent.Pending && now.Before(g.Deadline) && (g.UsedBy == "" || g.UsedBy == in.ID) &&
+		g.Tool == in.Tool && g.Subject == in.Caller.Subject && !in.DecidedBy(g.By)
+}
+
+// GrantFor returns a grant that is good for a vote on the intent, if there is one.
+func (s State) GrantFor(in *intent.Intent, now time.Time) (Grant, bool) {
+	var found []Grant
+	for _, g := range s.Grants {
+		if g.MayFit(in, now) && g.Call == in.Fingerprint(g.ID) && !in.Terms.StepUp &&
+			in.Terms.Admit(g.By, in.Caller) == nil && !s.Void(g.By, now) {
+			found = append(found, g)
+		}
+	}
+	if len(found) == 0 {
+		return Grant{}, false
+	}
+	// One that this intent has already taken comes first.
+	return found[max(0, slices.IndexFunc(found, func(g Grant) bool { return g.UsedBy == in.ID }))], true
+}
+
+// withGrant adds or replaces a grant, and drops those that have run out.
+func (s State) withGrant(grant Grant, now time.Time) []Grant {
+	return append(slices.DeleteFunc(slices.Clone(s.Grants), func(g Grant) bool { return g.ID == grant.ID || !now.Before(g.Deadline) }), grant)
+}

@@ -1,0 +1,75 @@
+package expr
+
+import (
+	"math/big"
+	"path"
+	"strings"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"golang.org/x/text/currency"
+)
+
+func functions() []cel.EnvOption {
+	two := []*cel.Type{cel.StringType, cel.StringType}
+	return []cel.EnvOption{
+		cel.Function("under",
+			cel.Overload("under_string_string", two, cel.BoolType, cel.BinaryBinding(under)),
+			cel.MemberOverload("string_under_string", two, cel.BoolType, cel.BinaryBinding(under))),
+		cel.Function("money",
+			cel.Overload("money_int_string", []*cel.Type{cel.IntType, cel.StringType}, cel.StringType, cel.BinaryBinding(money))),
+	}
+}
+
+// under reports whether a path, once cleaned, is a directory or inside it. A
+// rule may be negated, so where the answer depends on the backend it is an error and not false.
+func under(pathValue, dirValue ref.Val) ref.Val {
+	name, dir := string(pathValue.(types.String)), string(dirValue.(types.String))
+	slashed := strings.NewReplacer(`\`, "/")
+	if strings.ContainsRune(name, 0) || absolute(slashed.Replace(name)) != absolute(slashed.Replace(dir)) {
+		return types.NewErr("under() needs two absolute paths, or two relative ones")
+	}
+	inside := contains(slashed.Replace(dir), slashed.Replace(name))
+	if !strings.Contains(dir, `\`) && inside != contains(dir, name) {
+		return types.NewErr("under() cannot tell whether a backslash separates directories")
+	}
+	return types.Bool(inside)
+}
+
+func absolute(name string) bool {
+	return strings.HasPrefix(name, "/") || strings.HasPrefix(name, "~") || len(name) > 1 && name[1] == ':'
+}
+
+func contains(dir, name string) bool {
+	dir, name = path.Clean(dir), path.Clean(name)
+	if dir == "." {
+		return name != ".." && !strings.HasPrefix(name, "../")
+	}
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// money writes an amount in a currency's smallest unit as people read it: 12000 EUR is "120.00 EUR".
+func money(minor, code ref.Val) ref.Val {
+	unit, err := currency.ParseISO(string(code.(types.String)))
+	if err != nil {
+		return types.NewErr("money() needs an ISO 4217 currency code")
+	}
+	digits := minorDigits(unit.String())
+	scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(digits)), nil)
+	return types.String(new(big.Rat).SetFrac(big.NewInt(int64(minor.(types.Int))), scale).FloatString(digits) + " " + unit.String())
+}
+
+// minorDigits follows ISO 4217, as payment APIs do. x/text has CLDR's digits,
+// which drop the cents of currencies such as IDR and would show 100 times the amount.
+func minorDigits(code string) int {
+	switch code {
+	case "BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG", "RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF":
+		return 0
+	case "BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND":
+		return 3
+	case "CLF", "UYW":
+		return 4
+	}
+	return 2
+}

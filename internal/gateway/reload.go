@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// Reload puts another configuration's tools, backends and limits in force.
+// Requests under way are not disturbed. After an error, nothing has changed.
+func (g *Gateway) Reload(cfg *config.Config) error {
+	p, err := g.plan.compile(cfg)
+	if err == nil {
+		err = g.checkRecordSize(cfg, p)
+	}
+	if err != nil {
+		return err
+	}
+	g.plan.policy.Set(p)
+	g.notes.Note(auditlog.Activity{Action: auditlog.Reloaded, Policy: p.Version})
+	g.opts.Log.Info("reloaded the policy", "policy", p.Version, "tools", len(p.Tools()))
+	if keys := needRestart(g.cfg, cfg); len(keys) > 0 {
+		g.opts.Log.Warn("some changes take effect only after a restart", "keys", keys)
+	}
+	return nil
+}
+
+func (p *plan) compile(cfg *config.Config) (*policy.Policy, error) {
+	compiled, err := policy.Compile(cfg)
+	if p.runs(Executor) {
+		err = errors.Join(err, cfg.CheckSecrets())
+	}
+	return compiled, err
+}
+
+func needRestart(running, next *config.Config) (keys []string) {
+	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
+	for field := range old.Type().Fields() {
+		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(old.FieldByIndex(field.Index).Interface(), changed.FieldByIndex(field.Index).Interface()) {
+			keys = append(keys, field.Tag.Get("yaml"))
+		}
+	}
+	if running.Limits.RequestBytes != next.Limits.RequestBytes {
+		keys = append(keys, "limits.request_bytes")
+	}
+	return keys
+}
+
+// recordOverhead is the most that a record holds besides arguments, a preview or a result.
+const recordOverhead = 64 << 10
+
+func (g *Gateway) checkRecordSize(cfg *config.Config, p *policy.Policy) error {
+	for _, tool := range p.Tools() {
+		limits := tool.Spec.Limits
+		need := max(limits.ArgumentBytes, limits.ResultBytes) + recordOverhead
+		if tool.Preview != nil {
+			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
+		}
+		if int(need) > g.store.MaxRecord() {
+			return cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
+				need, g.store.MaxRecord()), "tools", tool.Name, "limits")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/expr"
+)
+
+// A compiler stands at one key of the configuration, and gathers the problems that it finds.
+type compiler struct {
+	cfg      *config.Config
+	path     []string
+	problems *[]error
+}
+
+func (c compiler) at(keys ...string) compiler {
+	c.path = slices.Concat(c.path, keys)
+	return c
+}
+
+// ok records err, if there is one.
+func (c compiler) ok(err error) bool {
+	if err != nil {
+		*c.problems = append(*c.problems, c.cfg.Problem(err, c.path...))
+	}
+	return err == nil
+}
+
+// expr returns nil for an empty source.
+func (c compiler) expr(env *expr.Env, source string, want expr.Want) *expr.Expr {
+	if source == "" {
+		return nil
+	}
+	compiled, err := env.Compile(source, want)
+	c.ok(err)
+	return compiled
+}

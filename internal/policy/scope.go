@@ -1,0 +1,62 @@
+package policy
+
+import (
+	"maps"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/arguments"
+	"github.com/nodgate/nodgate/internal/expr"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// The variables of expressions, as the checker and then the evaluator see them.
+
+var (
+	text      = arguments.Shape{Type: "string"}
+	texts     = arguments.Shape{Type: "array", Items: &text}
+	principal = arguments.Shape{Type: "object", Fields: map[string]arguments.Shape{
+		"tenant": text, "subject": text, "client": text, "kind": text, "roles": texts,
+	}}
+	intentShapes = expr.Shapes{"intent": {Type: "object", Fields: map[string]arguments.Shape{"id": text}}}
+	answerShapes = expr.Shapes{"status": {Type: "integer"}, "body": {}}
+)
+
+func newEnv(sets ...expr.Shapes) *expr.Env {
+	all := expr.Shapes{}
+	for _, set := range sets {
+		maps.Copy(all, set)
+	}
+	return expr.NewEnv(all)
+}
+
+// Scope returns the variables of a call. id is empty where there is no intent.
+func Scope(call intent.Call, id intent.ID) expr.Scope {
+	return expr.Scope{
+		"args": call.Arguments, "caller": describe(call.Caller), "preview": call.Preview,
+		"intent": encode(map[string]intent.ID{"id": id}),
+	}
+}
+
+func withAnswer(scope expr.Scope, answer intent.Outcome) expr.Scope {
+	scope = scope.With("status", encode(answer.HTTPStatus))
+	scope["body"] = answer.Result.JSON
+	return scope
+}
+
+func describe(p intent.Principal) jsontext.Value {
+	return encode(struct {
+		Tenant  string      `json:"tenant"`
+		Subject string      `json:"subject"`
+		Client  string      `json:"client"`
+		Kind    intent.Kind `json:"kind"`
+		Roles   []string    `json:"roles"`
+	}{p.Tenant, p.Subject, p.Client, p.Kind, p.Roles})
+}
+
+// encode leaves a value that is not JSON unset, which is an error in any expression that uses it.
+func encode[T any](value T) jsontext.Value {
+	data, _ := json.Marshal(value)
+	return data
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/base64"
+	"errors"
+	"slices"
+
+	"github.com/nodgate/nodgate/internal/control"
+)
+
+// Orders are signed, because NATS permissions do not stop a client from having a reply delivered to any subject.
+const signatureHeader = "Nodgate-Signature"
+
+func signedControl(data []byte) []byte { return slices.Concat([]byte("nodgate control v1\n"), data) }
+
+// Trust sets the key that orders are signed with. Call it before reading INTENTS.
+func (s *Store) Trust(key ed25519.PublicKey) { s.trusted = key }
+
+func (s *Store) parseControl(msg *message) (*control.Event, error) {
+	signature, err := base64.StdEncoding.DecodeString(msg.header.Get(signatureHeader))
+	if err != nil || !ed25519.Verify(s.trusted, signedControl(msg.data), signature) {
+		return nil, errors.New("bad signature")
+	}
+	event, err := decode[control.Event](msg.data)
+	if err == nil && controlSubject(event.By.Tenant) != msg.subject {
+		err = errors.New("wrong subject")
+	}
+	event.Seq = msg.seq
+	return event, err
+}
+
+// orders is one tenant's subject, folded.
+type orders struct {
+	revision uint64
+	state    control.State
+}
+
+func (v *view) applyControl(r Record) {
+	o := v.controls[r.subject]
+	if o.revision = r.Seq; r.Control != nil {
+		o.state = o.state.Apply(r.Control)
+	}
+	v.controls[r.subject] = o
+}
+
+func (v *view) orders(tenant string) orders {
+	subject := controlSubject(tenant)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.controls[subject]
+}
+
+// restoreControls reads the orders from before the bookmark. They are few, and a bookmark is not signed.
+func (x *Intents) restoreControls(ctx context.Context, through uint64) error {
+	for from := uint64(1); ; {
+		msg, err := x.next(ctx, intentsStream, controlSubjects+"*", from)
+		if msg == nil || msg.seq > through {
+			return err
+		}
+		x.view.applyControl(x.parse(msg))
+		from = msg.seq + 1
+	}
+}
+
+// Controls returns the tenant's orders as this process knows them, which can be a moment behind.
+func (x *Intents) Controls(tenant string) control.State { return x.view.orders(tenant).state }
+
+// CurrentControls returns every order that was acknowledged before the call.
+// Pass the sequence of a write just made, and a deposed leader cannot hide one either.
+func (x *Intents) CurrentControls(ctx context.Context, tenant string, written uint64) (control.State, error) {
+	o, err := x.currentOrders(ctx, tenant, written)
+	return o.state, err
+}
+
+func (x *Intents) currentOrders(ctx context.Context, tenant string, seq uint64) (orders, error) {
+	last, err := x.last(ctx, intentsStream, controlSubject(tenant))
+	if last != nil {
+		seq = max(seq, last.seq)
+	}
+	if err == nil {
+		err = x.reach(ctx, seq)
+	}
+	return x.view.orders(tenant), err
+}
+
+// Order signs and appends the event that step returns, if any. step is called
+// again if another order comes first. On return, the view includes the event.
+func (x *Intents) Order(ctx context.Context, tenant string, key ed25519.PrivateKey, step func(control.State) (*control.Event, error)) error {
+	for {
+		o, err := x.currentOrders(ctx, tenant, 0)
+		if err != nil {
+			return err
+		}
+		event, err := step(o.state)
+		if event == nil || err != nil {
+			return err
+		}
+		event.Number = o.state.Number + 1
+		data, err := encode(event)
+		if err != nil {
+			return err
+		}
+		w := newWrite(intentsStream, controlSubject(tenant), o.revision, data)
+		w.msg.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(ed25519.Sign(key, signedControl(data))))
+		if event.Seq, err = x.write(ctx, w); err == nil {
+			return x.reach(ctx, event.Seq)
+		} else if !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}

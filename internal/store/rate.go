@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/ledger"
+)
+
+// RATES is in memory: losing it forgets at most one window of calls.
+const rateSubjects = "nodgate.rate."
+
+// A meter is the last that this process saw of one caller's rate.
+type meter struct {
+	sync.Mutex
+	revision uint64
+	rate     ledger.Rate
+}
+
+// Take counts a call against a named limit, on all replicas together. If the
+// window is full it counts nothing, and returns when there will be room.
+func (s *Store) Take(ctx context.Context, name string, limit config.RateLimit, caller intent.Principal) (undo func(), full time.Time, err error) {
+	subject := rateSubjects + intent.Hash(name, caller.Tenant, caller.Subject)[:32]
+	var until time.Time
+	taken, err := s.meter(ctx, subject, limit.Per, func(rate ledger.Rate) (next ledger.Rate) {
+		next, until = rate.Take(limit.Calls, limit.Per, time.Now())
+		return next
+	})
+	if !taken {
+		return nil, until, err
+	}
+	return func() {
+		// If this fails the call stays counted, which errs on the safe side.
+		_, _ = s.meter(ctx, subject, limit.Per, func(rate ledger.Rate) ledger.Rate { return rate.Return(until) })
+	}, time.Time{}, nil
+}
+
+// meter stores what change makes of the current rate, unless that is nil.
+func (s *Store) meter(ctx context.Context, subject string, ttl time.Duration, change func(ledger.Rate) ledger.Rate) (changed bool, err error) {
+	m := s.meters.use(subject)
+	m.Lock()
+	defer m.Unlock()
+	for fresh := false; ; fresh = true {
+		next := change(m.rate)
+		if next == nil && fresh {
+			return false, nil
+		}
+		if next != nil {
+			seq, err := put(ctx, s, ratesStream, subject, m.revision, next, ttl)
+			if err == nil {
+				m.revision, m.rate = seq, next
+			}
+			if !errors.Is(err, ErrConflict) {
+				return err == nil, err
+			}
+		}
+		msg, err := s.last(ctx, ratesStream, subject)
+		if err != nil {
+			return false, err
+		}
+		if m.revision, m.rate = 0, nil; msg != nil {
+			rate, _ := decode[ledger.Rate](msg.data) // One that cannot be read is written over.
+			m.revision, m.rate = msg.seq, *rate
+		}
+	}
+}

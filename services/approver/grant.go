@@ -1,0 +1,117 @@
+package approver
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/admission"
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const (
+	grantChannel = "grant"
+	maxGrants    = 1000
+)
+
+// Grant records one approval of a call that is yet to be made.
+func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.GrantRequest) (api.Granted, error) {
+	request, err := a.foresee(ctx, by, ask)
+	if err != nil {
+		return api.Granted{}, a.audited(by, err)
+	}
+	granted := api.Granted{Verdict: api.NewVerdict(request, true, nil), Subject: ask.Subject, Digest: "sha256:" + request.Fingerprint("")}
+	if ask.DryRun {
+		return granted, nil
+	}
+	grant := control.Grant{ID: newOrderID(), Tool: ask.Tool, Subject: ask.Subject, By: by, Reason: ask.Reason}
+	grant.Call = request.Fingerprint(grant.ID)
+	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if ask.Digest != "" && ask.Digest != granted.Digest {
+			return nil, intent.Refuse(intent.CodeWrongDigest, "The call or its preview is no longer what you were shown.")
+		}
+		if len(state.Grants) >= maxGrants && now.Before(state.Grants[0].Deadline) {
+			return nil, intent.Refuse(intent.CodeTooManyOpen, "There are %d recent grants, which is the limit. Try again in a few minutes.", maxGrants)
+		}
+		grant.Deadline = now.Add(control.GrantLifetime)
+		return &control.Event{Grant: &grant}, nil
+	})
+	if err != nil {
+		return api.Granted{}, a.audited(by, err)
+	}
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return grant.MayFit(in, time.Now()) }) {
+		a.agenda.Set(in.Ref(), time.Now())
+	}
+	granted.ID, granted.ExpiresAt = grant.ID, grant.Deadline
+	return granted, nil
+}
+
+// foresee works out the call as its caller would make it. The caller's real token is checked when it does.
+func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.GrantRequest) (request intent.Request, err error) {
+	tool := a.opts.Policy.Current().Tool(ask.Tool)
+	if err := errors.Join(by.InPerson(), checkReason(ask.Reason)); err != nil {
+		return request, err
+	}
+	switch {
+	case tool == nil || !tool.Gated():
+		return request, intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
+	case ask.Subject == "" || len(ask.Subject) > maxSubject:
+		return request, intent.Refuse(intent.CodeInvalid, "Name the subject whose call you approve.")
+	case !tool.MayApprove(by):
+		// Checked before the preview, which would show them the target.
+		return request, intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
+	}
+	caller := intent.Principal{Tenant: by.Tenant, Subject: ask.Subject, Kind: intent.Agent, Roles: tool.Spec.Roles}
+	call, err := tool.Admit(caller, ask.Arguments)
+	if err != nil {
+		return request, err
+	}
+	if request, err = admission.Prepare(ctx, a.opts.Conn.Conn, tool, call, nil); err != nil {
+		return request, err
+	}
+	if request.Terms.StepUp {
+		return request, intent.Refuse(intent.CodeStepUpRequired, "This call takes step-up, so it cannot be approved in advance.")
+	}
+	return request, request.Terms.Admit(by, caller)
+}
+
+func mayBeGranted(in *intent.Intent, state control.State) bool {
+	return slices.ContainsFunc(state.Grants, func(g control.Grant) bool { return g.MayFit(in, time.Now()) })
+}
+
+// useGrant turns a grant into a vote on the intent, if one fits.
+func (a *Approver) useGrant(ctx context.Context, in *intent.Intent) error {
+	grant, found := a.opts.Intents.Controls(in.Caller.Tenant).GrantFor(in, time.Now())
+	if !found {
+		return nil
+	}
+	// Of two intents, one wins this append. After a crash, the grant is found again by the intent that it names.
+	err := a.order(ctx, grant.By, func(state control.State, now time.Time) (*control.Event, error) {
+		current, fits := state.GrantFor(in, now)
+		if !fits || current.ID != grant.ID {
+			return nil, errGrantTaken
+		}
+		if current.UsedBy == in.ID {
+			return nil, nil
+		}
+		current.UsedBy = in.ID
+		return &control.Event{GrantUse: &current}, nil
+	})
+	if errors.Is(err, errGrantTaken) {
+		return a.useGrant(ctx, in)
+	} else if err != nil {
+		return err
+	}
+	_, err = a.opts.Intents.Change(ctx, in.Ref(), a.vote(ctx, Vote{
+		By: grant.By, Channel: grantChannel, Digest: in.Digest, Verdict: intent.Approve, Reason: grant.Reason,
+	}))
+	if intent.AsRefusal(err) != nil {
+		return nil // Another replica cast the vote, or the intent has ended.
+	}
+	return err
+}
+
+var errGrantTaken = errors.New("another intent took the grant")

@@ -1,0 +1,138 @@
+package approver
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const (
+	maxHalts   = 1000
+	maxSubject = 512
+)
+
+func newOrderID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// audited records why an order or a read was refused, and returns err.
+func (a *Approver) audited(by intent.Principal, err error) error {
+	if refusal := intent.AsRefusal(err); refusal != nil {
+		a.opts.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, by, refusal.Code))
+	}
+	return err
+}
+
+// administer appends an administrator's order.
+func (a *Approver) administer(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+	if err := requireAdmin(by); err != nil {
+		return a.audited(by, err)
+	}
+	return a.audited(by, a.order(ctx, by, step))
+}
+
+func (a *Approver) order(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+	return a.opts.Intents.Order(ctx, by.Tenant, a.opts.Key, func(state control.State) (*control.Event, error) {
+		now := time.Now().UTC()
+		event, err := step(state, now)
+		if event != nil {
+			event.At, event.By = now, by
+		}
+		return event, err
+	})
+}
+
+func requireAdmin(by intent.Principal) error {
+	if !by.Has(intent.RoleAdmin) {
+		return intent.Refuse(intent.CodeMissingRole, "This takes the role %s.", intent.RoleAdmin)
+	}
+	return nil
+}
+
+func checkOrder(subject, reason string) error {
+	if len(subject) > maxSubject || subject != strings.TrimSpace(subject) {
+		return intent.Refuse(intent.CodeInvalid, "The subject must be a token's oid or sub, without spaces around it.")
+	}
+	if strings.TrimSpace(reason) == "" {
+		return intent.Refuse(intent.CodeInvalid, "Give a reason.")
+	}
+	return checkReason(reason)
+}
+
+// Halt stops every matching attempt that has not passed its final check, and
+// returns the calls that may have. Any credential with the role will do, so that monitors can halt.
+func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject, reason string) (control.Halt, []*intent.Intent, error) {
+	halt := control.Halt{ID: newOrderID(), Tool: tool, Subject: subject, Reason: reason, By: by.Label()}
+	err := a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if err := checkOrder(subject, reason); err != nil {
+			return nil, err
+		}
+		// A misspelt halt would stop nothing.
+		if tool != "" && a.opts.Policy.Current().Tool(tool) == nil {
+			return nil, intent.Refuse(intent.CodeInvalid, "There is no tool %.128q.", tool)
+		}
+		if i := slices.IndexFunc(state.Halts, func(h control.Halt) bool { return h.Tool == tool && h.Subject == subject }); i >= 0 {
+			halt = state.Halts[i]
+			return nil, nil
+		}
+		if len(state.Halts) >= maxHalts && (tool != "" || subject != "") {
+			return nil, intent.Refuse(intent.CodeTooManyOpen, "There are %d halts, which is the limit. Halt the tenant, or resume some.", maxHalts)
+		}
+		halt.At = now
+		return &control.Event{Halt: &halt}, nil
+	})
+	if err != nil {
+		return halt, nil, err
+	}
+	return halt, a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool {
+		return in.Status == intent.Running && halt.Covers(in.Caller, in.Tool)
+	}), nil
+}
+
+// Resume lifts a halt. Unlike halting, it takes a person.
+func (a *Approver) Resume(ctx context.Context, by intent.Principal, id string) error {
+	return a.administer(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+		if err := by.InPerson(); err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(state.Halts, func(h control.Halt) bool { return h.ID == id })
+		if i < 0 {
+			return nil, intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
+		}
+		return &control.Event{Resume: &state.Halts[i]}, nil
+	})
+}
+
+// Halts returns the halts in force.
+func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Halt, error) {
+	if err := requireAdmin(by); err != nil {
+		return nil, a.audited(by, err)
+	}
+	state, err := a.opts.Intents.CurrentControls(ctx, by.Tenant, 0)
+	return state.Halts, err
+}
+
+// Revoke voids a subject's earlier tokens, intents and decisions. It returns when, and the calls that were under way.
+func (a *Approver) Revoke(ctx context.Context, by intent.Principal, revocation control.Revocation) (at time.Time, running []*intent.Intent, err error) {
+	err = a.administer(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
+		if at = now; revocation.Subject == "" {
+			return nil, intent.Refuse(intent.CodeInvalid, "Name the subject to revoke.")
+		}
+		return &control.Event{Revocation: &revocation}, checkOrder(revocation.Subject, revocation.Reason)
+	})
+	if err != nil {
+		return at, nil, err
+	}
+	state := a.opts.Intents.Controls(by.Tenant)
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return in.Status.Open() && state.Voided(in) != nil }) {
+		// Executors would refuse these in any case. Ending them now tells the agent, and spares approvers.
+		if a.attend(in.Ref()); in.Status == intent.Running {
+			running = append(running, in)
+		}
+	}
+	return at, running, nil
+}

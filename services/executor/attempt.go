@@ -1,0 +1,93 @@
+package executor
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/services/executor/backend"
+)
+
+const (
+	firstBackoff = 200 * time.Millisecond
+	maxBackoff   = 15 * time.Second
+)
+
+// attempt sends the request, and again for as long as that is both safe and useful.
+func (r *run) attempt() (*intent.Outcome, error) {
+	last := intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was held up until it was too late to make the call."}
+	for tries, backoff := 0, firstBackoff; ; tries, backoff = tries+1, min(2*backoff, maxBackoff) {
+		var refusal *intent.Refusal
+		if tries > 0 && r.doubt == nil {
+			// Nothing has happened yet, so the world should still look as it did.
+			_, refusal = r.recheck()
+		}
+		if refusal == nil && (tries > 0 || time.Until(r.claim.SendBy) < sendWindow/2) {
+			if held, err := r.renew(); !held {
+				return nil, err
+			}
+			// A pause or an outage can outlast the backend's memory of the idempotency key.
+			if refusal = r.verify(r.in, r.spend.At); refusal == nil && time.Now().After(r.spend.RetryUntil) {
+				return r.giveUp(last, false), nil
+			}
+		}
+		if refusal == nil {
+			err := r.finalCheck()
+			if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
+				return nil, err
+			}
+		}
+		if refusal != nil {
+			return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
+		}
+
+		answer := r.lanes.send(r.alive, backend.Call{
+			Operation: r.tool.Call, Scope: policy.Scope(r.in.Call, r.in.ID),
+			Tenant: r.ref.Tenant, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
+		})
+		if last = answer.Outcome; answer.Status == intent.Succeeded {
+			return &last, nil
+		}
+		retry := answer.Transient || answer.Busy && r.doubt != nil
+		if answer.Status == intent.Unknown {
+			r.doubt, retry = &answer.Outcome, retry && r.spend.Idempotent
+		}
+		pause := max(answer.RetryAfter, backoff/2+rand.N(backoff/2))
+		if !retry || time.Now().Add(pause).After(r.spend.RetryUntil) {
+			return r.giveUp(last, false), nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-r.draining.Done():
+			if r.spend.Idempotent {
+				return nil, nil
+			}
+			return r.giveUp(last, false), nil
+		}
+	}
+}
+
+// renew proves that no other claim has taken over, and buys time for one attempt.
+func (r *run) renew() (held bool, err error) {
+	err = r.persist(func(ctx context.Context) error {
+		in, err := r.Intents.Change(ctx, r.ref, func(in *intent.Intent) (*intent.Event, error) {
+			if held = in.HeldBy(r.claim.ID); !held {
+				return nil, nil
+			}
+			now := time.Now()
+			r.claim.SendBy = now.Add(sendWindow)
+			return in.Claim(r.claim, now)
+		})
+		if err == nil {
+			r.in = in
+		}
+		return err
+	})
+	if err == nil && !held && r.doubt == nil {
+		// The claim that took over cannot know that nothing was sent, but this one does.
+		err = r.record(intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was interrupted, and the call had no effect."})
+	}
+	return held && err == nil, err
+}

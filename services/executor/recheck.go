@@ -1,0 +1,110 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/expr"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/services/executor/backend"
+)
+
+// lookTries is how often a preview or look-up is tried before its failure counts.
+const lookTries = 3
+
+// look sends a request that changes nothing.
+func (e *Executor) look(ctx context.Context, op *policy.Operation, tenant string, scope expr.Scope) backend.Answer {
+	for tries := 1; ; tries++ {
+		answer := e.lanes.send(ctx, backend.Call{Operation: op, Scope: scope, Tenant: tenant, SendBy: time.Now().Add(op.Backend.Timeout)})
+		if !answer.Transient || tries == lookTries || answer.RetryAfter > lookAgain {
+			return answer
+		}
+		select {
+		case <-time.After(max(answer.RetryAfter, firstBackoff)):
+		case <-ctx.Done():
+			return answer
+		}
+	}
+}
+
+// verify checks the signatures, today's policy and the orders known so far, for a claim made at the given time.
+func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
+	var err error
+	r.policy = r.Policy.Current()
+	if r.tool, r.terms, err = r.policy.Review(in); err == nil {
+		err = in.Authorize(r.terms, r.DecisionKey, at)
+	}
+	if err != nil {
+		return intent.AsRefusal(err)
+	}
+	return r.Intents.Controls(r.ref.Tenant).Check(in)
+}
+
+// recheck asks the outside world whether what was approved still holds. It returns the preview's ETag, where that is to be sent on.
+func (r *run) recheck() (ifMatch string, refusal *intent.Refusal) {
+	if refusal := r.confirmRoles(); refusal != nil {
+		return "", refusal
+	}
+	preview := r.tool.Preview
+	if preview == nil {
+		return "", nil
+	}
+	answer := r.look(r.alive, preview.Operation, r.ref.Tenant, policy.Scope(r.in.Call, ""))
+	sight, err := preview.Read(answer.Outcome)
+	switch {
+	case err != nil:
+		return "", intent.AsRefusal(err)
+	case !bytes.Equal(sight.Bound, r.in.Preview):
+		return "", intent.Refuse(intent.CodePreviewChanged, "What the call would act on has changed since it was asked for. It was %s and is now %s.",
+			intent.Excerpt(r.in.Preview), intent.Excerpt(sight.Bound))
+	case !preview.IfMatch:
+		return "", nil
+	case answer.ETag == "":
+		return "", intent.Refuse(intent.CodeNoPreview, "The tool sends If-Match, but its preview came without an ETag.")
+	}
+	return answer.ETag, nil
+}
+
+// confirmRoles makes up for tokens that outlive the roles in them.
+func (r *run) confirmRoles() *intent.Refusal {
+	directory := r.policy.Directory
+	if directory == nil {
+		return nil
+	}
+	confirmed := func(p intent.Principal, roles []string) bool {
+		scope := directory.Scope(p, roles)
+		return directory.Confirms(scope, r.look(r.alive, directory.Operation, r.ref.Tenant, scope).Outcome)
+	}
+	if !confirmed(r.in.Caller, r.tool.Spec.Roles) {
+		return intent.Refuse(intent.CodeDirectory, "The directory did not confirm that the caller still holds the tool's roles.")
+	}
+	for _, d := range r.in.Decisions {
+		if !confirmed(d.By, r.terms.RolesOf(d.By)) {
+			return intent.Refuse(intent.CodeDirectory, "The directory did not confirm that a person who approved this call still holds their roles.")
+		}
+	}
+	return nil
+}
+
+// reserve takes the call's share of its budgets. An error that is no Refusal leaves that open.
+func (r *run) reserve() error {
+	charges, err := r.tool.Charges(r.in.Call)
+	if len(charges) == 0 {
+		return err
+	}
+	return r.persist(func(ctx context.Context) error { return r.Intents.Charge(ctx, r.ref, charges) })
+}
+
+// finalCheck sees every halt and revocation that has been acknowledged. One
+// that it misses came after the claim, and so lists this call as under way.
+func (r *run) finalCheck() error {
+	return r.persist(func(ctx context.Context) error {
+		controls, err := r.Intents.CurrentControls(ctx, r.ref.Tenant, r.in.History[len(r.in.History)-1].Seq)
+		if refusal := controls.Check(r.in); err == nil && refusal != nil {
+			return refusal
+		}
+		return err
+	})
+}

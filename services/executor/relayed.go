@@ -1,0 +1,66 @@
+package executor
+
+import (
+	"context"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/services/executor/backend"
+)
+
+var tooBusy = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend is too busy. Try again later."}
+
+// admit checks a relayed call against this executor's own policy.
+func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*policy.Tool, intent.Call, *intent.Refusal) {
+	tool := e.Policy.Current().Tool(request.Tool)
+	if tool == nil || !fits(tool) {
+		return nil, intent.Call{}, intent.Refuse(intent.CodePolicyChanged, "The executor's policy for this tool is not the gateway's. Try again later.")
+	}
+	call, err := tool.Admit(request.Caller, request.Arguments)
+	return tool, call, intent.AsRefusal(err)
+}
+
+// callUngated makes one attempt at a call that needs no approval.
+func (e *Executor) callUngated(request relay.Call) intent.Outcome {
+	tool, call, refusal := e.admit(request, func(tool *policy.Tool) bool { return !tool.Gated() })
+	if refusal != nil {
+		return refusal.Outcome()
+	}
+	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	defer cancel()
+	leave, err := e.lanes.enter(ctx, tool)
+	if err != nil {
+		return tooBusy
+	}
+	defer leave()
+	controls, err := e.Intents.CurrentControls(ctx, call.Caller.Tenant, 0)
+	if err != nil {
+		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
+	}
+	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}); refusal != nil {
+		return refusal.Outcome()
+	}
+	outcome := e.lanes.send(ctx, backend.Call{
+		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline,
+	}).Outcome
+	outcome.Detail = "" // There is no intent on which an administrator could read it.
+	return outcome
+}
+
+// preview fetches what a call that is being asked for would act on.
+func (e *Executor) preview(request relay.Call) relay.Previewed {
+	tool, call, refusal := e.admit(request, func(tool *policy.Tool) bool { return tool.Preview != nil && tool.Definition == request.Definition })
+	if refusal != nil {
+		return relay.Previewed{Refusal: refusal}
+	}
+	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	defer cancel()
+	answer := tooBusy
+	if leave, err := e.lanes.of(tool.Preview.Backend).enter(ctx); err == nil {
+		defer leave()
+		answer = e.look(ctx, tool.Preview.Operation, call.Caller.Tenant, policy.Scope(call, "")).Outcome
+	}
+	sight, err := tool.Preview.Read(answer)
+	return relay.Previewed{Sight: sight, Refusal: intent.AsRefusal(err)}
+}

@@ -1,0 +1,37 @@
+package mcp
+
+import (
+	"context"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// dryRun says what a call would need, and neither creates nor runs anything.
+func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+	if _, err := s.takeRate(ctx, tool, call.Caller, "dry run"); err != nil {
+		return nil, err
+	}
+	request := intent.Request{Call: call}
+	refusal := s.Intents.Controls(call.Caller.Tenant).Halted(call.Caller, call.Tool)
+	if refusal == nil && tool.Gated() {
+		var err error
+		request, err = s.assess(ctx, tool, call, nil)
+		if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
+			return nil, err
+		}
+	}
+	verdict := api.NewVerdict(request, tool.Gated(), refusal)
+	s.Notes.Note(auditlog.Activity{
+		Action: auditlog.DryRun, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client, Tool: call.Tool, Policy: tool.Version,
+	})
+	// Like a pending call, it is an error to clients, which would hold anything else to the tool's output schema.
+	result := failure(strings.TrimSpace("Dry run: nothing was created or run. " + verdict.Sentence() + "\n" + preview(&request)))
+	result.Meta = sdk.Meta{api.MetaDryRun: verdict}
+	return result, nil
+}
