@@ -45,6 +45,7 @@ func (d *decoder) check(c *Config) {
 		d.checkTool(c, name, &tool, at)
 		c.Tools[name] = tool
 	}
+	d.checkUpstreams(c)
 	if c.Directory != nil {
 		checkName(d, c.Directory.Backend, keyPath{"directory", "backend"}, "backend", "backends", c.Backends)
 	}
@@ -117,9 +118,12 @@ func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
 		d.fail(at.to("base_url"), "%w", err)
 	}
 	backend.BaseURL = strings.TrimRight(backend.BaseURL, "/")
+	d.checkHeaders(backend.Headers, at)
+}
 
+func (d *decoder) checkHeaders(headers map[string]Secret, at keyPath) {
 	spellings := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(backend.Headers)) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		switch other, repeated := spellings[strings.ToLower(name)]; {
 		case !headerName.MatchString(name):
 			d.fail(at.to("headers", name), "is not a valid header name; use letters, digits and -")
@@ -183,10 +187,7 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
-	switch {
-	case !toolName.MatchString(name):
-		d.fail(at, "is not a valid tool name; use 1 to 128 letters, digits, _, - and .")
-	case slices.Contains(builtInTools, name):
-		d.fail(at, "is the name of a built-in tool; choose another")
+	if err := CheckToolName(name); err != nil {
+		d.fail(at, "%w", err)
 	}
 }

@@ -5,6 +5,7 @@
 //	yaml     the key's name
 //	default  its value when absent, written as in the file
 //	need     makes it required; the text is the fix that the error suggests
+//	instead  names a required key that this one replaces
 //	max      the largest number, size or duration
 //	zero     "yes" admits 0; otherwise numbers, sizes and durations are positive
 //	empty    whether a list may be empty: by default, only if it is not required
@@ -87,7 +88,9 @@ type Size int
 
 // A Backend is a system that tools act on.
 type Backend struct {
-	HTTP *HTTPBackend `yaml:"http" need:"add http: {base_url: URL}"`
+	HTTP     *HTTPBackend `yaml:"http" need:"add http: {base_url: URL}, or mcp: {command: [PROGRAM]}"`
+	MCP      *MCPBackend  `yaml:"mcp" instead:"http"`
+	Exposure `yaml:",inline"`
 	// Concurrency is how many calls one executor has under way at this backend.
 	Concurrency int     `yaml:"concurrency" default:"64"`
 	Breaker     Breaker `yaml:"breaker"`

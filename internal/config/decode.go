@@ -147,8 +147,20 @@ func (d *decoder) decodeList(n *node, v reflect.Value, tag reflect.StructTag, at
 
 func (d *decoder) decodeSection(n *node, v reflect.Value, at keyPath) {
 	var known []string
+	replaced := map[string]string{}
+	for key, field := range keysOf(v.Type()) {
+		if other := field.Tag.Get("instead"); other != "" && n.children[key] != nil {
+			replaced[other] = key
+		}
+	}
 	for key, field := range keysOf(v.Type()) {
 		known = append(known, key)
+		if by := replaced[key]; by != "" {
+			if n.children[key] != nil {
+				d.fail(at.to(key), "cannot stand beside %s; keep one of the two", by)
+			}
+			continue
+		}
 		d.decodeKey(n.children[key], v.FieldByIndex(field.Index), field.Tag, at.to(key))
 	}
 	for _, key := range n.keys {

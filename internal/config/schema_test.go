@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,7 +128,13 @@ func (r reference) section(typ reflect.Type, parent string) object {
 		}
 	}
 	s := object{"type": "object", "additionalProperties": false, "properties": properties}
-	if required != nil {
+	for key, field := range config.KeysOf(typ) {
+		if other := field.Tag.Get("instead"); other != "" {
+			required = slices.DeleteFunc(required, func(key string) bool { return key == other })
+			s["oneOf"] = []object{{"required": []string{other}}, {"required": []string{key}}}
+		}
+	}
+	if len(required) > 0 {
 		s["required"] = required
 	}
 	return s

@@ -42,6 +42,7 @@ type Annotations struct {
 
 // ToolPolicy is who may use a tool, how much, and on whose approval.
 type ToolPolicy struct {
+	Owner string        `yaml:"owner" as:"prose"`
 	Roles []string      `yaml:"roles" empty:"yes" need:"list the roles that a caller must hold, or write [] for any authenticated caller"`
 	Wait  time.Duration `yaml:"wait" default:"45s" zero:"yes" max:"10m"`
 	// Approval is nil only where the file says "approval: none".
@@ -84,6 +85,9 @@ type Rule struct {
 // A Preview fetches the state that a call would act on.
 type Preview struct {
 	Operation `yaml:",inline"`
+	ToolCall  `yaml:",inline"`
+	// BindError makes a tool's error the state that is bound, where it would refuse the call.
+	BindError bool `yaml:"bind_error"`
 	// Fields are bound into the decision, and Show only displayed.
 	Fields  []string `yaml:"fields" empty:"no"`
 	Show    []string `yaml:"show"`
@@ -108,6 +112,7 @@ type Unique struct {
 // Reconcile asks the backend what became of a call whose outcome is unknown.
 type Reconcile struct {
 	Operation `yaml:",inline"`
+	ToolCall  `yaml:",inline"`
 	Succeeded string `yaml:"succeeded" as:"prose" need:"give a CEL condition on body that proves the effect"`
 	Failed    string `yaml:"failed" as:"prose"`
 }

@@ -26,6 +26,9 @@ type Backend struct {
 }
 
 func newBackend(name string, spec config.Backend) *Backend {
+	if spec.MCP != nil {
+		return newUpstream(name, spec)
+	}
 	api := spec.HTTP
 	parts := []string{name, api.BaseURL, strconv.FormatBool(api.Idempotent)}
 	// Headers count as written, so that rotating a secret voids nothing.
