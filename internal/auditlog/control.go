@@ -18,6 +18,14 @@ func FromControl(e *control.Event) Entry {
 		halt("resumed", e.Resume)
 	case e.Revocation != nil:
 		entry.Event, entry.Caller = "revoked", e.Revocation.Subject
+	case e.Link != nil:
+		entry.Event, entry.Order, entry.Channel = "linked", e.Link.ID, e.Link.Account.Channel
+	case e.Unlink != nil:
+		entry.Event, entry.Order = "unlinked", e.Unlink.ID
+	case e.Passkey != nil:
+		entry.Event, entry.Order, entry.Caller = "passkey_enrolled", e.Passkey.ID, e.Passkey.VouchedBy
+	case e.PasskeyRemoval != nil:
+		entry.Event, entry.Order = "passkey_removed", e.PasskeyRemoval.ID
 	case e.Grant != nil:
 		grant("granted", e.Grant)
 	case e.GrantUse != nil:

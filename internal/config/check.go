@@ -25,6 +25,7 @@ var (
 func (d *decoder) check(c *Config) {
 	d.checkAddresses(c)
 	d.checkIssuers(c.Issuers)
+	d.checkSignIn(c.Issuers)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {
 		c.Limits.ArgumentBytes = min(c.Limits.ArgumentBytes, c.Limits.RequestBytes)

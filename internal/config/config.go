@@ -29,6 +29,7 @@ type Config struct {
 	DataDir    string               `yaml:"data_dir" default:"./data" as:"path"`
 	NATS       *NATS                `yaml:"nats"`
 	Issuers    []Issuer             `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
+	Inbox      Inbox                `yaml:"inbox"`
 	Limits     Limits               `yaml:"limits" reload:"yes"`
 	Backends   map[string]Backend   `yaml:"backends" reload:"yes"`
 	Tools      map[string]Tool      `yaml:"tools" reload:"yes"`
@@ -65,6 +66,9 @@ type Issuer struct {
 	Scopes []string `yaml:"scopes"`
 	// PublicKey is a PEM file that replaces discovery, as for the local issuer.
 	PublicKey string `yaml:"public_key" as:"path"`
+
+	SignIn *SignIn `yaml:"sign_in"`
+	StepUp *StepUp `yaml:"step_up"`
 }
 
 // Limits bound what callers can send and leave open.

@@ -23,6 +23,11 @@ type Event struct {
 	Grant      *Grant      `json:"grant,omitzero"`
 	GrantUse   *Grant      `json:"grant_use,omitzero"`
 
+	Link           *Link    `json:"link,omitzero"`
+	Unlink         *Removal `json:"unlink,omitzero"`
+	Passkey        *Passkey `json:"passkey,omitzero"`
+	PasskeyRemoval *Removal `json:"passkey_removal,omitzero"`
+
 	// Seq is the event's place in the log, once it has one.
 	Seq uint64 `json:"-"`
 }
@@ -34,6 +39,9 @@ type State struct {
 	// Revoked holds the time of each subject's latest revocation.
 	Revoked map[string]time.Time
 	Grants  []Grant
+
+	Links    []Link
+	Passkeys []Passkey
 }
 
 // Apply returns the state after e, which changes nothing unless it is next in turn.
@@ -57,7 +65,7 @@ func (s State) Apply(e *Event) State {
 	case e.GrantUse != nil:
 		s.Grants = s.withGrant(*e.GrantUse, e.At)
 	}
-	return s
+	return s.withCredentials(e)
 }
 
 // Check returns the reason why an intent may not run now, if there is one.

@@ -76,7 +76,10 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a := approver.Start(approver.Options{Conn: g.conn, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log})
+	a := approver.Start(approver.Options{
+		Conn: g.conn, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log,
+		PublicURL: g.url, Inbox: g.cfg.Inbox,
+	})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)
 

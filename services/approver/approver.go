@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -29,6 +30,9 @@ type Options struct {
 	Notes   *store.Notebook
 	Key     ed25519.PrivateKey
 	Log     *slog.Logger
+
+	PublicURL string
+	Inbox     config.Inbox
 }
 
 // An Approver may run beside any number of others.

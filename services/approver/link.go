@@ -1,0 +1,80 @@
+package approver
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/services/approver/seal"
+)
+
+// offerLife is how long a person has to follow a LinkURL and sign in.
+const offerLife = 10 * time.Minute
+
+// An Account is somebody in a chat system: Channel, Team, User and Name.
+type Account = control.Account
+
+func (a *Approver) offers() seal.Box[Account] {
+	return seal.New[Account](a.opts.Intents.Store, a.opts.Key, "link")
+}
+
+// LinkURL returns a page at which a person signs in and confirms, once, that
+// the account is theirs. Show it to that account alone. It is empty if the inbox is off.
+func (a *Approver) LinkURL(account Account) string {
+	if !a.opts.Inbox.Enabled {
+		return ""
+	}
+	return a.opts.PublicURL + "/inbox/link/" + a.offers().Seal(account, time.Now().Add(offerLife))
+}
+
+// Linked returns the person whom an account stands for, as they signed in. A
+// link ends when it expires, and when that person is revoked.
+func (a *Approver) Linked(tenant string, account Account) (intent.Principal, bool) {
+	return a.opts.Intents.Controls(tenant).Linked(account, time.Now())
+}
+
+// Offered returns the account that the last part of a LinkURL would link.
+func (a *Approver) Offered(ctx context.Context, offer string) (Account, error) {
+	return a.offers().Peek(ctx, offer)
+}
+
+// Link spends an offer, and lets its account decide as the person.
+func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) error {
+	if err := by.InPerson(); err != nil {
+		return a.audited(by, err)
+	}
+	account, err := a.offers().Spend(ctx, offer)
+	if err != nil {
+		return a.audited(by, err)
+	}
+	// A crash here costs the person a new offer.
+	return a.personal(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
+		return &control.Event{Link: &control.Link{ID: newOrderID(), Account: account, Expires: now.Add(a.opts.Inbox.LinkFor)}}, nil
+	})
+}
+
+// Unlink ends one of the person's links.
+func (a *Approver) Unlink(ctx context.Context, by intent.Principal, id string) error {
+	return a.personal(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if !slices.ContainsFunc(state.LinksOf(by.Subject, now), func(l control.Link) bool { return l.ID == id }) {
+			return nil, intent.Refuse(intent.CodeNotFound, "You have no such linked account.")
+		}
+		return &control.Event{Unlink: &control.Removal{ID: id, Subject: by.Subject}}, nil
+	})
+}
+
+// personal appends an order about a person's own credentials. The check for a
+// revocation is inside the append, so that none can slip in before it.
+func (a *Approver) personal(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+	return a.audited(by, a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if err := by.InPerson(); err != nil {
+			return nil, err
+		}
+		if state.Void(by, now) {
+			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
+		}
+		return step(state, now)
+	}))
+}
