@@ -52,6 +52,61 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/ResolutionRequest"}}}
       responses: *intent
+  /v1/grants:
+    post:
+      operationId: grant
+      summary: Approve one exact call before it is made
+      description: It counts as your vote on the first such call within five minutes.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GrantRequest"}}}
+      responses:
+        "200":
+          description: What was granted or, after a dry run, would be.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Granted"}}}
+        default: *problem
+  /v1/halts:
+    get:
+      operationId: listHalts
+      summary: List the halts in force
+      description: Takes the role Nodgate.Admin.
+      responses: &halts
+        "200":
+          description: The halts in force.
+          content: {application/json: {schema: {$ref: "#/components/schemas/HaltList"}}}
+        default: *problem
+    post:
+      operationId: halt
+      summary: Stop the calls of a tool, a caller or the whole tenant
+      description: Takes the role Nodgate.Admin. Sending it again returns the same halt.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/HaltRequest"}}}
+      responses:
+        "200":
+          description: No matching attempt passes its final check from now on.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Halted"}}}
+        default: *problem
+  /v1/halts/{id}:
+    delete:
+      operationId: resume
+      summary: Lift a halt
+      description: Takes a person with the role Nodgate.Admin.
+      parameters: *id
+      responses: *halts
+  /v1/revocations:
+    post:
+      operationId: revoke
+      summary: Void a principal's earlier tokens, intents and decisions
+      description: Takes the role Nodgate.Admin.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}
+      responses:
+        "200":
+          description: It is in force.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Revoked"}}}
+        default: *problem
   /v1/audit/tail:
     get:
       operationId: tailAudit
@@ -98,13 +153,30 @@ components:
         url: {type: string, format: uri}
         audit_id: {type: string, description: The audit entry that ended the intent.}
         tool: *text
-        arguments: {type: object, description: Numbers are exact and may not fit a double.}
+        arguments: &arguments {type: object, description: Numbers are exact and may not fit a double.}
+        summary: &summary {type: string, description: One line from the tool's template. It can hold an agent's text.}
+        preview: &preview {type: object, description: The target's state. It is bound into the digest.}
+        shown: &shown {type: object, description: More of the target's state. It is not bound.}
         caller: &party {$ref: "#/components/schemas/Party"}
         requested_at: *time
-        approval:
+        approval: &approval
           type: object
           required: [roles, quorum, allow_self]
-          properties: {roles: {type: array, items: *text}, quorum: {type: integer}, allow_self: {type: boolean}}
+          properties:
+            roles: &texts {type: array, items: *text}
+            quorum: {type: integer}
+            one_from_each: *texts
+            allow_self: {type: boolean}
+            step_up: {type: boolean}
+            rule: {type: string, description: The name of the rule that matched.}
+            when: {type: string, description: That rule's condition.}
+        needed:
+          type: object
+          description: Who has yet to approve a pending intent.
+          required: [people]
+          properties:
+            people: {type: integer}
+            one_from_each: {type: array, items: *text, description: Roles that no approval so far stands for.}
         repeat:
           type: object
           description: The identical call that came before.
@@ -161,6 +233,71 @@ components:
       required: [outcome, reason]
       additionalProperties: false
       properties: {outcome: *finding, reason: *reason}
+    GrantRequest:
+      type: object
+      required: [tool, arguments, subject]
+      additionalProperties: false
+      properties:
+        tool: *text
+        arguments: *arguments
+        subject: {type: string, description: Who will make the call.}
+        reason: *reason
+        dry_run: {type: boolean, description: "Shows what would be granted, and grants nothing."}
+        digest: {type: string, description: From a dry run. Nothing is granted if the call or its preview has changed since.}
+    Granted:
+      type: object
+      description: A dry run has no id and no expires_at.
+      required: [tool, arguments, approval, subject, digest]
+      properties:
+        id: *text
+        tool: *text
+        arguments: *arguments
+        summary: *summary
+        preview: *preview
+        shown: *shown
+        approval: *approval
+        subject: *text
+        digest: *text
+        expires_at: *time
+    HaltRequest:
+      type: object
+      description: With neither tool nor subject, it halts the tenant.
+      required: [reason]
+      additionalProperties: false
+      properties: {tool: *text, subject: *text, reason: *reason}
+    Halted:
+      type: object
+      required: [id, reason, by, at, under_way]
+      properties:
+        id: *text
+        tool: *text
+        subject: *text
+        reason: *text
+        by: *text
+        at: *time
+        under_way: &underWay
+          type: array
+          description: Intents that were already running, and may still have an effect.
+          items: {type: object, required: [id, tool, caller], properties: {id: *text, tool: *text, caller: *text}}
+    HaltList:
+      type: object
+      required: [halts]
+      properties:
+        halts:
+          type: array
+          items:
+            type: object
+            required: [id, reason, by, at]
+            properties: {id: *text, tool: *text, subject: *text, reason: *text, by: *text, at: *time}
+    Revocation:
+      type: object
+      required: [subject, reason]
+      additionalProperties: false
+      properties: {subject: *text, reason: *reason}
+    Revoked:
+      type: object
+      required: [subject, reason, at, under_way]
+      properties: {subject: *text, reason: *text, at: *time, under_way: *underWay}
     AuditTail:
       type: object
       required: [entries, next]

@@ -66,6 +66,7 @@ type Intent struct {
 	Caller      Party           `json:"caller"`
 	RequestedAt time.Time       `json:"requested_at"`
 	Approval    Approval        `json:"approval"`
+	Needed      *intent.Lack    `json:"needed,omitzero"`
 	Repeat      *intent.Repeat  `json:"repeat,omitzero"`
 	Decisions   []Decision      `json:"decisions"`
 	Resolutions []Resolution    `json:"resolutions,omitempty"`
@@ -112,6 +113,9 @@ func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Int
 		Handle: NewHandle(in, publicURL), Target: newTarget(in.Request), Caller: party(in.Caller),
 		RequestedAt: in.AskedAt.UTC(), Repeat: in.Repeat,
 		Approval: NewApproval(in.Terms),
+	}
+	if in.Status == intent.Pending {
+		shown.Needed = new(in.Terms.Lacking(in.Decisions, in.Caller))
 	}
 	for _, d := range in.Decisions {
 		shown.Decisions = append(shown.Decisions, Decision{Verdict: d.Verdict, By: party(d.By), Channel: d.Channel, Reason: d.Reason, At: d.At.UTC()})

@@ -41,13 +41,25 @@ func (a Approval) Who() string {
 		roles = "roles"
 	}
 	who += " with the " + roles + " " + strings.Join(a.Roles, " and ")
-	if len(a.OneFromEach) > 0 {
+	if len(a.OneFromEach) == 1 {
+		who += ", including a holder of " + a.OneFromEach[0]
+	} else if len(a.OneFromEach) > 1 {
 		who += ", one from each of " + strings.Join(a.OneFromEach, ", ")
 	}
 	if a.StepUp {
 		who += ", with step-up"
 	}
 	return who
+}
+
+// StillNeeded says who has yet to approve, or nothing unless the intent is pending.
+func (in Intent) StillNeeded() string {
+	if in.Needed == nil {
+		return ""
+	}
+	rest := in.Approval
+	rest.Quorum, rest.OneFromEach = in.Needed.People, in.Needed.OneFromEach
+	return rest.Who()
 }
 
 // A Target is a call and the state that it would act on.

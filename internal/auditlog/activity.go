@@ -17,6 +17,7 @@ const (
 	DecisionRefused Action = "decision_refused"
 	DryRun          Action = "dry_run"
 	Reloaded        Action = "policy_reloaded"
+	ReloadRefused   Action = "reload_refused"
 	AccessRefused   Action = "access_refused"
 )
 

@@ -25,17 +25,21 @@ type callCmd struct {
 	Arguments      string         `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
 	IdempotencyKey string         `placeholder:"KEY" help:"Calls under one key share one intent, and so one effect."`
 	Wait           *time.Duration `placeholder:"DURATION" help:"How long to wait for approval and outcome, such as 0s or 10m; the tool's wait by default."`
+	DryRun         bool           `help:"Show the preview and who would have to approve, and create nothing."`
 	remote
 }
 
 func (c *callCmd) Run(ctx context.Context, con *console) error {
-	arguments, err := c.arguments(ctx, con)
+	arguments, err := readArguments(ctx, con, c.Arguments)
 	if err != nil {
 		return err
 	}
 	return c.withAgent(ctx, func(_ *client.Client, agent *client.Agent) error {
 		if c.Tool == "" {
 			return c.listTools(ctx, con, agent)
+		}
+		if c.DryRun {
+			return c.dryRun(ctx, con, agent, c.Tool, arguments)
 		}
 		result, err := c.call(ctx, con, agent, client.Call{Tool: c.Tool, Arguments: arguments, IdempotencyKey: c.IdempotencyKey})
 		if errors.Is(err, context.Canceled) {
@@ -65,9 +69,10 @@ func (c *callCmd) call(ctx context.Context, con *console, agent *client.Agent, c
 	return agent.Await(ctx, result.Intent.ID, *c.Wait)
 }
 
-func (c *callCmd) arguments(ctx context.Context, con *console) (arguments jsontext.Value, err error) {
-	text := []byte(c.Arguments)
-	if c.Arguments == "-" {
+// readArguments returns the JSON object that was given, or for "-" the one on standard input.
+func readArguments(ctx context.Context, con *console, given string) (arguments jsontext.Value, err error) {
+	text := []byte(given)
+	if given == "-" {
 		text, err = interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(con.in, maxArgumentBytes+1)) })
 		if err != nil {
 			return nil, fmt.Errorf("read the arguments: %w", err)

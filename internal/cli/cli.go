@@ -19,6 +19,7 @@ type commands struct {
 
 	Init    initCmd    `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
 	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
+	Explain explainCmd `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
 	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
 	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
 	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
@@ -31,8 +32,13 @@ type commands struct {
 	Show    showCmd    `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
 	Approve approveCmd `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
 	Deny    denyCmd    `cmd:"" group:"Decide and review" help:"Deny a call."`
+	Grant   grantCmd   `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
 	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown."`
 	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`
+
+	Halt   haltCmd   `cmd:"" group:"In an emergency" help:"Stop the calls of a tool, a caller or the whole tenant."`
+	Resume resumeCmd `cmd:"" group:"In an emergency" help:"Lift a halt."`
+	Revoke revokeCmd `cmd:"" group:"In an emergency" help:"Void somebody's tokens, calls and decisions so far."`
 }
 
 // An exit ends a command that has already said why.

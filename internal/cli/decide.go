@@ -52,7 +52,8 @@ func (c *approveCmd) Run(ctx context.Context, con *console) error {
 			return err
 		}
 		if in.Status == intent.Pending {
-			return c.changed(con, in, fmt.Sprintf("Approved %s: %d of %d approvals, so it waits for somebody else.", title(in), view.Approvals(in), in.Approval.Quorum))
+			return c.changed(con, in, fmt.Sprintf("Approved %s: %d of %d approvals, so it waits for somebody else: %s.",
+				title(in), view.Approvals(in), in.Approval.Quorum, inert.Text(in.StillNeeded())))
 		}
 		return c.changed(con, in, fmt.Sprintf("Approved %s. For its outcome: %s show %s", title(in), self(), short(in.ID)))
 	})
@@ -76,12 +77,7 @@ func (c *approveCmd) find(ctx context.Context, gate *client.Client) (api.Intent,
 
 // review shows the call, and returns nil only if it is to be approved.
 func (c *approveCmd) review(ctx context.Context, con *console, in api.Intent) error {
-	var screen io.Writer = con.out
-	// The call has to appear where the question does.
-	if c.JSON || con.errTerminal && !con.outTerminal {
-		screen = con.err
-	}
-	if _, err := fmt.Fprintln(screen, view.Call(in)); err != nil || c.Yes {
+	if _, err := fmt.Fprintln(c.screen(con), view.Call(in)); err != nil || c.Yes {
 		return err
 	}
 	yes, err := con.confirm(ctx, fmt.Sprintf("Approve %s?", title(in)))
@@ -92,6 +88,14 @@ func (c *approveCmd) review(ctx context.Context, con *console, in api.Intent) er
 		return fmt.Errorf("not approved, and still pending; to refuse it: %s deny %s", self(), short(in.ID))
 	}
 	return err
+}
+
+// screen is where to show a call, which has to appear where the question about it does.
+func (r remote) screen(con *console) io.Writer {
+	if r.JSON || con.errTerminal && !con.outTerminal {
+		return con.err
+	}
+	return con.out
 }
 
 type denyCmd struct {

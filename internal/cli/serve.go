@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -52,6 +55,10 @@ type serveCmd struct {
 }
 
 func (c *serveCmd) Run(ctx context.Context, con *console) error {
+	// Caught from the first, since a hang-up during the start would end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	cfg, err := config.Load(c.Config)
 	if err != nil {
 		return err
@@ -62,12 +69,17 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
-	select {
-	case <-ctx.Done():
-		log.Info("stopping once the calls in flight have finished; a second signal stops at once")
-	case err = <-gate.Failed():
+	for {
+		select {
+		case <-hangups:
+			gate.ReloadFile(c.Config)
+			continue
+		case <-ctx.Done():
+			log.Info("stopping once the calls in flight have finished; a second signal stops at once")
+		case err = <-gate.Failed():
+		}
+		return errors.Join(err, gate.Shutdown(context.WithoutCancel(ctx)))
 	}
-	return errors.Join(err, gate.Shutdown(context.WithoutCancel(ctx)))
 }
 
 // logger writes text for a person, and JSON for anything else.

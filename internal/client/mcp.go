@@ -59,6 +59,8 @@ type Call struct {
 	IdempotencyKey string
 	// Wait shortens how long the gateway holds the call, unless it is nil.
 	Wait *time.Duration
+	// DryRun asks for the policy's verdict, and neither creates nor runs anything.
+	DryRun bool
 }
 
 // A Result is a tool's answer.
@@ -69,12 +71,15 @@ type Result struct {
 	// Intent is nil for an ungated or refused call.
 	Intent  *api.Handle  `json:"intent,omitzero"`
 	Refusal *api.Refusal `json:"refusal,omitzero"`
+	Verdict *api.Verdict `json:"dry_run,omitzero"`
+	// Outcome is unknown for an ungated call that may have had an effect.
+	Outcome intent.Status `json:"outcome,omitempty"`
 }
 
-// Status is that of the result's intent, or empty if it has none.
+// Status is that of the result's intent, or else its Outcome.
 func (r Result) Status() intent.Status {
 	if r.Intent == nil {
-		return ""
+		return r.Outcome
 	}
 	return r.Intent.Status
 }
@@ -84,6 +89,9 @@ func (a *Agent) Call(ctx context.Context, call Call) (Result, error) {
 	meta := mcp.Meta{}
 	if call.IdempotencyKey != "" {
 		meta[api.MetaIdempotencyKey] = call.IdempotencyKey
+	}
+	if call.DryRun {
+		meta[api.MetaDryRun] = true
 	}
 	if call.Wait != nil {
 		meta[api.MetaWait] = max(*call.Wait, 0).String()
@@ -118,8 +126,10 @@ func decode(raw *mcp.CallToolResult) (Result, error) {
 	var wire struct {
 		Value jsontext.Value `json:"structuredContent"`
 		Meta  struct {
-			Intent  *api.Handle  `json:"nodgate/intent"`
-			Refusal *api.Refusal `json:"nodgate/refusal"`
+			Intent  *api.Handle   `json:"nodgate/intent"`
+			Refusal *api.Refusal  `json:"nodgate/refusal"`
+			Verdict *api.Verdict  `json:"nodgate/dry_run"`
+			Outcome intent.Status `json:"nodgate/outcome"`
 		} `json:"_meta"`
 	}
 	// The SDK holds numbers as encoding/json's Number, which that package writes back digit for digit.
@@ -136,7 +146,10 @@ func decode(raw *mcp.CallToolResult) (Result, error) {
 			texts = append(texts, text.Text)
 		}
 	}
-	return Result{IsError: raw.IsError, Text: strings.Join(texts, "\n"), Value: wire.Value, Intent: wire.Meta.Intent, Refusal: wire.Meta.Refusal}, nil
+	return Result{
+		IsError: raw.IsError, Text: strings.Join(texts, "\n"), Value: wire.Value,
+		Intent: wire.Meta.Intent, Refusal: wire.Meta.Refusal, Verdict: wire.Meta.Verdict, Outcome: wire.Meta.Outcome,
+	}, nil
 }
 
 // ToolsJSON returns tools as MCP's tools/list does.

@@ -7,8 +7,22 @@ import (
 
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 )
+
+// ReloadFile is Reload for an operator's signal, which is answered only in the logs and the audit log.
+func (g *Gateway) ReloadFile(path string) {
+	cfg, err := config.Load(path)
+	if err == nil {
+		err = g.Reload(cfg)
+	}
+	if err != nil {
+		version := g.plan.policy.Current().Version
+		g.notes.Note(auditlog.Activity{Action: auditlog.ReloadRefused, Status: intent.Refused, Code: intent.CodeInvalid, Policy: version})
+		g.opts.Log.Error("the file was not reloaded, and the old policy stays in force", "policy", version, "error", err)
+	}
+}
 
 // Reload puts another configuration's tools, backends and limits in force.
 // Requests under way are not disturbed. After an error, nothing has changed.

@@ -57,30 +57,45 @@ func (t Terms) Admit(approver, caller Principal) error {
 
 // MetBy reports whether the decisions are enough for a call of caller's to run.
 func (t Terms) MetBy(decisions []Decision, caller Principal) bool {
+	denied := slices.ContainsFunc(decisions, func(d Decision) bool { return d.Verdict != Approve })
+	return !denied && t.Lacking(decisions, caller).People == 0
+}
+
+// A Lack is who has yet to approve.
+type Lack struct {
+	People int `json:"people"`
+	// OneFromEach lists roles that no approval so far stands for.
+	OneFromEach []string `json:"one_from_each,omitempty"`
+}
+
+// Lacking returns what the approvals among the decisions leave to be done.
+func (t Terms) Lacking(decisions []Decision, caller Principal) Lack {
 	var people []Principal
 	for _, d := range decisions {
-		if d.Verdict != Approve {
-			return false
-		}
-		if d.StepUp != "" || !t.StepUp {
+		if d.Verdict == Approve && (d.StepUp != "" || !t.StepUp) {
 			people = append(people, d.By)
 		}
 	}
-	return t.quorate(people, caller)
+	return t.lack(people, caller)
 }
 
 func (t Terms) quorate(voters []Principal, caller Principal) bool {
+	return t.lack(voters, caller).People == 0
+}
+
+func (t Terms) lack(voters []Principal, caller Principal) Lack {
 	var people []Principal
 	for _, p := range voters {
 		if t.Admit(p, caller) == nil && !slices.ContainsFunc(people, p.Is) {
 			people = append(people, p)
 		}
 	}
-	return len(people) >= t.Quorum && seat(t.OneFromEach, people)
+	roles := unseated(t.OneFromEach, people)
+	return Lack{People: max(t.Quorum-len(people), len(roles)), OneFromEach: roles}
 }
 
-// seat reports whether each role can be given to a different one of the people who hold it.
-func seat(roles []string, people []Principal) bool {
+// unseated gives as many roles as it can to different people who hold them, and returns the rest.
+func unseated(roles []string, people []Principal) []string {
 	seated := map[int]string{}
 	var place func(role string, asked map[int]bool) bool
 	place = func(role string, asked map[int]bool) bool {
@@ -96,7 +111,7 @@ func seat(roles []string, people []Principal) bool {
 		}
 		return false
 	}
-	return !slices.ContainsFunc(roles, func(role string) bool { return !place(role, map[int]bool{}) })
+	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return place(role, map[int]bool{}) })
 }
 
 // RolesOf returns the roles by virtue of which an approver counts.

@@ -136,3 +136,14 @@ func Span(d time.Duration) string {
 	}
 	return text
 }
+
+// FitsEmptyBudgets returns the Refusal of a call that no budget could ever hold.
+func (t *Tool) FitsEmptyBudgets(call intent.Call) error {
+	charges, err := t.Charges(call)
+	for _, charge := range charges {
+		if refusal := new(ledger.Account).Exceeded(charge, time.Now()); refusal != nil {
+			return refusal
+		}
+	}
+	return err
+}

@@ -65,18 +65,20 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	compiler.AssertFormat()
 	rig.Must(t, compiler.AddResource(openAPIFile, document))
 
-	r := rig.New(t, tools)
-	r.Backend.Handle(rig.Reply(200, `{}`), rig.Reply(500, "detail"))
+	r := rig.New(t, tools+`  ruled: {<<: *pay, summary: Pay, preview: {request: GET /things, show: [n]},
+    approval: {roles: [Approve], rules: [{when: "true", one_from_each: [A, B]}]}}
+`)
+	r.Backend.Handle(rig.Reply(200, `{}`), rig.Reply(500, "detail"), rig.Reply(200, `{"n":1,"status":"open"}`))
 	agent, admin := requester(r), r.Person("admin", "Approve", intent.RoleAdmin, intent.RoleAudit)
 	agent.Call("auto", `{}`).Want(intent.Succeeded)
 	asked := agent.CallWith("auto", `{}`, mcp.Meta{api.MetaWait: "0s"}).Want(intent.Pending)
 
-	seen := map[string]bool{}
+	seen, id := map[string]bool{}, string(asked.ID)
 	check := func(user *rig.User, route string, body any, status int) {
 		t.Helper()
 		seen[route] = true
 		method, path, _ := strings.Cut(route, " ")
-		response := user.Do(method, strings.Replace(path, "{id}", string(asked.ID), 1), body)
+		response := user.Do(method, strings.Replace(path, "{id}", id, 1), body)
 		equal(t, response.Status, status)
 		key, escape := "default", strings.NewReplacer("/", "~1").Replace
 		if status == http.StatusOK {
@@ -98,7 +100,16 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	agent.Await(asked.ID).Want(intent.Unknown)
 	check(admin, "GET /v1/intents/{id}", nil, 200)
 	check(admin, "POST /v1/intents/{id}/resolutions", api.ResolutionRequest{Outcome: intent.Failed, Reason: "checked"}, 200)
+	agent.Ask("ruled", `{}`)
 	check(admin, "GET /v1/intents", nil, 200)
+	check(admin, "POST /v1/grants", api.GrantRequest{Tool: "ruled", Arguments: []byte(`{}`), Subject: "other"}, 200)
+	check(admin, "POST /v1/revocations", map[string]string{"subject": "leaver", "reason": "left"}, 200)
+	halt := api.HaltRequest{Tool: "pay", Subject: "other", Reason: "incident"}
+	check(admin, "POST /v1/halts", halt, 200)
+	check(admin, "GET /v1/halts", nil, 200)
+	id = rig.As[api.Halted](admin.Do(http.MethodPost, "/v1/halts", halt)).ID
+	check(admin, "DELETE /v1/halts/{id}", nil, 200)
+	id = string(asked.ID)
 	check(r.Person("other"), "GET /v1/intents", nil, 200)
 	check(r.User(""), "GET /v1/intents", nil, 401)
 	check(admin, "GET /v1/audit/tail", nil, 200)

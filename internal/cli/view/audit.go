@@ -21,6 +21,12 @@ func AuditRow(e auditlog.Entry) []string {
 	if e.HTTPStatus != 0 {
 		detail += fmt.Sprint(" HTTP ", e.HTTPStatus)
 	}
+	if e.Quorum != nil && *e.Quorum != 1 {
+		detail += fmt.Sprint(" quorum ", *e.Quorum)
+	}
+	if e.Intent == "" && e.Caller != "" {
+		detail += " for " + e.Caller
+	}
 	if e.Count > 1 {
 		detail += fmt.Sprintf(" (%d times)", e.Count)
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// Intents writes a line for each intent. Arguments are clipped, so nothing is decided from it.
+// Intents writes a line for each intent. Calls are clipped, so nothing is decided from it.
 func Intents(w io.Writer, intents []api.Intent) error {
-	rows := [][]string{{"ID", "STATUS", "TOOL", "CALLER", "ASKED", "ARGUMENTS"}}
+	rows := [][]string{{"ID", "STATUS", "TOOL", "CALLER", "ASKED", "RULE", "CALL"}}
 	for _, in := range intents {
 		status := string(in.Status)
 		if in.Status == intent.Pending && in.Approval.Quorum > 1 {
@@ -24,7 +24,7 @@ func Intents(w io.Writer, intents []api.Intent) error {
 		}
 		rows = append(rows, []string{
 			in.ID.Short(), status, in.Tool, Clip(cmp.Or(in.Caller.Name, in.Caller.Subject), 24),
-			humanize.Time(in.RequestedAt), Clip(string(in.Arguments), 48),
+			humanize.Time(in.RequestedAt), cmp.Or(Clip(in.Approval.Rule, 24), "-"), Clip(cmp.Or(in.Summary, string(in.Arguments)), 64),
 		})
 	}
 	return (&Table{Out: w}).Write(rows...)
@@ -44,14 +44,15 @@ func Call(in api.Intent) string {
 	s.line("Tenant", "%s", in.Caller.Tenant)
 	s.line("Asked", "%s (%s)", clock(in.RequestedAt), humanize.Time(in.RequestedAt))
 	s.line("Approvals", "%d of %d, from holders of %s", Approvals(in), in.Approval.Quorum, strings.Join(in.Approval.Roles, " and "))
+	s.line("Needs", "%s", in.StillNeeded())
+	s.rule(in.Approval.Rule, in.Approval.When)
 	for _, d := range in.Decisions {
 		s.line("Decision", "%s by %s%s", d.Verdict, party(d.By), because(d.Reason))
 	}
 	if r := in.Repeat; r != nil {
 		s.line("REPEAT", "of the identical call %s, which ended as %s %s", r.ID.Short(), r.Status, humanize.Time(r.EndedAt))
 	}
-	s.line("Tool", "%s", in.Tool)
-	s.block("Arguments", inert.JSON(in.Arguments))
+	s.target(in.Target)
 	return s.String()
 }
 

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/cli/view"
+	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+type grantCmd struct {
+	Tool      string `arg:"" help:"The tool."`
+	Arguments string `arg:"" optional:"" default:"{}" help:"The exact arguments: a JSON object, or - to read it from standard input."`
+	For       string `required:"" placeholder:"SUBJECT" help:"Who will make the call."`
+	Reason    string `help:"Why you approve."`
+	Yes       bool   `short:"y" help:"Do not ask."`
+	remote
+}
+
+func (c *grantCmd) Run(ctx context.Context, con *console) error {
+	arguments, err := readArguments(ctx, con, c.Arguments)
+	if err != nil {
+		return err
+	}
+	return c.withClient(func(gate *client.Client) error {
+		request := api.GrantRequest{Tool: c.Tool, Arguments: arguments, Subject: strings.TrimSpace(c.For), Reason: c.Reason, DryRun: true}
+		seen, err := gate.Grant(ctx, request)
+		if err == nil {
+			err = c.review(ctx, con, seen)
+		}
+		if err != nil {
+			return err
+		}
+		request.DryRun, request.Digest = false, seen.Digest
+		granted, err := gate.Grant(ctx, request)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return sayJSON(con, granted)
+		}
+		con.say("Granted. It counts as your approval of this exact call, once, until %s.", granted.ExpiresAt.Local().Format(time.TimeOnly+" MST"))
+		return nil
+	})
+}
+
+// review shows the call, and returns nil only if it is to be granted.
+func (c *grantCmd) review(ctx context.Context, con *console, seen api.Granted) error {
+	if _, err := fmt.Fprintln(c.screen(con), view.Grant(seen)); err != nil || c.Yes {
+		return err
+	}
+	yes, err := con.confirm(ctx, inert.Text(fmt.Sprintf("Approve this call of %s by %s in advance?", seen.Tool, seen.Subject)))
+	switch {
+	case errors.Is(err, io.EOF):
+		return errors.New("not granted, since the input ended without an answer; to grant without being asked, pass --yes")
+	case err == nil && !yes:
+		return errors.New("not granted")
+	}
+	return err
+}
