@@ -25,6 +25,7 @@ var (
 func (d *decoder) check(c *Config) {
 	d.checkAddresses(c)
 	d.checkIssuers(c.Issuers)
+	d.checkChat(c)
 	d.checkSignIn(c.Issuers)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {
@@ -188,6 +189,7 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
+	d.checkSensitive(tool, at)
 	if err := CheckToolName(name); err != nil {
 		d.fail(at, "%w", err)
 	}

@@ -36,6 +36,10 @@ type Config struct {
 	RateLimits map[string]RateLimit `yaml:"rate_limits" reload:"yes"`
 	Directory  *Directory           `yaml:"directory" reload:"yes"`
 
+	Slack      *Slack             `yaml:"slack"`
+	Mattermost *Mattermost        `yaml:"mattermost"`
+	Webhooks   map[string]Webhook `yaml:"webhooks"`
+
 	source *source
 }
 

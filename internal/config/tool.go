@@ -56,6 +56,11 @@ type ToolPolicy struct {
 	// Concurrency is zero if only the backend's applies.
 	Concurrency int        `yaml:"concurrency"`
 	Limits      ToolLimits `yaml:"limits"`
+
+	// Sensitive names the top-level arguments that never reach chat.
+	Sensitive         []string `yaml:"sensitive" empty:"no"`
+	SlackChannel      string   `yaml:"slack_channel"`
+	MattermostChannel string   `yaml:"mattermost_channel"`
 }
 
 // Approval says who decides on a tool's calls, and how long they have.
