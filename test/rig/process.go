@@ -103,3 +103,6 @@ func (p *Process) Pause() (resume func()) {
 	Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGSTOP))
 	return func() { Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGCONT)) }
 }
+
+// HangUp asks the process to read its configuration again.
+func (p *Process) HangUp() { Must(p.rig.T, p.cmd.Process.Signal(syscall.SIGHUP)) }
