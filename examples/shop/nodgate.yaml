@@ -19,6 +19,9 @@ backends:
       headers:
         Authorization: Bearer ${SHOP_TOKEN}
 
+rate_limits:
+  payments: {calls: 20, per: 1m}   # for each caller
+
 # No tool takes a tenant: nodgate sends the caller's in the Nodgate-Tenant header.
 # Arguments that a schema does not declare are refused.
 tools:
@@ -70,8 +73,16 @@ tools:
       properties:
         order_id: {type: string, pattern: "^A-[0-9]{1,9}$", description: Such as A-17.}
     roles: [Orders.Cancel]
+    summary: Cancel order {args.order_id}, {money(preview.total_cents, preview.currency)}
+    # Fetched again before the call runs. If the order has shipped meanwhile, there is no call.
+    preview:
+      request: GET /orders/{order_id}
+      fields: [status, total_cents, currency]
+      if_match: true
     approval:
       roles: [Orders.Approve]
+      rules:
+        - {name: not open, when: preview.status != "open", refuse: Only an open order can be cancelled.}
 
   send_payment:
     description: Pay an invoice from the shop's account. A payment cannot be undone.
@@ -82,10 +93,23 @@ tools:
       required: [beneficiary, amount_cents, currency, invoice_id]
       properties:
         beneficiary: {type: string, minLength: 1, maxLength: 70, description: Who is paid.}
-        amount_cents: {type: integer, minimum: 1, maximum: 1000000, description: 12000 is 120.00.}
+        amount_cents: {type: integer, minimum: 1, description: 12000 is 120.00.}
         currency: {type: string, enum: [EUR]}
         invoice_id: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._/-]{0,34}$"}
     # A caller needs every role listed, and so does an approver.
     roles: [Payments.Read, Payments.Send]
+    summary: Pay {money(args.amount_cents, args.currency)} to {args.beneficiary} for {args.invoice_id}
+    # Other payments change the balance, so approvers see it but it is not bound.
+    preview:
+      request: GET /account
+      fields: [currency]
+      show: [balance_cents]
+    rate_limit: payments
+    # Splitting a payment does not get past this, and rewording one does not pay an invoice twice.
+    budgets: [{sum: args.amount_cents, max: 2000000, per: 24h, by: caller}]
+    unique: {key: args.invoice_id, for: 2160h}
     approval:
       roles: [Payments.Read, Payments.Approve]
+      rules:   # the first that matches applies
+        - {name: over the limit, when: args.amount_cents > 1000000, refuse: "Agents may pay at most 10,000.00 EUR at a time."}
+        - {name: large payment, when: args.amount_cents > 100000, quorum: 2}

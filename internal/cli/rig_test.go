@@ -145,7 +145,7 @@ func newTeam(t *testing.T) *team {
 	run(t, "", "init", tm.dir).want(0)
 	file := filepath.Join(tm.dir, "nodgate.yaml")
 	edited := strings.NewReplacer("127.0.0.1:8080", "127.0.0.1:0", "https://orders.example/api", backend.URL).Replace(read(t, file))
-	must(t, os.WriteFile(file, []byte(edited+moreTools), 0o600))
+	must(t, os.WriteFile(file, []byte(edited+moreTools+policyTools), 0o600))
 	server := start(t, strings.NewReader(""), "serve", "-c", file)
 	t.Cleanup(func() {
 		if code := server.stop(); code != 0 {

@@ -21,11 +21,12 @@ var (
 	// requester is the person whom the agent acts for, and could approve anybody else's call.
 	requester = person(agent.Subject, approverRoles...)
 	approver  = person("approver", approverRoles...)
+	approver2 = person("approver2", approverRoles...)
 	auditor   = person("auditor", intent.RoleAudit, intent.RoleAdmin)
 )
 
 // Cast is the identities that are ready to use.
-var Cast = []Identity{agent, approver, person("approver2", approverRoles...), auditor}
+var Cast = []Identity{agent, approver, approver2, auditor}
 
 func person(subject string, roles ...string) Identity {
 	return Identity{subject, intent.Principal{Subject: subject, Kind: intent.Person, Client: identity.LocalApproverClient, Roles: roles}}

@@ -23,6 +23,8 @@ var scenes = []struct {
 	{"A cancellation waits for a person", (*story).cancel},
 	{"A payment waits too, and whoever asked cannot approve it", (*story).pay},
 	{"A decision counts once", (*story).replay},
+	{"A large payment takes two people", (*story).payTogether},
+	{"An order ships while its cancellation waits", (*story).shipMeanwhile},
 	{"Every step is in the audit log", (*story).audit},
 }
 
@@ -76,6 +78,9 @@ func (s *story) pay(ctx context.Context) (err error) {
 	}
 	if s.paid, err = s.decide(ctx, s.payment); err != nil {
 		return err
+	}
+	if s.paid {
+		s.payments = append(s.payments, 48000)
 	}
 	return s.paymentsAreRight(ctx)
 }
@@ -135,15 +140,12 @@ func (s *story) paymentsAreRight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	count, total := len(books.Payments), 0
+	var amounts []int
+	total := 0
 	for _, payment := range books.Payments {
-		total += payment.AmountCents
+		amounts, total = append(amounts, payment.AmountCents), total+payment.AmountCents
 	}
-	right := count == 0
-	if s.paid {
-		right = count == 1 && total == 48000
-	}
-	return s.claim(right, "shop", "has made %s, %s in all", english.Plural(count, "payment", ""), money(total, "EUR"))
+	return s.claim(slices.Equal(amounts, s.payments), "shop", "has made %s, %s in all", english.Plural(len(amounts), "payment", ""), money(total, "EUR"))
 }
 
 func money(cents int, currency string) string {

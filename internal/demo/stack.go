@@ -145,7 +145,11 @@ func (s *Stack) OpenOrder(ctx context.Context) (string, error) {
 
 // askShop reads the shop's own books, without the gateway in between.
 func askShop[Answer any](ctx context.Context, s *Stack, path string) (answer Answer, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.shopURL+path, nil)
+	return atShop[Answer](ctx, s, http.MethodGet, path)
+}
+
+func atShop[Answer any](ctx context.Context, s *Stack, method, path string) (answer Answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.shopURL+path, nil)
 	if err != nil {
 		return answer, err
 	}

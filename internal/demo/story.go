@@ -40,6 +40,8 @@ type story struct {
 	// payment, and whether it was paid, are carried from scene to scene.
 	payment api.Intent
 	paid    bool
+	// payments are the amounts that the shop must have paid.
+	payments []int
 	// trail is what the audit log has to hold by the end.
 	trail []mark
 }
@@ -131,9 +133,12 @@ func (s *story) request(ctx context.Context, tool, arguments string) (api.Intent
 		return api.Intent{}, fmt.Errorf("the call did not wait: %s", inert.Text(result.Text))
 	}
 	id := result.Intent.ID
-	s.say("nodgate", "not run yet: intent %s waits for approval", id.Short())
 	s.trail = append(s.trail, mark{event: string(intent.EventRequested), status: intent.Pending, intent: id, by: agent.Subject})
-	return s.as(approver).Intent(ctx, string(id))
+	in, err := s.as(approver).Intent(ctx, string(id))
+	if err == nil {
+		s.say("nodgate", "not run yet: intent %s waits for approval: %s", id.Short(), in.Summary)
+	}
+	return in, err
 }
 
 // decide has the reader or the sample approver decide, and follows the intent to its end.

@@ -14,8 +14,8 @@ func TestTheStoryFollowsTheReadersAnswers(t *testing.T) {
 		answers []bool
 		want    []string
 	}{
-		"yes, then no": {[]bool{true, false}, []string{"order A-17 is cancelled", "0 payments", "after the denial"}},
-		"no, then yes": {[]bool{false, true}, []string{"it was denied", "1 payment, 480.00 EUR", "same approval"}},
+		"yes, then no": {[]bool{true, false, true}, []string{"1 of 2", "1 payment, 2500.00 EUR", "order A-18 is shipped", "order A-17 is cancelled", "0 payments", "after the denial"}},
+		"no, then yes": {[]bool{false, true, false}, []string{"it was denied", "1 payment, 480.00 EUR", "same approval"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

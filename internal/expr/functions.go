@@ -27,8 +27,8 @@ func functions() []cel.EnvOption {
 func under(pathValue, dirValue ref.Val) ref.Val {
 	name, dir := string(pathValue.(types.String)), string(dirValue.(types.String))
 	slashed := strings.NewReplacer(`\`, "/")
-	if strings.ContainsRune(name, 0) || absolute(slashed.Replace(name)) != absolute(slashed.Replace(dir)) {
-		return types.NewErr("under() needs two absolute paths, or two relative ones")
+	if strings.ContainsRune(name, 0) || root(slashed.Replace(name)) != root(slashed.Replace(dir)) {
+		return types.NewErr("under() needs two paths of one kind: both absolute, both relative, both from ~ or both on a drive")
 	}
 	inside := contains(slashed.Replace(dir), slashed.Replace(name))
 	if !strings.Contains(dir, `\`) && inside != contains(dir, name) {
@@ -37,8 +37,15 @@ func under(pathValue, dirValue ref.Val) ref.Val {
 	return types.Bool(inside)
 }
 
-func absolute(name string) bool {
-	return strings.HasPrefix(name, "/") || strings.HasPrefix(name, "~") || len(name) > 1 && name[1] == ':'
+// root says what a path starts from. Paths with different roots may or may not overlap.
+func root(name string) string {
+	switch {
+	case strings.HasPrefix(name, "/"), strings.HasPrefix(name, "~"):
+		return name[:1]
+	case len(name) > 1 && name[1] == ':':
+		return ":"
+	}
+	return ""
 }
 
 func contains(dir, name string) bool {

@@ -5,11 +5,18 @@ import (
 	"time"
 )
 
-// slotsPerWindow bounds a Rate's size. A call is counted for at most one slot longer than the window.
-const slotsPerWindow = 50
+// These bound a Rate's size. A call is counted for at most one slot longer than the window.
+const (
+	slotsPerWindow = 50
+	maxTickets     = 32
+)
 
 // A Rate is the recent calls of one caller, oldest first.
-type Rate []Slot
+type Rate struct {
+	Slots []Slot `json:"slots"`
+	// Tickets name the latest intents that were paid for, so that calls which race to make one pay once.
+	Tickets []string `json:"tickets,omitempty"`
+}
 
 // A Slot is the calls that stop counting at one time.
 type Slot struct {
@@ -17,29 +24,36 @@ type Slot struct {
 	Calls int       `json:"calls"`
 }
 
-// Take returns the rate with one more call, and when that stops counting. If
-// the window is full it returns no rate, and when there will be room.
-func (r Rate) Take(calls int, per time.Duration, now time.Time) (Rate, time.Time) {
-	r = slices.DeleteFunc(slices.Clone(r), func(s Slot) bool { return !s.Until.After(now) || s.Calls == 0 })
+// Take returns the rate with one more call, or nil if nothing is to be counted:
+// either the ticket is paid for, or the window is full until the time returned.
+func (r Rate) Take(ticket string, calls int, per time.Duration, now time.Time) (next *Rate, full time.Time) {
+	if slices.Contains(r.Tickets, ticket) {
+		return nil, time.Time{}
+	}
+	r.Slots = slices.DeleteFunc(slices.Clone(r.Slots), func(s Slot) bool { return !s.Until.After(now) })
 	counted := 0
-	for _, slot := range slices.Backward(r) {
+	for _, slot := range slices.Backward(r.Slots) {
 		if counted += slot.Calls; counted >= calls {
 			return nil, slot.Until
 		}
 	}
-	if last := len(r) - 1; last >= 0 && !r[last].Until.Before(now.Add(per)) {
-		r[last].Calls++
-		return r, r[last].Until
+	if last := len(r.Slots) - 1; last >= 0 && !r.Slots[last].Until.Before(now.Add(per)) {
+		r.Slots[last].Calls++
+	} else {
+		r.Slots = append(r.Slots, Slot{Until: now.Add(per + per/slotsPerWindow), Calls: 1})
 	}
-	until := now.Add(per + per/slotsPerWindow)
-	return append(r, Slot{Until: until, Calls: 1}), until
+	if ticket != "" {
+		r.Tickets = append(slices.Clip(r.Tickets[max(0, len(r.Tickets)+1-maxTickets):]), ticket)
+	}
+	return &r, time.Time{}
 }
 
-// Return undoes a Take.
-func (r Rate) Return(until time.Time) Rate {
-	r = slices.Clone(r)
-	if i := slices.IndexFunc(r, func(s Slot) bool { return s.Until.Equal(until) && s.Calls > 0 }); i >= 0 {
-		r[i].Calls--
+// Forfeit returns the rate without the ticket, or nil if it has none such. The call stays counted.
+func (r Rate) Forfeit(ticket string) *Rate {
+	i := slices.Index(r.Tickets, ticket)
+	if i < 0 {
+		return nil
 	}
-	return r
+	r.Tickets = slices.Concat(r.Tickets[:i], r.Tickets[i+1:])
+	return &r
 }

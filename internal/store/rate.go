@@ -21,48 +21,44 @@ type meter struct {
 	rate     ledger.Rate
 }
 
-// Take counts a call against a named limit, on all replicas together. If the
-// window is full it counts nothing, and returns when there will be room.
-func (s *Store) Take(ctx context.Context, name string, limit config.RateLimit, caller intent.Principal) (undo func(), full time.Time, err error) {
+// Take counts a call against a named limit, on all replicas together. Calls with one ticket
+// count once, until it is forfeited. If the window is full, Take returns when there will be room.
+func (s *Store) Take(ctx context.Context, name string, limit config.RateLimit, caller intent.Principal, ticket string) (forfeit func(), full time.Time, err error) {
 	subject := rateSubjects + intent.Hash(name, caller.Tenant, caller.Subject)[:32]
-	var until time.Time
-	taken, err := s.meter(ctx, subject, limit.Per, func(rate ledger.Rate) (next ledger.Rate) {
-		next, until = rate.Take(limit.Calls, limit.Per, time.Now())
+	err = s.meter(ctx, subject, limit.Per, func(rate ledger.Rate) (next *ledger.Rate) {
+		next, full = rate.Take(ticket, limit.Calls, limit.Per, time.Now())
 		return next
 	})
-	if !taken {
-		return nil, until, err
-	}
 	return func() {
-		// If this fails the call stays counted, which errs on the safe side.
-		_, _ = s.meter(ctx, subject, limit.Per, func(rate ledger.Rate) ledger.Rate { return rate.Return(until) })
-	}, time.Time{}, nil
+		// A client that hangs up must not keep its ticket. If this fails, the next refusal tries again.
+		_ = s.meter(context.WithoutCancel(ctx), subject, limit.Per, func(rate ledger.Rate) *ledger.Rate { return rate.Forfeit(ticket) })
+	}, full, err
 }
 
 // meter stores what change makes of the current rate, unless that is nil.
-func (s *Store) meter(ctx context.Context, subject string, ttl time.Duration, change func(ledger.Rate) ledger.Rate) (changed bool, err error) {
+func (s *Store) meter(ctx context.Context, subject string, ttl time.Duration, change func(ledger.Rate) *ledger.Rate) error {
 	m := s.meters.use(subject)
 	m.Lock()
 	defer m.Unlock()
 	for fresh := false; ; fresh = true {
 		next := change(m.rate)
 		if next == nil && fresh {
-			return false, nil
+			return nil
 		}
 		if next != nil {
 			seq, err := put(ctx, s, ratesStream, subject, m.revision, next, ttl)
 			if err == nil {
-				m.revision, m.rate = seq, next
+				m.revision, m.rate = seq, *next
 			}
 			if !errors.Is(err, ErrConflict) {
-				return err == nil, err
+				return err
 			}
 		}
 		msg, err := s.last(ctx, ratesStream, subject)
 		if err != nil {
-			return false, err
+			return err
 		}
-		if m.revision, m.rate = 0, nil; msg != nil {
+		if m.revision, m.rate = 0, (ledger.Rate{}); msg != nil {
 			rate, _ := decode[ledger.Rate](msg.data) // One that cannot be read is written over.
 			m.revision, m.rate = msg.seq, *rate
 		}

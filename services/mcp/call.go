@@ -66,7 +66,7 @@ func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (
 	if s.Notes.Backlogged() {
 		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}
-	if _, err := s.takeRate(x.connection, tool, call.Caller, ""); err != nil {
+	if _, err := s.takeRate(x.connection, tool, call.Caller, "", ""); err != nil {
 		return nil, err
 	}
 	started := time.Now()

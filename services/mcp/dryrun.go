@@ -14,14 +14,14 @@ import (
 
 // dryRun says what a call would need, and neither creates nor runs anything.
 func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
-	if _, err := s.takeRate(ctx, tool, call.Caller, "dry run"); err != nil {
+	if _, err := s.takeRate(ctx, tool, call.Caller, "dry run", ""); err != nil {
 		return nil, err
 	}
 	request := intent.Request{Call: call}
 	refusal := s.Intents.Controls(call.Caller.Tenant).Halted(call.Caller, call.Tool)
 	if refusal == nil && tool.Gated() {
 		var err error
-		request, err = s.assess(ctx, tool, call, nil)
+		request, err = s.foresee(ctx, tool, call)
 		if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
 			return nil, err
 		}
@@ -34,4 +34,33 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 	result := failure(strings.TrimSpace("Dry run: nothing was created or run. " + verdict.Sentence() + "\n" + preview(&request)))
 	result.Meta = sdk.Meta{api.MetaDryRun: verdict}
 	return result, nil
+}
+
+// foresee is assess for a call that is not made, with what the calls before it mean for it.
+func (s *Server) foresee(ctx context.Context, tool *policy.Tool, call intent.Call) (intent.Request, error) {
+	sub := &submission{Server: s, tool: tool, call: call}
+	var repeat *intent.Repeat
+	key, err := sub.key(ctx)
+	if err == nil {
+		_, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
+			join, err := sub.joins(ctx, earlier)
+			if repeat = nil; !join && err == nil {
+				repeat = sub.repeats(earlier)
+			}
+			return nil, err
+		})
+	}
+	if err != nil {
+		return intent.Request{Call: call}, err
+	}
+	return s.assess(ctx, tool, call, repeat)
+}
+
+// noDryRun stands in for a built-in tool, which would otherwise act on a request to do nothing.
+func noDryRun(_ *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+	return nil, intent.Refuse(intent.CodeInvalid, "%s has no dry run. Leave out _meta[%q].", params.Name, api.MetaDryRun)
+}
+
+func wantsDryRun(meta sdk.Meta) bool {
+	return meta[api.MetaDryRun] != nil && meta[api.MetaDryRun] != false
 }

@@ -126,7 +126,9 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Resul
 			return s.call(x, tool, params)
 		}
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
-		call = builtin.call
+		if call = builtin.call; wantsDryRun(params.Meta) {
+			call = noDryRun
+		}
 	} else {
 		s.Notes.Note(auditlog.Refusal(auditlog.CallRefused, x.caller, intent.CodeUnknownTool))
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.128q", params.Name)}

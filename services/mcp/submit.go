@@ -8,6 +8,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
 )
 
 var errKeyReused = intent.Refuse(intent.CodeKeyReused, "This idempotency key was used for a different call. Use a new key.")
@@ -26,8 +27,8 @@ type submission struct {
 	awaited intent.ID
 	// request is kept between tries, so that a lost race costs no second preview.
 	request *intent.Request
-	// unreserve and uncharge undo what a new intent takes.
-	unreserve, uncharge func()
+	// unreserve gives back the place among the caller's open intents, and forfeit the rate limit's ticket.
+	unreserve, forfeit func()
 }
 
 // submit returns the intent that stands for a call, which is an earlier one if joined is set.
@@ -41,24 +42,24 @@ func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call
 		return nil, false, err
 	}
 	sub.id = intent.NewID(key)
+	mustRead := tool.Spec.RateLimit != ""
 	in, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
-		var repeat *intent.Repeat
-		if earlier != nil {
-			if join, err := sub.joins(ctx, earlier); join || err != nil {
-				return nil, err
-			}
-			if earlier.Repeats(call) {
-				repeat = earlier.AsRepeat()
-			}
+		if mustRead {
+			// The first try is a guess, and a call must not be counted for an intent that it then joins.
+			mustRead = false
+			return nil, store.ErrConflict
 		}
-		return sub.ask(ctx, repeat)
+		if join, err := sub.joins(ctx, earlier); join || err != nil {
+			return nil, err
+		}
+		return sub.ask(ctx, earlier)
 	})
 	joined = err == nil && in.ID != sub.id
 	if sub.unreserve != nil {
 		sub.unreserve()
 	}
-	if joined && sub.uncharge != nil {
-		sub.uncharge()
+	if err != nil && sub.forfeit != nil {
+		sub.forfeit()
 	}
 	return in, joined, err
 }
@@ -89,6 +90,9 @@ func (s *submission) key(ctx context.Context) (key intent.Key, err error) {
 
 // joins reports whether the earlier intent on the subject answers this call, or refuses the call because of it.
 func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, error) {
+	if earlier == nil {
+		return false, nil
+	}
 	same := earlier.Repeats(s.call)
 	if same && !earlier.Status.Final() {
 		s.awaited = earlier.ID
@@ -113,9 +117,25 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, e
 	return false, nil
 }
 
+// repeats describes the earlier intent, which the call does not join, if that was the same call.
+func (s *submission) repeats(earlier *intent.Intent) *intent.Repeat {
+	if earlier == nil || !earlier.Repeats(s.call) {
+		return nil
+	}
+	return earlier.AsRepeat()
+}
+
+// ticket names the intent that follows earlier on the subject, of which there is one however many calls race.
+func (s *submission) ticket(earlier *intent.Intent) string {
+	if earlier == nil {
+		return string(s.id.Key())
+	}
+	return string(earlier.ID)
+}
+
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
-func (s *submission) ask(ctx context.Context, repeat *intent.Repeat) (_ *intent.Event, err error) {
-	caller := s.call.Caller
+func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent.Event, err error) {
+	caller, repeat := s.call.Caller, s.repeats(earlier)
 	if refusal := s.Intents.Controls(caller.Tenant).Halted(caller, s.call.Tool); refusal != nil {
 		return nil, refusal
 	}
@@ -125,10 +145,8 @@ func (s *submission) ask(ctx context.Context, repeat *intent.Repeat) (_ *intent.
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.", most, api.ToolWithdraw)
 		}
 	}
-	if s.uncharge == nil {
-		if s.uncharge, err = s.takeRate(ctx, s.tool, caller, ""); err != nil {
-			return nil, err
-		}
+	if s.forfeit, err = s.takeRate(ctx, s.tool, caller, "", s.ticket(earlier)); err != nil {
+		return nil, err
 	}
 	if s.request == nil || repeat != nil || s.request.Repeat != nil {
 		request, err := s.assess(ctx, s.tool, s.call, repeat)
@@ -155,14 +173,14 @@ func (s *Server) assess(ctx context.Context, tool *policy.Tool, call intent.Call
 }
 
 // takeRate counts a call against the tool's rate limit, in a separate window for each kind.
-func (s *Server) takeRate(ctx context.Context, tool *policy.Tool, caller intent.Principal, kind string) (undo func(), err error) {
+func (s *Server) takeRate(ctx context.Context, tool *policy.Tool, caller intent.Principal, kind, ticket string) (forfeit func(), err error) {
 	name := tool.Spec.RateLimit
 	if name == "" {
-		return func() {}, nil
+		return nil, nil
 	}
-	undo, retryAt, err := s.Intents.Take(ctx, kind+":"+name, tool.Rate, caller)
-	if undo != nil || err != nil {
-		return undo, err
+	forfeit, retryAt, err := s.Intents.Take(ctx, kind+":"+name, tool.Rate, caller, ticket)
+	if retryAt.IsZero() || err != nil {
+		return forfeit, err
 	}
 	refusal := intent.Refuse(intent.CodeRateLimited, "The rate limit %q allows %d calls per %s. Retry in %s.",
 		name, tool.Rate.Calls, policy.Span(tool.Rate.Per), policy.Span(time.Until(retryAt).Truncate(time.Second)+time.Second))

@@ -26,7 +26,7 @@ const capped = base + `
   invoice: {<<: *auto, unique: &unique {key: args.to, for: 1h}}
   asked: {<<: *pay, unique: *unique}
   metered: {<<: *read, rate_limit: twenty}
-  scarce: {<<: *pay, rate_limit: two}
+  scarce: {<<: *pay, rate_limit: two, approval: {roles: [Approve], rules: [{when: "args.?n.orValue(0) == 13", refuse: Not that.}]}}
 rate_limits:
   twenty: {calls: 20, per: 1h}
   two: {calls: 2, per: 1h}
@@ -126,6 +126,15 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 		agents[1].Ask("scarce", `{"n":2}`)
 		agents[2].Call("scarce", `{"n":3}`).WantRefusal(intent.CodeRateLimited)
 		agents[2].Ask("scarce", `{}`)
+	})
+	c.Scene("a repeat counts, and so does a call that the policy refuses", func(_ *testing.T, r *rig.Rig) {
+		agent, other := requester(r), r.Agent("other", "Ask")
+		for range 2 {
+			agent.Call(api.ToolWithdraw, rig.ByID(agent.Ask("scarce", `{}`).ID)).Want(intent.Withdrawn)
+			other.Call("scarce", `{"n":13}`).WantRefusal(intent.CodeRule)
+		}
+		agent.Call("scarce", `{}`).WantRefusal(intent.CodeRateLimited)
+		other.Call("scarce", `{"n":13}`).WantRefusal(intent.CodeRateLimited)
 	})
 
 	c.Scene("of racing calls, one uses a grant", func(t *testing.T, r *rig.Rig) {

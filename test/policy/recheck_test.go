@@ -117,10 +117,10 @@ directory: {backend: again, request: "GET /users/{principal.subject}", check: "r
 		want    intent.Status
 		effects int
 	}{
-		"everybody holds their roles":     {"nobody", nil, intent.Succeeded, 1},
-		"the requester has lost theirs":   {"requester", rig.Reply(200, `{"roles":["Approve"]}`), intent.Refused, 0},
-		"an approver has lost theirs":     {"second", rig.Reply(200, `{"roles":["Ask"]}`), intent.Refused, 0},
-		"an approver is gone":             {"approver", rig.Reply(404, `{"roles":["Approve"]}`), intent.Refused, 0},
+		"everybody holds their roles":      {"nobody", nil, intent.Succeeded, 1},
+		"the requester has lost theirs":    {"requester", rig.Reply(200, `{"roles":["Approve"]}`), intent.Refused, 0},
+		"an approver has lost theirs":      {"second", rig.Reply(200, `{"roles":["Ask"]}`), intent.Refused, 0},
+		"an approver is gone":              {"approver", rig.Reply(404, `{"roles":["Approve"]}`), intent.Refused, 0},
 		"the directory's answer is not it": {"approver", rig.Reply(200, `<html>`), intent.Refused, 0},
 	} {
 		r.Scene(name, func(t *testing.T, r *rig.Rig) {

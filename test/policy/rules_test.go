@@ -4,6 +4,7 @@ package policy_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -94,6 +95,9 @@ func TestRulesAndQuorum(t *testing.T) {
 		agent.CallWith("read", `{}`, dry).WantText("Dry run")
 		agent.CallWith("auto", `{}`, mcp.Meta{api.MetaDryRun: "true"}).WantRefusal(intent.CodeInvalid)
 		equal(t, len(admin(r).Intents(""))+len(r.Backend.Requests()), 0)
+
+		agent.Call("auto", `{}`).Want(intent.Succeeded)
+		eventually(t, "a repeat to need a person", func() bool { return strings.Contains(agent.CallWith("auto", `{}`, dry).Text, "1 person") })
 
 		asked := agent.Ask("pay", `{}`)
 		agent.CallWith(api.ToolWithdraw, rig.ByID(asked.ID), dry).WantRefusal(intent.CodeInvalid, "dry run")
