@@ -101,7 +101,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallT
 	if err != nil {
 		return nil, err
 	}
-	in, err := s.own(x, args.ID, func(*intent.Intent) (*intent.Event, error) { return nil, nil })
+	in, err := s.own(x, args.ID, leave)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +109,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallT
 }
 
 func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallToolResult, error) {
-	in, err := s.own(x, args.ID, func(in *intent.Intent) (*intent.Event, error) {
-		if !in.Waiting() {
-			return nil, nil
-		}
-		return in.Withdraw(x.caller, time.Now())
-	})
+	in, err := s.own(x, args.ID, withdrawIfWaiting)
 	if err != nil {
 		return nil, err
 	}

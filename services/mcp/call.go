@@ -49,14 +49,21 @@ func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParams
 
 // hold waits for the intent to end, and reports how it stands then.
 func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined bool) *sdk.CallToolResult {
+	if x.tasks {
+		wait = min(wait, taskHold)
+	}
 	if wait > 0 && in.Status.Open() {
-		held, release := context.WithTimeout(x.connection, wait)
+		defer s.narrate(x, in)()
+		held, release := context.WithTimeout(x.wanted, wait)
 		defer release()
 		defer context.AfterFunc(s.Closing, release)()
 		// If the store cannot be read, what is already known is still true.
 		if later, err := s.Intents.Await(x.connection, in, held.Done()); err == nil {
 			in = later
 		}
+	}
+	if x.tasks && in.Status.Open() {
+		x.open = in
 	}
 	s.deliver(x, in)
 	return s.report(in, joined)

@@ -1,23 +1,43 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"sync"
 	"sync/atomic"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 type exchangeKey struct{}
 
-// An exchange is one HTTP request. It finds out whether the outcomes in its
-// response reached a live connection: until then, an identical call gets the same outcome.
+// An exchange is one MCP request.
 type exchange struct {
-	http.ResponseWriter
+	*response
 	caller intent.Principal
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
 	connection context.Context
+	// progress is nil unless a tool call has a progress token.
+	progress func(step int, message string)
+	// tasks is set if a tool call can be answered with a task, and open is then the intent that it left unfinished.
+	tasks bool
+	open  *intent.Intent
+}
+
+// A response answers one HTTP request, which can be a batch. It finds out whether its
+// outcomes reached a client that still wanted them: until then, an identical call gets the same outcome.
+type response struct {
+	http.ResponseWriter
+	// wanted ends when the client goes or cancels.
+	wanted  context.Context
+	abandon context.CancelFunc
+	// key is what a cancellation would name, and body is kept in case this is one.
+	key  string
+	body *bytes.Buffer
 
 	broken   atomic.Bool
 	mu       sync.Mutex
@@ -25,30 +45,48 @@ type exchange struct {
 	settled  bool
 }
 
-func (x *exchange) Write(data []byte) (int, error) {
+func (x *response) Write(data []byte) (int, error) {
 	n, err := x.ResponseWriter.Write(data)
 	return n, x.check(err)
 }
 
 // FlushError is how http.ResponseController flushes.
-func (x *exchange) FlushError() error {
+func (x *response) FlushError() error {
 	return x.check(http.NewResponseController(x.ResponseWriter).Flush())
 }
 
-func (x *exchange) check(err error) error {
+func (x *response) check(err error) error {
 	if err != nil {
 		x.broken.Store(true)
 	}
 	return err
 }
 
-func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+func (x *response) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{response: &response{ResponseWriter: w}, caller: identity.From(r.Context()), connection: r.Context()}
+	x.wanted, x.abandon = context.WithCancel(x.connection)
+	x.keepBody(r)
+	return x
+}
+
+// serveCall answers a tool call in the ways that its request asks for.
+func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.CallToolRequest) (sdk.Result, error) {
+	x := *shared
+	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
+	result, err := s.callTool(&x, request.Params)
+	if err == nil && x.open != nil {
+		return s.newTask(x.open, "task"), nil
+	}
+	return result, err
+}
 
 // deliver notes that the response is about to carry a final intent's outcome.
 func (s *Server) deliver(x *exchange, in *intent.Intent) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if in.Status.Final() && x.connection.Err() == nil && !x.settled {
+	if in.Status.Final() && x.wanted.Err() == nil && !x.settled {
 		x.outcomes = append(x.outcomes, in)
 		s.delivering.add(in.ID, 1)
 	}
@@ -56,6 +94,8 @@ func (s *Server) deliver(x *exchange, in *intent.Intent) {
 
 // settle runs once the response has been written, or has failed to be.
 func (s *Server) settle(x *exchange) {
+	s.underWay.remove(x.response)
+	x.abandon()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.settled = true

@@ -14,9 +14,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/auditlog"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -43,6 +43,7 @@ type Server struct {
 	transport  http.Handler
 	builtins   map[string]*builtin
 	delivering deliveries
+	underWay   responses
 }
 
 // New returns the handler of POST /mcp, for requests that are already authenticated.
@@ -54,25 +55,29 @@ func New(opts Options) (*Server, error) {
 	}
 	server := sdk.NewServer(&sdk.Implementation{Name: "nodgate", Version: opts.Version}, &sdk.ServerOptions{
 		Instructions: instructions,
-		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}, Extensions: map[string]any{tasksExtension: struct{}{}}},
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { *c = private },
 	})
 	server.AddReceivingMiddleware(s.dispatch)
+	if err := s.addTasks(server); err != nil {
+		return nil, err
+	}
 	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 		Stateless:           true,
 		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.
 		DisableLocalhostProtection: true,
 		StreamKeepAlive:            15 * time.Second,
+		OnRequestSummary:           s.observe,
 	})
-	return s, nil
+	return s, relay.Cancelled.Listen(opts.Closing, opts.Conn.Conn, s.underWay.cancel)
 }
 
 // private keeps one caller's list out of another's cache.
 var private = sdk.Cacheable{CacheScope: "private"}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{ResponseWriter: w, caller: identity.From(r.Context()), connection: r.Context()}
+	x := newExchange(w, r)
 	defer s.settle(x)
 	s.transport.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
 }
@@ -92,7 +97,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 		case *sdk.ListToolsRequest:
 			return &sdk.ListToolsResult{Tools: s.tools(x.caller), Cacheable: private}, nil
 		case *sdk.CallToolRequest:
-			return s.callTool(x, request.Params)
+			return s.serveCall(ctx, x, request)
 		}
 		return next(ctx, method, request)
 	}

@@ -1,0 +1,110 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/relay"
+)
+
+// An older client that gives up on a call says so in a request of its own, to
+// any replica, and can leave the call's stream open. Whatever is then written
+// there is thrown away, so it must not count as read.
+//
+// Without sessions, two clients of one caller can use the same request ID. The
+// other's call is then answered early with how it stands, which loses nothing.
+
+// maxCancellation is the size of the largest request that is kept in case it is a cancellation.
+const maxCancellation = 4 << 10
+
+// keepBody copies a small request as the SDK reads it, since the SDK tells nobody what a cancellation names.
+func (r *response) keepBody(request *http.Request) {
+	if request.ContentLength <= maxCancellation {
+		r.body = new(bytes.Buffer)
+		request.Body = io.NopCloser(io.TeeReader(request.Body, r.body))
+	}
+}
+
+// observe sees each request before the SDK serves it.
+func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestSummary) {
+	x := ctx.Value(exchangeKey{}).(*exchange)
+	switch {
+	case request.RequestID.IsValid():
+		x.key = requestKey(x.caller, request.RequestID)
+		s.underWay.add(x.response)
+	case request.Method == "notifications/cancelled" && x.body != nil:
+		id, ok := cancelledID(x.body.Bytes())
+		if !ok {
+			return
+		}
+		if err := relay.Cancelled.Tell(s.Conn.Conn, requestKey(x.caller, id)); err != nil {
+			s.Log.Warn("passing on a cancellation", "error", err)
+		}
+	}
+}
+
+func cancelledID(body []byte) (jsonrpc.ID, bool) {
+	var notice struct {
+		Params struct {
+			RequestID jsontext.Value `json:"requestId"`
+		} `json:"params"`
+	}
+	if json.Unmarshal(body, &notice) != nil {
+		return jsonrpc.ID{}, false
+	}
+	// Read as a message's ID, it is exactly what the SDK made of the call's.
+	message, _ := jsonrpc.DecodeMessage(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"ping","id":%s}`, notice.Params.RequestID))
+	request, ok := message.(*jsonrpc.Request)
+	if !ok {
+		return jsonrpc.ID{}, false
+	}
+	return request.ID, request.ID.IsValid()
+}
+
+func requestKey(caller intent.Principal, id jsonrpc.ID) string {
+	return intent.Hash(caller.Tenant, caller.Subject, caller.Client, fmt.Sprintf("%#v", id.Raw()))
+}
+
+// responses are the ones that this replica is working on, by requestKey.
+type responses struct {
+	mu    sync.Mutex
+	byKey map[string][]*response
+}
+
+func (rs *responses) add(r *response) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.byKey == nil {
+		rs.byKey = map[string][]*response{}
+	}
+	rs.byKey[r.key] = append(rs.byKey[r.key], r)
+}
+
+func (rs *responses) remove(r *response) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rest := slices.DeleteFunc(rs.byKey[r.key], func(other *response) bool { return other == r }); len(rest) > 0 {
+		rs.byKey[r.key] = rest
+	} else {
+		delete(rs.byKey, r.key)
+	}
+}
+
+func (rs *responses) cancel(key string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.byKey[key] {
+		r.abandon()
+	}
+}

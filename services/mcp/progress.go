@@ -1,0 +1,62 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// progressEvery is well inside the time-out of any client that restarts its clock on progress.
+const progressEvery = 2 * time.Second
+
+// progressFor returns how to tell the request's client of progress, or nil if it did not ask.
+func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(step int, message string) {
+	token := request.Params.GetProgressToken()
+	if token == nil {
+		return nil
+	}
+	return func(step int, message string) {
+		// A client that has gone misses nothing that the result will not say.
+		_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: float64(step), Message: message})
+	}
+}
+
+// narrate reports how a held intent stands until stop is called. Nothing is sent after stop returns.
+func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
+	if x.progress == nil {
+		return func() {}
+	}
+	x.progress(1, standing(in))
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for step, ticks := 2, time.Tick(progressEvery); ; step++ {
+			select {
+			case <-stopping:
+				return
+			case <-ticks:
+			}
+			if later := s.Intents.Peek(in.Ref()); later != nil {
+				in = later
+			}
+			x.progress(step, standing(in))
+		}
+	}()
+	return func() { close(stopping); <-stopped }
+}
+
+// standing is an intent's status in a line, for a client to show to its user.
+func standing(in *intent.Intent) string {
+	switch in.Status {
+	case intent.Pending:
+		return fmt.Sprintf("Intent %s is waiting for approval (%d of %d).", in.ID.Short(), len(in.Decisions), in.Terms.Quorum)
+	case intent.Approved, intent.Running:
+		return fmt.Sprintf("Intent %s is approved and under way.", in.ID.Short())
+	default:
+		return fmt.Sprintf("Intent %s has ended: %s.", in.ID.Short(), in.Status)
+	}
+}
