@@ -65,6 +65,34 @@ paths:
           description: What was granted or, after a dry run, would be.
           content: {application/json: {schema: {$ref: "#/components/schemas/Granted"}}}
         default: *problem
+  /v1/allowances:
+    get:
+      operationId: listAllowances
+      summary: List the standing votes in force
+      description: Your own, or with the role Nodgate.Admin everyone's.
+      responses: &allowances
+        "200":
+          description: The allowances in force.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AllowanceList"}}}
+        default: *problem
+    post:
+      operationId: allow
+      summary: Approve a subject's matching calls of a tool for a while
+      description: The tool's approval.max_allow must permit it.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AllowRequest"}}}
+      responses:
+        "200":
+          description: The allowance.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Allowance"}}}
+        default: *problem
+  /v1/allowances/{id}:
+    delete:
+      operationId: disallow
+      summary: Revoke an allowance, and stop the calls that it approved and that have not started
+      parameters: *id
+      responses: *allowances
   /v1/halts:
     get:
       operationId: listHalts
@@ -298,6 +326,24 @@ components:
       type: object
       required: [subject, reason, at, under_way]
       properties: {subject: *text, reason: *text, at: *time, under_way: *underWay}
+    AllowRequest:
+      type: object
+      required: [tool, when, for]
+      additionalProperties: false
+      properties:
+        tool: *text
+        when: {type: string, maxLength: 2000, description: A CEL condition on the call.}
+        for: {type: string, description: "A duration, such as 1h."}
+        subject: {type: string, description: Whose calls. Your own by default.}
+    Allowance:
+      type: object
+      required: [id, tool, when, subject, by, expires_at]
+      properties: {id: *text, tool: *text, when: *text, subject: *text, by: {$ref: "#/components/schemas/Party"}, expires_at: *time}
+    AllowanceList:
+      type: object
+      required: [allowances]
+      properties:
+        allowances: {type: array, items: {$ref: "#/components/schemas/Allowance"}}
     AuditTail:
       type: object
       required: [entries, next]

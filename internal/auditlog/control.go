@@ -11,7 +11,14 @@ func FromControl(e *control.Event) Entry {
 	grant := func(event string, g *control.Grant) {
 		entry.Event, entry.Order, entry.Tool, entry.Caller, entry.Intent = event, g.ID, g.Tool, g.Subject, g.UsedBy
 	}
+	allowance := func(event string, a *control.Allowance) {
+		entry.Event, entry.Order, entry.Tool, entry.Caller = event, a.ID, a.Tool, a.Subject
+	}
 	switch {
+	case e.Allow != nil:
+		allowance("allowed", e.Allow)
+	case e.Disallow != nil:
+		allowance("disallowed", e.Disallow)
 	case e.Halt != nil:
 		halt("halted", e.Halt)
 	case e.Resume != nil:

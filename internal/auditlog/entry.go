@@ -30,7 +30,7 @@ type Entry struct {
 	Digest intent.Digest `json:"digest,omitempty"`
 	Policy string        `json:"policy,omitempty"`
 	Rule   string        `json:"rule,omitempty"`
-	// Order is the ID of a halt or grant.
+	// Order is the ID of a halt, grant or allowance.
 	Order string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
 	Quorum  *int           `json:"quorum,omitzero"`
@@ -67,6 +67,7 @@ func FromEvent(e *intent.Event) Entry {
 		entry.Quorum = &e.Request.Terms.Quorum
 	case e.Decision != nil:
 		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
+		entry.Order = e.Decision.Allowance
 	case e.Resolution != nil:
 		entry.Outcome = e.Resolution.Status
 	case e.Outcome != nil:

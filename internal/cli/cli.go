@@ -21,17 +21,22 @@ type commands struct {
 	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
 	Explain explainCmd `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
 	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
+	Up      upCmd      `cmd:"" group:"Run a gateway" help:"Start your personal gateway now."`
+	Down    downCmd    `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`
 	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
 	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
 
 	Call     callCmd     `cmd:"" group:"Ask, as an agent" help:"Call a tool, or list the tools."`
 	Await    awaitCmd    `cmd:"" group:"Ask, as an agent" help:"Wait for the outcome of one of your calls."`
 	Withdraw withdrawCmd `cmd:"" group:"Ask, as an agent" help:"Take back one of your calls that has not started."`
+	Stdio    stdioCmd    `cmd:"" group:"Ask, as an agent" help:"Connect an MCP client that speaks only stdio."`
 
 	List    listCmd    `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
+	Watch   watchCmd   `cmd:"" group:"Decide and review" help:"Keep a live queue open, and decide with one key."`
 	Show    showCmd    `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
 	Approve approveCmd `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
 	Deny    denyCmd    `cmd:"" group:"Decide and review" help:"Deny a call."`
+	Allow   allowCmd   `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
 	Grant   grantCmd   `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
 	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown."`
 	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`

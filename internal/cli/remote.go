@@ -18,6 +18,10 @@ type remote struct {
 
 // withClient runs do with a client of the gateway.
 func (r remote) withClient(do func(*client.Client) error) error {
+	r, err := r.orPersonal(false)
+	if err != nil {
+		return err
+	}
 	gate, err := client.New(cmp.Or(r.URL, "http://"+defaultListen), r.Token)
 	if err != nil {
 		return err
@@ -28,6 +32,10 @@ func (r remote) withClient(do func(*client.Client) error) error {
 
 // withAgent runs do with an MCP session as well.
 func (r remote) withAgent(ctx context.Context, do func(*client.Client, *client.Agent) error) error {
+	r, err := r.orPersonal(true)
+	if err != nil {
+		return err
+	}
 	return r.withClient(func(gate *client.Client) error {
 		agent, err := gate.Agent(ctx, version())
 		if err != nil {

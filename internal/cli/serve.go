@@ -52,6 +52,8 @@ func (c *checkCmd) Run(con *console) error {
 type serveCmd struct {
 	configured
 	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error; info by default."`
+	// started is called once the gateway listens, unless it is nil.
+	started func(*gateway.Gateway)
 }
 
 func (c *serveCmd) Run(ctx context.Context, con *console) error {
@@ -69,6 +71,9 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
+	if c.started != nil {
+		c.started(gate)
+	}
 	for {
 		select {
 		case <-hangups:

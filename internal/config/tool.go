@@ -73,6 +73,7 @@ type Approval struct {
 	StepUp       bool          `yaml:"step_up"`
 	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
 	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`
+	MaxAllow     time.Duration `yaml:"max_allow" max:"168h"`
 	Rules        []Rule        `yaml:"rules"`
 }
 

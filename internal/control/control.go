@@ -22,6 +22,8 @@ type Event struct {
 	Revocation *Revocation `json:"revocation,omitzero"`
 	Grant      *Grant      `json:"grant,omitzero"`
 	GrantUse   *Grant      `json:"grant_use,omitzero"`
+	Allow      *Allowance  `json:"allow,omitzero"`
+	Disallow   *Allowance  `json:"disallow,omitzero"`
 
 	Link           *Link    `json:"link,omitzero"`
 	Unlink         *Removal `json:"unlink,omitzero"`
@@ -37,8 +39,11 @@ type State struct {
 	Number uint64
 	Halts  []Halt
 	// Revoked holds the time of each subject's latest revocation.
-	Revoked map[string]time.Time
-	Grants  []Grant
+	Revoked    map[string]time.Time
+	Grants     []Grant
+	Allowances []Allowance
+	// Disallowed holds the IDs of the allowances that were revoked.
+	Disallowed map[string]bool
 
 	Links    []Link
 	Passkeys []Passkey
@@ -60,6 +65,10 @@ func (s State) Apply(e *Event) State {
 		maps.Copy(revoked, s.Revoked)
 		revoked[e.Revocation.Subject] = e.At
 		s.Revoked = revoked
+	case e.Allow != nil:
+		s.Allowances = append(s.InForce(e.At), *e.Allow)
+	case e.Disallow != nil:
+		s = s.disallow(e.Disallow.ID)
 	case e.Grant != nil:
 		s.Grants = s.withGrant(*e.Grant, e.At)
 	case e.GrantUse != nil:

@@ -49,6 +49,9 @@ func (s State) Voided(in *intent.Intent) *intent.Refusal {
 		return intent.Refuse(intent.CodeRevoked, "The caller's access was revoked.")
 	}
 	for _, d := range in.Decisions {
+		if s.Disallowed[d.Allowance] {
+			return intent.Refuse(intent.CodeRevoked, "The allowance that approved this call was revoked.")
+		}
 		if s.Void(d.By, d.At) {
 			return intent.Refuse(intent.CodeRevoked, "The access of a person who approved this call was revoked.")
 		}

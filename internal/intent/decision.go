@@ -27,6 +27,8 @@ type Decision struct {
 	// StepUp names how the person proved their presence for this decision, if they did.
 	StepUp string    `json:"step_up,omitempty"`
 	At     time.Time `json:"at"`
+	// Allowance is the ID of the standing vote that this decision came from, if it did.
+	Allowance string `json:"allowance,omitempty"`
 	// Deadline is when the decision stops being good for a claim.
 	Deadline time.Time `json:"deadline"`
 	// Origin is where in the log the intent began. A replay of its events begins elsewhere.
@@ -37,7 +39,7 @@ type Decision struct {
 func (d *Decision) signed() []byte {
 	by := d.By
 	return frame("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
-		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel, d.StepUp,
+		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel, d.StepUp, d.Allowance,
 		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
 		stamp(by.IssuedAt), string(frame(by.Roles...)))
 }

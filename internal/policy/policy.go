@@ -79,6 +79,9 @@ func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
 	if err == nil && tool.Gated() {
 		terms, err = tool.Terms(in.Call, in.Repeat.Recent(in.AskedAt))
 	}
+	if err == nil && tool.Gated() && tool.MaxAllow() == 0 && slices.ContainsFunc(in.Decisions, func(d intent.Decision) bool { return d.Allowance != "" }) {
+		err = intent.Refuse(intent.CodePolicyChanged, "The tool no longer permits allowances.")
+	}
 	if err != nil {
 		return nil, terms, intent.Refuse(intent.CodePolicyChanged, "The current policy does not allow this call. %v", err)
 	}

@@ -39,6 +39,8 @@ type Tool struct {
 	summary *expr.Template
 	budgets []budget
 	unique  *expr.Expr
+	// conditions compiles those of allowances.
+	conditions *expr.Env
 }
 
 // Hints are what a tool tells clients about itself.
@@ -74,6 +76,7 @@ func (c compiler) govern(t *Tool, does string) {
 		t.Preview = c.at("preview").preview(t, plain)
 		previewed = newEnv(shapes, expr.Shapes{"preview": t.Preview.shape()})
 	}
+	t.conditions = previewed
 	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)
 	t.budgets = c.at("budgets").budgets(spec.Budgets, previewed)
 	if spec.Unique != nil {

@@ -85,6 +85,8 @@ type Vote struct {
 	Reason  string
 	// StepUp names how the channel had the person prove their presence for this vote, if it did.
 	StepUp string
+	// allowance is the ID of the standing vote that this is cast for, if it is.
+	allowance string
 }
 
 // Decide records a vote, or audits why not.
@@ -95,7 +97,7 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 func (a *Approver) vote(ctx context.Context, v Vote) store.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {
 		event, err := in.Decide(intent.Decision{
-			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, StepUp: v.StepUp, At: time.Now(),
+			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, StepUp: v.StepUp, Allowance: v.allowance, At: time.Now(),
 		}, a.opts.Key)
 		if err != nil || v.Verdict != intent.Approve {
 			return event, err

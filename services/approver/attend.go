@@ -12,14 +12,14 @@ func due(in *intent.Intent, state control.State) time.Time {
 	switch {
 	case !in.Waiting():
 		return time.Time{}
-	case state.Voided(in) != nil || mayBeGranted(in, state):
+	case state.Voided(in) != nil || mayBeGranted(in, state) || mayBeAllowed(in, state):
 		return time.Now()
 	}
 	return in.Deadline
 }
 
 // attend does for a waiting intent what no person has to: it expires it, refuses
-// it after a revocation, or applies a grant. It returns when to look again.
+// it after a revocation, or applies a grant or allowance. It returns when to look again.
 func (a *Approver) attend(ref intent.Ref) time.Time {
 	a.attending <- struct{}{}
 	defer func() { <-a.attending }()
@@ -38,6 +38,9 @@ func (a *Approver) attend(ref intent.Ref) time.Time {
 	})
 	if err == nil {
 		err = a.useGrant(a.alive, in)
+	}
+	if err == nil {
+		err = a.useAllowances(a.alive, in)
 	}
 	switch {
 	case err == nil && in.Waiting():

@@ -66,7 +66,7 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	rig.Must(t, compiler.AddResource(openAPIFile, document))
 
 	r := rig.New(t, tools+`  ruled: {<<: *pay, summary: Pay, preview: {request: GET /things, show: [n]},
-    approval: {roles: [Approve], rules: [{when: "true", one_from_each: [A, B]}]}}
+    approval: {roles: [Approve], max_allow: 1h, rules: [{when: "true", one_from_each: [A, B]}]}}
 `)
 	r.Backend.Handle(rig.Reply(200, `{}`), rig.Reply(500, "detail"), rig.Reply(200, `{"n":1,"status":"open"}`))
 	agent, admin := requester(r), r.Person("admin", "Approve", intent.RoleAdmin, intent.RoleAudit)
@@ -109,6 +109,11 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	check(admin, "GET /v1/halts", nil, 200)
 	id = rig.As[api.Halted](admin.Do(http.MethodPost, "/v1/halts", halt)).ID
 	check(admin, "DELETE /v1/halts/{id}", nil, 200)
+	allow := api.AllowRequest{Tool: "ruled", When: "false", For: "1h", Subject: "other"}
+	check(admin, "POST /v1/allowances", allow, 200)
+	check(admin, "GET /v1/allowances", nil, 200)
+	id = rig.As[api.Allowance](admin.Do(http.MethodPost, "/v1/allowances", allow)).ID
+	check(admin, "DELETE /v1/allowances/{id}", nil, 200)
 	id = string(asked.ID)
 	check(r.Person("other"), "GET /v1/intents", nil, 200)
 	check(r.User(""), "GET /v1/intents", nil, 401)

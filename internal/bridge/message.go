@@ -1,0 +1,86 @@
+package bridge
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// lenient leaves it to the gateway to refuse doubtful JSON, in its own words.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// An envelope is as much of a message as routing it takes. The message itself travels as the bytes that it was.
+type envelope struct {
+	ID     jsontext.Value `json:"id"`
+	Method string         `json:"method"`
+	Params struct {
+		Name      string         `json:"name"`
+		URI       string         `json:"uri"`
+		TaskID    string         `json:"taskId"`
+		RequestID jsontext.Value `json:"requestId"`
+		Meta      struct {
+			Revision string `json:"io.modelcontextprotocol/protocolVersion"`
+		} `json:"_meta"`
+	} `json:"params"`
+	Result struct {
+		Revision string `json:"protocolVersion"`
+	} `json:"result"`
+}
+
+// open reads a message's envelope, or those of a batch.
+func open(message []byte) ([]envelope, error) {
+	var batch []envelope
+	if jsontext.Value(message).Kind() == '[' {
+		err := json.Unmarshal(message, &batch, lenient, anyShape)
+		return batch, err
+	}
+	batch = make([]envelope, 1)
+	return batch, json.Unmarshal(message, &batch[0], lenient, anyShape)
+}
+
+// anyShape reads what is not a string as an empty one, since other methods can use these names for other things.
+var anyShape = json.WithUnmarshalers(json.UnmarshalFunc(func(value []byte, text *string) error {
+	unquoted, _ := jsontext.AppendUnquote(nil, value)
+	*text = string(unquoted)
+	return nil
+}))
+
+func (e envelope) isCall() bool { return e.Method != "" && e.ID != nil }
+
+// header repeats what revision 2026-07-28 wants proxies to see. Older revisions name only what they negotiated.
+func (e envelope) header(negotiated string) http.Header {
+	header := http.Header{}
+	if revision := cmp.Or(e.Params.Meta.Revision, negotiated); revision != "" && e.Method != "initialize" {
+		header.Set("Mcp-Protocol-Version", revision)
+	}
+	if e.Params.Meta.Revision == "" {
+		return header
+	}
+	header.Set("Mcp-Method", e.Method)
+	if name := cmp.Or(e.Params.Name, e.Params.URI, e.Params.TaskID); name != "" {
+		if strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) || strings.HasPrefix(name, "=?") {
+			name = "=?base64?" + base64.StdEncoding.EncodeToString([]byte(name)) + "?="
+		}
+		header.Set("Mcp-Name", name)
+	}
+	return header
+}
+
+// failure is a JSON-RPC error response. id is nil if the request's is not known.
+func failure(id jsontext.Value, code int, text string) []byte {
+	type detail struct {
+		Code    int    `json:"code"`
+		Message string `json:"message"`
+	}
+	// The ID came out of valid JSON, so this cannot fail.
+	message, _ := json.Marshal(struct {
+		Version string         `json:"jsonrpc"`
+		ID      jsontext.Value `json:"id"`
+		Error   detail         `json:"error"`
+	}{"2.0", id, detail{code, "nodgate: " + text}}, lenient)
+	return message
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/cli/view"
+	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+// allowCmd takes flags where others take subcommands, since a tool can be called "list".
+type allowCmd struct {
+	Tool    string        `arg:"" optional:"" help:"The tool. Without one, the allowances in force are listed."`
+	When    string        `placeholder:"CEL" help:"Which calls, such as 'args.branch == \"docs\"'; true for all."`
+	For     time.Duration `default:"1h" help:"How long it lasts."`
+	Subject string        `help:"Whose calls; by default, those of your own agents."`
+	List    bool          `help:"List the allowances in force."`
+	Revoke  *string       `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`
+	remote
+}
+
+func (c *allowCmd) Validate() error {
+	switch giving := c.Tool != "" || c.When != "" || c.Subject != ""; {
+	case giving && (c.List || c.Revoke != nil):
+		return errors.New("--list and --revoke take no tool, condition or subject")
+	case giving && (c.Tool == "" || c.When == ""):
+		return errors.New("name a tool and, with --when, the calls to allow (--when true for all); or pass --list or --revoke ID")
+	case c.Revoke != nil && strings.TrimSpace(*c.Revoke) == "":
+		return errors.New("--revoke needs an ID, which --list shows")
+	}
+	return nil
+}
+
+func (c *allowCmd) Run(ctx context.Context, con *console) error {
+	return c.withClient(func(gate *client.Client) (err error) {
+		if c.Tool != "" {
+			return c.give(ctx, con, gate)
+		}
+		var list api.AllowanceList
+		if c.Revoke != nil {
+			list, err = gate.Disallow(ctx, strings.ToLower(strings.TrimSpace(*c.Revoke)))
+		} else {
+			list, err = gate.Allowances(ctx)
+		}
+		switch {
+		case err != nil:
+			return err
+		case c.JSON:
+			return sayJSON(con, list)
+		case c.Revoke != nil:
+			con.say("Revoked. The calls that it approved and that have not started will not run.")
+			return nil
+		case len(list.Allowances) == 0:
+			con.say("No allowances are in force.")
+			return nil
+		}
+		rows := [][]string{{"ID", "TOOL", "CALLER", "BY", "UNTIL", "WHEN"}}
+		for _, a := range list.Allowances {
+			rows = append(rows, []string{a.ID, a.Tool, a.Subject, a.By.Subject, a.ExpiresAt.Local().Format(time.DateTime), a.When})
+		}
+		return (&view.Table{Out: con.out}).Write(rows...)
+	})
+}
+
+func (c *allowCmd) give(ctx context.Context, con *console, gate *client.Client) error {
+	given, err := gate.Allow(ctx, api.AllowRequest{Tool: c.Tool, When: c.When, For: c.For.String(), Subject: c.Subject})
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return sayJSON(con, given)
+	}
+	con.say("Until %s, you approve each call of %s by %s where %s\nTo end that sooner: %s allow --revoke %s",
+		given.ExpiresAt.Local().Format(time.DateTime), inert.Text(given.Tool), inert.Text(given.Subject), inert.Text(given.When), self(), inert.Text(given.ID))
+	return nil
+}

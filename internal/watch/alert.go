@@ -1,0 +1,33 @@
+package watch
+
+import (
+	"context"
+	"html"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/cli/view"
+)
+
+// alert shows a desktop notification, where the system has a notifier. It holds no
+// arguments, since a locked screen can show it. Its text is an argument of the
+// notifier and never part of a script.
+func alert(ctx context.Context, arrived []api.Intent) {
+	const heading = "nodgate: approval needed"
+	var calls []string
+	for _, in := range arrived {
+		calls = append(calls, title(in))
+	}
+	body := "Waiting: " + view.Clip(strings.Join(calls, ", "), 200)
+	// The notification daemon reads markup, and notify-send backslashes.
+	command := []string{"notify-send", "--app-name=nodgate", "--", heading, html.EscapeString(strings.ReplaceAll(body, `\`, `\\`))}
+	if runtime.GOOS == "darwin" {
+		command = []string{"osascript", "-e", "on run argv", "-e", "display notification (item 2 of argv) with title (item 1 of argv)", "-e", "end run", heading, body}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_ = exec.CommandContext(ctx, command[0], command[1:]...).Run() //nolint:gosec // Fixed programs. Without one, the bell has to do.
+}

@@ -1,0 +1,173 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+// A style is an SGR sequence. No other escape reaches the screen with a line.
+type style string
+
+const (
+	plain   style = ""
+	strong  style = "\x1b[1m"
+	faint   style = "\x1b[2m"
+	inverse style = "\x1b[7m"
+	red     style = "\x1b[31m"
+	green   style = "\x1b[32m"
+)
+
+// A line's text is inert. An agent's text only ever follows a gutter or a
+// label, and wraps behind a gutter, so it cannot pass for the screen's own.
+type line struct {
+	style        style
+	gutter, text string
+}
+
+// longText is the length from which a string reads better as a block.
+const longText = 200
+
+// A sheet is a call laid out for reading. Short values come first, so that no long one can push them out of sight.
+type sheet struct{ facts, blocks []line }
+
+func describe(in api.Intent) []line {
+	var s sheet
+	caller := in.Caller
+	s.fact(plain, "Caller", fmt.Sprintf("%s (%s, through %s)", caller.Subject, caller.Kind, cmp.Or(caller.Client, "an unnamed client")))
+	if in.Approval.Quorum > 1 || in.Approval.StepUp {
+		s.fact(plain, "Needs", fmt.Sprintf("%s; has %d", in.Approval.Who(), len(in.Decisions)))
+	}
+	if in.Summary != "" {
+		s.fact(plain, "Summary", in.Summary)
+	}
+	if r := in.Repeat; r != nil {
+		s.fact(red, "REPEAT", fmt.Sprintf("of the identical call %s, which ended as %s", r.ID.Short(), r.Status))
+	}
+	arguments, preview := members(in.Arguments), members(in.Preview)
+	if argument, field, ok := replaces(arguments, preview); ok {
+		s.diff("args."+argument+", against preview."+field, text(preview[field]), text(arguments[argument]))
+		delete(arguments, argument)
+		delete(preview, field)
+	}
+	s.object("args", arguments)
+	s.object("preview", preview)
+	s.object("shown", members(in.Shown))
+	return append(s.facts, s.blocks...)
+}
+
+// replaces finds the argument that is a new version of text in the preview: one
+// of the same name, or else the only body of text on each side.
+func replaces(arguments, preview map[string]jsontext.Value) (argument, field string, ok bool) {
+	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+		if before, after := preview[name], arguments[name]; before.Kind() == '"' && after.Kind() == '"' && (isLong(text(before)) || isLong(text(after))) {
+			return name, name, true
+		}
+	}
+	bodies := func(object map[string]jsontext.Value) []string {
+		return slices.DeleteFunc([]string{"content", "contents", "text", "body"}, func(name string) bool { return object[name].Kind() != '"' })
+	}
+	if from, to := bodies(preview), bodies(arguments); len(from) == 1 && len(to) == 1 {
+		return to[0], from[0], true
+	}
+	return "", "", false
+}
+
+func isLong(text string) bool { return len(text) > longText || strings.Contains(text, "\n") }
+
+// members is empty for anything but an object.
+func members(value jsontext.Value) (object map[string]jsontext.Value) {
+	_ = json.Unmarshal(value, &object)
+	return object
+}
+
+// text is empty for anything but a string.
+func text(value jsontext.Value) (s string) {
+	_ = json.Unmarshal(value, &s)
+	return s
+}
+
+func (s *sheet) fact(style style, label, value string) {
+	s.facts = append(s.facts, line{style: style, text: fmt.Sprintf("%-12s %s", inert.Text(label), inert.Text(value))})
+}
+
+func (s *sheet) object(path string, object map[string]jsontext.Value) {
+	// The edits of the reference filesystem server bring their own old text.
+	if object["oldText"].Kind() == '"' && object["newText"].Kind() == '"' {
+		s.diff(path+".newText, against its oldText", text(object["oldText"]), text(object["newText"]))
+		delete(object, "oldText")
+		delete(object, "newText")
+	}
+	for _, name := range slices.Sorted(maps.Keys(object)) {
+		label := name
+		if strings.ContainsAny(name, ` .["`) || name == "" {
+			label = fmt.Sprintf("%q", name)
+		}
+		s.value(path+"."+label, object[name])
+	}
+}
+
+func (s *sheet) value(path string, value jsontext.Value) {
+	var items []jsontext.Value
+	switch kind := value.Kind(); {
+	case kind == '"' && isLong(text(value)):
+		s.block(path, text(value))
+	case kind == '{' && len(value) > len("{}"):
+		s.object(path, members(value))
+	case kind == '[' && (len(value) > longText || slices.Contains(value, '{')) && json.Unmarshal(value, &items) == nil:
+		for i, item := range items {
+			s.value(fmt.Sprintf("%s[%d]", path, i), item)
+		}
+	default:
+		s.fact(plain, path, inert.JSONLine(value))
+	}
+}
+
+func (s *sheet) heading(title string) {
+	s.blocks = append(s.blocks, line{}, line{style: strong, text: inert.Text(title)})
+}
+
+func (s *sheet) quote(style style, gutter, text string) {
+	s.blocks = append(s.blocks, line{style, gutter, inert.Text(strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\t", "→   "))})
+}
+
+func (s *sheet) block(title, body string) {
+	s.heading(title)
+	for text := range strings.Lines(body) {
+		s.quote(plain, "│ ", text)
+	}
+}
+
+func (s *sheet) diff(title, before, after string) {
+	diff, err := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), 3)
+	if err != nil || len(diff.Hunks) == 0 {
+		if before == after {
+			title += " (no change)"
+		}
+		s.block(title, after)
+		return
+	}
+	s.heading(title)
+	for _, hunk := range diff.Hunks {
+		s.blocks = append(s.blocks, line{style: faint, text: fmt.Sprintf("at line %d", hunk.FromLine)})
+		for _, l := range hunk.Lines {
+			switch l.Kind {
+			case udiff.Delete:
+				s.quote(red, "- ", l.Content)
+			case udiff.Insert:
+				s.quote(green, "+ ", l.Content)
+			default:
+				s.quote(plain, "│ ", l.Content)
+			}
+		}
+	}
+}

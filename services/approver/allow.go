@@ -1,0 +1,138 @@
+package approver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const (
+	allowChannel = "allow"
+	// maxAllowances is for each person, and bounds the conditions that one call is tried against.
+	maxAllowances = 100
+	maxCondition  = 2000
+)
+
+// Allow records a standing vote. It also applies to the calls that are already waiting.
+func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.AllowRequest) (control.Allowance, error) {
+	allowance, lasts, err := a.draft(by, ask)
+	if err != nil {
+		return allowance, a.audited(by, err)
+	}
+	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if own := slices.DeleteFunc(state.InForce(now), func(other control.Allowance) bool { return !other.By.Is(by) }); len(own) >= maxAllowances {
+			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d allowances in force, which is the limit. Revoke some.", maxAllowances)
+		}
+		allowance.At, allowance.Deadline = now, now.Add(lasts)
+		return &control.Event{Allow: &allowance}, nil
+	})
+	if err != nil {
+		return allowance, a.audited(by, err)
+	}
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return allowance.MayFit(in, time.Now()) }) {
+		a.agenda.Set(in.Ref(), time.Now())
+	}
+	return allowance, nil
+}
+
+// draft refuses an allowance that could never cast a vote, so that nobody relies on one.
+func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance control.Allowance, lasts time.Duration, err error) {
+	if err := by.InPerson(); err != nil {
+		return allowance, 0, err
+	}
+	tool, subject := a.opts.Policy.Current().Tool(ask.Tool), cmp.Or(ask.Subject, by.Subject)
+	lasts, err = time.ParseDuration(ask.For)
+	switch {
+	case tool == nil || !tool.Gated():
+		err = intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
+	case !tool.MayApprove(by):
+		err = intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
+	case tool.MaxAllow() == 0:
+		err = intent.Refuse(intent.CodeInvalid, "The configuration of %s permits no allowances. To permit them, set its approval.max_allow.", tool.Name)
+	case err != nil || lasts <= 0 || lasts > tool.MaxAllow():
+		err = intent.Refuse(intent.CodeInvalid, "An allowance for %s must last a duration of at most %s, its approval.max_allow.", tool.Name, tool.MaxAllow())
+	case len(subject) > maxSubject || subject != strings.TrimSpace(subject):
+		err = intent.Refuse(intent.CodeInvalid, "The subject must be a token's oid or sub, without spaces around it.")
+	case subject == by.Subject && !tool.Spec.Approval.AllowSelf:
+		err = intent.Refuse(intent.CodeSelfApproval, "You cannot approve your own calls of %s. Name the subject whose calls you allow.", tool.Name)
+	case strings.TrimSpace(ask.When) == "" || len(ask.When) > maxCondition:
+		err = intent.Refuse(intent.CodeInvalid, "Give a CEL condition of at most %d bytes; true allows every call.", maxCondition)
+	}
+	if err != nil {
+		return allowance, 0, err
+	}
+	if _, err := tool.Condition(ask.When); err != nil {
+		return allowance, 0, intent.Refuse(intent.CodeInvalid, "The condition cannot be used: %.500s.", err.Error())
+	}
+	return control.Allowance{ID: newOrderID(), Tool: tool.Name, Definition: tool.Definition, Subject: subject, When: ask.When, By: by}, lasts, nil
+}
+
+// mayManage leaves out agents, to whom a condition would say what passes unread.
+func mayManage(p intent.Principal, allowance control.Allowance) bool {
+	return p.InPerson() == nil && (p.Is(allowance.By) || p.Has(intent.RoleAdmin))
+}
+
+// Allowances returns the person's own that are in force, or for an administrator everyone's.
+func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]control.Allowance, error) {
+	if err := by.InPerson(); err != nil {
+		return nil, a.audited(by, err)
+	}
+	state, err := a.opts.Intents.CurrentControls(ctx, by.Tenant, 0)
+	return slices.DeleteFunc(state.InForce(time.Now()), func(allowance control.Allowance) bool { return !mayManage(by, allowance) }), err
+}
+
+// Disallow ends an allowance, and with it the calls that it approved and that have not started.
+func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string) error {
+	err := a.order(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+		i := slices.IndexFunc(state.Allowances, func(allowance control.Allowance) bool { return allowance.ID == id && mayManage(by, allowance) })
+		if i < 0 {
+			return nil, intent.Refuse(intent.CodeNotFound, "You have no such allowance.")
+		}
+		return &control.Event{Disallow: &state.Allowances[i]}, nil
+	})
+	if err != nil {
+		return a.audited(by, err)
+	}
+	state := a.opts.Intents.Controls(by.Tenant)
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return in.Waiting() && state.Voided(in) != nil }) {
+		a.attend(in.Ref()) // Executors would refuse it in any case.
+	}
+	return nil
+}
+
+func mayBeAllowed(in *intent.Intent, state control.State) bool {
+	return slices.ContainsFunc(state.Allowances, func(allowance control.Allowance) bool { return allowance.MayFit(in, time.Now()) })
+}
+
+// useAllowances casts the standing votes that fit the intent. One that is
+// revoked meanwhile is caught by the executor's final check.
+func (a *Approver) useAllowances(ctx context.Context, in *intent.Intent) error {
+	tool := a.opts.Policy.Current().Tool(in.Tool)
+	if tool == nil || tool.MaxAllow() == 0 {
+		return nil
+	}
+	for _, allowance := range a.opts.Intents.Controls(in.Caller.Tenant).InForce(time.Now()) {
+		// The limit may have been lowered since the allowance was given.
+		if !allowance.MayFit(in, time.Now()) || time.Since(allowance.At) >= tool.MaxAllow() {
+			continue
+		}
+		if holds, err := tool.Condition(allowance.When); err != nil || !holds(in.Call) {
+			continue
+		}
+		voted, err := a.opts.Intents.Change(ctx, in.Ref(), a.vote(ctx, Vote{
+			By: allowance.By, Channel: allowChannel, Digest: in.Digest, Verdict: intent.Approve, allowance: allowance.ID,
+		}))
+		if err == nil {
+			in = voted
+		} else if intent.AsRefusal(err) == nil { // A refusal means that another replica cast the vote, or the intent has ended.
+			return err
+		}
+	}
+	return nil
+}
