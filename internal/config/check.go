@@ -121,6 +121,7 @@ func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
 	}
 	backend.BaseURL = strings.TrimRight(backend.BaseURL, "/")
 	d.checkHeaders(backend.Headers, at)
+	d.checkCredentials(backend, at)
 }
 
 func (d *decoder) checkHeaders(headers map[string]Secret, at keyPath) {

@@ -109,6 +109,12 @@ type HTTPBackend struct {
 	BaseURL    string            `yaml:"base_url" need:"give the URL that request paths are added to"`
 	Idempotent bool              `yaml:"idempotent"`
 	Headers    map[string]Secret `yaml:"headers"`
+	// IdempotencyHeader carries the intent ID to an idempotent backend.
+	IdempotencyHeader string `yaml:"idempotency_header" default:"Idempotency-Key"`
+	// At most one of OAuth and Azure is set.
+	OAuth *OAuth     `yaml:"oauth"`
+	Azure *Azure     `yaml:"azure"`
+	TLS   *ClientTLS `yaml:"tls"`
 	// Timeout bounds one attempt, and RetryFor all attempts of one intent.
 	Timeout  time.Duration `yaml:"timeout" default:"30s"`
 	RetryFor time.Duration `yaml:"retry_for" default:"2m" max:"12h"`

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// reference matches $${, ${NAME}, or a ${ that starts neither.
-var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\})?`)
+// reference matches $${, ${NAME}, ${file:PATH}, or a ${ that starts none of them.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\}|file:[^${}]+\})?`)
 
 // expand replaces each ${NAME} in one pass: what a variable holds is never expanded.
 func expand(template string, lookup func(name string) (string, error)) (string, error) {
@@ -42,6 +42,9 @@ func expand(template string, lookup func(name string) (string, error)) (string, 
 }
 
 func variable(name string) (string, error) {
+	if strings.HasPrefix(name, "file:") {
+		return "", errors.New("only a secret can come from a file; write the value here, or use a variable")
+	}
 	value, ok := os.LookupEnv(name)
 	if !ok {
 		return "", fmt.Errorf("variable %s is not set; set it in nodgate's environment", name)

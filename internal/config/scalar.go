@@ -20,7 +20,7 @@ import (
 func (d *decoder) decodeScalar(written string, v reflect.Value, tag reflect.StructTag, at keyPath) error {
 	switch target := v.Addr().Interface().(type) {
 	case *Secret:
-		*target = Secret{template: &written, origin: d.problem(at, nil)}
+		*target = Secret{template: &written, dir: d.dir, origin: d.problem(at, nil)}
 		_, err := expand(written, func(string) (string, error) { return "", nil })
 		return err
 	case *jsontext.Value:

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -15,6 +17,8 @@ type Secret struct {
 	// template is a pointer because fmt skips Format when it reports a wrong
 	// verb, or meets a Secret in an unexported field.
 	template *string
+	// dir anchors the relative paths of files.
+	dir string
 	// origin places an error in the file.
 	origin Problem
 }
@@ -30,7 +34,7 @@ func (s Secret) Template() string {
 	return *s.template
 }
 
-// Reveal expands the variables. If one is unset or empty, the error is [Problems].
+// Reveal expands the variables and reads the files, anew each time. If one is missing or empty, the error is [Problems].
 func (s Secret) Reveal() (string, error) {
 	value, err := s.expand()
 	if err != nil {
@@ -41,12 +45,28 @@ func (s Secret) Reveal() (string, error) {
 
 func (s Secret) expand() (string, error) {
 	return expand(s.Template(), func(name string) (string, error) {
+		if path, ok := strings.CutPrefix(name, "file:"); ok {
+			return s.read(strings.TrimSpace(path))
+		}
 		value, err := variable(name)
 		if err == nil && value == "" {
 			err = fmt.Errorf("variable %s is empty; set it to the secret", name)
 		}
 		return value, err
 	})
+}
+
+// read leaves out the byte order mark and line break that editors and echo add.
+func (s Secret) read(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(s.dir, path)
+	}
+	data, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	if err == nil && value == "" {
+		err = fmt.Errorf("%s is empty; write the secret to it", path)
+	}
+	return value, err
 }
 
 func (s Secret) problem(err error) Problem {

@@ -12,8 +12,11 @@ type Tool struct {
 	Backend     string `yaml:"backend" need:"name one of the backends"`
 	Operation   `yaml:",inline"`
 	// Input is the JSON Schema of the arguments.
-	Input       jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
-	Annotations Annotations    `yaml:"annotations"`
+	Input jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
+	// Unsent names the arguments that are only for approvers and policy.
+	Unsent      []string    `yaml:"unsent"`
+	Result      Result      `yaml:"result"`
+	Annotations Annotations `yaml:"annotations"`
 	ToolPolicy  `yaml:",inline"`
 }
 
@@ -22,6 +25,12 @@ type Operation struct {
 	// Request is a method and a path template: POST /orders/{order_id}/cancel.
 	Request  string   `yaml:"request" as:"prose" need:"give a method and a path, such as POST /orders/{order_id}/cancel"`
 	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form"`
+	// Query, Headers and Body are nil, or JSON in which {"$": CEL} stands for a value.
+	Query   jsontext.Value `yaml:"query"`
+	Headers jsontext.Value `yaml:"headers"`
+	Body    jsontext.Value `yaml:"body"`
+	// Outcome is nil where the status code decides.
+	Outcome []OutcomeRule `yaml:"outcome" empty:"no"`
 }
 
 // Encoding is the format of a request body.

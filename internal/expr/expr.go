@@ -79,6 +79,7 @@ type Expr struct {
 	Source  string
 	program cel.Program
 	shapes  Shapes
+	ast     *cel.Ast
 }
 
 // Compile parses and type-checks an expression.
@@ -93,11 +94,11 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 		message, _, _ := strings.Cut(first.Message, " (in container")
 		return nil, fmt.Errorf("%s, at column %d; the variables here are %s", message, first.Location.Column()+1, e.shapes)
 	}
-	if got := ast.OutputType(); got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
+	if got := ast.OutputType(); want.kinds != nil && got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
 		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
-	return &Expr{Source: source, program: program, shapes: e.shapes}, err
+	return &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}, err
 }
 
 func (x *Expr) eval(scope Scope) (ref.Val, error) {

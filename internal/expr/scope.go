@@ -8,10 +8,13 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/arguments"
 )
+
+const tooPrecise = "a number is too large or too precise to compare exactly"
 
 // A Scope holds the values of variables.
 type Scope map[string]jsontext.Value
@@ -28,6 +31,8 @@ type activation struct {
 	scope   Scope
 	shapes  Shapes
 	decoded map[string]any
+	// inexact stands in for the numbers that CEL cannot hold.
+	inexact func(text string) ref.Val
 }
 
 func (a *activation) Parent() cel.Activation { return nil }
@@ -40,7 +45,7 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	if len(raw) == 0 {
 		return nil, false
 	}
-	value, err := decode(jsontext.NewDecoder(bytes.NewBuffer(raw)), a.shapes[name])
+	value, err := a.decode(jsontext.NewDecoder(bytes.NewBuffer(raw)), a.shapes[name])
 	if err != nil {
 		return types.NewErr("%s is not JSON", name), true
 	}
@@ -51,7 +56,7 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	return value, true
 }
 
-func decode(d *jsontext.Decoder, shape arguments.Shape) (any, error) {
+func (a *activation) decode(d *jsontext.Decoder, shape arguments.Shape) (any, error) {
 	token, err := d.ReadToken()
 	if err != nil {
 		return nil, err
@@ -62,7 +67,7 @@ func decode(d *jsontext.Decoder, shape arguments.Shape) (any, error) {
 		for err == nil && d.PeekKind() != '}' {
 			if token, err = d.ReadToken(); err == nil {
 				key := token.String()
-				object[key], err = decode(d, shape.Fields[key])
+				object[key], err = a.decode(d, shape.Fields[key])
 			}
 		}
 		return object, closed(d, err)
@@ -73,12 +78,12 @@ func decode(d *jsontext.Decoder, shape arguments.Shape) (any, error) {
 		}
 		for err == nil && d.PeekKind() != ']' {
 			var item any
-			item, err = decode(d, items)
+			item, err = a.decode(d, items)
 			list = append(list, item)
 		}
 		return list, closed(d, err)
 	case '0':
-		return number(token.String(), shape), nil
+		return a.number(token.String(), shape), nil
 	case '"':
 		return token.String(), nil
 	case 't', 'f':
@@ -96,7 +101,7 @@ func closed(d *jsontext.Decoder, err error) error {
 }
 
 // number never rounds. One that CEL cannot hold is an error in any expression that uses it.
-func number(text string, shape arguments.Shape) any {
+func (a *activation) number(text string, shape arguments.Shape) any {
 	if shape.Type != "number" {
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return n
@@ -108,5 +113,8 @@ func number(text string, shape arguments.Shape) any {
 			return f
 		}
 	}
-	return types.NewErr("a number is too large or too precise to compare exactly")
+	if a.inexact != nil {
+		return a.inexact(text)
+	}
+	return types.NewErr(tooPrecise)
 }

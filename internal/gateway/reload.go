@@ -9,6 +9,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/services/executor/credential"
 )
 
 // ReloadFile is Reload for an operator's signal, which is answered only in the logs and the audit log.
@@ -46,7 +47,7 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 func (p *plan) compile(cfg *config.Config) (*policy.Policy, error) {
 	compiled, err := policy.Compile(cfg)
 	if p.runs(Executor) {
-		err = errors.Join(err, cfg.CheckSecrets())
+		err = errors.Join(err, cfg.CheckSecrets(), credential.Check(cfg))
 	}
 	return compiled, err
 }

@@ -1,15 +1,18 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
+	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/route"
 )
@@ -30,14 +33,18 @@ func newBackend(name string, spec config.Backend) *Backend {
 		return newUpstream(name, spec)
 	}
 	api := spec.HTTP
-	parts := []string{name, api.BaseURL, strconv.FormatBool(api.Idempotent)}
+	parts := []string{name, api.BaseURL, strconv.FormatBool(api.Idempotent), api.IdempotencyHeader, settings(api.OAuth), settings(api.Azure), settings(api.TLS)}
 	// Headers count as written, so that rotating a secret voids nothing.
 	for _, header := range slices.Sorted(maps.Keys(api.Headers)) {
 		parts = append(parts, header, api.Headers[header].Template())
 	}
 	identity := intent.Hash(parts...)
+	var clientSecret string
+	if api.OAuth != nil {
+		clientSecret = api.OAuth.ClientSecret.Template()
+	}
 	return &Backend{
-		Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec)),
+		Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec), clientSecret),
 		Idempotent: api.Idempotent, Timeout: api.Timeout, RetryFor: api.RetryFor,
 	}
 }
@@ -50,24 +57,78 @@ type Operation struct {
 	AnswerBytes int
 	// ReadOnly is set if sending it twice does no harm.
 	ReadOnly bool
+	// Fields is nil if the whole answer is kept.
+	Fields fields.Set
+
+	outcome []outcomeRule
+	graphQL bool
 }
 
 // lookupBytes bounds the answer to a preview or look-up, of which little is kept.
 const lookupBytes = 1 << 20
 
 func (c compiler) lookup(spec config.Operation, backend *Backend, env *expr.Env, schema *arguments.Schema) *Operation {
-	return &Operation{Backend: backend, Route: c.route(spec, env, schema, route.DropRest), AnswerBytes: lookupBytes, ReadOnly: true}
+	op := c.operation(spec, backend, env, schema, route.Rest{})
+	op.AnswerBytes, op.ReadOnly = lookupBytes, true
+	return op
 }
 
-func (c compiler) route(spec config.Operation, env *expr.Env, schema *arguments.Schema, rest route.Rest) *route.Template {
+// call compiles a tool's own request.
+func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
+	env := newEnv(t.callShapes())
+	if t.Gated() {
+		env = newEnv(t.callShapes(), intentShapes)
+	}
+	op := c.operation(spec.Operation, backend, env, t.Schema, route.Rest{Send: true, Except: spec.Unsent})
+	op.AnswerBytes = int(spec.Limits.ResultBytes)
+	if op.Route.Method != "" {
+		c.checkArguments(op.Route, t.Schema, spec)
+	}
+	op.Fields, t.Output = c.result(spec)
+	return op
+}
+
+func (c compiler) operation(spec config.Operation, backend *Backend, env *expr.Env, schema *arguments.Schema, rest route.Rest) *Operation {
+	op := &Operation{Backend: backend, Route: &route.Template{}}
 	template, err := route.Parse(spec, env, rest)
-	if err == nil {
-		err = checkPlaceholders(template, schema)
+	if !c.routed(err) || !c.at("request").ok(checkPlaceholders(template, schema)) {
+		return op
 	}
-	if !c.at("request").ok(err) {
-		return &route.Template{}
+	op.Route = template
+	if backend.HTTP != nil {
+		for _, name := range template.HeaderNames() {
+			c.at("headers", name).ok(backend.HTTP.CheckRequestHeader(name))
+		}
+		op.graphQL = template.GraphQL(backend.HTTP.BaseURL)
 	}
-	return template
+	op.outcome = c.outcome(spec.Outcome, env.With(responseShapes), op.graphQL)
+	return op
+}
+
+// routed records a template's error at the key that has it.
+func (c compiler) routed(err error) bool {
+	if placed, ok := errors.AsType[*route.Error](err); ok {
+		return c.at(placed.At...).ok(placed.Err)
+	}
+	return c.at("request").ok(err)
+}
+
+// checkArguments makes sure that what approvers see is what the request is made from.
+func (c compiler) checkArguments(template *route.Template, schema *arguments.Schema, spec config.Tool) {
+	shape := schema.Shape()
+	for _, name := range spec.Unsent {
+		if _, declared := shape.Fields[name]; !declared && shape.Fields != nil {
+			c.at("unsent").ok(fmt.Errorf("%q is not an argument; declare it in input, or remove it", name))
+		} else if template.Reads("args", name) {
+			c.at("unsent").ok(fmt.Errorf("the request uses %s; remove it from one of the two", name))
+		}
+	}
+	if ignored := template.Ignores(shape); len(ignored) > 0 {
+		c.at("body").ok(fmt.Errorf("approvers would see %s, which the request ignores; place it, remove it from input, or list it under unsent", strings.Join(ignored, ", ")))
+	}
+	if template.Reads("caller", "roles") {
+		c.at("request").ok(errors.New("uses caller.roles, which a decision does not bind; use the caller's tenant, subject, client or kind"))
+	}
 }
 
 func checkPlaceholders(template *route.Template, schema *arguments.Schema) error {

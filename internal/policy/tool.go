@@ -20,6 +20,8 @@ type Tool struct {
 	Description string
 	Schema      *arguments.Schema
 	Hints       Hints
+	// Output is nil unless the tool declares the schema of its results.
+	Output *Output
 	// Spec is the tool's policy as it was written.
 	Spec config.ToolPolicy
 
@@ -50,14 +52,14 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 	t := &Tool{Name: name, Description: spec.Description, Spec: spec.ToolPolicy}
 	var err error
 	if t.Schema, err = arguments.CompileSchema(spec.Input); !c.at("input").ok(err) {
-		_, err = route.Parse(spec.Operation, newEnv(), route.SendRest)
-		c.at("request").ok(err)
+		_, err = route.Parse(config.Operation{Request: spec.Request}, newEnv(), route.Rest{})
+		c.routed(err)
 		return t
 	}
-	template := c.route(spec.Operation, newEnv(t.callShapes(), intentShapes), t.Schema, route.SendRest)
-	t.Hints = hints(template.Method, spec.Annotations)
-	t.Call = &Operation{Backend: backend, Route: template, AnswerBytes: int(spec.Limits.ResultBytes), ReadOnly: t.Hints.ReadOnly && !t.Gated()}
-	c.govern(t, intent.Hash(spec.Description, settings(spec.Operation), string(spec.Input)))
+	t.Call = c.call(t, spec, backend)
+	t.Hints = hints(t.Call.Route.Method, spec.Annotations)
+	t.Call.ReadOnly = t.Hints.ReadOnly && !t.Gated()
+	c.govern(t, intent.Hash(spec.Description, settings(spec.Operation), string(spec.Input), settings(spec.Unsent), settings(spec.Result)))
 	return t
 }
 

@@ -31,6 +31,15 @@ func extendQuery(query string, args map[string]jsontext.Value) (string, error) {
 	return query + values.Encode(), nil
 }
 
+// extendQueryWith adds the members of an object to a query.
+func extendQueryWith(query string, object jsontext.Value) (string, error) {
+	var members map[string]jsontext.Value
+	if json.Unmarshal(object, &members) != nil {
+		return "", errors.New("a query or form has to be made from an object")
+	}
+	return extendQuery(query, members)
+}
+
 func flattenMembers(values url.Values, prefix string, members map[string]jsontext.Value) error {
 	for key, member := range members {
 		if key == "" || strings.ContainsAny(key, "[]") {

@@ -19,33 +19,37 @@ import (
 	"github.com/nodgate/nodgate/internal/expr"
 )
 
-// A Template is a parsed line such as POST /orders/{order_id}/cancel. A
-// placeholder is an argument's name, or an expression such as {intent.id}.
+// A Template is a parsed line such as POST /orders/{order_id}/cancel, with any
+// query, headers and body. A placeholder is an argument's name, or an expression such as {intent.id}.
 type Template struct {
 	Method string
 	// Placeholders names the arguments that the path and query take.
 	Placeholders []string
 
 	path, query string
-	expressions map[string]*expr.Expr
-	encoding    config.Encoding
-	rest        Rest
+	expressions map[string]*expr.Value
+	// parameters, headers and body are nil where the configuration has none.
+	parameters, headers, body *node
+	// reads lists each part of a variable that the request is made from.
+	reads    []expr.Path
+	encoding config.Encoding
+	rest     Rest
 }
 
-// Rest says what becomes of the arguments that no placeholder takes.
-type Rest bool
-
-// A call sends them in its body, or its query for GET and DELETE. A look-up does not send them.
-const (
-	SendRest Rest = true
-	DropRest Rest = false
-)
+// Rest says what becomes of the arguments that a template does not place. A
+// call without a body of its own sends them as its body, or in its query for
+// GET and DELETE. A look-up does not send them.
+type Rest struct {
+	Send   bool
+	Except []string
+}
 
 // A Request is what to send to a backend.
 type Request struct {
 	Method string
 	// Target is an escaped path, and perhaps a query, to add to the backend's base URL.
 	Target      string
+	Header      map[string]string
 	ContentType string
 	Body        []byte
 }
@@ -57,13 +61,13 @@ var (
 	literal = regexp.MustCompile(`^/(?:[\w\-.~!$&'()*+,;=:@/?\[\]]|%[[:xdigit:]]{2})*$`)
 )
 
-// Parse reads a template.
+// Parse reads a template. An error in its query, headers or body is an *Error.
 func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
 	method, target, ok := strings.Cut(strings.TrimSpace(op.Request), " ")
 	if target = strings.TrimSpace(target); !ok {
 		return nil, errors.New("want a method and a path, such as POST /orders/{order_id}/cancel")
 	}
-	t := &Template{Method: strings.ToUpper(method), expressions: map[string]*expr.Expr{}, encoding: op.Encoding, rest: rest}
+	t := &Template{Method: strings.ToUpper(method), expressions: map[string]*expr.Value{}, encoding: op.Encoding, rest: rest}
 	if !slices.Contains(methods, t.Method) {
 		return nil, fmt.Errorf("%q is not a method; use one of %s", method, strings.Join(methods, ", "))
 	}
@@ -77,15 +81,16 @@ func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
 	for _, match := range placeholder.FindAllString(target, -1) {
 		name := match[1 : len(match)-1]
 		if variable, _, dotted := strings.Cut(name, "."); !dotted || !env.Declares(variable) {
-			t.Placeholders = append(t.Placeholders, name)
+			t.Placeholders, t.reads = append(t.Placeholders, name), append(t.reads, expr.Path{"args", name})
 			continue
 		}
 		var err error
-		if t.expressions[name], err = env.Compile(name, expr.Scalar); err != nil {
+		if t.expressions[name], err = env.Value(name, expr.Scalar); err != nil {
 			return nil, fmt.Errorf("in %s: %w", match, err)
 		}
+		t.reads = append(t.reads, t.expressions[name].Reads()...)
 	}
-	return t, nil
+	return t, t.parseParts(op, env)
 }
 
 // Build places the scope's values, among which args are canonical arguments.
@@ -97,10 +102,14 @@ func (t *Template) Build(scope expr.Scope) (*Request, error) {
 		}
 	}
 	value := func(name string) (string, error) {
+		given := args[name]
 		if expression := t.expressions[name]; expression != nil {
-			return expression.Text(scope)
+			var err error
+			if given, err = expression.JSON(scope); err != nil {
+				return "", err
+			}
 		}
-		if text, ok := scalar(args[name]); ok {
+		if text, ok := scalar(given); ok {
 			return text, nil
 		}
 		return "", errors.New("must be a string, number or boolean")
@@ -113,26 +122,47 @@ func (t *Template) Build(scope expr.Scope) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(args, func(name string, _ jsontext.Value) bool {
-		return t.rest == DropRest || slices.Contains(t.Placeholders, name) || t.expressions["args."+name] != nil
-	})
-
 	request := &Request{Method: t.Method, Target: path}
+	if request.Header, err = t.buildHeaders(scope); err != nil {
+		return nil, err
+	}
+	if query, err = t.buildQuery(query, scope); err != nil {
+		return nil, err
+	}
+
+	maps.DeleteFunc(args, func(name string, _ jsontext.Value) bool { return !t.leaves(name) })
+	var body jsontext.Value
 	switch {
+	case t.body != nil && len(args) > 0:
+		// An open schema lets through what no check at start could foresee.
+		err = fmt.Errorf("the tool does not send argument %.64q; leave it out", slices.Sorted(maps.Keys(args))[0])
+	case t.body != nil:
+		body, err = t.body.render(scope)
 	case t.Method == http.MethodGet || t.Method == http.MethodDelete:
 		query, err = extendQuery(query, args)
-	case t.encoding == config.Form:
-		var form string
-		form, err = extendQuery("", args)
-		request.ContentType, request.Body = "application/x-www-form-urlencoded", []byte(form)
 	default:
-		request.ContentType = "application/json"
-		request.Body, err = json.Marshal(args, json.Deterministic(true))
+		body, err = json.Marshal(args, json.Deterministic(true))
+	}
+	if err != nil {
+		return nil, err
 	}
 	if query != "" {
 		request.Target += "?" + query
 	}
-	return request, err
+	return request, request.encode(body, t.encoding)
+}
+
+func (r *Request) encode(body jsontext.Value, encoding config.Encoding) error {
+	if body == nil {
+		return nil
+	}
+	if encoding != config.Form {
+		r.ContentType, r.Body = "application/json", body
+		return nil
+	}
+	form, err := extendQueryWith("", body)
+	r.ContentType, r.Body = "application/x-www-form-urlencoded", []byte(form)
+	return err
 }
 
 func fill(template string, value, escape func(string) (string, error)) (filled string, err error) {

@@ -119,7 +119,7 @@ func (s *Server) tools(caller intent.Principal) []*sdk.Tool {
 func describe(tool *policy.Tool) *sdk.Tool {
 	hints := tool.Hints
 	return &sdk.Tool{
-		Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema.JSON(),
+		Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema.JSON(), OutputSchema: outputSchema(tool.Output),
 		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: hints.Idempotent},
 	}
 }
@@ -128,7 +128,8 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Resul
 	var call func(*exchange, *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error)
 	if tool := s.Policy.Current().Tool(params.Name); tool != nil {
 		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
-			return s.call(x, tool, params)
+			result, err := s.call(x, tool, params)
+			return conform(result, tool.Output), err
 		}
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
 		if call = builtin.call; wantsDryRun(params.Meta) {

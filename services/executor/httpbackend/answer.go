@@ -2,6 +2,7 @@ package httpbackend
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
@@ -29,43 +32,70 @@ func notSent(err error, transient bool) backend.Answer {
 	}}
 }
 
+// unauthenticated is an attempt that ended before anything was sent, for want of credentials that work.
+func unauthenticated(message string, err error, transient bool) backend.Answer {
+	answer := notSent(err, transient)
+	answer.Message = message
+	return answer
+}
+
 func lost(err error) backend.Answer {
 	return backend.Answer{Transient: true, Outcome: intent.Outcome{
 		Status: intent.Unknown, Code: intent.CodeNoAnswer, Message: "The request was sent, but no answer came back.", Detail: text([]byte(err.Error())),
 	}}
 }
 
-func read(response *http.Response, limit int) backend.Answer {
-	code := response.StatusCode
-	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code}, ETag: text([]byte(response.Header.Get("ETag")))}
-	if code/100 == 2 {
-		answer.Status, answer.Result = intent.Succeeded, result(response.Body, limit)
+// read classifies the whole answer, and only then cuts it down.
+func read(response *http.Response, call backend.Call) backend.Answer {
+	op, code := call.Operation, response.StatusCode
+	data, err := io.ReadAll(io.LimitReader(response.Body, int64(op.ReadBytes())+1))
+	whole := err == nil && len(data) <= op.ReadBytes()
+	var value jsontext.Value
+	if whole && jsontext.Value(data).IsValid() && shallow(data) {
+		value = data
+	}
+	meaning, message := op.Interpret(call.Scope, policy.Response{Status: code, Header: response.Header, JSON: value})
+	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code, Message: message}, ETag: text([]byte(response.Header.Get("ETag")))}
+	if meaning == config.Succeeded {
+		answer.Status, answer.Result = intent.Succeeded, intent.Result{Dropped: true}
+		switch {
+		case value != nil:
+			answer.Result = keepJSON(value, op)
+		case whole && op.Fields == nil:
+			answer.Result = keepText(data, op.AnswerBytes)
+		case whole && len(data) > 0:
+			answer.Result, answer.Message = intent.Result{}, strings.TrimSpace(message+" The backend's answer is not JSON, and is left out.")
+		case whole:
+			answer.Result = intent.Result{}
+		}
 		return answer
 	}
-	detail, _ := io.ReadAll(io.LimitReader(response.Body, detailBytes)) // Part of it is better than none.
-	answer.Detail, answer.RetryAfter = text(detail), retryAfter(response.Header.Get("Retry-After"))
+	answer.Detail, answer.RetryAfter = text(data[:min(len(data), detailBytes)]), retryAfter(response.Header.Get("Retry-After"))
+	answer.Transient = meaning == config.Retry || meaning == config.Resend
 	// The standard phrase, since the backend's own could say anything.
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
-	if code/100 == 4 {
-		answer.Status, answer.Code, answer.Message = intent.Failed, intent.CodeRejected, "The backend rejected the call ("+status+")."
-		answer.Transient = code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code == http.StatusTooEarly
+	if meaning == config.Failed || meaning == config.Retry {
+		answer.Status, answer.Code, answer.Message = intent.Failed, intent.CodeRejected, cmp.Or(message, "The backend rejected the call ("+status+").")
 		answer.Busy = code == http.StatusConflict
 		return answer
 	}
-	answer.Status, answer.Code, answer.Message = intent.Unknown, intent.CodeUnclearAnswer, "The backend answered "+status+"."
-	answer.Transient = code/100 == 5
+	answer.Status, answer.Code, answer.Message = intent.Unknown, intent.CodeUnclearAnswer, cmp.Or(message, "The backend answered "+status+".")
 	return answer
 }
 
-// result keeps a body whose stored form fits the limit. The status stands either way.
-func result(body io.Reader, limit int) intent.Result {
-	data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
-	if err != nil || len(data) > limit {
+// keepJSON and keepText keep a result whose stored form fits the limit. The status stands either way.
+func keepJSON(value jsontext.Value, op *policy.Operation) intent.Result {
+	err := value.Compact()
+	if err == nil && op.Fields != nil {
+		value, err = op.Fields.Pick(value)
+	}
+	if err != nil || len(value) > op.AnswerBytes {
 		return intent.Result{Dropped: true}
 	}
-	if value := jsontext.Value(data); value.IsValid() && shallow(value) && value.Compact() == nil {
-		return intent.Result{JSON: value}
-	}
+	return intent.Result{JSON: value}
+}
+
+func keepText(data []byte, limit int) intent.Result {
 	plain := text(data)
 	if quoted, _ := jsontext.AppendQuote(nil, plain); len(quoted)-len(`""`) > limit {
 		return intent.Result{Dropped: true}

@@ -2,43 +2,44 @@
 package httpbackend
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/services/executor/backend"
+	"github.com/nodgate/nodgate/services/executor/credential"
 )
-
-const connectTimeout = 4 * time.Second
 
 // A Backend is one HTTP API.
 type Backend struct {
 	cfg config.HTTPBackend
 	// transport is used without a client, so redirects are never followed.
 	transport *http.Transport
+	// tokens is nil for a backend that takes none.
+	tokens *credential.Tokens
 }
 
 // New returns a backend that has not connected yet.
 func New(cfg config.Backend) *Backend {
-	b := &Backend{cfg: *cfg.HTTP}
+	b := &Backend{cfg: *cfg.HTTP, tokens: credential.For(*cfg.HTTP)}
 	b.transport = &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout: connectTimeout,
+		DialContext:         (&net.Dialer{Timeout: credential.ConnectTimeout}).DialContext,
+		TLSHandshakeTimeout: credential.ConnectTimeout,
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: cfg.Concurrency,
 		// Shorter than servers keep connections: a request that meets one closing has an unknown outcome.
 		IdleConnTimeout:        time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
+	}
+	if b.cfg.TLS != nil {
+		b.transport.DialTLSContext = credential.Dialer(b.cfg.TLS)
 	}
 	return b
 }
@@ -50,13 +51,35 @@ var errLate = errors.New("the time to send passed while connecting")
 
 // Send implements backend.Backend.
 func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
+	if b.tokens == nil {
+		return b.send(ctx, call, "")
+	}
+	// A token that comes after SendBy is of use only to the next attempt, which renews the claim.
+	inTime, cancel := context.WithDeadline(ctx, call.SendBy)
+	defer cancel()
+	token, cached, err := b.tokens.Get(inTime)
+	if err != nil {
+		return unauthenticated("The gateway could not get an access token for the backend.", err, !errors.Is(err, credential.ErrRefused))
+	}
+	answer := b.send(ctx, call, token)
+	if answer.HTTPStatus == http.StatusUnauthorized {
+		b.tokens.Drop(token)
+		// An old token may have been revoked. If a new one is rejected, so will the next be.
+		answer.Transient = answer.Transient || cached && answer.Status == intent.Failed
+	}
+	return answer
+}
+
+func (b *Backend) send(ctx context.Context, call backend.Call, token string) backend.Answer {
 	ctx, cancel := context.WithTimeout(ctx, b.cfg.Timeout)
 	defer cancel()
 	var connected, late atomic.Bool
+	var conn atomic.Value
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
 		switch {
 		case time.Now().Before(call.SendBy):
 			connected.Store(true)
+			conn.Store(info.Conn)
 		case !connected.Load():
 			// The last check of all: this process may have been paused since it claimed.
 			late.Store(true)
@@ -66,64 +89,28 @@ func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
 			cancel()
 		}
 	}})
-	request, err := b.request(ctx, call)
+	request, err := newRequest(ctx, b.cfg, call, secrets{config.Secret.Reveal, token})
 	if err != nil {
-		return notSent(err, false)
+		// A secret's file can be missing for a moment while it is replaced.
+		_, unreadable := errors.AsType[config.Problems](err)
+		return notSent(err, unreadable)
 	}
 	response, err := b.transport.RoundTrip(request)
-	switch {
-	case err == nil:
+	if err == nil {
 		defer func() { _ = response.Body.Close() }()
-		return read(response, call.Operation.AnswerBytes)
+		return read(response, call)
+	}
+	used, _ := conn.Load().(net.Conn)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch rejection := credential.Rejection(used, err); {
 	case late.Load():
 		return notSent(errLate, true)
-	case !connected.Load():
-		return notSent(err, true)
+	case rejection != nil:
+		return unauthenticated("The backend refused the gateway's TLS handshake or client certificate.", rejection, false)
+	case connected.Load():
+		return lost(err)
+	case untrusted:
+		return unauthenticated("The gateway does not trust the backend's certificate.", err, false)
 	}
-	return lost(err)
-}
-
-func (b *Backend) request(ctx context.Context, call backend.Call) (*http.Request, error) {
-	built, err := call.Operation.Route.Build(call.Scope)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, built.Method, strings.TrimSuffix(b.cfg.BaseURL, "/")+built.Target, bytes.NewReader(built.Body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"nodgate"}, "Nodgate-Tenant": {call.Tenant}}
-	for name, secret := range b.cfg.Headers {
-		value, err := secret.Reveal()
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set(name, value)
-	}
-	if call.IfMatch != "" {
-		request.Header.Set("If-Match", call.IfMatch)
-	}
-	if built.ContentType != "" {
-		request.Header.Set("Content-Type", built.ContentType)
-	}
-	if call.Intent != "" {
-		request.Header.Set("Nodgate-Intent", string(call.Intent))
-	}
-	if call.Operation.ReadOnly {
-		return request, nil
-	}
-	if b.cfg.Idempotent {
-		request.Header.Set("Idempotency-Key", cmp.Or(string(call.Intent), rand.Text()))
-	}
-	// net/http silently resends a GET, or a request with an idempotency key,
-	// unless it has a body that cannot be rewound.
-	request.GetBody = nil
-	if len(built.Body) == 0 {
-		request.Body, request.TransferEncoding = io.NopCloser(strings.NewReader("")), []string{"identity"}
-		if built.ContentType != "" {
-			// net/http states no length for such a body, and drops the header if it is spelled canonically.
-			request.Header["content-length"] = []string{"0"}
-		}
-	}
-	return request, nil
+	return notSent(err, true)
 }

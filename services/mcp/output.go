@@ -1,0 +1,35 @@
+package mcp
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// outputSchema is nil for a tool without one, so that the key is left out.
+func outputSchema(output *policy.Output) any {
+	if output == nil {
+		return nil
+	}
+	return output.Advertised
+}
+
+// conform gives every success structured content that the tool's output schema admits.
+func conform(result *sdk.CallToolResult, output *policy.Output) *sdk.CallToolResult {
+	if result == nil || result.IsError || output == nil {
+		return result
+	}
+	content, _ := result.StructuredContent.(jsontext.Value)
+	if content != nil && output.Admits(content) {
+		return result
+	}
+	note := "The call succeeded, without a result that fits the tool's output schema."
+	for _, part := range result.Content {
+		if text, ok := part.(*sdk.TextContent); ok && text.Text != "The call succeeded." {
+			note += " " + text.Text
+		}
+	}
+	result.Content, result.StructuredContent = say(note), output.Note(note)
+	return result
+}
