@@ -82,6 +82,8 @@ type Verdict struct {
 	// At most one of these is set. With neither, the tool is ungated.
 	Approval *Approval       `json:"approval,omitzero"`
 	Refusal  *intent.Refusal `json:"refusal,omitzero"`
+	// Request is set only by whoever reads the configuration: a gateway does not tell callers about its backends.
+	Request *Request `json:"request,omitzero"`
 }
 
 // NewVerdict describes a request that has not been made.

@@ -17,6 +17,8 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/services/executor/backend"
+	"github.com/nodgate/nodgate/services/executor/httpbackend"
 )
 
 type explainCmd struct {
@@ -55,7 +57,28 @@ func (c *explainCmd) Run(ctx context.Context, con *console) error {
 	if refusal == nil && err != nil {
 		return err
 	}
-	return c.verdict(con, api.NewVerdict(request, tool.Gated(), refusal))
+	verdict := api.NewVerdict(request, tool.Gated(), refusal)
+	// A call that was not admitted has no definition, and no request.
+	if request.Definition != "" && tool.Call.Backend.HTTP != nil {
+		if verdict.Request, err = describeRequest(tool, request.Call); err != nil {
+			return err
+		}
+	}
+	return c.verdict(con, verdict)
+}
+
+// describeRequest has names in place of what is known only when the call runs.
+func describeRequest(tool *policy.Tool, call intent.Call) (*api.Request, error) {
+	send := backend.Call{Operation: tool.Call, Tenant: cmp.Or(call.Caller.Tenant, "TENANT")}
+	if tool.Gated() {
+		send.Intent = "INTENT_ID"
+	}
+	if tool.Preview != nil && tool.Preview.IfMatch {
+		send.IfMatch = "ETAG"
+	}
+	call.Caller.Tenant = send.Tenant
+	send.Scope = policy.Scope(call, send.Intent)
+	return httpbackend.Describe(send)
 }
 
 func (c *explainCmd) tool() (*policy.Tool, error) {
@@ -141,6 +164,9 @@ func (r remote) verdict(con *console, v api.Verdict) (err error) {
 		err = sayJSON(con, v)
 	} else {
 		_, err = io.WriteString(con.out, view.Verdict(v))
+		if err == nil && v.Request != nil {
+			_, err = io.WriteString(con.out, "\n"+view.Request(*v.Request))
+		}
 	}
 	if err == nil && v.Refusal != nil {
 		return exitFailed

@@ -132,6 +132,11 @@ func (c compiler) checkArguments(template *route.Template, schema *arguments.Sch
 }
 
 func checkPlaceholders(template *route.Template, schema *arguments.Schema) error {
+	for _, name := range template.Needs {
+		if !schema.Required(name) {
+			return fmt.Errorf("args.%s may be absent; write args.?%[1]s to leave it out then, or list it under required", name)
+		}
+	}
 	for _, name := range template.Placeholders {
 		if schema == nil {
 			return fmt.Errorf("{%s} is not available here; use an expression such as {principal.subject}", name)

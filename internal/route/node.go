@@ -63,7 +63,11 @@ func (t *Template) parseNode(source jsontext.Value, env *expr.Env, at ...string)
 		if err != nil {
 			return nil, &Error{at, err}
 		}
-		t.reads = append(t.reads, value.Reads()...)
+		reads := value.Reads()
+		if len(reads) == 1 && len(reads[0]) == 2 && text == "args."+reads[0][1] {
+			t.Needs = append(t.Needs, reads[0][1])
+		}
+		t.reads = append(t.reads, reads...)
 		return &node{at: at, expression: value}, nil
 	}
 

@@ -25,6 +25,8 @@ type Template struct {
 	Method string
 	// Placeholders names the arguments that the path and query take.
 	Placeholders []string
+	// Needs names the arguments that the query, headers and body cannot do without.
+	Needs []string
 
 	path, query string
 	expressions map[string]*expr.Value
