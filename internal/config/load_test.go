@@ -98,7 +98,7 @@ func TestDefaults(t *testing.T) {
 		Inbox:  config.Inbox{Enabled: true, SessionFor: 12 * time.Hour, LinkFor: 168 * time.Hour},
 		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, ToolLimits: limits},
 		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: config.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &config.HTTPBackend{
-			BaseURL: "https://shop.example.com/api", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,
+			BaseURL: "https://shop.example.com/api", IdempotencyHeader: "Idempotency-Key", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,
 		}}},
 		Tools: map[string]config.Tool{"cancel_order": {
 			Backend: "shop", Operation: config.Operation{Request: "POST /orders/{id}/cancel", Encoding: config.JSON}, Input: []byte(`{"type":"object"}`),
