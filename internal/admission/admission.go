@@ -11,17 +11,18 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 // Prepare has an executor fetch the call's preview, and applies the tool's rules.
 // Any error is a Refusal, and the request then holds what was learned before it.
 func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
-	request = intent.Request{Call: call, Repeat: repeat}
+	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx)}
 	if tool.Preview != nil {
 		deadline := time.Now().Add(tool.Preview.Backend.Timeout)
 		ctx, cancel := context.WithDeadline(ctx, deadline.Add(relay.Grace))
 		defer cancel()
-		seen, err := relay.Preview.Ask(ctx, nc, relay.Call{Call: call, Deadline: deadline})
+		seen, err := relay.Preview.Ask(ctx, nc, relay.Call{Call: call, Deadline: deadline, Trace: request.Trace})
 		if err != nil {
 			return request, intent.Refuse(intent.CodeNoPreview, "No executor could fetch the call's preview. Try again later.")
 		}

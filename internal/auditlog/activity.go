@@ -31,15 +31,16 @@ type Activity struct {
 	Subject string `json:"subject,omitempty"`
 	Client  string `json:"client,omitempty"`
 	// Tool is always the name of a configured tool, never what a caller made up.
-	Tool       string      `json:"tool,omitempty"`
-	Intent     intent.ID   `json:"intent,omitempty"`
-	Policy     string      `json:"policy,omitempty"`
-	Rule       string      `json:"rule,omitempty"`
-	Channel    string      `json:"channel,omitempty"`
-	Code       intent.Code `json:"code,omitempty"`
-	HTTPStatus int         `json:"http_status,omitzero"`
-	DurationMS int64       `json:"duration_ms,omitzero"`
-	Count      int         `json:"count,omitzero"`
+	Tool       string       `json:"tool,omitempty"`
+	Intent     intent.ID    `json:"intent,omitempty"`
+	Policy     string       `json:"policy,omitempty"`
+	Rule       string       `json:"rule,omitempty"`
+	Channel    string       `json:"channel,omitempty"`
+	Code       intent.Code  `json:"code,omitempty"`
+	HTTPStatus int          `json:"http_status,omitzero"`
+	DurationMS int64        `json:"duration_ms,omitzero"`
+	Count      int          `json:"count,omitzero"`
+	Trace      intent.Trace `json:"trace,omitempty"`
 }
 
 // Refusal returns the activity of turning p down.
@@ -53,5 +54,6 @@ func FromActivity(seq uint64, n int, a Activity) Entry {
 		ID: EntryID(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
 		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Channel: a.Channel,
 		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
+		Trace: a.Trace.ID(),
 	}
 }

@@ -42,6 +42,8 @@ type Entry struct {
 	Code       intent.Code   `json:"code,omitempty"`
 	HTTPStatus int           `json:"http_status,omitzero"`
 	DurationMS int64         `json:"duration_ms,omitzero"`
+	// Trace is the ID of the call's trace.
+	Trace string `json:"trace,omitempty"`
 	// Count is set where one entry stands for several identical refusals.
 	Count int `json:"count,omitzero"`
 }
@@ -55,7 +57,7 @@ func FromEvent(e *intent.Event) Entry {
 	entry := Entry{
 		ID: EntryID(e.Seq), Time: e.At.UTC(), Event: string(e.Type), Status: e.Status,
 		Tenant: about.Tenant, Caller: about.Caller, Tool: about.Tool, Intent: about.Intent, Digest: about.Digest,
-		Policy: about.Policy, Rule: about.Rule,
+		Policy: about.Policy, Rule: about.Rule, Trace: about.Trace.ID(),
 	}
 	if actor := e.Actor(); actor != nil {
 		entry.Subject, entry.Client = actor.Subject, actor.Client

@@ -25,6 +25,7 @@ var (
 func (d *decoder) check(c *Config) {
 	d.checkAddresses(c)
 	d.checkIssuers(c.Issuers)
+	d.checkMetrics(c.Metrics)
 	d.checkChat(c)
 	d.checkSignIn(c.Issuers)
 

@@ -40,6 +40,10 @@ type Config struct {
 	Mattermost *Mattermost        `yaml:"mattermost"`
 	Webhooks   map[string]Webhook `yaml:"webhooks"`
 
+	Retention time.Duration `yaml:"retention" default:"720h" max:"87840h" reload:"yes"`
+	Admission Admission     `yaml:"admission"`
+	Metrics   Metrics       `yaml:"metrics"`
+
 	source *source
 }
 

@@ -95,7 +95,8 @@ func TestDefaults(t *testing.T) {
 			Issuer: "https://login.example.com", Audiences: []string{"api"}, ApproverClients: []string{"cli"},
 			RolesClaim: "roles", Algorithms: []string{"RS256"},
 		}},
-		Inbox:  config.Inbox{Enabled: true, SessionFor: 12 * time.Hour, LinkFor: 168 * time.Hour},
+		Inbox:     config.Inbox{Enabled: true, SessionFor: 12 * time.Hour, LinkFor: 168 * time.Hour},
+		Retention: 720 * time.Hour, Admission: config.Admission{AuditLag: 5 * time.Minute, ReserveBytes: 256 << 20},
 		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, ToolLimits: limits},
 		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: config.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &config.HTTPBackend{
 			BaseURL: "https://shop.example.com/api", IdempotencyHeader: "Idempotency-Key", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,

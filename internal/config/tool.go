@@ -65,6 +65,8 @@ type ToolPolicy struct {
 	// Concurrency is zero if only the backend's applies.
 	Concurrency int        `yaml:"concurrency"`
 	Limits      ToolLimits `yaml:"limits"`
+	// Retention is zero if the general one applies.
+	Retention time.Duration `yaml:"retention" max:"87840h"`
 
 	// Sensitive names the top-level arguments that never reach chat.
 	Sensitive         []string `yaml:"sensitive" empty:"no"`

@@ -56,6 +56,7 @@ type Gateway struct {
 	notes       *store.Notebook
 	decisionKey ed25519.PublicKey
 	router      web.Router
+	observer    observer
 
 	executor *executor.Executor
 	server   *http.Server
@@ -127,6 +128,9 @@ func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, err
 
 func (g *Gateway) start(ctx context.Context) error {
 	if err := g.openStore(ctx); err != nil {
+		return err
+	}
+	if err := g.observe(ctx); err != nil {
 		return err
 	}
 	listener, err := g.listen()

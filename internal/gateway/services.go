@@ -95,6 +95,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 func (g *Gateway) startExecutor(context.Context) (err error) {
 	g.executor, err = executor.Start(executor.Options{
 		Conn: g.conn, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Log: g.opts.Log,
+		Tracer: g.observer.tracer,
 	})
 	if err == nil {
 		g.onShutdown(g.executor.Close)
@@ -110,6 +111,7 @@ func (g *Gateway) startMCP(ctx context.Context) error {
 	server, err := mcp.New(mcp.Options{
 		Conn: g.conn, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Log: g.opts.Log,
+		Tracer: g.observer.tracer, Valve: g.observer.valve,
 	})
 	if err != nil {
 		return err

@@ -52,13 +52,14 @@ type About struct {
 	AskedAt time.Time `json:"asked_at"`
 	Policy  string    `json:"policy"`
 	Rule    string    `json:"rule,omitempty"`
+	Trace   Trace     `json:"trace,omitempty"`
 }
 
 // About returns what every event of the intent says about it.
 func (in *Intent) About() About {
 	return About{
 		Intent: in.ID, Tenant: in.Caller.Tenant, Caller: in.Caller.Subject, Client: in.Caller.Client,
-		Tool: in.Tool, Digest: in.Digest, AskedAt: in.AskedAt, Policy: in.Terms.Policy, Rule: in.Terms.Rule,
+		Tool: in.Tool, Digest: in.Digest, AskedAt: in.AskedAt, Policy: in.Terms.Policy, Rule: in.Terms.Rule, Trace: in.Trace,
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 	CodeDuplicate       Code = "duplicate"
 	CodeHalted          Code = "halted"
 	CodeRevoked         Code = "revoked"
+	CodeAuditBehind     Code = "audit_behind"
+	CodeStoreFull       Code = "store_full"
 	CodeUnavailable     Code = "unavailable"
 )
 

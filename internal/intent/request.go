@@ -44,6 +44,7 @@ type Request struct {
 	Salt        string  `json:"salt"`
 	Terms       Terms   `json:"terms"`
 	Repeat      *Repeat `json:"repeat,omitzero"`
+	Trace       Trace   `json:"trace,omitempty"`
 }
 
 // A Repeat names the identical call that came before.

@@ -26,7 +26,8 @@ type Route[Request, Reply any] string
 type Call struct {
 	intent.Call
 	// Deadline is when the caller stops waiting. Nothing is sent after it.
-	Deadline time.Time `json:"deadline"`
+	Deadline time.Time    `json:"deadline"`
+	Trace    intent.Trace `json:"trace,omitempty"`
 }
 
 // Ungated runs a tool that needs no approval.

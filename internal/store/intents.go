@@ -143,7 +143,9 @@ func (x *Intents) append(ctx context.Context, subject string, t thread, event *i
 	wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
 	defer cancel()
 	_ = x.view.reach(wait, event.Seq)
-	return t.after(Record{Seq: event.Seq, Event: event, subject: subject}), nil
+	next := t.after(Record{Seq: event.Seq, Event: event, subject: subject})
+	x.observe(t, next, event)
+	return next, nil
 }
 
 // remembered returns the thread if the view has all of it.

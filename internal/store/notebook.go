@@ -38,7 +38,7 @@ type Notebook struct {
 
 	mu      sync.Mutex
 	waiting Notes
-	// refusals maps a waiting refusal, without its time and count, to its place in waiting.
+	// refusals maps a waiting refusal, without its time, count and trace, to its place in waiting.
 	refusals map[auditlog.Activity]int
 
 	flushing sync.Mutex
@@ -59,14 +59,19 @@ func (s *Store) OpenNotebook() *Notebook {
 
 // Note records an activity. Identical refusals in one batch are counted, not repeated.
 func (n *Notebook) Note(a auditlog.Activity) {
+	if n.store.observer != nil {
+		n.store.observer.Noted(a)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if a.Status == intent.Refused {
-		if i, seen := n.refusals[a]; seen {
+		kind := a
+		kind.Trace = ""
+		if i, seen := n.refusals[kind]; seen {
 			n.waiting.Activities[i].Count = max(n.waiting.Activities[i].Count, 1) + 1
 			return
 		}
-		n.refusals[a] = len(n.waiting.Activities)
+		n.refusals[kind] = len(n.waiting.Activities)
 	}
 	a.At = time.Now()
 	n.waiting.Activities = append(n.waiting.Activities, a)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,6 +14,8 @@ type message struct {
 	seq     uint64
 	header  nats.Header
 	data    []byte
+	// at is when the server stored it. Follow leaves it out.
+	at time.Time
 }
 
 // number returns a header that holds one, or zero.
@@ -59,10 +62,11 @@ func (s *Store) fetch(ctx context.Context, stream string, q query) (*message, er
 	answer, err := decode[struct {
 		Error   *jetstream.APIError `json:"error"`
 		Message struct {
-			Subject string `json:"subject"`
-			Seq     uint64 `json:"seq"`
-			Header  []byte `json:"hdrs"`
-			Data    []byte `json:"data"`
+			Subject string    `json:"subject"`
+			Seq     uint64    `json:"seq"`
+			Header  []byte    `json:"hdrs"`
+			Data    []byte    `json:"data"`
+			Time    time.Time `json:"time"`
 		} `json:"message"`
 	}](reply.Data)
 	switch {
@@ -73,7 +77,7 @@ func (s *Store) fetch(ctx context.Context, stream string, q query) (*message, er
 	case answer.Error != nil:
 		return nil, answer.Error
 	}
-	msg := &message{subject: answer.Message.Subject, seq: answer.Message.Seq, data: answer.Message.Data}
+	msg := &message{subject: answer.Message.Subject, seq: answer.Message.Seq, data: answer.Message.Data, at: answer.Message.Time}
 	if len(answer.Message.Header) > 0 {
 		msg.header, err = nats.DecodeHeadersMsg(answer.Message.Header)
 	}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -55,6 +56,10 @@ type Store struct {
 	log     *slog.Logger
 	trusted ed25519.PublicKey
 	meters  cache[meter]
+
+	observer Observer
+	// silent is a record of INTENTS up to which nothing waits for audit.
+	silent atomic.Uint64
 }
 
 // Open creates the streams that are missing and checks those that are not.

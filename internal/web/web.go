@@ -61,7 +61,7 @@ func Status(code intent.Code) int {
 		return http.StatusRequestEntityTooLarge
 	case intent.CodeTooManyOpen, intent.CodeRateLimited:
 		return http.StatusTooManyRequests
-	case intent.CodeUnavailable, intent.CodeNoPreview:
+	case intent.CodeUnavailable, intent.CodeAuditBehind, intent.CodeStoreFull, intent.CodeNoPreview:
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusForbidden

@@ -43,7 +43,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
 		}
 
-		answer := r.lanes.send(r.alive, backend.Call{
+		answer := r.lanes.send(r.traced, backend.Call{
 			Operation: r.tool.Call, Scope: policy.Scope(r.in.Call, r.in.ID),
 			Tenant: r.ref.Tenant, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})

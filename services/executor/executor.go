@@ -17,6 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 const (
@@ -35,6 +36,7 @@ type Options struct {
 	Policy      *policy.Source
 	DecisionKey ed25519.PublicKey
 	Log         *slog.Logger
+	Tracer      *telemetry.Tracer
 }
 
 // An Executor competes with any number of others for each intent.
@@ -54,6 +56,7 @@ type Executor struct {
 // Start begins to take up intents, those left by earlier processes included.
 func Start(opts Options) (*Executor, error) {
 	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes()}
+	e.lanes.tracer = opts.Tracer
 	e.alive, e.abort = context.WithCancel(context.Background())
 	e.draining, e.drain = context.WithCancel(e.alive)
 	e.agenda = agenda.New(e.attend)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/httpbackend"
 )
@@ -35,6 +36,8 @@ func (s slots) take(ctx context.Context) error {
 
 // lanes makes a lane for each version of a backend as policies come and go.
 type lanes struct {
+	tracer *telemetry.Tracer
+
 	mu       sync.Mutex
 	backends map[string]*lane
 	tools    map[toolSlots]slots
@@ -97,7 +100,10 @@ var errUnhealthy = errors.New("the backend failed")
 func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
 	lane := l.of(call.Operation.Backend)
 	answer, err := lane.breaker.Execute(func() (backend.Answer, error) {
+		ctx, span := l.tracer.Request(ctx, lane.spec.Name)
+		defer span.End()
 		answer := lane.backend.Send(ctx, call)
+		span.Outcome(answer.Outcome)
 		if answer.Transient && answer.Code != intent.CodeRejected {
 			return answer, errUnhealthy
 		}

@@ -51,7 +51,7 @@ func (r *run) recheck() (ifMatch string, refusal *intent.Refusal) {
 	if preview == nil {
 		return "", nil
 	}
-	answer := r.look(r.alive, preview.Operation, r.ref.Tenant, policy.Scope(r.in.Call, ""))
+	answer := r.look(r.traced, preview.Operation, r.ref.Tenant, policy.Scope(r.in.Call, ""))
 	sight, err := preview.Read(answer.Outcome)
 	switch {
 	case err != nil:
@@ -75,7 +75,7 @@ func (r *run) confirmRoles() *intent.Refusal {
 	}
 	confirmed := func(p intent.Principal, roles []string) bool {
 		scope := directory.Scope(p, roles)
-		return directory.Confirms(scope, r.look(r.alive, directory.Operation, r.ref.Tenant, scope).Outcome)
+		return directory.Confirms(scope, r.look(r.traced, directory.Operation, r.ref.Tenant, scope).Outcome)
 	}
 	if !confirmed(r.in.Caller, r.tool.Spec.Roles) {
 		return intent.Refuse(intent.CodeDirectory, "The directory did not confirm that the caller still holds the tool's roles.")

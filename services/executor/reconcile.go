@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 // The pause between look-ups is half the time since the outcome became unknown, within these bounds.
@@ -32,7 +33,7 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
-	status := tool.Reconcile.Judge(scope, e.look(e.draining, tool.Reconcile.Operation, in.Caller.Tenant, scope).Outcome)
+	status := tool.Reconcile.Judge(scope, e.look(telemetry.Continue(e.draining, in.Trace), tool.Reconcile.Operation, in.Caller.Tenant, scope).Outcome)
 	if status == intent.Unknown {
 		return again
 	}

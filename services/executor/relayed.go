@@ -6,6 +6,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
@@ -27,7 +28,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	if refusal != nil {
 		return refusal.Outcome()
 	}
-	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	ctx, cancel := context.WithDeadline(telemetry.Continue(e.alive, request.Trace), request.Deadline)
 	defer cancel()
 	leave, err := e.lanes.enter(ctx, tool)
 	if err != nil {
@@ -54,7 +55,7 @@ func (e *Executor) preview(request relay.Call) relay.Previewed {
 	if refusal != nil {
 		return relay.Previewed{Refusal: refusal}
 	}
-	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	ctx, cancel := context.WithDeadline(telemetry.Continue(e.alive, request.Trace), request.Deadline)
 	defer cancel()
 	answer := tooBusy
 	if leave, err := e.lanes.of(tool.Preview.Backend).enter(ctx); err == nil {

@@ -9,12 +9,15 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 // A run is one claim on one intent, from taking it to recording its outcome.
 type run struct {
 	*Executor
 	ref intent.Ref
+	// traced is alive, within the claim's span.
+	traced context.Context
 
 	in *intent.Intent
 	// policy, tool and terms are those of the latest verify.
@@ -38,11 +41,16 @@ func (r *run) start(seen *intent.Intent) error {
 	if claimed, err := r.take(seen); !claimed {
 		return err
 	}
+	var span telemetry.Span
+	r.traced, span = r.Tracer.Execute(r.alive, r.in)
+	defer span.End()
 	// A crash from here on leaves a running intent, which another claim takes over after SendBy.
 	outcome, err := r.execute()
 	if outcome == nil {
+		span.Fail(err)
 		return err
 	}
+	span.Outcome(*outcome)
 	if err = r.record(*outcome); err != nil && outcome.Status == intent.Succeeded {
 		// The status matters more than a body that cannot be stored.
 		outcome.Result = intent.Result{Dropped: true}

@@ -12,11 +12,12 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 const maxIdempotencyKey = 255
 
-func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
 	call, err := tool.Admit(x.caller, params.Arguments)
 	if err != nil {
 		return nil, err
@@ -24,13 +25,13 @@ func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParams
 	switch params.Meta[api.MetaDryRun] {
 	case nil, false:
 	case true:
-		return s.dryRun(x.connection, tool, call)
+		return s.dryRun(ctx, tool, call)
 	default:
 		// Guessing that it meant false would run the call.
 		return nil, intent.Refuse(intent.CodeInvalid, "_meta[%q] must be true or false.", api.MetaDryRun)
 	}
 	if !tool.Gated() {
-		return s.callUngated(x, tool, call)
+		return s.callUngated(ctx, span, tool, call)
 	}
 	wait, err := holdFor(params.Meta, tool.Spec.Wait)
 	if err != nil {
@@ -40,10 +41,11 @@ func (s *Server) call(x *exchange, tool *policy.Tool, params *sdk.CallToolParams
 	if err != nil {
 		return nil, err
 	}
-	in, joined, err := s.submit(x.connection, tool, call, idempotencyKey)
+	in, joined, err := s.submit(ctx, tool, call, idempotencyKey)
 	if err != nil {
 		return nil, err
 	}
+	span.Intent(in)
 	return s.hold(x, in, wait, joined), nil
 }
 
@@ -69,19 +71,23 @@ func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined
 	return s.report(in, joined)
 }
 
-func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+func (s *Server) callUngated(ctx context.Context, span telemetry.Span, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
 	if s.Notes.Backlogged() {
 		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}
-	if _, err := s.takeRate(x.connection, tool, call.Caller, "", ""); err != nil {
+	if err := s.Valve.Admit(tool, call); err != nil {
+		return nil, err
+	}
+	if _, err := s.takeRate(ctx, tool, call.Caller, "", ""); err != nil {
 		return nil, err
 	}
 	started := time.Now()
 	deadline := started.Add(tool.Call.Backend.Timeout)
 	// The answer is waited for even if the client goes, so that audit learns it.
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(x.connection), deadline.Add(relay.Grace))
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(relay.Grace))
 	defer cancel()
-	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline})
+	trace := telemetry.Carry(ctx)
+	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {
@@ -90,7 +96,9 @@ func (s *Server) callUngated(x *exchange, tool *policy.Tool, call intent.Call) (
 	s.Notes.Note(auditlog.Activity{
 		Action: auditlog.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
 		Tool: call.Tool, Policy: tool.Version, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
+		Trace: trace,
 	})
+	span.Outcome(outcome)
 	return ungatedResult(tool, outcome), nil
 }
 

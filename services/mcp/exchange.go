@@ -21,6 +21,7 @@ type exchange struct {
 	caller intent.Principal
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
 	connection context.Context
+	trace      intent.Trace
 	// progress is nil unless a tool call has a progress token.
 	progress func(step int, message string)
 	// tasks is set if a tool call can be answered with a task, and open is then the intent that it left unfinished.

@@ -13,11 +13,13 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
 const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
@@ -35,6 +37,8 @@ type Options struct {
 	// Closing ends when held calls are to be answered with how things stand.
 	Closing context.Context
 	Log     *slog.Logger
+	Tracer  *telemetry.Tracer
+	Valve   *admission.Valve
 }
 
 // A Server keeps nothing between requests, so any replica can serve any of them.
@@ -78,6 +82,7 @@ var private = sdk.Cacheable{CacheScope: "private"}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r)
+	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
 	defer s.settle(x)
 	s.transport.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
 }
@@ -125,10 +130,17 @@ func describe(tool *policy.Tool) *sdk.Tool {
 }
 
 func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+	var trace intent.Trace
 	var call func(*exchange, *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error)
 	if tool := s.Policy.Current().Tool(params.Name); tool != nil {
 		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
-			result, err := s.call(x, tool, params)
+			// _meta belongs to this call, and the header to whatever carried it.
+			own, _ := params.Meta[telemetry.TraceKey].(string)
+			ctx, span := s.Tracer.Call(telemetry.Continue(x.connection, intent.Trace(own), x.trace), tool.Name)
+			defer span.End()
+			trace = telemetry.Carry(ctx)
+			result, err := s.call(ctx, span, x, tool, params)
+			span.Fail(err)
 			return conform(result, tool.Output), err
 		}
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
@@ -151,7 +163,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Resul
 		return unavailable(), nil
 	}
 	activity := auditlog.Refusal(auditlog.CallRefused, x.caller, refusal.Code)
-	activity.Tool, activity.Rule = params.Name, refusal.Rule
+	activity.Tool, activity.Rule, activity.Trace = params.Name, refusal.Rule, trace
 	s.Notes.Note(activity)
 	return refused(refusal), nil
 }

@@ -140,6 +140,9 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent
 		return nil, refusal
 	}
 	if s.unreserve == nil {
+		if err := s.Valve.Admit(s.tool, s.call); err != nil {
+			return nil, err
+		}
 		most := s.Policy.Current().Limits.OpenIntents
 		if s.unreserve = s.Intents.Reserve(caller, s.id.Key(), most); s.unreserve == nil {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.", most, api.ToolWithdraw)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/credential"
 )
@@ -95,6 +96,7 @@ func (b *Backend) send(ctx context.Context, call backend.Call, token string) bac
 		_, unreadable := errors.AsType[config.Problems](err)
 		return notSent(err, unreadable)
 	}
+	telemetry.Inject(ctx, request.Header)
 	response, err := b.transport.RoundTrip(request)
 	if err == nil {
 		defer func() { _ = response.Body.Close() }()

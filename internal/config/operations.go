@@ -1,0 +1,29 @@
+package config
+
+import (
+	"net"
+	"time"
+)
+
+// NoMetrics is the value of metrics.listen that opens no listener.
+const NoMetrics = "none"
+
+// Metrics says where Prometheus metrics are served.
+type Metrics struct {
+	// Listen is empty if the file leaves the choice to nodgate.
+	Listen string `yaml:"listen"`
+}
+
+// Admission says when new work is refused, so that what was accepted can end and be audited.
+type Admission struct {
+	AuditLag     time.Duration `yaml:"audit_lag" default:"5m"`
+	ReserveBytes Size          `yaml:"reserve_bytes" default:"256MiB"`
+	// MaxBytes is zero if only the limits that NATS and the disk report apply.
+	MaxBytes Size `yaml:"max_bytes"`
+}
+
+func (d *decoder) checkMetrics(m Metrics) {
+	if _, port, err := net.SplitHostPort(m.Listen); m.Listen != "" && m.Listen != NoMetrics && (err != nil || !isPort(port)) {
+		d.fail(keyPath{"metrics", "listen"}, "is not a host and port; write it as 127.0.0.1:9464, or none")
+	}
+}

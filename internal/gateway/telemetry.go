@@ -1,0 +1,114 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/admission"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/telemetry"
+)
+
+const (
+	usualMetrics = "127.0.0.1:9464"
+	anyPort      = "127.0.0.1:0"
+	pollEvery    = time.Second
+)
+
+// An observer is how a process is watched.
+type observer struct {
+	*telemetry.Metrics
+	tracer     *telemetry.Tracer
+	valve      *admission.Valve
+	metricsURL string
+}
+
+func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
+	o.Metrics.Appended(before, after, e)
+	o.tracer.Appended(before, after, e)
+}
+
+// MetricsURL is where Prometheus can scrape this process, or "".
+func (g *Gateway) MetricsURL() string { return g.observer.metricsURL }
+
+// observe starts traces, metrics and admission control.
+func (g *Gateway) observe(ctx context.Context) (err error) {
+	o := &g.observer
+	if o.tracer, err = telemetry.NewTracer(ctx, g.opts.Version, g.opts.Log); err != nil {
+		return fmt.Errorf("setting up tracing: %w", err)
+	}
+	g.onShutdown(func(ctx context.Context) {
+		// A collector that is down must not hold up a restart.
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		o.tracer.Close(ctx)
+	})
+	o.Metrics, o.valve = telemetry.NewMetrics(g.state), admission.NewValve(g.cfg.Admission, g.intents, &g.plan.policy, g.opts.Log)
+	g.store.Observe(o)
+	if g.plan.runs(MCP) {
+		poll := func(ctx context.Context) error {
+			if !g.store.Connected() {
+				return nil
+			}
+			ctx, cancel := context.WithTimeout(ctx, 2*pollEvery)
+			defer cancel()
+			return o.valve.Poll(ctx)
+		}
+		_ = poll(ctx) // The next poll logs what is wrong.
+		g.every(pollEvery, "checking storage and audit lag", poll)
+	}
+	return g.serveMetrics()
+}
+
+func (g *Gateway) serveMetrics() error {
+	chosen := g.cfg.Metrics.Listen
+	if chosen == config.NoMetrics {
+		return nil
+	}
+	if chosen == "" && strings.HasSuffix(g.cfg.Listen, ":0") {
+		chosen = anyPort
+	}
+	listener, err := net.Listen("tcp", cmp.Or(chosen, usualMetrics))
+	if err != nil && chosen == "" {
+		listener, err = net.Listen("tcp", anyPort)
+	}
+	if err != nil {
+		return g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "metrics", "listen")
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", g.observer.Handler())
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	go func() { _ = server.Serve(listener) }() // Prometheus notices if it stops.
+	g.onShutdown(func(context.Context) { _ = server.Close() })
+	g.observer.metricsURL = "http://" + listener.Addr().String() + "/metrics"
+	g.opts.Log.Info("serving /metrics", "address", listener.Addr().String())
+	return nil
+}
+
+func (g *Gateway) state(ctx context.Context) (state telemetry.State) {
+	for _, tool := range g.plan.policy.Current().Tools() {
+		if tool.Gated() {
+			state.Tools = append(state.Tools, tool.Name)
+		}
+	}
+	reading, err := g.observer.valve.Read(ctx)
+	var seen uint64
+	if state.Live, seen = g.intents.Live(); err != nil {
+		return state
+	}
+	state.Store = &telemetry.StoreState{
+		ViewLag: max(reading.Audit.End, seen) - seen, AuditLag: reading.Audit.Records, AuditAge: reading.Audit.Age,
+		Used: float64(reading.Used), Room: float64(reading.Room), Admitting: reading.Refusal == nil,
+	}
+	if reading.Limit == "" {
+		state.Store.Room = math.Inf(1)
+	}
+	return state
+}

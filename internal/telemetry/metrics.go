@@ -1,0 +1,90 @@
+package telemetry
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// Metrics counts what this process stored. Each event is stored by one process,
+// once, so counters add up across replicas and no replay moves them.
+type Metrics struct {
+	registry                                   *prometheus.Registry
+	asked, outcomes, ungated, refusals, purged *prometheus.CounterVec
+	deciding                                   *prometheus.HistogramVec
+}
+
+// NewMetrics returns metrics whose gauges come from read, at each scrape.
+func NewMetrics(read func(context.Context) State) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(gauges(read), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m := &Metrics{
+		registry: registry,
+		asked:    counter("nodgate_intents_requested_total", "Intents made.", "tool"),
+		outcomes: counter("nodgate_outcomes_total", "Intents that reached a status which is not open. One that is unknown and then settled counts under both.", "tool", "status"),
+		ungated:  counter("nodgate_ungated_calls_total", "Calls that needed no approval.", "tool", "status"),
+		refusals: counter("nodgate_refusals_total", "Refused requests, calls, decisions and intents.", "stage", "reason"),
+		purged:   counter("nodgate_purged_intents_total", "Intents that retention removed.", "method"),
+		deciding: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+			Name: "nodgate_decision_seconds", Help: "Time from a request until people had approved or denied it.",
+			Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600},
+		}, []string{"tool", "status"}),
+	}
+	m.Purged(0, 0)
+	return m
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+}
+
+// Appended counts an event. before is nil for an intent's first.
+func (m *Metrics) Appended(before, after *intent.Intent, e *intent.Event) {
+	if before == nil {
+		m.asked.WithLabelValues(after.Tool).Inc()
+		return
+	}
+	if before.Status == after.Status {
+		return
+	}
+	if e.Decision != nil {
+		m.deciding.WithLabelValues(after.Tool, string(after.Status)).Observe(max(e.At.Sub(after.AskedAt), 0).Seconds())
+	}
+	if !after.Status.Open() {
+		m.outcomes.WithLabelValues(after.Tool, string(after.Status)).Inc()
+	}
+	if after.Status == intent.Refused {
+		m.refusals.WithLabelValues("intent", string(after.Outcome.Code)).Inc()
+	}
+}
+
+var stages = map[auditlog.Action]string{
+	auditlog.AccessRefused: "access", auditlog.CallRefused: "call", auditlog.Called: "call", auditlog.DecisionRefused: "decision",
+}
+
+// Noted counts an ungated call or a refusal.
+func (m *Metrics) Noted(a auditlog.Activity) {
+	if a.Action == auditlog.Called {
+		m.ungated.WithLabelValues(a.Tool, string(a.Status)).Inc()
+	}
+	if stage := stages[a.Action]; stage != "" && a.Status == intent.Refused {
+		m.refusals.WithLabelValues(stage, string(a.Code)).Inc()
+	}
+}
+
+// Purged counts the intents that were overwritten on disk, and those that were only dropped.
+func (m *Metrics) Purged(overwritten, dropped int) {
+	m.purged.WithLabelValues("overwritten").Add(float64(overwritten))
+	m.purged.WithLabelValues("dropped").Add(float64(dropped))
+}
