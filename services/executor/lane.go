@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 
 	"github.com/sony/gobreaker/v2"
@@ -57,7 +56,7 @@ func (l *lanes) of(spec *policy.Backend) *lane {
 		l.backends[spec.Version] = &lane{
 			backend: httpbackend.New(spec.Backend), spec: spec, slots: make(slots, spec.Concurrency),
 			breaker: gobreaker.NewCircuitBreaker[backend.Answer](gobreaker.Settings{
-				Timeout: spec.Breaker.Cooldown, MaxRequests: uint32(min(spec.Concurrency, math.MaxInt32)),
+				Timeout:     spec.Breaker.Cooldown,
 				ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= spec.Breaker.Failures },
 			}),
 		}
@@ -109,8 +108,12 @@ func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
 		}
 		return answer, nil
 	})
-	if err == nil || errors.Is(err, errUnhealthy) {
+	switch {
+	case err == nil || errors.Is(err, errUnhealthy):
 		return answer
+	case errors.Is(err, gobreaker.ErrTooManyRequests):
+		// The first attempt after a rest decides whether it is over. The others need not fail meanwhile.
+		return lane.backend.Send(ctx, call)
 	}
 	return backend.Answer{Transient: true, Outcome: intent.Outcome{
 		Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend keeps failing and is being left alone for a moment. Try again later.",

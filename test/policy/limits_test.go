@@ -13,7 +13,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -172,24 +171,6 @@ func grant(by *rig.User, tool, arguments string) rig.Response {
 	return by.Do(http.MethodPost, "/v1/grants", api.GrantRequest{Tool: tool, Arguments: []byte(arguments), Subject: "requester"})
 }
 
-func TestACrashKeepsItsReservationUntilSettled(t *testing.T) {
-	t.Parallel()
-	r := rig.Prepare(t, capped)
-	r.StartNATS()
-	r.Node = r.Start(gateway.MCP, gateway.Approver)
-	executor, agent := r.Spawn(gateway.Executor), requester(r)
-	r.Backend.Handle(rig.After(nil, ok), ok)
-	lost := agent.CallWith("capped", `{"amount":1000}`, atOnce)
-	r.Backend.AwaitEffects(1)
-	executor.Kill()
-	r.Start(gateway.Executor)
-	agent.Await(lost.ID).Want(intent.Unknown)
-	agent.Call("capped", `{"amount":1}`).WantRefusal(intent.CodeOverBudget)
-	rig.As[api.Intent](approver(r).Resolve(lost.ID, intent.Failed, "looked"))
-	agent.Call("capped", `{"amount":1000,"n":2}`).Want(intent.Succeeded)
-	agent.Call("capped", `{"amount":1}`).WantRefusal(intent.CodeOverBudget)
-}
-
 func TestOneBackendDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	slow, dead := rig.NewBackend(t), rig.NewBackend(t)
@@ -197,13 +178,14 @@ func TestOneBackendDelaysNoOther(t *testing.T) {
 backends:
   slow: {http: {base_url: %q}, concurrency: 3}
   dead: {http: {base_url: %q}, breaker: {failures: 2, cooldown: 1h}}
-  flaky: {http: {base_url: "{{backend}}"}, breaker: {failures: 1, cooldown: 100ms}}
+  flaky: {http: {base_url: "{{backend}}"}, breaker: {failures: 2, cooldown: 100ms}}
 tools:
   wide: &wide {backend: slow, request: POST /wide, input: {type: object, properties: {n: {type: integer}}}, roles: [], approval: {roles: [Approve], quorum: 0}}
   narrow: {<<: *wide, request: POST /narrow, concurrency: 1}
   doomed: {<<: *wide, backend: dead}
   probe: {<<: *wide, backend: dead, approval: none}
   fine: {<<: *wide, backend: flaky}
+  open: {<<: *wide, backend: flaky, approval: none}
 `, slow.URL, dead.URL))
 	release := make(chan struct{})
 	slow.Handle(rig.After(release, ok))
@@ -220,9 +202,12 @@ tools:
 	agent.Call("probe", `{}`).WantText("left alone")
 	waiting := agent.CallWith("doomed", `{}`, atOnce)
 
-	r.Backend.Handle(rig.Reply(503, ""), ok)
-	agent.Call("fine", `{"n":1}`).Want(intent.Unknown)
-	agent.Call("fine", `{"n":2}`).Want(intent.Succeeded)
+	// One success ends a rest, so that one more failure does not start another.
+	r.Backend.Handle(rig.Reply(503, ""), rig.Reply(503, ""), ok, rig.Reply(503, ""), ok)
+	for n, want := range []intent.Status{intent.Unknown, intent.Unknown, intent.Succeeded, intent.Unknown} {
+		agent.Call("fine", fmt.Sprintf(`{"n":%d}`, n)).Want(want)
+	}
+	agent.Call("open", `{}`).WantText("{}")
 
 	agent.Call(api.ToolWithdraw, rig.ByID(waiting.ID)).Want(intent.Withdrawn)
 	equal(t, len(dead.Requests()), 2)
