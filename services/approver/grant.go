@@ -109,7 +109,7 @@ func (a *Approver) useGrant(ctx context.Context, in *intent.Intent) error {
 		By: grant.By, Channel: grantChannel, Digest: in.Digest, Verdict: intent.Approve, Reason: grant.Reason,
 	}))
 	if intent.AsRefusal(err) != nil {
-		return nil // Another replica cast the vote, or the intent has ended.
+		return nil //nolint:nilerr // Another replica cast the vote, or the intent has ended.
 	}
 	return err
 }
