@@ -113,6 +113,8 @@ func (d *decoder) checkChat(c *Config) {
 			d.fail(at.to("url"), "is missing; give it to send events, or relay to take decisions")
 		case sends && hook.Format == Events && !d.written(at.to("secret")):
 			d.fail(at.to("secret"), "is missing; %s", makeWebhookKey)
+		case hook.Format == Teams && !c.Inbox.Enabled:
+			d.fail(at.to("format"), "links to the inbox, which is off; switch that on, or use events")
 		}
 	}
 }

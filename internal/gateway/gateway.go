@@ -75,6 +75,7 @@ type plan struct {
 	policy   policy.Source
 	verifier *identity.Verifier
 	tls      *certificate
+	chat     []chatChannel
 }
 
 func (p *plan) runs(services ...Service) bool {
@@ -107,7 +108,7 @@ func prepare(cfg *config.Config, services []Service, log *slog.Logger) (*plan, e
 	if cfg.TLS != nil {
 		p.tls, tlsErr = loadCertificate(*cfg.TLS)
 	}
-	return p, errors.Join(policyErr, cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"))
+	return p, errors.Join(policyErr, p.planChat(cfg), cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"))
 }
 
 // Start returns once the gateway is listening. ctx bounds only the start.

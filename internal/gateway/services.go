@@ -82,6 +82,9 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)
+	if err := g.startChat(ctx, a); err != nil {
+		return err
+	}
 
 	g.onShutdown(func(ctx context.Context) {
 		if g.store.Connected() {

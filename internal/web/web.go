@@ -29,11 +29,25 @@ func Handle[Response any](router Router, pattern string, handle func(*http.Reque
 			router.Fail(w, r, err)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		_ = json.MarshalWrite(w, response) // This fails only if the client has gone.
+		WriteJSON(w, response)
 	})))
+}
+
+// WriteJSON answers 200.
+func WriteJSON[Response any](w http.ResponseWriter, response Response) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	_ = json.MarshalWrite(w, response) // This fails only if the client has gone.
+}
+
+// Signed serves a route that takes no token, because handle checks a signature itself.
+func (router Router) Signed(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			router.Fail(w, r, err)
+		}
+	})
 }
 
 // Fail answers with a refusal's own words. Any other error is logged, not shown.

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
@@ -70,7 +69,7 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 		}
 		return answer
 	}
-	answer.Detail, answer.RetryAfter = text(data[:min(len(data), detailBytes)]), retryAfter(response.Header.Get("Retry-After"))
+	answer.Detail, answer.RetryAfter = text(data[:min(len(data), detailBytes)]), web.RetryAfter(response.Header)
 	answer.Transient = meaning == config.Retry || meaning == config.Resend
 	// The standard phrase, since the backend's own could say anything.
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
@@ -113,13 +112,3 @@ func shallow(value jsontext.Value) bool {
 }
 
 func text(data []byte) string { return strings.ToValidUTF8(string(data), "\uFFFD") }
-
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return time.Until(at)
-	}
-	return 0
-}

@@ -1,0 +1,178 @@
+package chat
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const (
+	// maxBacklog bounds memory in a long outage. What comes after waits in the log.
+	maxBacklog = 50_000
+	// settle lets approval, claim and answer, which follow one another at once, become one update.
+	settle = 100 * time.Millisecond
+
+	firstPause    = 250 * time.Millisecond
+	longestOutage = 15 * time.Second
+	longestReject = 5 * time.Minute
+)
+
+// A backlog is the intents that a destination may be behind on, oldest first. Each is in it once.
+type backlog struct {
+	mu      sync.Mutex
+	changed *sync.Cond
+	order   list.List
+	jobs    map[intent.ID]*list.Element
+	lanes   map[string]rest
+	// read is the last record of the log that has been seen.
+	read uint64
+}
+
+type job struct {
+	id intent.ID
+	// after is where reading would have to start to find this job again.
+	after uint64
+	// lane is the one that it last waited for, or empty if it needs a look.
+	lane string
+	rest
+	busy, again bool
+}
+
+// A rest is a pause that grows with each failure.
+type rest struct {
+	until    time.Time
+	failures int
+}
+
+func (r rest) longer(longest time.Duration) rest {
+	pause := min(firstPause<<min(r.failures, 16), longest)
+	return rest{until: time.Now().Add(pause/2 + rand.N(pause/2)), failures: r.failures + 1}
+}
+
+func newBacklog(ctx context.Context, after uint64) *backlog {
+	b := &backlog{jobs: map[intent.ID]*list.Element{}, lanes: map[string]rest{}, read: after}
+	b.changed = sync.NewCond(&b.mu)
+	context.AfterFunc(ctx, b.wake)
+	return b
+}
+
+func (b *backlog) wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.changed.Broadcast()
+}
+
+// see takes the log's next record, which concerns an intent of ours unless id is empty.
+func (b *backlog) see(ctx context.Context, seq uint64, id intent.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if id != "" {
+		for len(b.jobs) >= maxBacklog && ctx.Err() == nil {
+			b.changed.Wait()
+		}
+		b.push(id)
+	}
+	b.read = seq
+}
+
+func (b *backlog) add(id intent.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.push(id)
+}
+
+func (b *backlog) push(id intent.ID) {
+	if e := b.jobs[id]; e != nil {
+		j := e.Value.(*job)
+		j.again, j.lane = true, ""
+	} else {
+		b.jobs[id] = b.order.PushBack(&job{id: id, after: b.read, rest: rest{until: time.Now().Add(settle)}})
+	}
+	b.changed.Broadcast()
+}
+
+// cursor returns the record up to which nothing is owed.
+func (b *backlog) cursor() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if oldest := b.order.Front(); oldest != nil {
+		return oldest.Value.(*job).after
+	}
+	return b.read
+}
+
+// take waits for the oldest job that need not wait, or returns nil once ctx has ended.
+func (b *backlog) take(ctx context.Context) *job {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for ctx.Err() == nil {
+		now, wait := time.Now(), time.Hour
+		for e := b.order.Front(); e != nil; e = e.Next() {
+			j := e.Value.(*job)
+			if j.busy {
+				continue
+			}
+			left := max(j.until.Sub(now), b.lanes[j.lane].until.Sub(now))
+			if left <= 0 {
+				j.busy, j.again = true, false
+				return j
+			}
+			wait = min(wait, left)
+		}
+		timer := time.AfterFunc(max(wait, settle/4), b.wake)
+		b.changed.Wait()
+		timer.Stop()
+	}
+	return nil
+}
+
+// errResting means that an errand was not tried, because its lane rests.
+var errResting = errors.New("the lane rests")
+
+func (b *backlog) rests(lane string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return time.Now().Before(b.lanes[lane].until)
+}
+
+// tried notes how an errand in the lane went.
+func (b *backlog) tried(lane string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch pause, throttled := errors.AsType[Throttled](err); {
+	case throttled:
+		b.lanes[lane] = rest{until: time.Now().Add(max(time.Duration(pause), firstPause))}
+	case time.Now().Before(b.lanes[lane].until): // Another worker has just found out.
+	case err == nil || errors.Is(err, ErrRejected):
+		delete(b.lanes, lane)
+	default:
+		b.lanes[lane] = b.lanes[lane].longer(longestOutage)
+	}
+}
+
+// finish returns a job, which is done unless it failed in the lane or its intent has changed since.
+func (b *backlog) finish(j *job, lane string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.changed.Broadcast()
+	j.busy, j.lane = false, lane
+	switch _, throttled := errors.AsType[Throttled](err); {
+	case err == nil && j.again:
+		j.rest = rest{until: time.Now().Add(settle)}
+	case err == nil:
+		b.order.Remove(b.jobs[j.id])
+		delete(b.jobs, j.id)
+	case throttled || errors.Is(err, errResting):
+	case errors.Is(err, ErrRejected):
+		j.rest = j.longer(longestReject)
+	default:
+		// It rests longer than its lane, so that a message which always fails cannot starve the others.
+		j.failures = max(j.failures, b.lanes[lane].failures+1)
+		j.rest = j.longer(4 * longestOutage)
+	}
+}

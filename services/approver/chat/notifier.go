@@ -1,0 +1,210 @@
+package chat
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/agenda"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+const (
+	// A turn lasts for lease unless it is renewed. That is how long a crash holds up another replica.
+	lease = 8 * time.Second
+	renew = lease / 4
+	// grace is how long a shutdown waits for requests in flight. One that is cut off is sent again.
+	grace = 3 * time.Second
+	// A delivery that still fails when its intent has not changed for giveUpAfter is dropped.
+	giveUpAfter = 7 * 24 * time.Hour
+	receiptLife = 30 * 24 * time.Hour
+	turnLife    = 365 * 24 * time.Hour
+)
+
+// A Notifier keeps one destination up to date. It reads the log behind the
+// decision path, which neither waits for it nor writes anything for it.
+// Replicas take turns, and a turn begins where the last one left off.
+type Notifier struct {
+	desk     *Desk
+	courier  Courier
+	workers  int
+	key      string
+	turns    store.Bucket[turn]
+	receipts store.Bucket[Receipt]
+}
+
+// A turn says how far the destination has been served, and until when one replica is at it.
+type turn struct {
+	Cursor uint64    `json:"cursor"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// NewNotifier returns a notifier with that many requests in flight at most. A
+// destination that is new starts with the intents that are pending now.
+func NewNotifier(ctx context.Context, desk *Desk, courier Courier, workers int) (*Notifier, error) {
+	s := desk.Intents.Store
+	n := &Notifier{
+		desk: desk, courier: courier, workers: workers, key: intent.Hash(desk.Channel, desk.Team, desk.Tenant),
+		turns: store.NewBucket[turn](s, "turn"), receipts: store.NewBucket[Receipt](s, "receipt"),
+	}
+	known, _, err := n.turns.Get(ctx, n.key)
+	if known != nil || err != nil {
+		return n, err
+	}
+	end, err := s.End(ctx)
+	if err == nil {
+		_, err = n.turns.Put(ctx, n.key, 0, turn{Cursor: end}, turnLife)
+	}
+	if errors.Is(err, store.ErrConflict) {
+		err = nil
+	}
+	return n, err
+}
+
+// Run takes turns until ctx ends.
+func (n *Notifier) Run(ctx context.Context) {
+	for {
+		if err := n.takeTurn(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+			n.desk.Log.Warn("taking a turn at notifying", "channel", n.desk.Channel, "error", err)
+		}
+		select {
+		case <-time.After(renew / 2):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Notifier) takeTurn(ctx context.Context) error {
+	last, revision, err := n.turns.Get(ctx, n.key)
+	if err != nil || last != nil && time.Now().Before(last.Until) && !n.desk.Alone {
+		return err
+	}
+	var held turn
+	if last != nil {
+		held = *last
+	}
+	// sending ends with the lease, so that no request starts once another replica may have taken over.
+	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSending()
+	expiry := time.AfterFunc(turnLife, stopSending)
+	defer expiry.Stop()
+	save := func(next turn) error {
+		if n.desk.Alone {
+			next.Until = time.Time{}
+		}
+		if next == held && revision > 0 {
+			return nil
+		}
+		written, err := n.turns.Put(context.WithoutCancel(ctx), n.key, revision, next, turnLife)
+		if err != nil {
+			return err
+		}
+		if held, revision = next, written; !held.Until.IsZero() {
+			expiry.Reset(time.Until(held.Until) - time.Second) // Clocks agree to within a second.
+		}
+		return nil
+	}
+	if err := save(turn{Cursor: held.Cursor, Until: time.Now().Add(lease)}); err != nil {
+		return err
+	}
+
+	cursor, stop, err := n.serve(ctx, sending, held.Cursor)
+	if err != nil {
+		return err
+	}
+	for err == nil && ctx.Err() == nil && sending.Err() == nil {
+		select {
+		case <-time.After(renew):
+			err = save(turn{Cursor: cursor(), Until: time.Now().Add(lease)})
+		case <-ctx.Done():
+		}
+	}
+	if err != nil {
+		stopSending()
+	}
+	cutOff := time.AfterFunc(grace, stopSending)
+	defer cutOff.Stop()
+	stop()
+	if err != nil || !n.desk.Intents.Connected() {
+		return err
+	}
+	return save(turn{Cursor: cursor()})
+}
+
+// serve works through the log from a cursor on, until stop is called.
+func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor func() uint64, stop func(), err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	owed := newBacklog(ctx, after)
+	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
+	// The cursor has passed these, but their reminders may be due.
+	for _, in := range n.desk.Intents.Select(n.desk.Tenant, func(in *intent.Intent) bool { return in.Status == intent.Pending }) {
+		owed.add(in.ID)
+	}
+	unfollow, err := n.desk.Intents.Follow(ctx, after, func(r store.Record) {
+		var id intent.ID
+		if r.Event != nil && r.Event.About.Tenant == n.desk.Tenant {
+			if parsed, ok := intent.ParseID(string(r.Event.About.Intent)); ok {
+				id = parsed
+			}
+		}
+		owed.see(ctx, r.Seq, id)
+	})
+	if err != nil {
+		cancel()
+		return nil, nil, err
+	}
+	var workers sync.WaitGroup
+	for range n.workers {
+		workers.Go(func() {
+			for j := owed.take(ctx); j != nil; j = owed.take(ctx) {
+				lane, err := n.deliver(sending, j.id, owed, alarms)
+				owed.finish(j, lane, err)
+			}
+		})
+	}
+	return owed.cursor, func() { cancel(); unfollow(); workers.Wait(); alarms.Stop() }, nil
+}
+
+// deliver runs an intent's errands, and returns the lane of the one that failed.
+func (n *Notifier) deliver(ctx context.Context, id intent.ID, owed *backlog, alarms *agenda.Agenda[intent.ID]) (lane string, err error) {
+	in, err := n.desk.Intents.Get(ctx, intent.Ref{Tenant: n.desk.Tenant, ID: id})
+	if errors.Is(err, intent.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	if wake := n.courier.Wake(in); wake.IsZero() || time.Now().Before(wake) {
+		alarms.Set(id, wake)
+	}
+	key := n.key + string(id)
+	kept, revision, err := n.receipts.Get(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	var sent Receipt
+	if kept != nil {
+		sent = *kept
+	}
+	for errand := n.courier.Next(in, sent); errand != nil; errand = n.courier.Next(in, sent) {
+		if owed.rests(errand.Lane) {
+			return errand.Lane, errResting
+		}
+		sent, err = errand.Run(ctx)
+		owed.tried(errand.Lane, err)
+		if err != nil && time.Since(in.History[len(in.History)-1].At) > giveUpAfter {
+			n.desk.Log.Error("giving up on a notification", "channel", n.desk.Channel, "intent", id, "error", err)
+			return "", nil
+		} else if err != nil {
+			n.desk.Log.Warn("a notification will be tried again", "channel", n.desk.Channel, "intent", id, "error", err)
+			return errand.Lane, err
+		}
+		// A crash here has the message sent twice. The other order would lose it.
+		if revision, err = n.receipts.Put(context.WithoutCancel(ctx), key, revision, sent, receiptLife); err != nil {
+			return "", err
+		}
+	}
+	return "", nil
+}
