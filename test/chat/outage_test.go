@@ -1,0 +1,156 @@
+package chat_test
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+func down(string, url.Values) string { return "down" }
+
+func wantCards(t *testing.T, s *fakeSlack, n int, handles ...api.Handle) {
+	t.Helper()
+	for _, h := range handles {
+		if cards := s.matching(isCard(h)); len(cards) != n {
+			t.Errorf("%s has %d cards, want %d", h.ID, len(cards), n)
+		}
+	}
+}
+
+func TestAnOutageAndARestartLoseNothingAndBlockNothing(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	posted, kept := pay(r, 2, "posted before"), pay(r, 1, "pressed after")
+	s.card(posted)
+	oldCard := s.card(kept)
+
+	s.fail(down)
+	ended, waiting := pay(r, 1, "ended meanwhile"), pay(r, 1, "still waiting")
+	for _, h := range []api.Handle{posted, ended} {
+		r.Person("first", "Approve").Approve(h)
+	}
+	r.Person("second", "Approve").Approve(posted)
+	r.Agent("requester").Await(posted.ID).Want(intent.Succeeded)
+	r.Agent("requester").Await(ended.ID).Want(intent.Succeeded)
+	r.Stop()
+	s.fail(nil)
+	r.Node = r.Start()
+
+	s.card(waiting)
+	if card := s.card(posted, "Succeeded"); card.updates != 1 {
+		t.Errorf("four changes took %d updates, want them merged", card.updates)
+	}
+	s.deliver(r.Node, s.press("UFIRST", oldCard, "approve"))
+	s.card(kept, "Succeeded")
+	wantCards(t, s, 0, ended)
+	wantCards(t, s, 1, posted, kept, waiting)
+}
+
+func TestABurstKeepsToRetryAfter(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	s.fail(down)
+	var burst []api.Handle
+	for n := range 8 {
+		burst = append(burst, pay(r, 1, strconv.Itoa(n)))
+	}
+	r.Stop()
+	s.fail(nil)
+	r.Node = r.Start()
+	for _, h := range burst {
+		s.card(h)
+	}
+	wantCards(t, s, 1, burst...)
+	if locked(&s.mu, func() int { return s.throttled }) == 0 {
+		t.Error("the burst never met the rate limit")
+	}
+}
+
+func TestOneBadChannelOrCardHoldsUpNoOther(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	s.fail(func(_ string, form url.Values) string {
+		switch {
+		case form.Get("channel") == "CREFUNDS":
+			return "not_in_channel"
+		case strings.Contains(form.Get("blocks"), "unpublished limit"):
+			return "msg_blocks_too_long"
+		}
+		return ""
+	})
+	stuck := r.Agent("requester").Ask("refund", `{}`)
+	if bare := s.card(pay(r, 1, "unpublished limit"), "could not be shown whole"); bare.button("approve") != nil {
+		t.Error("a card without its arguments offers Approve")
+	}
+	deleted := pay(r, 2, "deleted")
+	s.card(deleted)
+	await(t, "advice in the log", func() bool { return hasAll(r.Logs(), "not_in_channel", "invite the app") })
+
+	s.mu.Lock()
+	s.messages, s.fault = nil, nil
+	s.mu.Unlock()
+	r.Person("first", "Approve").Approve(deleted)
+	s.card(deleted, "Approved by first")
+	s.card(stuck)
+}
+
+func TestReplicasPostOnceAndShareWhatTheyHaveSeen(t *testing.T) {
+	r, s := prepareSlack(t, callbacks)
+	r.StartNATS()
+	first := r.Start()
+	r.Node = first
+	before := pay(r, 1, "before")
+	card := s.card(before)
+	r.Node = r.Start()
+	during := pay(r, 1, "during")
+	s.card(during)
+
+	header, body := signSlack(signingSecret, time.Now(), s.press("UREADER", card, "approve"))
+	post(t, first.URL+"/slack/interactions", header, body)
+	s.told("UREADER")
+	header.Set("X-Slack-Signature", "v0="+strings.ToUpper(header.Get("X-Slack-Signature")[3:]))
+	post(t, r.URL+"/slack/interactions", header, body)
+
+	first.Stop()
+	s.deliver(r.Node, s.press("UFIRST", card, "approve"))
+	s.card(before, "Succeeded")
+	wantCards(t, s, 1, before, during)
+	if replies := s.matching(func(m slackMessage) bool { return m.user == "UREADER" }); len(replies) != 1 {
+		t.Errorf("a click and its replay were handled %d times", len(replies))
+	}
+}
+
+func TestAClickIsAcknowledgedWhileSlackHangs(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	card := s.card(pay(r, 1, "chairs"))
+	press := s.press("UFIRST", card, "deny")
+	s.mu.Lock() // The fake answers nothing meanwhile, so the modal cannot open.
+	defer s.mu.Unlock()
+	s.deliver(r.Node, press)
+	if hasAll(r.Logs(), "asking for a reason") {
+		t.Error("the acknowledgement waited for the request to Slack to time out")
+	}
+}
+
+func TestAKilledProcessCatchesUpOnWhatEndedMeanwhile(t *testing.T) {
+	r, s := prepareSlack(t, callbacks)
+	process := r.Spawn()
+	r.Node = process.Node
+	h := pay(r, 1, "chairs")
+	s.card(h)
+	// The second card proves that the first one's receipt is on disk.
+	s.card(pay(r, 1, "later"))
+	process.Kill()
+
+	configured := r.YAML
+	r.YAML = shop
+	r.Node = r.Start()
+	r.Agent("requester").Call(api.ToolWithdraw, rig.ByID(h.ID))
+	r.YAML = configured
+	r.Restart()
+	wantNoButtons(t, s.card(h, "Withdrawn"))
+	wantCards(t, s, 1, h)
+}
