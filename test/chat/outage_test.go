@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -153,4 +154,38 @@ func TestAKilledProcessCatchesUpOnWhatEndedMeanwhile(t *testing.T) {
 	r.Restart()
 	wantNoButtons(t, s.card(h, "Withdrawn"))
 	wantCards(t, s, 1, h)
+}
+
+func TestAReplicaTakesOverFromOneThatWasKilled(t *testing.T) {
+	r, s := prepareSlack(t, callbacks)
+	r.StartNATS()
+	process := r.Spawn()
+	r.Node = process.Node
+	h := pay(r, 1, "chairs")
+	s.card(h)
+	s.card(pay(r, 1, "later"))
+	process.Kill()
+
+	r.Node = r.Start()
+	r.Person("first", "Approve").Approve(h)
+	s.card(h, "Succeeded")
+	wantCards(t, s, 1, h)
+}
+
+func TestACardGetsItsArgumentsBackWithItsTool(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	h := pay(r, 1, "chairs")
+	s.card(h, "chairs")
+	configured := r.YAML
+	r.YAML = strings.Replace(configured, "  pay:", "  renamed:", 1)
+	r.Restart()
+	if card := s.card(h, "not in the current configuration"); card.button("approve") != nil || hasAll(card.words(), "chairs") {
+		t.Errorf("a call whose sensitive arguments cannot be known is shown as %s", card.words())
+	}
+	r.YAML = configured
+	cfg, err := config.Load(r.ConfigFile())
+	rig.Must(t, err)
+	rig.Must(t, r.Gateway.Reload(cfg))
+	s.deliver(r.Node, s.press("UFIRST", s.card(h, "chairs"), "approve"))
+	s.card(h, "Succeeded")
 }

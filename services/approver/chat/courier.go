@@ -68,8 +68,16 @@ type Cards struct {
 	RemindBefore time.Duration
 }
 
-// Wake returns the time of the reminder. A short wait gets none.
+// Wake returns the time of the reminder, unless the tool is missing: a reload or an upstream may yet bring it.
 func (c Cards) Wake(in *intent.Intent) time.Time {
+	if in.Status == intent.Pending && c.Desk.Policy.Current().Tool(in.Tool) == nil {
+		return time.Now().Add(5 * time.Second)
+	}
+	return c.remindAt(in)
+}
+
+// remindAt is zero for a short wait.
+func (c Cards) remindAt(in *intent.Intent) time.Time {
 	if in.Status != intent.Pending || c.RemindBefore == 0 || in.Terms.DecideWithin < 2*c.RemindBefore {
 		return time.Time{}
 	}
@@ -78,7 +86,7 @@ func (c Cards) Wake(in *intent.Intent) time.Time {
 
 // Next works from the intent as it is now, so updates merge, and an intent that no longer waits gets no card.
 func (c Cards) Next(in *intent.Intent, sent Receipt) *Errand {
-	now, wake := time.Now(), c.Wake(in)
+	now, wake := time.Now(), c.remindAt(in)
 	waits := in.Status == intent.Pending && !in.Overdue(now)
 	if sent.Message == (Message{}) && !waits {
 		return nil
