@@ -28,7 +28,7 @@ func check(tenants, yaml string, services ...gateway.Service) error {
 
 func TestMistakesInTheConfigurationAreNamed(t *testing.T) {
 	t.Parallel()
-	slackWith := func(old, new string) string { return strings.Replace(slackBlock, old, new, 1) }
+	slackWith := func(from, to string) string { return strings.Replace(slackBlock, from, to, 1) }
 	for _, c := range []struct{ tenants, yaml, want string }{
 		{guid + ", other", slackBlock, "slack.tenant: is missing, and the issuers have several"},
 		{guid, slackWith("C1", "C1, tenant: other"), "slack.tenant: is not a tenant of any issuer"},
