@@ -13,6 +13,7 @@ import (
 	"github.com/nodgate/nodgate/services/approver/httpapi"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/services/executor"
+	"github.com/nodgate/nodgate/services/janitor"
 	"github.com/nodgate/nodgate/services/mcp"
 )
 
@@ -67,6 +68,7 @@ func (g *Gateway) startAudit(ctx context.Context) error {
 		return err
 	}
 	g.onShutdown(auditor.Close)
+	g.background((&janitor.Janitor{Intents: g.intents, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log}).Run)
 	auditor.Route(g.router, g.closing.Done())
 	return nil
 }

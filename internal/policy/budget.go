@@ -110,17 +110,6 @@ func (t *Tool) Duplicate() *intent.Refusal {
 		t.Spec.Unique.Key, Span(t.Spec.Unique.For))
 }
 
-// ChargeWindow is how long an intent's outcome can matter to the tool's budgets.
-func (t *Tool) ChargeWindow() (longest time.Duration) {
-	if t.unique != nil {
-		longest = t.Spec.Unique.For
-	}
-	for _, b := range t.budgets {
-		longest = max(longest, b.Per)
-	}
-	return longest
-}
-
 // normalize keeps "inv-7 " from being another key than "INV-7".
 func normalize(key string) string {
 	return strings.TrimSpace(cases.Fold().String(norm.NFKC.String(key)))

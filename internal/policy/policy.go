@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -18,9 +17,8 @@ import (
 
 // A Policy is the tools of one configuration. It never changes.
 type Policy struct {
-	Limits config.Limits
-	// Retention is that of the tools that set none.
-	Retention time.Duration
+	Limits    config.Limits
+	Retention *Retention
 	// Directory is nil unless roles are to be confirmed before a call runs.
 	Directory *Directory
 	// Version changes with any tool's.
@@ -42,7 +40,7 @@ func (s *Source) Set(p *Policy) { s.current.Store(p) }
 
 // Compile reports every problem, each with its place in the file.
 func Compile(cfg *config.Config) (*Policy, error) {
-	p := &Policy{Limits: cfg.Limits, Retention: cfg.Retention, backends: map[string]*Backend{}, tools: map[string]*Tool{}}
+	p := &Policy{Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}}
 	for name, backend := range cfg.Backends {
 		p.backends[name] = newBackend(name, backend)
 	}

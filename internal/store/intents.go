@@ -37,6 +37,7 @@ func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
 			select {
 			case now := <-ticker.C:
 				x.view.forgetStale(now)
+				_ = x.forgetPurged(context.Background()) // It is tried again in a minute.
 			case <-closed:
 				return
 			}

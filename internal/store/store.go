@@ -70,7 +70,8 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
 	for _, stream := range []jetstream.StreamConfig{
-		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true, DenyDelete: true},
+		// Retention deletes, because only a deletion overwrites a record on disk.
+		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true},
 		{Name: auditStream, Subjects: []string{auditSubject}, DenyDelete: true, DenyPurge: true},
 		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
 		// History spares an update the second write that would remove the old value.

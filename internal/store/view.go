@@ -25,7 +25,9 @@ const (
 type view struct {
 	mu sync.Mutex
 	// seq is the last record applied.
-	seq     uint64
+	seq uint64
+	// gap is the latest record before which others had been purged unread, until that has been looked into.
+	gap     uint64
 	threads map[string]entry
 	heavy   int
 	ended   []ending
@@ -102,6 +104,9 @@ func (v *view) apply(r Record) {
 		v.ended = v.ended[1:]
 	}
 
+	if r.Seq > v.seq+1 {
+		v.gap = r.Seq
+	}
 	v.seq = r.Seq
 	v.reaching = slices.DeleteFunc(v.reaching, func(w reach) bool {
 		if w.seq <= r.Seq {
