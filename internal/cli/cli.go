@@ -20,6 +20,7 @@ type commands struct {
 	Init    initCmd    `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
 	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
 	Explain explainCmd `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
+	Doctor  doctorCmd  `cmd:"" group:"Run a gateway" help:"Check NATS, issuers, backends, Slack, keys or a token, and say how to fix them."`
 	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
 	Up      upCmd      `cmd:"" group:"Run a gateway" help:"Start your personal gateway now."`
 	Down    downCmd    `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`

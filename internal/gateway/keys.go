@@ -69,7 +69,7 @@ func loadKey[Key any](ctx context.Context, k keyring, name, file string,
 	} else if err != nil {
 		return key, err
 	}
-	fingerprint := intent.Hash("fingerprint", string(identify(key)))[:32]
+	fingerprint := Fingerprint(identify(key))
 	if recorded == "" {
 		if err := k.store.RecordFingerprint(ctx, name, fingerprint); err != nil {
 			return key, err
@@ -81,6 +81,9 @@ func loadKey[Key any](ctx context.Context, k keyring, name, file string,
 	}
 	return key, err
 }
+
+// Fingerprint is what the store records of a secret, or of a key pair's public half.
+func Fingerprint(key []byte) string { return intent.Hash("fingerprint", string(key))[:32] }
 
 // create waits its turn, since processes that share the directory can start together.
 func (k keyring) create(create func() error) error {

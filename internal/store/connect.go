@@ -20,6 +20,8 @@ import (
 type Conn struct {
 	*nats.Conn
 	Replicas int
+	// LookOnly keeps Open from creating streams.
+	LookOnly bool
 	server   *server.Server
 	lock     *flock.Flock
 }

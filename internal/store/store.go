@@ -93,6 +93,9 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) error {
 	stream, err := s.js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if s.conn.LookOnly {
+			return ErrNotProvisioned
+		}
 		stream, err = s.js.CreateStream(ctx, want)
 	}
 	if err != nil {

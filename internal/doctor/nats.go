@@ -1,0 +1,185 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/admission"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+const addRoom = "add room or raise the limit, or shorten retention"
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func (e *exam) store(ctx context.Context) {
+	if e.cfg.NATS == nil {
+		// The embedded store is left unopened: opening it writes, and would keep a gateway from starting.
+		e.ok("nats", "embedded, with every write synced before it is acknowledged")
+		e.disk()
+		e.keys(ctx, nil)
+		return
+	}
+	conn, err := store.Dial(*e.cfg.NATS, quiet)
+	if err != nil {
+		e.report("nats", Failed, "see that the server runs, and check nats.url, nats.credentials and nats.ca", "%v", err)
+		e.keys(ctx, nil)
+		return
+	}
+	defer conn.Close()
+	e.ok("nats", "connected to %s, version %s", conn.ConnectedUrlRedacted(), conn.ConnectedServerVersion())
+	s := e.streams(ctx, conn)
+	e.durability(ctx)
+	e.keys(ctx, s)
+}
+
+func (e *exam) disk() {
+	dir := e.cfg.DataDir
+	info, err := os.Stat(dir)
+	for errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		info, err = os.Stat(dir)
+	}
+	var free int64
+	if err == nil && !info.IsDir() {
+		err = fmt.Errorf("%s is not a directory", dir)
+	} else if err == nil {
+		free, err = store.DiskFree(dir)
+	}
+	if err != nil {
+		e.report("storage", Failed, "set data_dir to a directory that this user can write to", "%v", err)
+		return
+	}
+	// What the streams hold cannot be seen from here, so neither can the room under max_bytes.
+	e.room(config.Admission{ReserveBytes: e.cfg.Admission.ReserveBytes}, store.Usage{Limits: []store.Limit{{Name: "the disk", Free: free}}})
+}
+
+func (e *exam) room(settings config.Admission, usage store.Usage) {
+	switch room, limit := admission.Room(settings, usage); {
+	case limit == "":
+		e.report("storage", Warning, "set admission.max_bytes below the server's max_file_store, or give the account a storage limit",
+			"no storage limit can be seen, so nodgate cannot stop before NATS is full")
+	case room <= 0:
+		e.report("storage", Failed, addRoom, "new calls are refused: only the reserve is left of %s", limit)
+	default:
+		e.ok("storage", "%s left for new work, bounded by %s", humanize.IBytes(uint64(room)), limit)
+	}
+}
+
+// streams returns the store if it can be read.
+func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
+	conn.LookOnly = true
+	s, err := store.Open(ctx, conn, quiet)
+	if errors.Is(err, store.ErrNotProvisioned) {
+		e.report("streams", Warning, "start nodgate serve, which creates the streams", "%v", err)
+		return nil
+	}
+	const access = "enable JetStream for this account, and let this user ask for stream and account information"
+	var weaknesses []error
+	if err == nil {
+		weaknesses, err = s.Weaknesses(ctx)
+	}
+	if err != nil {
+		e.explained("streams", Failed, err, access)
+		return nil
+	}
+	if len(weaknesses) > 0 {
+		e.explained("streams", Failed, errors.Join(weaknesses...), "")
+	} else {
+		e.ok("streams", "on file, set to drop nothing, with at least nats.replicas (%d) copies", conn.Replicas)
+	}
+	if usage, err := s.Usage(ctx); err != nil {
+		e.explained("storage", Failed, err, access)
+	} else {
+		e.room(e.cfg.Admission, usage)
+	}
+	switch backlog, err := s.AuditBacklog(ctx); {
+	case err != nil:
+		e.explained("audit", Failed, err, access)
+	case backlog.Age > e.cfg.Admission.AuditLag:
+		e.report("audit", Failed, "start a process with the audit service, and read its log", "new calls are refused: the audit log is %s behind", backlog.Age.Round(time.Second))
+	default:
+		e.ok("audit", "%d records wait for the audit log", backlog.Records)
+	}
+	return s
+}
+
+// varz is what a NATS server says of itself.
+type varz struct {
+	Name      string `json:"server_name"`
+	JetStream struct {
+		Config *struct {
+			SyncAlways bool `json:"sync_always"`
+		} `json:"config"`
+	} `json:"jetstream"`
+}
+
+func (e *exam) durability(ctx context.Context) {
+	if len(e.Monitors) == 0 && e.SystemCredentials == "" {
+		e.report("durability", Unchecked, "give --nats-monitor or --nats-system-credentials, or see that each server has sync_interval: always",
+			"NATS does not tell an ordinary account whether it syncs before it acknowledges")
+		return
+	}
+	var servers []varz
+	for _, monitor := range e.Monitors {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(monitor, "/"), "/varz")+"/varz", nil)
+		var server varz
+		if err == nil {
+			_, err = fetch(request, &server)
+		}
+		if err == nil && server.JetStream.Config == nil {
+			err = errors.New("the answer is not that of a NATS server with JetStream")
+		}
+		if err != nil {
+			e.report("durability", Failed, "give the URL of the server's http_port, such as http://127.0.0.1:8222", "%v", err)
+			continue
+		}
+		servers = append(servers, server)
+	}
+	if e.SystemCredentials != "" {
+		more, err := e.askSystem(ctx)
+		if servers = append(servers, more...); err != nil {
+			e.report("durability", Failed, "give the credentials of a user of the system account", "%v", err)
+		}
+	}
+	for _, server := range servers {
+		if settings := server.JetStream.Config; settings != nil && settings.SyncAlways {
+			e.ok("durability", "%s syncs before it acknowledges", server.Name)
+		} else if settings != nil {
+			e.report("durability", Failed, "set sync_interval: always in its jetstream block, and restart it",
+				"%s acknowledges before it syncs, so a power loss could let a call run twice", server.Name)
+		}
+	}
+}
+
+func (e *exam) askSystem(ctx context.Context) (servers []varz, err error) {
+	settings := *e.cfg.NATS
+	settings.Credentials = e.SystemCredentials
+	conn, err := store.Dial(settings, quiet)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	answers, err := conn.Servers(ctx)
+	for _, data := range answers {
+		var answer struct {
+			Data varz `json:"data"`
+		}
+		err = cmp.Or(err, json.Unmarshal(data, &answer))
+		servers = append(servers, answer.Data)
+	}
+	return servers, err
+}

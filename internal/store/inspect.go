@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrNotProvisioned is what Open returns for a missing stream if the connection is only for looking.
+var ErrNotProvisioned = errors.New("it does not exist yet")
+
+// Weaknesses returns what is wrong with the streams, short of what Open refuses. Each says its fix.
+func (s *Store) Weaknesses(ctx context.Context) (found []error, err error) {
+	for _, name := range []string{intentsStream, decisionsStream, auditStream, ledgerStream} {
+		stream, err := s.js.Stream(ctx, name)
+		if err != nil {
+			return found, err
+		}
+		info := stream.CachedInfo()
+		weak := func(is bool, format string, args ...any) {
+			if is {
+				found = append(found, fmt.Errorf("%s %s", name, fmt.Sprintf(format, args...)))
+			}
+		}
+		got := info.Config
+		weak(got.Replicas < s.conn.Replicas, "has %d replicas and nats.replicas is %d; run: nats stream edit %s --replicas %[2]d", got.Replicas, s.conn.Replicas, name)
+		weak(got.Retention != jetstream.LimitsPolicy, "drops records once they are read; restore it with the limits retention policy")
+		weak(got.MaxMsgs > 0, "stops at %d messages, without warning; run: nats stream edit %s --max-msgs=-1", got.MaxMsgs, name)
+		weak(name == intentsStream && got.MaxMsgsPerSubject > 0, "drops an intent's oldest events; run: nats stream edit %s --max-msgs-per-subject=-1", name)
+		weak(name == intentsStream && (got.DenyDelete || got.DenyPurge), "denies deletes or purges, so retention cannot work; restore a backup into new streams")
+		if info.Cluster != nil {
+			for _, peer := range info.Cluster.Replicas {
+				weak(peer.Offline || !peer.Current && peer.Active > 5*time.Second, "has a replica on %s that is offline or behind; bring that server back", peer.Name)
+			}
+		}
+	}
+	return found, nil
+}
+
+// Servers asks each server for its settings, which takes the system account. It returns their answers in JSON.
+func (c *Conn) Servers(ctx context.Context) (answers [][]byte, err error) {
+	inbox, err := c.SubscribeSync(c.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
+	if err := c.PublishRequest("$SYS.REQ.SERVER.PING.VARZ", inbox.Subject, nil); err != nil {
+		return nil, err
+	}
+	// Nothing says how many servers there are, so the answers end with a silence.
+	for wait := 3 * time.Second; ctx.Err() == nil; wait = 300 * time.Millisecond {
+		msg, err := inbox.NextMsg(wait)
+		if err != nil && len(answers) == 0 {
+			return nil, err
+		} else if err != nil {
+			break
+		}
+		answers = append(answers, msg.Data)
+	}
+	return answers, ctx.Err()
+}
