@@ -1,0 +1,112 @@
+package apis_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+// compile takes more keys for a backend and a tool, which replace those that are there.
+func compile(backend, tool string) (*policy.Tool, error) {
+	cfg, err := config.Parse("nodgate.yaml", []byte(`
+issuers: [{issuer: "https://login.example.com", audiences: [nodgate], approver_clients: [cli]}]
+backends:
+  api: {http: {<<: {base_url: "https://api.example.com", headers: {X-Key: "${KEY}"}}, `+backend+`}}
+tools:
+  pay:
+    {<<: {backend: api, request: POST /pay, roles: [], approval: {roles: [Approve]},
+      input: {type: object, required: [to], properties: {memo: {type: string}, to: {type: object, properties: {name: {type: string}, iban: {type: string}}}}}},
+    `+tool+`}`))
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := policy.Compile(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.Tool("pay"), nil
+}
+
+const oauth = `oauth: {token_url: "https://login.example.com/token", client_id: a, client_secret: old}`
+
+func TestMistakesFailTheCheck(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ backend, tool, want string }{
+		{"", `request: POST /graphql.json`, "is GraphQL"},
+		{`base_url: "https://api.example.com/graphql"`, `request: POST /`, "is GraphQL"},
+		{"", `body: {query: "# Pay.\nmutation { pay }", variables: {$: args}}`, "is GraphQL"},
+		{"", `preview: {request: POST /api, body: {query: "{ order { id } }"}}`, "preview.request: is GraphQL"},
+		{"", `reconcile: {request: POST /graphql, succeeded: "true"}`, "reconcile.request: is GraphQL"},
+		{"", `request: POST /graphql, outcome: [{when: status == 200, is: succeeded}]`, "without a look at body"},
+		{"", `outcome: [{when: status == 400, is: failed}]`, "no call could succeed"},
+		{"", `outcome: [{when: status, is: succeeded}]`, "when: is of type int"},
+		{"", `body: {to: {$: args.to}}`, "would see args.memo"},
+		{"", `body: {to: {$: args.to}, noted: {$: has(args.memo)}}`, "would see args.memo"},
+		{"", `body: {to: {$: args.to.name}}, unsent: [memo]`, "would see args.to.iban"},
+		{"", `body: {$: args}, unsent: [memo]`, "the request uses memo"},
+		{"", `unsent: [note]`, "not an argument"},
+		{"", `query: {m: {$: args.memo}}`, "write args.?memo"},
+		{"", `query: {m: {$: args.note}}`, "query.m: undefined field 'note'"},
+		{"", `query: {m: args.memo}`, "sent as it is written"},
+		{"", `headers: {X-Token: "${TOKEN}"}`, "sent as it is written"},
+		{"", `query: {m: {$: args.to, other: 1}}`, "not one expression"},
+		{"", `query: {m: {$: '{"a": 1, "b": 2}.map(k, k)'}}`, "order could differ"},
+		{"", `query: {m: {$: caller.roles}}`, "does not bind"},
+		{"", `approval: none, query: {m: {$: intent.id}}`, "undeclared reference to 'intent'"},
+		{"", `request: GET /pay, body: {$: args}`, "no body"},
+		{"", `headers: {$: args.to}`, "names of headers"},
+		{"", `headers: {x_key: a}`, "backend's headers"},
+		{"", `headers: {authorization: a}`, "cannot be set"},
+		{"", `headers: {Nodgate-Tenant: a}`, "sets itself"},
+		{`idempotent: true, idempotency_header: X-Once`, `headers: {x-once: a}`, "sets itself"},
+		{`idempotency_header: X-Once`, "", "only to an idempotent backend"},
+		{"", `result: {fields: [id]}, preview: {request: GET /pay}`, "list its fields too"},
+		{"", `result: {schema: {type: object, minProperties: 2}}`, "no way to report a success"},
+		{`base_url: "http://api.example.com", ` + oauth, "", "plain http"},
+		{`headers: {Authorization: a}, ` + oauth, "", "keep one"},
+		{`tls: {cert: a.pem}`, "", "give both"},
+		{`base_url: "${file:url}"`, "", "only a secret"},
+	} {
+		if _, err := compile(c.backend, c.tool); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s%s: got %v, want %q", c.backend, c.tool, err, c.want)
+		}
+	}
+}
+
+func TestAnOpenSchemaCannotCarryAnIgnoredArgument(t *testing.T) {
+	t.Parallel()
+	tool, err := compile("", `input: {type: object, additionalProperties: true}, body: {a: {$: "args.?a"}}`)
+	rig.Must(t, err)
+	_, err = tool.Admit(intent.Principal{}, []byte(`{"a":1}`))
+	rig.Must(t, err)
+	_, err = tool.Admit(intent.Principal{}, []byte(`{"a":1,"dry_run":true}`))
+	has(t, fmt.Sprint(err), `does not send argument "dry_run"`)
+}
+
+func TestDefinitionFollowsWhatACallDoes(t *testing.T) {
+	t.Parallel()
+	definition := func(backend, tool string) string {
+		compiled, err := compile(backend, tool)
+		rig.Must(t, err)
+		return compiled.Definition
+	}
+	seen := map[string]bool{}
+	for _, c := range [][2]string{
+		{}, {"", `query: {a: 1}`}, {"", `query: {a: 2}`}, {"", `headers: {A: 1}`}, {"", `body: {$: args}`}, {"", `unsent: [memo]`},
+		{"", `outcome: [{when: "true", is: succeeded}]`}, {"", `result: {fields: [id]}`},
+		{`idempotent: true`}, {`idempotent: true, idempotency_header: X-Once`}, {`tls: {cert: a, key: b}`},
+		{oauth}, {strings.Replace(oauth, "id: a", "id: b", 1)}, {`azure: {identity: workload, scope: a}`},
+	} {
+		got := definition(c[0], c[1])
+		if seen[got] {
+			t.Errorf("%s leaves the definition as it was", c)
+		}
+		seen[got] = true
+	}
+	equal(t, definition(strings.Replace(oauth, "old", "new", 1), ""), definition(oauth, ""))
+}
