@@ -40,7 +40,7 @@ tools:
         when: has(body.errors) && body.?data.orValue(null) == null && body.errors.all(e, e.?extensions.code.orValue("") == "THROTTLED")
         is: retry
         message: Shopify is throttling requests.
-      - when: has(body.errors) && body.errors.all(e, e.?extensions.code.orValue("") == "ACCESS_DENIED")
+      - when: has(body.errors) && body.?data.orderCancel.orValue(null) == null && body.errors.all(e, e.?extensions.code.orValue("") == "ACCESS_DENIED")
         is: failed
         message: The gateway's Shopify app may not cancel orders.
       - when: has(body.errors) || body.data.orderCancel.orderCancelUserErrors.exists(e, e.code == "INTERNAL_ERROR")

@@ -48,11 +48,12 @@ func TestShopifyCancellation(t *testing.T) {
 
 	cancel("3", open, open, cancellation(`null`, `[{"code":"INVALID"}]`)).Want(intent.Failed, "refused to cancel the order: INVALID.")
 	cancel("4", open, open, ok(`{"data":{"orderCancel":null},"errors":[{"extensions":{"code":"ACCESS_DENIED"}}]}`)).Want(intent.Failed, "may not")
+	cancel("41", open, open, ok(`{"data":null,"errors":[{"extensions":{"code":"ACCESS_DENIED"}}]}`)).Want(intent.Failed, "may not")
 
 	queued := cancel("5", open, open, cancellation(`{"id":"gid://shopify/Job/2","done":false}`, `[]`), throttled).Want(intent.Unknown, "queued")
 	r.Backend.Handle(throttled, order(`"2027-01-02T10:00:00Z"`))
 	settled(agent, queued.ID).Want(intent.Succeeded)
 
 	cancel("6", open, open, ok(`{"errors":[{"extensions":{"code":"INTERNAL_SERVER_ERROR"}}]}`), open).Want(intent.Unknown)
-	r.Backend.WantEffects(6)
+	r.Backend.WantEffects(7)
 }
