@@ -135,6 +135,29 @@ paths:
           description: It is in force.
           content: {application/json: {schema: {$ref: "#/components/schemas/Revoked"}}}
         default: *problem
+  /v1/tools:
+    get:
+      operationId: listTools
+      summary: List every tool with its policy, and the definitions that await review
+      description: Takes the role Nodgate.Admin or Nodgate.Audit.
+      responses:
+        "200":
+          description: The inventory, as it stands for your tenant.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Inventory"}}}
+        default: *problem
+  /v1/tools/acceptances:
+    post:
+      operationId: acceptTool
+      summary: Accept one exact definition of an upstream's tool, for your tenant
+      description: Takes a person with the role Nodgate.Admin, through an approver client.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Acceptance"}}}
+      responses:
+        "200":
+          description: It is accepted.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Acceptance"}}}
+        default: *problem
   /v1/audit/tail:
     get:
       operationId: tailAudit
@@ -170,6 +193,60 @@ components:
     bearer: {type: http, scheme: bearer, bearerFormat: JWT}
   schemas:
     Status: {enum: [pending, approved, running, succeeded, failed, unknown, denied, expired, withdrawn, refused]}
+    Acceptance:
+      type: object
+      required: [backend, tool, hash]
+      properties:
+        backend: {type: string}
+        tool: {type: string, description: The upstream's own name for it.}
+        hash: {type: string}
+    Inventory:
+      type: object
+      required: [tools, changes, upstreams]
+      properties:
+        tools:
+          type: array
+          items:
+            type: object
+            required: [name, backend, state]
+            properties:
+              name: {type: string}
+              backend: {type: string}
+              state: {enum: [served, withheld, unusable]}
+              problem: {type: string, description: Why the tool is unusable.}
+              owner: {type: string}
+              roles: {type: array, items: {type: string}}
+              approval:
+                type: object
+                properties:
+                  roles: {type: array, items: {type: string}}
+                  quorum: {type: integer}
+                  allow_self: {type: boolean}
+                  rules: {type: integer}
+              ungated: {type: boolean}
+              limits: {type: array, items: {type: string}}
+              unlimited: {type: boolean, description: The tool has neither a rate limit nor a budget.}
+        changes:
+          type: array
+          items:
+            type: object
+            required: [backend, tool, hash, withholds, offered]
+            properties:
+              backend: {type: string}
+              tool: {type: string}
+              hash: {type: string}
+              withholds: {type: array, items: {type: string}}
+              trusted: {type: object, description: Absent for a new tool.}
+              offered: {type: object}
+        upstreams:
+          type: array
+          items:
+            type: object
+            required: [name, hidden]
+            properties:
+              name: {type: string}
+              problem: {type: string}
+              hidden: {type: array, items: {type: string}}
     Intent:
       type: object
       required: [id, status, digest, expires_at, url, tool, arguments, caller, requested_at, approval, decisions, history]

@@ -21,6 +21,8 @@ type place struct {
 	applied []*jsonschema.Schema
 	// related also holds conditions and branches not taken. All their names count against look-alikes.
 	related []*jsonschema.Schema
+	// open leaves undeclared keys to the schema.
+	open bool
 }
 
 // checkKeys refuses undeclared and look-alike keys in a value that is otherwise valid.
@@ -73,7 +75,7 @@ func (p place) admit(key string, closed bool) error {
 			return malformed(pointer(p.path).AppendToken(key), "differs from %q only by case; use that spelling", name)
 		}
 	}
-	if closed && len(p.member(key).applied) == 0 {
+	if closed && !p.open && len(p.member(key).applied) == 0 {
 		return malformed(pointer(p.path).AppendToken(key), undeclaredKey)
 	}
 	return nil
@@ -114,7 +116,7 @@ func (p place) child(
 	describing func(*jsonschema.Schema) []*jsonschema.Schema,
 	unevaluated func(*jsonschema.Schema) *jsonschema.Schema,
 ) place {
-	child := place{path: append(slices.Clip(p.path), token)}
+	child := place{path: append(slices.Clip(p.path), token), open: p.open}
 	var fallback []*jsonschema.Schema
 	for _, s := range p.applied {
 		child.applied = add(child.applied, describing(s)...)

@@ -17,6 +17,8 @@ type Schema struct {
 	advertised jsontext.Value
 	// effortPerByte is about the number of subschemas. It is zero without $ref, where none applies twice.
 	effortPerByte int
+	// foreign is set for a schema that does not close objects unless it says so.
+	foreign bool
 }
 
 // schemaURL gives relative references something to resolve against. Nothing is loaded from it.
@@ -78,7 +80,7 @@ func (s *Schema) Validate(canonical jsontext.Value) error {
 		return &Error{Message: explain(err, subject)}
 	}
 	roots := []*jsonschema.Schema{s.root}
-	return checkKeys(value, place{applied: roots, related: roots})
+	return checkKeys(value, place{applied: roots, related: roots, open: s.foreign})
 }
 
 // JSON is the schema to show clients: as written, plus "additionalProperties": false at the top level

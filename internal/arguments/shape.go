@@ -17,6 +17,9 @@ type Shape struct {
 
 // Shape describes the arguments that the schema admits.
 func (s *Schema) Shape() Shape {
+	if s.foreign {
+		return Shape{Type: "object"} // It may have any key, and one rule covers many tools.
+	}
 	shape := shapeOf([]*jsonschema.Schema{s.root}, nil)
 	shape.Type = "object"
 	return shape

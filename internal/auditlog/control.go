@@ -23,6 +23,8 @@ func FromControl(e *control.Event) Entry {
 		halt("halted", e.Halt)
 	case e.Resume != nil:
 		halt("resumed", e.Resume)
+	case e.Acceptance != nil:
+		entry.Event, entry.Tool, entry.Policy = "tool_accepted", e.Acceptance.Key(), e.Acceptance.Hash
 	case e.Revocation != nil:
 		entry.Event, entry.Caller = "revoked", e.Revocation.Subject
 	case e.Link != nil:

@@ -40,6 +40,7 @@ type commands struct {
 	Allow   allowCmd   `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
 	Grant   grantCmd   `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
 	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown."`
+	Tools   toolsCmd   `cmd:"" group:"Decide and review" help:"List the tools and their policy, and review changed ones."`
 	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`
 
 	Halt   haltCmd   `cmd:"" group:"In an emergency" help:"Stop the calls of a tool, a caller or the whole tenant."`

@@ -85,7 +85,7 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 // CheckSecrets tries every backend's secrets, so that an executor fails at
 // start and not on an approved call. The error is [Problems].
 func (c *Config) CheckSecrets() error {
-	var problems Problems
+	problems := c.checkUpstreamHosts()
 	for name, backend := range c.Backends {
 		if backend.HTTP == nil {
 			continue

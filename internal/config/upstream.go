@@ -31,7 +31,9 @@ type Exposure struct {
 
 // An ExposeRule gives a policy to the upstream's tools whose own names match.
 type ExposeRule struct {
-	Match      Pattern `yaml:"match" need:"give a tool's name, with * for any text"`
+	Match Pattern `yaml:"match" need:"give a tool's name, with * for any text"`
+	// ErrorMeans is the status of a call that a tool answers with an error.
+	ErrorMeans string `yaml:"error_means" default:"unknown" oneof:"unknown failed"`
 	ToolPolicy `yaml:",inline"`
 }
 
@@ -78,12 +80,15 @@ var (
 	mcpHeader    = regexp.MustCompile(`(?i)^(Accept|Mcp-.*)$`)
 )
 
+// IsBuiltIn reports whether one of the gateway's own tools has the name.
+func IsBuiltIn(name string) bool { return slices.Contains(builtInTools, name) }
+
 // CheckToolName returns the reason why no tool can have this name, if there is one.
 func CheckToolName(name string) error {
 	switch {
 	case !toolName.MatchString(name):
 		return errors.New("is not a valid tool name; use 1 to 128 letters, digits, _, - and .") //nolint:staticcheck // The dot is one of the characters.
-	case slices.Contains(builtInTools, name):
+	case IsBuiltIn(name):
 		return errors.New("is the name of a built-in tool; choose another")
 	}
 	return nil
@@ -108,7 +113,7 @@ func (d *decoder) checkUpstreams(c *Config) {
 				rule.Limits.ResultBytes = UpstreamResultBytes
 			}
 			for _, lookup := range []string{"preview", "reconcile"} {
-				d.forbid(at.to(lookup), "applies only to an http backend; name another of the upstream's tools under tool", "request", "encoding", "if_match")
+				d.forbid(at.to(lookup), "applies only to an http backend; name another of the upstream's tools under tool", "request", "encoding", "query", "headers", "body", "outcome", "if_match")
 			}
 		}
 	}

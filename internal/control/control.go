@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -30,14 +31,17 @@ type Event struct {
 	Passkey        *Passkey `json:"passkey,omitzero"`
 	PasskeyRemoval *Removal `json:"passkey_removal,omitzero"`
 
+	Acceptance *catalog.Pin `json:"acceptance,omitzero"`
+
 	// Seq is the event's place in the log, once it has one.
 	Seq uint64 `json:"-"`
 }
 
 // A State is one tenant's. Values are shared and never modified.
 type State struct {
-	Number uint64
-	Halts  []Halt
+	Number   uint64
+	Halts    []Halt
+	Accepted catalog.Accepted
 	// Revoked holds the time of each subject's latest revocation.
 	Revoked    map[string]time.Time
 	Grants     []Grant
@@ -60,6 +64,8 @@ func (s State) Apply(e *Event) State {
 		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
 	case e.Resume != nil:
 		s.Halts = slices.DeleteFunc(slices.Clone(s.Halts), func(h Halt) bool { return h.ID == e.Resume.ID })
+	case e.Acceptance != nil:
+		s.Accepted = s.Accepted.With(*e.Acceptance)
 	case e.Revocation != nil:
 		revoked := map[string]time.Time{}
 		maps.Copy(revoked, s.Revoked)

@@ -58,9 +58,10 @@ type Gateway struct {
 	router      web.Router
 	observer    observer
 
-	executor *executor.Executor
-	server   *http.Server
-	failed   chan error
+	librarian librarian
+	executor  *executor.Executor
+	server    *http.Server
+	failed    chan error
 	// draining ends when shutdown begins, and closing when held requests are to be answered.
 	draining, closing context.Context
 	drain, close      context.CancelFunc
@@ -134,6 +135,9 @@ func (g *Gateway) start(ctx context.Context) error {
 	if err := g.observe(ctx); err != nil {
 		return err
 	}
+	if err := g.openCatalog(ctx); err != nil {
+		return err
+	}
 	listener, err := g.listen()
 	if err != nil {
 		return err
@@ -175,8 +179,8 @@ func (g *Gateway) every(interval time.Duration, name string, chore func(context.
 // URL is where clients reach the gateway.
 func (g *Gateway) URL() string { return g.url }
 
-// Ready is closed once every issuer has been tried.
-func (g *Gateway) Ready() <-chan struct{} { return g.plan.verifier.Tried() }
+// Ready is closed once every issuer, and each upstream's first listing, has been tried.
+func (g *Gateway) Ready() <-chan struct{} { return g.librarian.ready }
 
 // Failed yields the error that stopped the gateway from serving, if one does.
 func (g *Gateway) Failed() <-chan error { return g.failed }

@@ -68,7 +68,7 @@ func (g *Gateway) notReady() string {
 	select {
 	case <-g.Ready():
 	default:
-		return "The issuers have not been tried yet."
+		return "The issuers and upstreams have not all been tried yet."
 	}
 	if g.draining.Err() != nil {
 		return "The gateway is shutting down."

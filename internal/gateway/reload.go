@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
@@ -32,10 +34,15 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 	if err == nil {
 		err = g.checkRecordSize(cfg, p)
 	}
+	if err == nil {
+		err = g.adopt(context.WithoutCancel(g.draining), p, true)
+	}
 	if err != nil {
 		return err
 	}
-	g.plan.policy.Set(p)
+	if g.executor != nil {
+		g.executor.SyncUpstreams()
+	}
 	g.notes.Note(auditlog.Activity{Action: auditlog.Reloaded, Policy: p.Version})
 	g.opts.Log.Info("reloaded the policy", "policy", p.Version, "tools", len(p.Tools()))
 	if keys := needRestart(g.cfg, cfg); len(keys) > 0 {
@@ -68,17 +75,25 @@ func needRestart(running, next *config.Config) (keys []string) {
 // recordOverhead is the most that a record holds besides arguments, a preview or a result.
 const recordOverhead = 64 << 10
 
-func (g *Gateway) checkRecordSize(cfg *config.Config, p *policy.Policy) error {
-	for _, tool := range p.Tools() {
-		limits := tool.Spec.Limits
+func (g *Gateway) checkRecordSize(cfg *config.Config, p *policy.Policy) (err error) {
+	check := func(spec config.ToolPolicy, at ...string) {
+		limits := spec.Limits
 		need := max(limits.ArgumentBytes, limits.ResultBytes) + recordOverhead
-		if tool.Preview != nil {
+		if spec.Preview != nil {
 			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
 		}
-		if int(need) > g.store.MaxRecord() {
-			return cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
-				need, g.store.MaxRecord()), "tools", tool.Name, "limits")
+		if int(need) > g.store.MaxRecord() && err == nil {
+			err = cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
+				need, g.store.MaxRecord()), at...)
 		}
 	}
-	return nil
+	for _, tool := range p.Tools() {
+		check(tool.Spec, "tools", tool.Name, "limits")
+	}
+	for _, backend := range p.Upstreams() {
+		for i, rule := range backend.Expose {
+			check(rule.ToolPolicy, "backends", backend.Name, "expose", strconv.Itoa(i), "limits")
+		}
+	}
+	return err
 }

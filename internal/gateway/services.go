@@ -99,7 +99,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 
 func (g *Gateway) startExecutor(context.Context) (err error) {
 	g.executor, err = executor.Start(executor.Options{
-		Conn: g.conn, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Log: g.opts.Log,
+		Conn: g.conn, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Listed: g.recordListing, Log: g.opts.Log,
 		Tracer: g.observer.tracer,
 	})
 	if err == nil {

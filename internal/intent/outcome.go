@@ -26,6 +26,8 @@ type Result struct {
 	JSON jsontext.Value `json:"json,omitzero"`
 	// Text holds a body that is not JSON.
 	Text string `json:"text,omitempty"`
+	// MCP is set if JSON is an upstream's whole tool result, which may be a tool error.
+	MCP bool `json:"mcp,omitzero"`
 	// Dropped is set if the body was too large to keep, or could not be read.
 	Dropped bool `json:"dropped,omitzero"`
 }

@@ -54,6 +54,7 @@ const (
 	CodeDirectory      Code = "directory"
 	CodeNotSent        Code = "not_sent"
 	CodeRejected       Code = "rejected"
+	CodeToolError      Code = "tool_error"
 	CodeNoAnswer       Code = "no_answer"
 	CodeUnclearAnswer  Code = "unclear_answer"
 	CodeExecutorLost   Code = "executor_lost"

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
 )
@@ -12,6 +13,8 @@ type compiler struct {
 	cfg      *config.Config
 	path     []string
 	problems *[]error
+	// offered finds a tool of the upstream whose rules are being compiled.
+	offered func(tool string) *catalog.Offer
 }
 
 func (c compiler) at(keys ...string) compiler {

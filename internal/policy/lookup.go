@@ -15,7 +15,7 @@ type Reconcile struct {
 func (c compiler) reconcile(t *Tool) *Reconcile {
 	spec, judging := t.Spec.Reconcile, newEnv(t.callShapes(), intentShapes, answerShapes)
 	return &Reconcile{
-		Operation: c.lookup(spec.Operation, t.Call.Backend, newEnv(t.callShapes(), intentShapes), t.Schema),
+		Operation: c.ask(t, spec.Operation, spec.ToolCall, newEnv(t.callShapes(), intentShapes)),
 		succeeded: c.at("succeeded").expr(judging, spec.Succeeded, expr.Bool),
 		failed:    c.at("failed").expr(judging, spec.Failed, expr.Bool),
 	}

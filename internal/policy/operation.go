@@ -53,6 +53,8 @@ func newBackend(name string, spec config.Backend) *Backend {
 type Operation struct {
 	Backend *Backend
 	Route   *route.Template
+	// Remote takes the place of Route at an upstream.
+	Remote *Remote
 	// AnswerBytes bounds the answer that is kept.
 	AnswerBytes int
 	// ReadOnly is set if sending it twice does no harm.

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -24,9 +25,15 @@ type Policy struct {
 	// Version changes with any tool's.
 	Version string
 
-	backends map[string]*Backend
-	tools    map[string]*Tool
-	sorted   []*Tool
+	// Catalog and Unusable are set by With.
+	Catalog  catalog.Catalog
+	Unusable []Unusable
+
+	cfg       *config.Config
+	upstreams []*Backend
+	backends  map[string]*Backend
+	tools     map[string]*Tool
+	sorted    []*Tool
 }
 
 // A Source holds the policy in force, which a reload replaces.
@@ -40,7 +47,7 @@ func (s *Source) Set(p *Policy) { s.current.Store(p) }
 
 // Compile reports every problem, each with its place in the file.
 func Compile(cfg *config.Config) (*Policy, error) {
-	p := &Policy{Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}}
+	p := &Policy{cfg: cfg, Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}}
 	for name, backend := range cfg.Backends {
 		p.backends[name] = newBackend(name, backend)
 	}
@@ -51,6 +58,7 @@ func Compile(cfg *config.Config) (*Policy, error) {
 		tool := c.at("tools", name).tool(name, spec, p.backends[spec.Backend])
 		p.tools[name], p.sorted, versions = tool, append(p.sorted, tool), append(versions, tool.Version)
 	}
+	versions = append(versions, c.checkUpstreams(p)...)
 	if cfg.Directory != nil {
 		p.Directory = c.at("directory").directory(*cfg.Directory, p.backends[cfg.Directory.Backend])
 	}

@@ -20,6 +20,7 @@ type Preview struct {
 	// bound is nil for the whole body, less what is only shown.
 	bound, shown fields.Set
 	limits       arguments.Limits
+	bindError    bool
 }
 
 // A Sight is a preview's answer: what a decision binds, and what is only displayed.
@@ -31,7 +32,7 @@ type Sight struct {
 func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
 	spec, most := t.Spec.Preview, int(t.Spec.Limits.ResultBytes)
 	p := &Preview{
-		Operation: c.lookup(spec.Operation, t.Call.Backend, env, t.Schema), IfMatch: spec.IfMatch,
+		Operation: c.ask(t, spec.Operation, spec.ToolCall, env), IfMatch: spec.IfMatch, bindError: spec.BindError,
 		limits: arguments.Limits{Bytes: most, Depth: 101, ArrayLength: most},
 	}
 	p.AnswerBytes = max(p.AnswerBytes, most)
@@ -46,6 +47,9 @@ func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
 // shape lets expressions use only the fields that are bound.
 func (p *Preview) shape() arguments.Shape {
 	shape := arguments.Shape{Type: "object"}
+	if p.bindError {
+		return shape
+	}
 	for name := range p.bound {
 		if shape.Fields == nil {
 			shape.Fields = map[string]arguments.Shape{}
@@ -57,8 +61,10 @@ func (p *Preview) shape() arguments.Shape {
 
 // Read turns the backend's answer into a Sight. Any error is a Refusal.
 func (p *Preview) Read(answer intent.Outcome) (sight Sight, err error) {
-	body := answer.Result.JSON
+	body := body(answer.Result)
 	switch {
+	case answer.Code == intent.CodeToolError:
+		return p.readError(answer)
 	case answer.Status != intent.Succeeded:
 		return sight, noPreview(answer.Message)
 	case answer.Result.Dropped:

@@ -41,7 +41,7 @@ func Scope(call intent.Call, id intent.ID) expr.Scope {
 
 func withAnswer(scope expr.Scope, answer intent.Outcome) expr.Scope {
 	scope = scope.With("status", encode(answer.HTTPStatus))
-	scope["body"] = answer.Result.JSON
+	scope["body"] = body(answer.Result)
 	return scope
 }
 

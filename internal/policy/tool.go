@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/arguments"
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -22,6 +23,10 @@ type Tool struct {
 	Hints       Hints
 	// Output is nil unless the tool declares the schema of its results.
 	Output *Output
+	// Advertised is an upstream's tool as clients are to see it, and Offers
+	// the definitions that it rests on. Both are nil for a tool defined here.
+	Advertised jsontext.Value
+	Offers     []*catalog.Offer
 	// Spec is the tool's policy as it was written.
 	Spec config.ToolPolicy
 
@@ -135,6 +140,9 @@ func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 		return intent.Call{}, err
 	}
 	call := intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}
+	if t.Call.Remote != nil {
+		return call, nil
+	}
 	// What cannot be sent is refused now, before anybody is asked about it.
 	if _, err := t.Call.Route.Build(Scope(call, "id")); err != nil {
 		return intent.Call{}, intent.Refuse(intent.CodeInvalid, "Invalid arguments: %v.", err)

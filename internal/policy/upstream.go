@@ -1,12 +1,26 @@
 package policy
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
 )
+
+// upstreamRetry is how long an approved call waits for an upstream that is down.
+const upstreamRetry = 2 * time.Minute
 
 func newUpstream(name string, spec config.Backend) *Backend {
 	server := spec.MCP
@@ -17,5 +31,177 @@ func newUpstream(name string, spec config.Backend) *Backend {
 		}
 	}
 	identity := intent.Hash(parts...)
-	return &Backend{Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec)), Timeout: server.Timeout, RetryFor: server.Timeout}
+	return &Backend{Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec)), Timeout: server.Timeout, RetryFor: upstreamRetry}
+}
+
+// A Remote is a call of an upstream's tool.
+type Remote struct {
+	*catalog.Offer
+	// ErrorMeans is the status of a call that the tool answers with an error.
+	ErrorMeans intent.Status
+	// arguments is nil for a call that passes on the agent's.
+	arguments map[string]*expr.Value
+}
+
+// Arguments returns what the tool is to be sent.
+func (r *Remote) Arguments(scope expr.Scope) (jsontext.Value, error) {
+	if r.arguments == nil {
+		return scope["args"], nil
+	}
+	values := map[string]jsontext.Value{}
+	for name, argument := range r.arguments {
+		value, err := argument.JSON(scope)
+		if err != nil {
+			return nil, err
+		} else if value != nil {
+			values[name] = value
+		}
+	}
+	return json.Marshal(values, json.Deterministic(true))
+}
+
+// An Unusable is an exposed tool that cannot be served.
+type Unusable struct {
+	Name, Backend, Why string
+}
+
+// Upstreams returns the MCP backends, sorted by name.
+func (p *Policy) Upstreams() []*Backend { return p.upstreams }
+
+// Upstream returns the MCP backend with the name, or nil.
+func (p *Policy) Upstream(name string) *Backend {
+	if backend := p.backends[name]; backend != nil && backend.MCP != nil {
+		return backend
+	}
+	return nil
+}
+
+// checkUpstreams compiles each rule for a tool that takes anything, so that a mistake shows before an upstream is asked.
+func (c compiler) checkUpstreams(p *Policy) (versions []string) {
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.backends)) {
+		backend := p.backends[name]
+		if backend.MCP == nil {
+			continue
+		}
+		p.upstreams, versions = append(p.upstreams, backend), append(versions, backend.Version)
+		for i, rule := range backend.Expose {
+			c, own := c.at("backends", name, "expose", strconv.Itoa(i)), string(rule.Match)
+			c.offered = func(tool string) *catalog.Offer {
+				return &catalog.Offer{Pin: catalog.Pin{Tool: tool, Definition: jsontext.Value(`{"inputSchema":{"type":"object"}}`)}}
+			}
+			c.exposed(backend, rule, own)
+			if exposed := backend.Prefix + own; !strings.Contains(own, "*") {
+				c.at("match").ok(config.CheckToolName(exposed))
+				if p.tools[exposed] != nil || cmp.Or(owners[exposed], name) != name {
+					c.at("match").ok(errClash(exposed))
+				}
+				owners[exposed] = name
+			}
+		}
+	}
+	return versions
+}
+
+func errClash(name string) error {
+	return fmt.Errorf("the name %q is taken by another tool; give the backend a prefix, or narrow its expose", name)
+}
+
+// With returns the policy of the configuration together with the tools that its
+// upstreams list. A tool that cannot be served is left out, and spoils no other.
+// The error names the clashes between tools that were there from the first listing: the policy is usable despite it.
+func (p *Policy) With(entries catalog.Catalog) (*Policy, error) {
+	if len(p.upstreams) == 0 {
+		return p, nil
+	}
+	wider := *p
+	wider.Catalog, wider.tools = entries, maps.Clone(p.tools)
+	var clashes []error
+	// A tool that appears later cannot take the name of one that was there before.
+	for _, late := range []bool{false, true} {
+		for _, backend := range p.upstreams {
+			entry := entries[backend.Name]
+			for _, own := range slices.Sorted(maps.Keys(entry.Tools)) {
+				if entry.Identity != backend.Identity || late != (entry.First[own] == nil) {
+					continue
+				}
+				if clash := wider.expose(backend, entry, own); clash != nil && !late {
+					clashes = append(clashes, p.cfg.Problem(clash, "backends", backend.Name, "expose"))
+				}
+			}
+		}
+	}
+	wider.sorted = slices.SortedFunc(maps.Values(wider.tools), func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return &wider, errors.Join(clashes...)
+}
+
+// Exposes returns the index of the rule for a tool of this upstream, or -1 if it stays hidden.
+func (b *Backend) Exposes(tool string) int {
+	return slices.IndexFunc(b.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(tool) })
+}
+
+func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string) (clash error) {
+	i, name := backend.Exposes(own), backend.Prefix+own
+	if i < 0 {
+		return nil
+	}
+	c := compiler{cfg: p.cfg, problems: new([]error), offered: func(tool string) *catalog.Offer { return entry.Offer(backend.Name, tool) }}
+	c = c.at("backends", backend.Name, "expose", strconv.Itoa(i))
+	if p.tools[name] != nil || config.IsBuiltIn(name) {
+		clash = errClash(name)
+	}
+	if c.ok(cmp.Or(clash, config.CheckToolName(name))) {
+		if tool := c.exposed(backend, backend.Expose[i], own); len(*c.problems) == 0 {
+			p.tools[name] = tool
+			return nil
+		}
+	}
+	p.Unusable = append(p.Unusable, Unusable{Name: fmt.Sprintf("%.128s", name), Backend: backend.Name, Why: fmt.Sprintf("%.500s", (*c.problems)[0].Error())})
+	return clash
+}
+
+func (c compiler) exposed(backend *Backend, rule config.ExposeRule, own string) *Tool {
+	offer := c.offered(own)
+	t := &Tool{Name: backend.Prefix + own, Spec: rule.ToolPolicy, Offers: []*catalog.Offer{offer}}
+	if !c.ok(t.adopt(offer.Definition)) {
+		return nil
+	}
+	t.Call = &Operation{Backend: backend, AnswerBytes: int(rule.Limits.ResultBytes), Remote: &Remote{Offer: offer, ErrorMeans: intent.Status(rule.ErrorMeans)}}
+	does := []string{offer.Hash}
+	if rule.Preview != nil {
+		if previewer := c.offered(rule.Preview.Tool); previewer != nil {
+			does = append(does, previewer.Hash)
+		}
+	}
+	c.govern(t, intent.Hash(does...))
+	return t
+}
+
+// ask compiles a preview or look-up of t, whatever kind of backend it has.
+func (c compiler) ask(t *Tool, request config.Operation, call config.ToolCall, env *expr.Env) *Operation {
+	backend := t.Call.Backend
+	if backend.MCP == nil {
+		return c.lookup(request, backend, env, t.Schema)
+	}
+	remote := &Remote{Offer: c.offered(call.Tool), ErrorMeans: intent.Failed, arguments: map[string]*expr.Value{}}
+	if remote.Offer == nil {
+		c.at("tool").ok(fmt.Errorf("the upstream has no tool %q; give its own name, without the prefix", call.Tool))
+	} else if remote.Tool == t.Call.Remote.Tool {
+		c.at("tool").ok(errors.New("is the gated tool itself, which would run unapproved; name one that changes nothing"))
+	}
+	for name, source := range call.Arguments {
+		var err error
+		remote.arguments[name], err = env.Value(source, expr.Any)
+		c.at("arguments", name).ok(err)
+	}
+	t.Offers = append(t.Offers, remote.Offer)
+	return &Operation{Backend: backend, Remote: remote, AnswerBytes: lookupBytes, ReadOnly: true}
+}
+
+// Withheld refuses a tool that rests on a definition which the tenant has yet to accept.
+func (t *Tool) Withheld(accepted catalog.Accepted) *intent.Refusal {
+	if slices.ContainsFunc(t.Offers, accepted.Withholds) {
+		return intent.Refuse(intent.CodeToolChanged, "The upstream's definition of %s is new or has changed. It is withheld until an administrator accepts it with nodgate tools accept.", t.Name)
+	}
+	return nil
 }

@@ -26,7 +26,9 @@ type Route[Request, Reply any] string
 type Call struct {
 	intent.Call
 	// Deadline is when the caller stops waiting. Nothing is sent after it.
-	Deadline time.Time    `json:"deadline"`
+	Deadline time.Time `json:"deadline"`
+	// Listener is set if the caller wants an upstream's progress.
+	Listener string       `json:"listener,omitempty"`
 	Trace    intent.Trace `json:"trace,omitempty"`
 }
 

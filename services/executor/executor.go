@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/agenda"
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -36,7 +37,9 @@ type Options struct {
 	Policy      *policy.Source
 	DecisionKey ed25519.PublicKey
 	Log         *slog.Logger
-	Tracer      *telemetry.Tracer
+	// Listed gets the result of each attempt to list an upstream's tools.
+	Listed func(ctx context.Context, backend string, listing catalog.Listing)
+	Tracer *telemetry.Tracer
 }
 
 // An Executor competes with any number of others for each intent.
@@ -60,7 +63,8 @@ func Start(opts Options) (*Executor, error) {
 	e.alive, e.abort = context.WithCancel(context.Background())
 	e.draining, e.drain = context.WithCancel(e.alive)
 	e.agenda = agenda.New(e.attend)
-	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview)); err != nil {
+	e.SyncUpstreams()
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview), serve(e, relay.Read, e.read)); err != nil {
 		e.Close(context.Background())
 		return nil, err
 	}

@@ -40,6 +40,8 @@ type lanes struct {
 	mu       sync.Mutex
 	backends map[string]*lane
 	tools    map[toolSlots]slots
+
+	upstreams upstreams
 }
 
 type toolSlots struct {
@@ -54,7 +56,7 @@ func (l *lanes) of(spec *policy.Backend) *lane {
 	defer l.mu.Unlock()
 	if l.backends[spec.Version] == nil {
 		l.backends[spec.Version] = &lane{
-			backend: httpbackend.New(spec.Backend), spec: spec, slots: make(slots, spec.Concurrency),
+			backend: l.connect(spec), spec: spec, slots: make(slots, spec.Concurrency),
 			breaker: gobreaker.NewCircuitBreaker[backend.Answer](gobreaker.Settings{
 				Timeout:     spec.Breaker.Cooldown,
 				ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= spec.Breaker.Failures },
@@ -62,6 +64,13 @@ func (l *lanes) of(spec *policy.Backend) *lane {
 		}
 	}
 	return l.backends[spec.Version]
+}
+
+func (l *lanes) connect(spec *policy.Backend) backend.Backend {
+	if spec.MCP != nil {
+		return &l.upstreams
+	}
+	return httpbackend.New(spec.Backend)
 }
 
 // enter waits for the tool's turn and then for its backend's, so that a busy tool holds no slot of the others.
@@ -121,6 +130,7 @@ func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
 }
 
 func (l *lanes) close() {
+	l.upstreams.close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, lane := range l.backends {

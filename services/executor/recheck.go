@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -39,7 +40,8 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	if err != nil {
 		return intent.AsRefusal(err)
 	}
-	return r.Intents.Controls(r.ref.Tenant).Check(in)
+	controls := r.Intents.Controls(r.ref.Tenant)
+	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in))
 }
 
 // recheck asks the outside world whether what was approved still holds. It returns the preview's ETag, where that is to be sent on.

@@ -20,7 +20,7 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 	again := time.Now().Add(min(max(time.Since(ending.At)/2, firstReconcile), lastReconcile))
 	// A reload may bring a look-up, or bring back the definition.
 	tool := e.Policy.Current().Tool(seen.Tool)
-	if tool == nil || tool.Reconcile == nil || tool.Definition != seen.Definition {
+	if tool == nil || tool.Reconcile == nil || tool.Definition != seen.Definition || tool.Withheld(e.Intents.Controls(seen.Caller.Tenant).Accepted) != nil {
 		return again
 	}
 	leave, err := e.lanes.of(tool.Reconcile.Backend).enter(e.draining)

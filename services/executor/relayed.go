@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -19,7 +20,7 @@ func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*pol
 		return nil, intent.Call{}, intent.Refuse(intent.CodePolicyChanged, "The executor's policy for this tool is not the gateway's. Try again later.")
 	}
 	call, err := tool.Admit(request.Caller, request.Arguments)
-	return tool, call, intent.AsRefusal(err)
+	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Intents.Controls(request.Caller.Tenant).Accepted))
 }
 
 // callUngated makes one attempt at a call that needs no approval.
@@ -43,7 +44,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 		return refusal.Outcome()
 	}
 	outcome := e.lanes.send(ctx, backend.Call{
-		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline,
+		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline, Progress: e.progress(request),
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
 	return outcome

@@ -18,6 +18,12 @@ import (
 const maxIdempotencyKey = 255
 
 func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+	// This comes first, since what is wrong with arguments would quote the definition.
+	if tool.Offers != nil && tool.Allows(x.caller) {
+		if refusal := tool.Withheld(s.Intents.Controls(x.caller.Tenant).Accepted); refusal != nil {
+			return nil, refusal
+		}
+	}
 	call, err := tool.Admit(x.caller, params.Arguments)
 	if err != nil {
 		return nil, err
@@ -31,7 +37,7 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 		return nil, intent.Refuse(intent.CodeInvalid, "_meta[%q] must be true or false.", api.MetaDryRun)
 	}
 	if !tool.Gated() {
-		return s.callUngated(ctx, span, tool, call)
+		return s.callUngated(ctx, span, x, tool, call)
 	}
 	wait, err := holdFor(params.Meta, tool.Spec.Wait)
 	if err != nil {
@@ -71,7 +77,7 @@ func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined
 	return s.report(in, joined)
 }
 
-func (s *Server) callUngated(ctx context.Context, span telemetry.Span, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
 	if s.Notes.Backlogged() {
 		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}
@@ -87,7 +93,9 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, tool *pol
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(relay.Grace))
 	defer cancel()
 	trace := telemetry.Carry(ctx)
-	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace})
+	listener, stopListening := s.forwardProgress(x, tool)
+	defer stopListening()
+	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {

@@ -23,7 +23,7 @@ type exchange struct {
 	connection context.Context
 	trace      intent.Trace
 	// progress is nil unless a tool call has a progress token.
-	progress func(step int, message string)
+	progress func(sdk.ProgressNotificationParams)
 	// tasks is set if a tool call can be answered with a task, and open is then the intent that it left unfinished.
 	tasks bool
 	open  *intent.Intent

@@ -14,14 +14,15 @@ import (
 const progressEvery = 2 * time.Second
 
 // progressFor returns how to tell the request's client of progress, or nil if it did not ask.
-func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(step int, message string) {
+func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(sdk.ProgressNotificationParams) {
 	token := request.Params.GetProgressToken()
 	if token == nil {
 		return nil
 	}
-	return func(step int, message string) {
+	return func(params sdk.ProgressNotificationParams) {
+		params.ProgressToken, params.Meta = token, nil
 		// A client that has gone misses nothing that the result will not say.
-		_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: float64(step), Message: message})
+		_ = request.Session.NotifyProgress(ctx, &params)
 	}
 }
 
@@ -30,7 +31,7 @@ func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
 	if x.progress == nil {
 		return func() {}
 	}
-	x.progress(1, standing(in))
+	x.progress(sdk.ProgressNotificationParams{Progress: 1, Message: standing(in)})
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -43,7 +44,7 @@ func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
 			if later := s.Intents.Peek(in.Ref()); later != nil {
 				in = later
 			}
-			x.progress(step, standing(in))
+			x.progress(sdk.ProgressNotificationParams{Progress: float64(step), Message: standing(in)})
 		}
 	}()
 	return func() { close(stopping); <-stopped }

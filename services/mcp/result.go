@@ -16,6 +16,12 @@ import (
 
 // report words an intent for a model: first whether the call ran, then what to do next.
 func (s *Server) report(in *intent.Intent, joined bool) *sdk.CallToolResult {
+	if result := passOn(in.Outcome); result != nil && !in.Status.Open() {
+		if joined && in.Status == intent.Unknown {
+			result.Content = append(result.Content, say("(This is the error of an identical, earlier call, which may have had an effect. It is not sent again until an approver has settled it.)")...)
+		}
+		return s.about(in, result)
+	}
 	if in.Status == intent.Succeeded {
 		return s.about(in, success(*in.Outcome))
 	}
@@ -67,11 +73,13 @@ func preview(r *intent.Request) string {
 }
 
 func (s *Server) about(in *intent.Intent, result *sdk.CallToolResult) *sdk.CallToolResult {
-	result.Meta = sdk.Meta{api.MetaIntent: api.NewHandle(in, s.PublicURL)}
-	return result
+	return withMeta(result, api.MetaIntent, api.NewHandle(in, s.PublicURL))
 }
 
 func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *sdk.CallToolResult {
+	if result := passOn(&outcome); result != nil {
+		return result
+	}
 	readOnly := tool.Hints.ReadOnly
 	switch {
 	case outcome.Status == intent.Refused:

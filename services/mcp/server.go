@@ -100,18 +100,22 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 		x := ctx.Value(exchangeKey{}).(*exchange)
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
-			return &sdk.ListToolsResult{Tools: s.tools(x.caller), Cacheable: private}, nil
+			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x.caller)}, nil
 		case *sdk.CallToolRequest:
 			return s.serveCall(ctx, x, request)
 		}
-		return next(ctx, method, request)
+		return s.withReads(ctx, method, request, next)
 	}
 }
 
-func (s *Server) tools(caller intent.Principal) []*sdk.Tool {
-	var tools []*sdk.Tool
+func (s *Server) tools(caller intent.Principal) (tools []any) {
+	accepted := s.Intents.Controls(caller.Tenant).Accepted
 	for _, tool := range s.Policy.Current().Tools() {
-		if tool.Allows(caller) {
+		switch {
+		case !tool.Allows(caller) || tool.Withheld(accepted) != nil:
+		case tool.Advertised != nil:
+			tools = append(tools, tool.Advertised)
+		default:
 			tools = append(tools, describe(tool))
 		}
 	}

@@ -117,6 +117,8 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	id = string(asked.ID)
 	check(r.Person("other"), "GET /v1/intents", nil, 200)
 	check(r.User(""), "GET /v1/intents", nil, 401)
+	check(admin, "GET /v1/tools", nil, 200)
+	check(admin, "POST /v1/tools/acceptances", api.Acceptance{Backend: "none", Tool: "none", Hash: "none"}, 404)
 	check(admin, "GET /v1/audit/tail", nil, 200)
 	check(r.User(""), "GET /healthz", nil, 200)
 	check(r.User(""), "GET /readyz", nil, 200)

@@ -155,8 +155,12 @@ func (r *Rig) TryStart(services ...gateway.Service) (*Node, error) {
 		defer cancel()
 		_ = g.Shutdown(ctx)
 	})
-	<-g.Ready()
-	return node, nil
+	select {
+	case <-g.Ready():
+		return node, nil
+	case err := <-g.Failed():
+		return nil, err
+	}
 }
 
 // Restart stops the rig's first node gracefully and starts another in its place.

@@ -27,6 +27,8 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
 	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
+	web.Handle(router, "GET /v1/tools", h.tools)
+	web.Handle(router, "POST /v1/tools/acceptances", h.acceptTool)
 	web.Handle(router, "POST /v1/grants", h.grant)
 	web.Handle(router, "GET /v1/allowances", h.allowances)
 	web.Handle(router, "POST /v1/allowances", h.allow)

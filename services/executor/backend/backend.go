@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -30,6 +32,8 @@ type Call struct {
 	IfMatch string
 	// SendBy is the last moment at which the request may start to leave.
 	SendBy time.Time
+	// Progress, if set, gets what an upstream reports while it works. It must not block.
+	Progress func(jsontext.Value)
 }
 
 // An Answer is what one attempt came to. Its status is Failed only if the

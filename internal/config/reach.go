@@ -1,0 +1,88 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// checkUpstreamHosts finds what is wrong with upstreams on the machine that is to run them.
+func (c *Config) checkUpstreamHosts() (problems Problems) {
+	for name, backend := range c.Backends {
+		server, at := backend.MCP, keyPath{"backends", name, "mcp"}
+		if server == nil {
+			continue
+		}
+		for variable, secret := range server.Env {
+			if _, err := secret.expand(); err != nil {
+				problems = append(problems, c.source.problem(at.to("env", variable), err))
+			}
+		}
+		for header, secret := range server.Headers {
+			value, err := secret.expand()
+			if strings.ContainsFunc(value, illegalInHeader) {
+				err = errors.New("the value has a line break or control character, which a header cannot carry; remove it")
+			}
+			if err != nil {
+				problems = append(problems, c.source.problem(at.to("headers", header), err))
+			}
+		}
+		for i, argument := range server.Command {
+			if what := c.reachedBy(argument, server.Dir); what != "" && i > 0 {
+				problems = append(problems, c.source.problem(at.to("command", strconv.Itoa(i)), fmt.Errorf(
+					"gives the upstream a path that reaches nodgate's %s, with which an agent could approve its own calls; narrow the path, or move that elsewhere", what)))
+			}
+		}
+	}
+	return problems
+}
+
+// reachedBy names what of nodgate's own an argument leads to, if anything.
+// A path can be all of it, or a part, as in --root=/srv or /srv:/data.
+func (c *Config) reachedBy(argument, dir string) string {
+	parts := strings.FieldsFunc(argument, func(r rune) bool { return strings.ContainsRune("=,:;", r) })
+	for _, path := range append(parts, argument) {
+		if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+			path = home + path[1:]
+		}
+		if path == "" {
+			continue
+		} else if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		switch {
+		case contains(path, c.DataDir) || contains(c.DataDir, path):
+			return "data directory"
+		case c.source != nil && contains(path, c.source.file):
+			return "configuration"
+		}
+	}
+	return ""
+}
+
+// contains reports whether inner is outer or lies below it, by any spelling and through any links.
+func contains(outer, inner string) bool {
+	outerInfo, _ := os.Stat(outer)
+	inner, _ = filepath.Abs(inner)
+	routes := ancestors(inner)
+	for _, step := range slices.Clone(routes) {
+		if resolved, err := filepath.EvalSymlinks(step); err == nil {
+			routes = append(routes, ancestors(resolved)...)
+		}
+	}
+	return slices.ContainsFunc(routes, func(step string) bool {
+		info, _ := os.Stat(step)
+		return step == filepath.Clean(outer) || os.SameFile(outerInfo, info)
+	})
+}
+
+func ancestors(path string) []string {
+	if parent := filepath.Dir(path); parent != path {
+		return append(ancestors(parent), path)
+	}
+	return []string{path}
+}

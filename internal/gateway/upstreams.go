@@ -1,0 +1,196 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/catalog"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+// A librarian keeps the policy in force equal to the configuration plus the stored catalogue.
+type librarian struct {
+	mu sync.Mutex
+	// configured is the policy without the tools of upstreams.
+	configured *policy.Policy
+	// revisions are those of the entries in the policy in force.
+	revisions []uint64
+	unwatch   func()
+	// tried holds the upstreams that this process's executor has reported on.
+	tried map[string]bool
+
+	changed chan struct{}
+	// listed is closed once each upstream's first listing has been tried. clash is set by then, if the start fails.
+	listed, ready chan struct{}
+	clash         error
+}
+
+// openCatalog brings in the tools that upstreams had when last listed, before anything asks for them.
+func (g *Gateway) openCatalog(ctx context.Context) error {
+	l := &g.librarian
+	l.tried, l.changed, l.listed, l.ready = map[string]bool{}, make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	g.onShutdown(func(context.Context) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.unwatch != nil {
+			l.unwatch()
+		}
+	})
+	// The upstream that caused a stored clash may have dropped the name since, so only a fresh listing fails the start.
+	if err := g.adopt(ctx, g.plan.policy.Current(), false); err != nil {
+		return err
+	}
+	g.background(g.followCatalog)
+	go func() {
+		for _, step := range []<-chan struct{}{l.listed, g.plan.verifier.Tried()} {
+			select {
+			case <-step:
+			case <-g.draining.Done():
+				return
+			}
+		}
+		close(l.ready)
+	}()
+	return nil
+}
+
+// adopt puts a configuration's policy in force. After an error, nothing has changed.
+func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseClash bool) error {
+	l := &g.librarian
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entries, revisions, err := g.readCatalog(ctx, configured)
+	if err != nil {
+		return err
+	}
+	p, clash := configured.With(entries)
+	if clash != nil && refuseClash {
+		return clash
+	}
+	if len(entries) > 0 && l.unwatch == nil {
+		if l.unwatch, err = g.store.WatchCatalog(ctx, l.wake); err != nil {
+			return err
+		}
+	}
+	l.configured, l.revisions, l.clash = configured, revisions, clash
+	g.enforce(p)
+	g.noteListed()
+	return nil
+}
+
+func (l *librarian) wake() {
+	select {
+	case l.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (g *Gateway) readCatalog(ctx context.Context, p *policy.Policy) (entries catalog.Catalog, revisions []uint64, err error) {
+	entries = catalog.Catalog{}
+	for _, backend := range p.Upstreams() {
+		entry, revision, err := g.store.CatalogEntry(ctx, backend.Name)
+		if err != nil {
+			return nil, nil, err
+		}
+		entries[backend.Name], revisions = entry, append(revisions, revision)
+	}
+	return entries, revisions, nil
+}
+
+func (g *Gateway) enforce(p *policy.Policy) {
+	for _, tool := range p.Unusable {
+		if !slices.Contains(g.plan.policy.Current().Unusable, tool) {
+			g.opts.Log.Warn("a tool cannot be served", "backend", tool.Backend, "tool", tool.Name, "why", tool.Why)
+		}
+	}
+	g.plan.policy.Set(p)
+}
+
+func (g *Gateway) followCatalog(ctx context.Context) {
+	for {
+		select {
+		case <-g.librarian.changed:
+			if err := g.refresh(ctx, ""); err != nil && ctx.Err() == nil {
+				g.opts.Log.Warn("reading the tools of upstreams", "error", err)
+				time.AfterFunc(time.Second, g.librarian.wake)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// refresh catches up with the catalogue. tried names an upstream that this process has just reported on.
+func (g *Gateway) refresh(ctx context.Context, tried string) error {
+	l := &g.librarian
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tried[tried] = true
+	entries, revisions, err := g.readCatalog(ctx, l.configured)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(revisions, l.revisions) {
+		p, clash := l.configured.With(entries)
+		l.revisions, l.clash = revisions, clash
+		g.enforce(p)
+	}
+	g.noteListed()
+	return nil
+}
+
+// noteListed ends the start once every upstream has been tried: here, or without an executor, by any.
+func (g *Gateway) noteListed() {
+	l, p := &g.librarian, g.plan.policy.Current()
+	if closed(l.listed) || slices.ContainsFunc(p.Upstreams(), func(b *policy.Backend) bool {
+		return !l.tried[b.Name] && (g.plan.runs(Executor) || p.Catalog[b.Name].Identity != b.Identity)
+	}) {
+		return
+	}
+	if l.clash != nil {
+		g.drain()
+		select {
+		case g.failed <- l.clash:
+		default:
+		}
+		return
+	}
+	close(l.listed)
+}
+
+func closed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// recordListing stores what this process's executor found. If that fails, its next listing is stored instead.
+func (g *Gateway) recordListing(ctx context.Context, backend string, listing catalog.Listing) {
+	sightings, err := g.store.RecordListing(ctx, backend, listing)
+	if errors.Is(err, store.ErrListingTooLarge) {
+		_, err = g.store.RecordListing(ctx, backend, catalog.Listing{Identity: listing.Identity, Problem: err.Error()})
+	}
+	for _, seen := range sightings {
+		activity := auditlog.Activity{Action: auditlog.ToolPinned, Tool: backend, Policy: seen.Hash}
+		if config.CheckToolName(seen.Tool) == nil {
+			activity.Tool += "/" + seen.Tool
+		}
+		if !seen.Pinned {
+			activity.Action = auditlog.ToolWithheld
+			g.opts.Log.Warn("an upstream's tool is new or has changed; review it with nodgate tools", "tool", activity.Tool)
+		}
+		g.notes.Note(activity)
+	}
+	if err = errors.Join(err, g.refresh(ctx, backend)); err != nil && ctx.Err() == nil {
+		g.opts.Log.Warn("storing an upstream's tools", "backend", backend, "error", err)
+	}
+}

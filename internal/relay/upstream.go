@@ -1,0 +1,77 @@
+package relay
+
+import (
+	"crypto/rand"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+)
+
+// Read fetches an upstream's resources or prompts.
+const Read Route[Reading, Readout] = "nodgate.relay.read"
+
+// A Reading is a read on a caller's behalf.
+type Reading struct {
+	policy.Read
+	Caller   intent.Principal `json:"caller"`
+	Backend  string           `json:"backend"`
+	Deadline time.Time        `json:"deadline"`
+}
+
+// A Readout is the upstream's result, or an array for a list, or why there is none.
+type Readout struct {
+	Result jsontext.Value `json:"result,omitzero"`
+	Error  string         `json:"error,omitempty"`
+	// Code is the upstream's JSON-RPC code, if the error is its own.
+	Code int64 `json:"code,omitzero"`
+}
+
+const (
+	maxNoticeBytes = 4 << 10
+	// maxNotices may wait for a slow client. Later ones are dropped.
+	maxNotices = 256
+)
+
+func progressSubject(listener string) string {
+	return "nodgate.relay.progress." + intent.Hash(listener)[:24]
+}
+
+// Listen hands on the progress of the Call that names the listener. After its reply, stop hands on the rest.
+func Listen(nc *nats.Conn, handle func(jsontext.Value)) (listener string, stop func()) {
+	listener = rand.Text()
+	notices, stopping, done := make(chan *nats.Msg, maxNotices), make(chan struct{}), make(chan struct{})
+	sub, err := nc.ChanSubscribe(progressSubject(listener), notices)
+	if err != nil {
+		return "", func() {} // The call can do without.
+	}
+	go func() {
+		defer close(done)
+		for {
+			select {
+			case msg := <-notices:
+				handle(msg.Data)
+			case <-stopping:
+				for range len(notices) {
+					handle((<-notices).Data)
+				}
+				return
+			}
+		}
+	}()
+	return listener, func() {
+		_ = sub.Unsubscribe() // Fails only if the subscription is gone.
+		close(stopping)
+		<-done
+	}
+}
+
+// Tell sends progress to a listener, if it can.
+func Tell(nc *nats.Conn, listener string, notice jsontext.Value) {
+	if len(notice) <= maxNoticeBytes {
+		_ = nc.Publish(progressSubject(listener), notice) // Progress may be lost.
+	}
+}

@@ -1,0 +1,162 @@
+package mcpbackend
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/config"
+)
+
+const (
+	// exitGrace is how long a program has to end by itself once its input is closed.
+	exitGrace      = 500 * time.Millisecond
+	lastWordsBytes = 1 << 10
+)
+
+// A command is the stdio transport. Unlike the SDK's, it reads past noise, and ends the program's children too.
+type command struct {
+	server config.MCPBackend
+
+	mu      sync.Mutex
+	stderr  []byte
+	secrets []string
+}
+
+// Write keeps the end of standard error.
+func (c *command) Write(data []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stderr = append(c.stderr, data...)
+	c.stderr = c.stderr[max(0, len(c.stderr)-16*lastWordsBytes):]
+	return len(data), nil
+}
+
+// lastWords is for a program that did not start. Later, standard error could quote arguments and results.
+func (c *command) lastWords() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	words := strings.TrimSpace(string(c.stderr))
+	for _, secret := range c.secrets {
+		words = strings.ReplaceAll(words, secret, "[secret]")
+	}
+	if words == "" {
+		return ""
+	}
+	return "; it wrote: " + strings.ToValidUTF8(words[max(0, len(words)-lastWordsBytes):], "")
+}
+
+func (c *command) environment() ([]string, error) {
+	env := []string{} // Nil would pass on all of ours.
+	for _, name := range inherited {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	for name, secret := range c.server.Env {
+		value, err := secret.Reveal()
+		if err != nil {
+			return nil, err
+		}
+		if env = append(env, name+"="+value); value != secret.Template() {
+			c.secrets = append(c.secrets, value)
+		}
+	}
+	return env, nil
+}
+
+func (c *command) Connect(context.Context) (sdk.Connection, error) {
+	env, err := c.environment()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(c.server.Command[0], c.server.Command[1:]...) //nolint:gosec,noctx // The operator names it, and it outlives the context.
+	// The pipe is not the command's, which would close it on exit with answers still unread.
+	stdout, output, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = output.Close() }()
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, c.server.Dir, output, c, exitGrace
+	ownGroup(cmd)
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, stdout.Close())
+	}
+	p := &process{cmd: cmd, stdin: stdin, stdout: stdout, lines: bufio.NewScanner(stdout), turn: make(chan struct{}, 1), exited: make(chan struct{})}
+	p.lines.Buffer(nil, maxMessageBytes)
+	go func() {
+		_ = cmd.Wait() // How it ended changes nothing.
+		killGroup(cmd.Process)
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+// A process is a running command, as a connection.
+type process struct {
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout io.Closer
+	lines  *bufio.Scanner
+	// turn is held while a message is written.
+	turn   chan struct{}
+	exited chan struct{}
+}
+
+func (p *process) SessionID() string { return "" }
+
+func (p *process) Read(context.Context) (jsonrpc.Message, error) {
+	for p.lines.Scan() {
+		if msg, err := jsonrpc.DecodeMessage([]byte(p.lines.Text())); err == nil {
+			return msg, nil
+		}
+	}
+	return nil, cmp.Or(p.lines.Err(), io.EOF)
+}
+
+func (p *process) Write(ctx context.Context, msg jsonrpc.Message) error {
+	data, err := jsonrpc.EncodeMessage(msg)
+	if err != nil {
+		return err
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// A program that does not read would block this for ever, and half a message spoils the stream.
+	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
+	n, err := p.stdin.Write(append(data, '\n'))
+	exchangeOf(ctx).sent.Store(n > 0)
+	return err
+}
+
+func (p *process) Close() error {
+	_ = p.stdin.Close() // It may be closed already, as may stdout.
+	select {
+	case <-p.exited:
+	case <-time.After(exitGrace):
+		killGroup(p.cmd.Process)
+		<-p.exited
+	}
+	_ = p.stdout.Close()
+	return nil
+}

@@ -1,0 +1,134 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/catalog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/services/executor/backend"
+	"github.com/nodgate/nodgate/services/executor/mcpbackend"
+)
+
+// upstreams holds this executor's connection to each MCP backend of the policy in force.
+type upstreams struct {
+	mu       sync.Mutex
+	running  map[string]*mcpbackend.Upstream
+	closed   bool
+	stopping sync.WaitGroup
+}
+
+// connection changes only with what calls for a new one, so that a reload of the rules restarts nothing.
+func connection(spec *policy.Backend) string {
+	return fmt.Sprint(spec.Identity, spec.Timeout, spec.MCP.Dir)
+}
+
+// SyncUpstreams starts the upstreams that the policy in force has gained, and stops those that it has lost.
+func (e *Executor) SyncUpstreams() {
+	u := &e.lanes.upstreams
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	wanted := map[string]*mcpbackend.Upstream{}
+	for _, spec := range e.Policy.Current().Upstreams() {
+		key := connection(spec)
+		if wanted[key] = u.running[key]; wanted[key] == nil && !u.closed {
+			wanted[key] = mcpbackend.Start(*spec.MCP, e.Log.With("backend", spec.Name), func(ctx context.Context, tools catalog.Tools, problem string) {
+				// One that is being replaced no longer speaks for its name.
+				if u.find(spec) != nil {
+					e.Listed(ctx, spec.Name, catalog.Listing{Identity: spec.Identity, Tools: tools, Problem: problem})
+				}
+			})
+		}
+	}
+	if !u.closed {
+		u.replace(wanted)
+	}
+}
+
+func (u *upstreams) replace(wanted map[string]*mcpbackend.Upstream) {
+	for key, upstream := range u.running {
+		if wanted[key] == nil {
+			u.stopping.Go(upstream.Close)
+		}
+	}
+	u.running = wanted
+}
+
+func (u *upstreams) close() {
+	u.mu.Lock()
+	u.closed = true
+	u.replace(nil)
+	u.mu.Unlock()
+	u.stopping.Wait()
+}
+
+func (u *upstreams) find(spec *policy.Backend) *mcpbackend.Upstream {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.running[connection(spec)]
+}
+
+// Send implements backend.Backend for the lanes of all upstreams.
+func (u *upstreams) Send(ctx context.Context, call backend.Call) backend.Answer {
+	if upstream := u.find(call.Operation.Backend); upstream != nil {
+		return upstream.Send(ctx, call)
+	}
+	return mcpbackend.Down
+}
+
+// Close does nothing, since connections outlive lanes.
+func (*upstreams) Close() {}
+
+// progress returns where the progress of a relayed call goes, or nil if nobody asked for it.
+func (e *Executor) progress(request relay.Call) func(jsontext.Value) {
+	if request.Listener == "" {
+		return nil
+	}
+	return func(notice jsontext.Value) { relay.Tell(e.Conn.Conn, request.Listener, notice) }
+}
+
+// read fetches resources and prompts, as far as this executor's own policy lets the caller see them.
+func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
+	p := e.Policy.Current()
+	spec := p.Upstream(request.Backend)
+	if spec == nil {
+		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
+	}
+	read, permitted := spec.Permit(request.Caller, request.Read)
+	upstream := e.lanes.upstreams.find(spec)
+	if !permitted || upstream == nil {
+		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
+	}
+	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	defer cancel()
+	leave, err := e.lanes.of(spec).enter(ctx)
+	if err != nil {
+		return relay.Readout{Error: tooBusy.Message}
+	}
+	defer leave()
+	controls, err := e.Intents.CurrentControls(ctx, request.Caller.Tenant, 0)
+	if err != nil {
+		return relay.Readout{Error: "The store is unavailable, so halts cannot be checked. Try again later."}
+	}
+	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: intent.Call{Caller: request.Caller}}, AskedAt: time.Now()}); refusal != nil {
+		return relay.Readout{Error: refusal.Message}
+	}
+	if read.Name != "" {
+		reply.Result, err = upstream.Read(ctx, read, p.ReadBytes())
+	} else if items, listErr := upstream.List(ctx, read.Kind); listErr != nil {
+		err = listErr
+	} else if reply.Result, err = json.Marshal(spec.Visible(request.Caller, read.Kind, items)); len(reply.Result) > p.ReadBytes() {
+		err = fmt.Errorf("the list is larger than the limit of %d bytes", p.ReadBytes())
+	}
+	if err != nil {
+		return relay.Readout{Error: fmt.Sprintf("%.1000s", err.Error()), Code: mcpbackend.ErrorCode(err)}
+	}
+	return reply
+}

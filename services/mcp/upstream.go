@@ -1,0 +1,89 @@
+package mcp
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
+)
+
+// The SDK's types drop the members that they do not know, and round numbers.
+// Those here embed them to satisfy its interfaces, and write what an upstream wrote.
+
+type toolList struct {
+	*sdk.ListToolsResult
+	// Tools holds an *sdk.Tool, or an upstream's JSON.
+	Tools []any `json:"tools"`
+}
+
+type rawContent struct {
+	*sdk.TextContent
+	raw jsontext.Value
+}
+
+func (c rawContent) MarshalJSON() ([]byte, error) { return c.raw, nil }
+
+// passOn returns an upstream's result or tool error, or nil if the outcome has none.
+func passOn(outcome *intent.Outcome) *sdk.CallToolResult {
+	if outcome == nil || !outcome.Result.MCP {
+		return nil
+	}
+	var parts struct {
+		Content    []jsontext.Value          `json:"content"`
+		Structured jsontext.Value            `json:"structuredContent"`
+		IsError    bool                      `json:"isError"`
+		Meta       map[string]jsontext.Value `json:"_meta"`
+	}
+	if outcome.Result.Dropped || json.Unmarshal(outcome.Result.JSON, &parts) != nil {
+		if outcome.Status != intent.Succeeded {
+			return nil
+		}
+		// Clients would hold anything but an error to the tool's output schema.
+		return failure("The call succeeded, but its result is unsound or larger than the tool's result_bytes, and is left out.")
+	}
+	result := &sdk.CallToolResult{Content: []sdk.Content{}, IsError: parts.IsError, Meta: foreignMeta(parts.Meta)}
+	for _, content := range parts.Content {
+		result.Content = append(result.Content, rawContent{raw: content})
+	}
+	if parts.Structured != nil {
+		result.StructuredContent = parts.Structured
+	}
+	return result
+}
+
+// foreignMeta keeps an upstream from speaking for the gateway, or for the protocol between gateway and client.
+func foreignMeta(members map[string]jsontext.Value) sdk.Meta {
+	meta := sdk.Meta{}
+	for key, value := range members {
+		if lower := strings.ToLower(key); !strings.HasPrefix(lower, "nodgate/") && !strings.HasPrefix(lower, "io.modelcontextprotocol/") {
+			meta[key] = value
+		}
+	}
+	return meta
+}
+
+func withMeta[T any](result *sdk.CallToolResult, key string, value T) *sdk.CallToolResult {
+	meta := sdk.Meta{}
+	maps.Copy(meta, result.Meta)
+	meta[key], result.Meta = value, meta
+	return result
+}
+
+// forwardProgress passes an upstream's progress on to a client that asked for it.
+func (s *Server) forwardProgress(x *exchange, tool *policy.Tool) (listener string, stop func()) {
+	if x.progress == nil || tool.Call.Remote == nil {
+		return "", func() {}
+	}
+	return relay.Listen(s.Conn.Conn, func(notice jsontext.Value) {
+		var params sdk.ProgressNotificationParams
+		if json.Unmarshal(notice, &params) == nil {
+			x.progress(params)
+		}
+	})
+}
