@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	_ "embed" // For the starter configuration.
 	"errors"
 	"fmt"
@@ -17,10 +19,15 @@ import (
 var starter string
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" default:"." help:"Where to write; the current directory by default."`
+	Dir string `arg:"" optional:"" help:"Where to write; the current directory by default, or with --personal your configuration directory."`
+	personalInit
 }
 
-func (c *initCmd) Run(con *console) error {
+func (c *initCmd) Run(ctx context.Context, con *console) error {
+	if c.Personal {
+		return c.run(ctx, con, c.Dir)
+	}
+	c.Dir = cmp.Or(c.Dir, ".")
 	in := func(name string) string { return filepath.Join(c.Dir, name) }
 	file, key, public := in("nodgate.yaml"), in("issuer.key"), in("issuer.pub")
 	for _, path := range []string{file, key, public} {

@@ -50,6 +50,9 @@ func (h Home) running() (s state) {
 // Claim makes this process the home's gateway, with the home's variables. Call
 // announce with its address when it is ready, and with none when it starts to stop.
 func (h Home) Claim(ctx context.Context) (announce func(url string) error, release func(), err error) {
+	if !h.Exists() {
+		return nil, nil, h.missing()
+	}
 	lock := flock.New(h.Path(runningLock))
 	// Those who only ask whether it is alive hold the lock for an instant.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)

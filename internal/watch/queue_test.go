@@ -104,7 +104,7 @@ func TestAWriteIsShownAsADiff(t *testing.T) {
 	write := call(1, `{"content":"`+same+`\tnew\r\n","path":"notes.txt","size":9007199254740993}`)
 	write.Preview = []byte(`{"content":"` + same + `old\n"}`)
 	d.list(write)
-	d.shows(`args.path    "notes.txt"`, "9007199254740993", "at line 498", "\n- old\n", `+ →   new\u000d`)
+	d.shows(`args.path            "notes.txt"`, "9007199254740993", "at line 498", "\n- old\n", `+ →   new\u000d`)
 }
 
 func TestLongTextScrollsAndStaysText(t *testing.T) {

@@ -97,7 +97,7 @@ func text(value jsontext.Value) (s string) {
 }
 
 func (s *sheet) fact(style style, label, value string) {
-	s.facts = append(s.facts, line{style: style, text: fmt.Sprintf("%-12s %s", inert.Text(label), inert.Text(value))})
+	s.facts = append(s.facts, line{style: style, text: fmt.Sprintf("%-20s %s", inert.Text(label), inert.Text(value))})
 }
 
 func (s *sheet) object(path string, object map[string]jsontext.Value) {

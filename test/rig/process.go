@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"sync"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/gateway"
@@ -31,6 +32,13 @@ var binary = sync.OnceValues(func() (path string, err error) {
 	}
 	return path, nil
 })
+
+// Binary returns the path of the real program.
+func Binary(t testing.TB) string {
+	path, err := binary()
+	Must(t, err)
+	return path
+}
 
 // RemoveBinary belongs at the end of TestMain in a package that uses Spawn.
 func RemoveBinary() { _ = os.RemoveAll(binaryDir) }

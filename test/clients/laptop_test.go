@@ -1,0 +1,197 @@
+//go:build linux
+
+package clients_test
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/watch"
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+// A laptop is a user's home directory, and a shell that has no variables of nodgate's.
+type laptop struct {
+	t                    *testing.T
+	program, user, state string
+}
+
+func newLaptop(t *testing.T) laptop {
+	user := t.TempDir()
+	l := laptop{t: t, program: rig.Binary(t), user: user, state: filepath.Join(user, ".config", "nodgate")}
+	t.Cleanup(func() { _ = l.command("down").Run() })
+	return l
+}
+
+func (l laptop) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(l.program, args...)
+	cmd.Env, cmd.Dir = []string{"HOME=" + l.user, "PATH=" + l.user}, l.user
+	return cmd
+}
+
+func (l laptop) run(input string, args ...string) string {
+	l.t.Helper()
+	cmd := l.command(args...)
+	cmd.Stdin = strings.NewReader(input)
+	said, err := cmd.CombinedOutput()
+	if err != nil {
+		l.t.Fatalf("nodgate %v: %v\n%s", args, err, said)
+	}
+	return string(said)
+}
+
+func (l laptop) write(name, text string) string {
+	path := filepath.Join(l.user, name)
+	rig.Must(l.t, os.WriteFile(path, []byte(text), 0o700))
+	return path
+}
+
+func read(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
+
+// client starts the bridge as a desktop client would.
+func (l laptop) client(args []string) (send func(string), next func() message) {
+	cmd := l.command(args...)
+	in, err := cmd.StdinPipe()
+	rig.Must(l.t, err)
+	out, err := cmd.StdoutPipe()
+	rig.Must(l.t, err)
+	rig.Must(l.t, cmd.Start())
+	l.t.Cleanup(func() { _ = in.Close(); _ = cmd.Wait() })
+	return lines(l.t, in, out)
+}
+
+func eventually(t *testing.T, text func() string, phrase string) {
+	t.Helper()
+	for giveUp := time.Now().Add(rig.Patience); !strings.Contains(text(), phrase) && time.Now().Before(giveUp); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	contains(t, text(), phrase)
+}
+
+// watch runs nodgate watch in a terminal, and returns its keyboard and all that it has drawn.
+func (l laptop) watch() (keyboard io.Writer, screen func() string) {
+	cmd := l.command("watch")
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 120})
+	rig.Must(l.t, err)
+	drawn, err := os.Create(filepath.Join(l.user, "screen"))
+	rig.Must(l.t, err)
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(drawn, terminal) })
+	l.t.Cleanup(func() {
+		_, _ = io.WriteString(terminal, "q")
+		if err := cmd.Wait(); err != nil {
+			l.t.Errorf("watch: %v", err)
+		}
+		copying.Wait()
+		_, _ = terminal.Close(), drawn.Close()
+	})
+	screen = func() string { return read(drawn.Name()) }
+	eventually(l.t, screen, "0 waiting")
+	return terminal, screen
+}
+
+func TestADayOnALaptop(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	const secret = `s3cret "quoted" $HOME\`
+	self, err := os.Executable()
+	rig.Must(t, err)
+	source := fmt.Sprintf(`{"mcpServers": {"files": {"command": %q, "env": {%q: %q}}, "all": {"command": %[1]q, "args": [%[4]q]}}}`, self, upstreamVariable, secret, l.user)
+	from := l.write("claude_desktop_config.json", source)
+	l.write("notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$HOME/alerts\"\n")
+
+	said := l.run("y\n", "init", "--personal", "--from", from)
+	contains(t, said, "only read: read_text_file", "Left out all")
+	equal(t, read(from), source)
+	equal(t, strings.Contains(said+read(filepath.Join(l.state, "nodgate.yaml")), "s3cret"), false)
+	info, err := os.Stat(filepath.Join(l.state, "env.json"))
+	rig.Must(t, err)
+	equal(t, info.Mode().Perm(), 0o600)
+	equal(t, l.command("init", "--personal", "--from", from).Run() != nil, true)
+	var snippet map[string]map[string]struct {
+		Args []string `json:"args"`
+	}
+	rig.Must(t, json.Unmarshal([]byte(said[strings.Index(said, "\n{"):strings.Index(said, "\n}")+2]), &snippet))
+	args := snippet["mcpServers"]["nodgate"].Args
+
+	// Clients that start together share one gateway.
+	send, next := l.client(args)
+	sendOther, nextOther := l.client(args)
+	for range 3 {
+		l.client(args)
+	}
+	send(request(1, "tools/list", ""))
+	sendOther(request(1, "resources/read", `"uri":"files:///secret"`))
+	contains(t, next().raw, `"name":"write_file"`)
+	contains(t, nextOther().raw, fmt.Sprintf("%q", secret))
+	sendOther(request(2, "prompts/get", `"name":"tidy"`))
+	contains(t, nextOther().raw, "Tidy the files.")
+	equal(t, strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`), 1)
+
+	// A write of a large file waits, shows as a diff, and takes one key.
+	keyboard, screen := l.watch()
+	bulk := strings.Repeat("An unchanged line.\n", 50_000)
+	notes := l.write("notes.txt", bulk+"old\n")
+	writeFile := func(path, content string) {
+		send(request(2, "tools/call", fmt.Sprintf(`"name":"write_file","arguments":{"path":%q,"content":%q}`, path, content)))
+	}
+	writeFile(notes, bulk+"new\n")
+	eventually(t, screen, "+ new")
+	contains(t, screen(), "- old", "\a")
+	eventually(t, func() string { return read(filepath.Join(l.user, "alerts")) }, "Waiting: write_file")
+	byAgent := l.command("approve", "--url", strings.TrimSuffix(strings.Fields(l.run("", "up"))[4], ","), "--token", read(filepath.Join(l.state, "agent.token")))
+	byAgent.Stdin = strings.NewReader("y\n")
+	refusal, _ := byAgent.CombinedOutput()
+	contains(t, string(refusal), "Only a person can decide")
+	equal(t, read(notes) == bulk+"old\n", true)
+	time.Sleep(watch.Settle)
+	_, _ = io.WriteString(keyboard, "a")
+	equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
+	equal(t, read(notes) == bulk+"new\n", true)
+
+	// An allowance approves a new file, and outlives a crash and the agents' token.
+	l.run("", "allow", "write_file", "--when", `args.path.endsWith(".md")`, "--for", "1h")
+	var state struct {
+		PID int `json:"pid"`
+	}
+	rig.Must(t, json.Unmarshal([]byte(read(filepath.Join(l.state, "gateway.json"))), &state))
+	rig.Must(t, syscall.Kill(state.PID, syscall.SIGKILL))
+	eventually(t, func() string {
+		return fmt.Sprint(strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`))
+	}, "2")
+	contains(t, l.run("", "allow", "--list"), "write_file")
+	token, yesterday := l.write(".config/nodgate/agent.token", "expired"), time.Now().Add(-24*time.Hour)
+	rig.Must(t, os.Chtimes(token, yesterday, yesterday))
+	writeFile(filepath.Join(l.user, "plan.md"), "# Plan\n")
+	equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
+
+	contains(t, l.run("", "down"), "stopped")
+	send(request(3, "tools/call", `"name":"read_text_file","arguments":{"path":"plan.md"}`))
+	contains(t, next().raw, "# Plan")
+	contains(t, l.run("", "audit", "tail"), "allowed")
+}
+
+func TestAMissingSecretIsNamed(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	from := l.write("mcp.json", `{"servers": {"files": {"command": "files", "env": {"KEY": "${input:key}"}}}}`)
+	contains(t, l.run("", "init", "--personal", "--from", from), "has values for: MCP_KEY", `"servers"`)
+	said, err := l.command("stdio").CombinedOutput()
+	equal(t, err != nil, true)
+	contains(t, string(said), "MCP_KEY is not set", "env.json")
+}
