@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"strings"
+
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -24,12 +26,13 @@ func conform(result *sdk.CallToolResult, output *policy.Output) *sdk.CallToolRes
 	if content != nil && output.Admits(content) {
 		return result
 	}
-	note := "The call succeeded, without a result that fits the tool's output schema."
+	sentences := []string{"The call succeeded, without a result that fits the tool's output schema."}
 	for _, part := range result.Content {
 		if text, ok := part.(*sdk.TextContent); ok && text.Text != "The call succeeded." {
-			note += " " + text.Text
+			sentences = append(sentences, text.Text)
 		}
 	}
+	note := strings.Join(sentences, " ")
 	result.Content, result.StructuredContent = say(note), output.Note(note)
 	return result
 }

@@ -97,10 +97,20 @@ func TestDefinitionFollowsWhatACallDoes(t *testing.T) {
 	}
 	seen := map[string]bool{}
 	for _, c := range [][2]string{
-		{}, {"", `query: {a: 1}`}, {"", `query: {a: 2}`}, {"", `headers: {A: 1}`}, {"", `body: {$: args}`}, {"", `unsent: [memo]`},
-		{"", `outcome: [{when: "true", is: succeeded}]`}, {"", `result: {fields: [id]}`},
-		{`idempotent: true`}, {`idempotent: true, idempotency_header: X-Once`}, {`tls: {cert: a, key: b}`},
-		{oauth}, {strings.Replace(oauth, "id: a", "id: b", 1)}, {`azure: {identity: workload, scope: a}`},
+		{},
+		{"", `query: {a: 1}`},
+		{"", `query: {a: 2}`},
+		{"", `headers: {A: 1}`},
+		{"", `body: {$: args}`},
+		{"", `unsent: [memo]`},
+		{"", `outcome: [{when: "true", is: succeeded}]`},
+		{"", `result: {fields: [id]}`},
+		{`idempotent: true`},
+		{`idempotent: true, idempotency_header: X-Once`},
+		{`tls: {cert: a, key: b}`},
+		{oauth},
+		{strings.Replace(oauth, "id: a", "id: b", 1)},
+		{`azure: {identity: workload, scope: a}`},
 	} {
 		got := definition(c[0], c[1])
 		if seen[got] {

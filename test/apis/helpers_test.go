@@ -82,7 +82,7 @@ var environment sync.Mutex
 func (r recipe) start(variables map[string]string) {
 	environment.Lock()
 	for name, value := range variables {
-		rig.Must(r.t, os.Setenv(name, value)) //nolint:usetesting // The tests are parallel.
+		rig.Must(r.t, os.Setenv(name, value)) // t.Setenv does not work in parallel tests.
 	}
 	cfg, err := config.Load(filepath.Join(r.Dir, "nodgate.yaml"))
 	environment.Unlock()

@@ -59,7 +59,7 @@ tools:
     outcome: [{when: "status == 200 || !has(body.errors)", is: succeeded}]
     roles: []
     approval: *auto
-  typed:
+  typed: &typed
     backend: once
     request: POST /typed
     result:
@@ -67,6 +67,7 @@ tools:
       schema: {type: object, required: [id], additionalProperties: false, properties: {id: {$ref: "#/$defs/id"}}, $defs: {id: {type: string}}}
     roles: []
     approval: *auto
+  typed_ungated: {<<: *typed, approval: none}
 `
 
 func TestShapedRequestsAndJudgedAnswers(t *testing.T) {
@@ -107,6 +108,8 @@ func TestShapedRequestsAndJudgedAnswers(t *testing.T) {
 			r.Agent("requester").Call("shaped", `{"id":"a","tag":"`+tag+`"}`).WantRefusal(intent.CodeInvalid, "header X-Tag")
 		}
 	})
+
+	r.Scene("the TypeScript clients accept every success", typeScriptClients)
 
 	type answers = []http.HandlerFunc
 	yes, busy, no := ok(`{"state":"yes","customer":{"name":"A","card":"4242"}}`), ok(`{"state":"busy"}`), ok(`{"state":"no","why":"too\nlate"}`)

@@ -2,15 +2,12 @@ package apis_test
 
 import (
 	"bufio"
-	"cmp"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,11 +17,7 @@ import (
 
 // stripeMock starts Stripe's own mock, which refuses what its OpenAPI specification does not allow.
 func stripeMock(t *testing.T) http.HandlerFunc {
-	home, _ := os.UserHomeDir()
-	path, err := exec.LookPath(filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "nodgate", "stripe-mock", "stripe-mock"))
-	if err != nil {
-		t.Skip("stripe-mock is not installed; run .ci/install.d/stripe-mock")
-	}
+	path := installed(t, "stripe-mock", "stripe-mock")
 	cmd := exec.CommandContext(t.Context(), path, "-http-addr", "127.0.0.1:0", "-https-addr", "127.0.0.1:0", "-strict-version-check")
 	output, err := cmd.StdoutPipe()
 	rig.Must(t, err)
