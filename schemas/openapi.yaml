@@ -172,6 +172,75 @@ paths:
           description: Entries, oldest first.
           content: {application/json: {schema: {$ref: "#/components/schemas/AuditTail"}}}
         default: *problem
+  /v1/audit/entries:
+    get:
+      operationId: searchAudit
+      summary: Search your tenant's audit entries
+      description: Takes the role Nodgate.Audit. A page can be short or empty and still have a next one.
+      parameters:
+        - {name: intent, in: query, description: "An ID, or its first 8 characters or more.", schema: {type: string}}
+        - {name: principal, in: query, description: "A subject that acted, or that the entry is about.", schema: {type: string}}
+        - {name: tool, in: query, schema: {type: string}}
+        - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Status"}}
+        - {name: from, in: query, description: "RFC 3339, a date in UTC, or an age such as 24h.", schema: {type: string}}
+        - {name: until, in: query, description: "As from, but exclusive.", schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - *cursor
+      responses:
+        "200":
+          description: Entries, newest first. next is empty after the last page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AuditTail"}}}
+        default: *problem
+  /v1/audit/export:
+    get:
+      operationId: exportAudit
+      summary: Download the log, with other tenants' entries as hashes
+      description: Takes the role Nodgate.Audit. The export is complete only if its last line is a checkpoint.
+      parameters:
+        - {name: origin, in: query, description: An origin that a restore closed., schema: {type: string}}
+      responses:
+        "200":
+          description: Seals and entries, and then the checkpoint.
+          content: {application/jsonl: {schema: {type: string}}}
+        default: *problem
+  /v1/audit/receipts/{id}:
+    get:
+      operationId: getReceipt
+      summary: Get the proof of an intent's entries
+      description: Takes the role Nodgate.Audit.
+      parameters: *id
+      responses: &receipt
+        "200":
+          description: What nodgate audit verify checks.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        default: *problem
+  /v1/audit/evidence/{id}:
+    get:
+      operationId: getEvidence
+      summary: Get a receipt with the arguments, preview, approvers' names and policy text
+      description: Takes the role Nodgate.Audit, and is itself audited.
+      parameters: *id
+      responses: *receipt
+  /v1/audit/checkpoint:
+    get:
+      operationId: getCheckpoint
+      summary: Get the log's latest checkpoint
+      description: Takes the role Nodgate.Audit.
+      responses:
+        "200":
+          description: A signed note.
+          content: {application/json: {schema: {type: object, required: [checkpoint], properties: {checkpoint: {type: string}}}}}
+        default: *problem
+  /v1/audit/key:
+    get:
+      operationId: getAuditKey
+      summary: Get the keys that verify the log
+      security: []
+      responses:
+        "200":
+          description: One key a line, newest first.
+          content: {text/plain: {schema: {type: string}}}
+        default: *problem
   /healthz:
     get:
       operationId: health
@@ -427,6 +496,29 @@ components:
       properties:
         entries: {type: array, items: {$ref: audit-entry.schema.json}}
         next: *text
+    Receipt:
+      type: object
+      required: [receipt, logs, opening, seal]
+      properties:
+        receipt: {type: string, description: The intent's ID.}
+        logs:
+          type: array
+          items:
+            type: object
+            required: [checkpoint, entries]
+            properties:
+              checkpoint: *text
+              entries:
+                type: array
+                items:
+                  type: object
+                  required: [entry, proof]
+                  properties: {entry: {$ref: audit-entry.schema.json}, proof: {type: array, items: *text}}
+        opening: {type: object, required: [salt, rest], properties: {salt: *text, rest: *text}}
+        evidence:
+          type: object
+          properties: {call: {type: object}, approvers: {type: array, items: {type: object}}, policy: *text}
+        seal: *text
     Problem:
       type: object
       description: RFC 9457 problem details.

@@ -17,7 +17,7 @@ import (
 // Prepare has an executor fetch the call's preview, and applies the tool's rules.
 // Any error is a Refusal, and the request then holds what was learned before it.
 func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
-	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx)}
+	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx), Audited: tool.Audited(call.Arguments)}
 	if tool.Preview != nil {
 		deadline := time.Now().Add(tool.Preview.Backend.Timeout)
 		ctx, cancel := context.WithDeadline(ctx, deadline.Add(relay.Grace))

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -23,6 +25,9 @@ const (
 	ReloadRefused   Action = "reload_refused"
 	AccessRefused   Action = "access_refused"
 )
+
+// EvidenceExported is the action of reading an intent's arguments through the audit log.
+const EvidenceExported Action = "evidence_exported"
 
 // An Activity is an ungated call or a refusal.
 type Activity struct {
@@ -44,6 +49,8 @@ type Activity struct {
 	DurationMS int64        `json:"duration_ms,omitzero"`
 	Count      int          `json:"count,omitzero"`
 	Trace      intent.Trace `json:"trace,omitempty"`
+	// Fields is JSON: the arguments that the tool allow-lists.
+	Fields string `json:"fields,omitempty"`
 }
 
 // Refusal returns the activity of turning p down.
@@ -53,10 +60,15 @@ func Refusal(action Action, p intent.Principal, code intent.Code) Activity {
 
 // FromActivity returns the entry for the nth activity of the batch at seq.
 func FromActivity(seq uint64, n int, a Activity) Entry {
+	fields := jsontext.Value(a.Fields)
+	if a.Fields == "" || !fields.IsValid() {
+		fields = nil
+	}
 	return Entry{
 		ID: EntryID(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
 		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Channel: a.Channel,
 		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
-		Trace: a.Trace.ID(),
+		Trace:  a.Trace.ID(),
+		Fields: fields,
 	}
 }

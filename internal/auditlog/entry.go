@@ -5,11 +5,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // An Entry is one line of the audit log. It holds no arguments, results, names
-// or text that a caller wrote.
+// or text that a caller wrote, apart from the Fields that an operator chose.
 type Entry struct {
 	// Index counts entries from zero, without gaps.
 	Index uint64 `json:"index"`
@@ -46,6 +48,14 @@ type Entry struct {
 	Trace string `json:"trace,omitempty"`
 	// Count is set where one entry stands for several identical refusals.
 	Count int `json:"count,omitzero"`
+	// Fields are the arguments that the tool allow-lists.
+	Fields jsontext.Value `json:"fields,omitzero"`
+	// Key is the checkpoint key that takes over.
+	Key string `json:"key,omitempty"`
+	// Previous is the last checkpoint of the origin before this one.
+	Previous string `json:"previous,omitempty"`
+	// Nonce keeps the entry from being guessed from its hash.
+	Nonce string `json:"nonce,omitempty"`
 }
 
 // EntryID is the ID of the entry made from the event at seq.
@@ -66,7 +76,7 @@ func FromEvent(e *intent.Event) Entry {
 	case e.Type == intent.EventWithdrawn:
 		entry.Subject = about.Caller
 	case e.Request != nil:
-		entry.Quorum = &e.Request.Terms.Quorum
+		entry.Quorum, entry.Fields = &e.Request.Terms.Quorum, e.Request.Audited
 	case e.Decision != nil:
 		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
 		entry.Order = e.Decision.Allowance

@@ -3,14 +3,18 @@ package cli
 import (
 	"context"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
-	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/client"
-	"github.com/nodgate/nodgate/internal/inert"
 )
 
 type auditCmd struct {
-	Tail auditTailCmd `cmd:"" help:"Show the latest entries of the audit log."`
+	Tail       auditTailCmd       `cmd:"" help:"Show the latest entries of the audit log."`
+	Search     auditSearchCmd     `cmd:"" help:"Find entries, newest first."`
+	Export     auditExportCmd     `cmd:"" help:"Write the whole log, in a form that can be verified."`
+	Receipt    auditReceiptCmd    `cmd:"" help:"Write the proof of who asked, who approved and what happened."`
+	Verify     auditVerifyCmd     `cmd:"" help:"Check an export or a receipt, without a server."`
+	Checkpoint auditCheckpointCmd `cmd:"" help:"Print the log's latest signed checkpoint."`
+	Key        auditKeyCmd        `cmd:"" help:"Print the keys that verify the log."`
+	RotateKey  auditRotateKeyCmd  `cmd:"" help:"Replace the key that signs the log."`
 }
 
 type auditTailCmd struct {
@@ -20,22 +24,7 @@ type auditTailCmd struct {
 }
 
 func (c *auditTailCmd) Run(ctx context.Context, con *console) error {
-	table, header := &view.Table{Out: con.out}, [][]string{view.AuditHeader}
-	show := func(entries []auditlog.Entry) error {
-		rows := header
-		header = nil
-		for _, entry := range entries {
-			if !c.JSON {
-				rows = append(rows, view.AuditRow(entry))
-			} else if err := sayAs(con, inert.JSONLine, entry); err != nil {
-				return err
-			}
-		}
-		if c.JSON {
-			return nil
-		}
-		return table.Write(rows...)
-	}
+	show := entryWriter(con, c.JSON)
 	return c.withClient(func(gate *client.Client) error {
 		tail, err := gate.AuditTail(ctx, c.Lines)
 		for ; err == nil; tail, err = gate.AuditAfter(ctx, tail.Next) {

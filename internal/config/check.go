@@ -26,6 +26,7 @@ func (d *decoder) check(c *Config) {
 	d.checkAddresses(c)
 	d.checkIssuers(c.Issuers)
 	d.checkMetrics(c.Metrics)
+	d.checkCheckpoints(c.Checkpoints)
 	d.checkChat(c)
 	d.checkSignIn(c.Issuers)
 

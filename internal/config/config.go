@@ -44,6 +44,8 @@ type Config struct {
 	Admission Admission     `yaml:"admission"`
 	Metrics   Metrics       `yaml:"metrics"`
 
+	Checkpoints *Checkpoints `yaml:"checkpoints"`
+
 	source *source
 }
 

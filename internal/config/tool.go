@@ -62,6 +62,8 @@ type ToolPolicy struct {
 	Unique    *Unique    `yaml:"unique"`
 	Reconcile *Reconcile `yaml:"reconcile"`
 	RateLimit string     `yaml:"rate_limit"`
+	// AuditFields are the arguments that audit entries may hold.
+	AuditFields []string `yaml:"audit_fields"`
 	// Concurrency is zero if only the backend's applies.
 	Concurrency int        `yaml:"concurrency"`
 	Limits      ToolLimits `yaml:"limits"`

@@ -63,7 +63,9 @@ func (g *Gateway) startServices(ctx context.Context) error {
 }
 
 func (g *Gateway) startAudit(ctx context.Context) error {
-	auditor, err := audit.Start(ctx, audit.Options{Store: g.store, Notes: g.notes, Log: g.opts.Log})
+	auditor, err := audit.Start(ctx, audit.Options{
+		Store: g.store, Notes: g.notes, Intents: g.intents, Keys: g.keys().audit, Checkpoints: g.cfg.Checkpoints, Log: g.opts.Log,
+	})
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,8 @@ type Request struct {
 	Summary string `json:"summary,omitempty"`
 	// Shown is more of the target's state, which is displayed but not bound.
 	Shown jsontext.Value `json:"shown,omitzero"`
+	// Audited is the part of the arguments that the tool allows into the audit log.
+	Audited jsontext.Value `json:"audited,omitzero"`
 	// Idempotency is the hash of the caller's idempotency key, if it gave one.
 	Idempotency Key     `json:"idempotency,omitempty"`
 	Salt        string  `json:"salt"`
@@ -68,12 +70,32 @@ func (r *Repeat) Recent(now time.Time) bool {
 // A Digest identifies one exact call of one intent.
 type Digest string
 
-func (r *Request) digest(id ID) Digest {
-	caller := r.Caller
-	return Digest("sha256:" + Hash("nodgate intent v1", string(id), r.Salt,
-		caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
-		r.Tool, r.Definition, Hash(string(r.Arguments)), Hash(string(r.Preview), r.Summary)))
+func (r *Request) digest(id ID) Digest { return r.Opening().Digest(id, r.Arguments) }
+
+// An Opening is all of a digest but the arguments. With it a guess at those can
+// be tested, though not one at the preview, which is salted apart.
+type Opening struct {
+	Salt string `json:"salt"`
+	Rest string `json:"rest"`
 }
+
+// Opening returns what a receipt needs to confirm the request's arguments.
+func (r *Request) Opening() Opening {
+	caller := r.Caller
+	return Opening{
+		Salt: Hash("nodgate arguments v1", r.Salt)[:32],
+		Rest: Hash("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
+			r.Tool, r.Definition, string(r.Preview), r.Summary),
+	}
+}
+
+// Digest returns the digest of the intent, if these are its canonical arguments.
+func (o Opening) Digest(id ID, arguments jsontext.Value) Digest {
+	return Digest("sha256:" + Hash("nodgate intent v1", string(id), o.Salt, o.Rest, string(arguments)))
+}
+
+// PolicyVersion returns the version that names a tool's policy text.
+func PolicyVersion(text string) string { return Hash("nodgate policy v1", text)[:16] }
 
 // Hash returns the SHA-256 of a list of strings, in hexadecimal.
 func Hash(parts ...string) string {

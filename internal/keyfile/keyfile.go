@@ -50,6 +50,19 @@ func Create(privatePath, publicPath string) (ed25519.PrivateKey, error) {
 	return private, nil
 }
 
+// CreatePrivate generates a key whose public half needs no file.
+func CreatePrivate(path string) error {
+	_, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(private)
+	if err != nil {
+		return err
+	}
+	return write(path, privateBlock, der, 0o600)
+}
+
 // ReadPrivate reads a private key from a file that only its owner can access.
 func ReadPrivate(path string) (ed25519.PrivateKey, error) {
 	der, err := readOwn(path, privateBlock)

@@ -11,6 +11,7 @@ import (
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
+	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/route"
 )
@@ -41,7 +42,10 @@ type Tool struct {
 	Definition string
 	// Version changes with any of the tool's settings.
 	Version string
+	// Text is the policy that Version names.
+	Text string
 
+	audited fields.Set
 	rules   []rule
 	summary *expr.Template
 	budgets []budget
@@ -73,7 +77,12 @@ func (c compiler) govern(t *Tool, does string) {
 	spec, shapes := t.Spec, t.callShapes()
 	t.Rate = c.cfg.RateLimits[spec.RateLimit]
 	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, settings(spec.Preview), spec.Summary)[:32]
-	t.Version = intent.Hash(t.Definition, settings(spec), settings(t.Rate))[:16]
+	t.Text = t.text()
+	t.Version = intent.PolicyVersion(t.Text)
+	audited, fieldsErr := fields.Parse(spec.AuditFields)
+	if c.at("audit_fields").ok(fieldsErr) {
+		t.audited = audited
+	}
 	if !t.Gated() {
 		return
 	}

@@ -1,37 +1,77 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/proof"
 )
 
 const auditSubject = "nodgate.audit"
 
-// An AuditBatch is one message of AUDIT. Each is appended after the one before,
-// and says how much of INTENTS it covers, so the log cannot fork, skip or repeat.
+// An AuditBatch is one message of AUDIT: a line of JSON, and then a line for each
+// entry. Each is appended after the one before, and says how much of INTENTS it
+// covers, so the log cannot fork, skip or repeat.
 type AuditBatch struct {
 	// Seq numbers the batches from one. The zero AuditBatch stands before the first.
 	Seq uint64 `json:"-"`
 	// Through is the last record of INTENTS that this batch and those before it cover.
-	Through uint64           `json:"through"`
-	Entries []auditlog.Entry `json:"entries"`
+	Through uint64 `json:"through"`
+	// Origin names the tree that the batch extends, and Start is that tree's first batch.
+	Origin string `json:"origin"`
+	Start  uint64 `json:"start"`
+	// Before is the tree without this batch's entries; Checkpoint signs it with them.
+	Before     proof.Tree `json:"before"`
+	Checkpoint string     `json:"checkpoint"`
+	// Keys are all the checkpoint keys that the log has had, newest first.
+	Keys    []string         `json:"keys"`
+	Summary auditlog.Summary `json:"summary"`
+	// Openings are for the receipts of the intents that begin here. No entry holds them.
+	Openings map[intent.ID]intent.Opening `json:"openings,omitempty"`
+	// Lines are the entries, as the bytes that were hashed.
+	Lines [][]byte `json:"-"`
+
+	data, signature []byte
 }
 
-// Size is the number of entries in the log up to the end of the batch.
-func (b *AuditBatch) Size() uint64 {
-	if len(b.Entries) == 0 {
-		return 0
+// Size is the number of entries in the origin up to the end of the batch.
+func (b *AuditBatch) Size() int64 { return b.Before.Size + int64(len(b.Lines)) }
+
+// Entries decodes the batch's lines, without their nonces.
+func (b *AuditBatch) Entries() ([]auditlog.Entry, error) {
+	entries := make([]auditlog.Entry, len(b.Lines))
+	for i, line := range b.Lines {
+		entry, err := decode[auditlog.Entry](line)
+		if err != nil {
+			return nil, fmt.Errorf("batch %d of %s cannot be read: %w", b.Seq, auditStream, err)
+		}
+		entry.Nonce = ""
+		entries[i] = *entry
 	}
-	return b.Entries[len(b.Entries)-1].Index + 1
+	return entries, nil
 }
 
-// AuditHead returns the newest batch.
+// signed includes the batch's place, so that an old batch cannot be replayed as the head.
+func (b *AuditBatch) signed() []byte {
+	return fmt.Appendf(nil, "nodgate batch v1\nseq %d\nsha256:%x\n", b.Seq, sha256.Sum256(b.data))
+}
+
+// SignedBy reports whether one of the keys wrote exactly this batch, at this place.
+func (b *AuditBatch) SignedBy(keys proof.Keys) bool { return keys.Signed(b.signed(), b.signature) }
+
+// AuditHead returns the newest batch, unchecked.
 func (s *Store) AuditHead(ctx context.Context) (*AuditBatch, error) {
 	return parseAuditBatch(s.last(ctx, auditStream, auditSubject))
 }
 
-// AuditBatch returns the batch at seq, or the zero batch if there is none yet.
+// AuditBatch returns the batch at seq, unchecked, or the zero batch if there is none yet.
 func (s *Store) AuditBatch(ctx context.Context, seq uint64) (*AuditBatch, error) {
 	return parseAuditBatch(s.next(ctx, auditStream, auditSubject, seq))
 }
@@ -40,17 +80,51 @@ func parseAuditBatch(msg *message, err error) (*AuditBatch, error) {
 	if msg == nil {
 		return &AuditBatch{}, err
 	}
-	batch, err := decode[AuditBatch](msg.data)
-	batch.Seq = msg.seq
-	return batch, err
+	lines := bytes.Split(msg.data, []byte("\n"))
+	batch, err := decode[AuditBatch](lines[0])
+	if err != nil {
+		return batch, fmt.Errorf("batch %d of %s cannot be read: %w", msg.seq, auditStream, err)
+	}
+	batch.Seq, batch.Lines, batch.data = msg.seq, lines[1:], msg.data
+	batch.signature, _ = base64.StdEncoding.DecodeString(msg.header.Get(signatureHeader)) // A malformed one fails SignedBy.
+	return batch, nil
 }
 
-// AppendAudit stores next and sets its Seq, or returns ErrConflict if head is no longer the newest batch.
-func (s *Store) AppendAudit(ctx context.Context, head, next *AuditBatch) error {
-	data, err := encode(next)
+// AppendAudit signs and stores a batch, or returns ErrConflict if its Seq is taken.
+func (s *Store) AppendAudit(ctx context.Context, b *AuditBatch, signer *proof.Signer) error {
+	header, err := encode(b)
 	if err != nil {
 		return err
 	}
-	next.Seq, err = s.write(ctx, newWrite(auditStream, auditSubject, head.Seq, data))
+	b.data = bytes.Join(slices.Concat([][]byte{header}, b.Lines), []byte("\n"))
+	if b.signature, err = signer.Sign(b.signed()); err != nil {
+		return err
+	}
+	w := newWrite(auditStream, auditSubject, b.Seq-1, b.data)
+	w.msg.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(b.signature))
+	seq, err := s.write(ctx, w)
+	if err == nil && seq != b.Seq {
+		return fmt.Errorf("batch %d of %s was stored at %d, so batches have been removed", b.Seq, auditStream, seq)
+	}
 	return err
+}
+
+const policySubjects = metaSubjects + "policy."
+
+// keepPolicy stores a policy's text under its version, unless it is there.
+func (s *Store) keepPolicy(ctx context.Context, text string) error {
+	_, err := s.write(ctx, newWrite(metaStream, policySubjects+intent.PolicyVersion(text), 0, []byte(text)))
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+// PolicyText returns the text of a version of a tool's policy, or "".
+func (s *Store) PolicyText(ctx context.Context, version string) (string, error) {
+	msg, err := s.last(ctx, metaStream, policySubjects+version)
+	if msg == nil || intent.PolicyVersion(string(msg.data)) != version {
+		return "", err
+	}
+	return string(msg.data), nil
 }

@@ -38,8 +38,10 @@ type Notebook struct {
 
 	mu      sync.Mutex
 	waiting Notes
-	// refusals maps a waiting refusal, without its time, count and trace, to its place in waiting.
-	refusals map[auditlog.Activity]int
+	repeats repeats
+	// policies holds the versions that have been met, and unkept the texts that are not yet stored.
+	policies map[string]bool
+	unkept   []string
 
 	flushing sync.Mutex
 	revision uint64
@@ -50,31 +52,57 @@ type Notebook struct {
 // OpenNotebook returns a notebook that writes until it is closed.
 func (s *Store) OpenNotebook() *Notebook {
 	n := &Notebook{
-		store: s, subject: notesSubjects + rand.Text(), refusals: map[auditlog.Activity]int{},
+		store: s, subject: notesSubjects + rand.Text(), repeats: repeats{}, policies: map[string]bool{},
 		urgent: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	go n.run()
 	return n
 }
 
-// Note records an activity. Identical refusals in one batch are counted, not repeated.
+// Note records an activity. The repeats of a refusal are only counted.
 func (n *Notebook) Note(a auditlog.Activity) {
 	if n.store.observer != nil {
 		n.store.observer.Noted(a)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if a.Status == intent.Refused {
-		kind := a
-		kind.Trace = ""
-		if i, seen := n.refusals[kind]; seen {
-			n.waiting.Activities[i].Count = max(n.waiting.Activities[i].Count, 1) + 1
-			return
-		}
-		n.refusals[kind] = len(n.waiting.Activities)
+	now := time.Now()
+	if a.Status == intent.Refused && n.repeats.counted(a, now) {
+		return
 	}
-	a.At = time.Now()
+	a.At = now
 	n.waiting.Activities = append(n.waiting.Activities, a)
+}
+
+// KeepPolicy has the text of a policy that is in use stored, for evidence.
+func (n *Notebook) KeepPolicy(version, text string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.policies[version] {
+		n.policies[version], n.unkept = true, append(n.unkept, text)
+	}
+}
+
+func (n *Notebook) keepPolicies(ctx context.Context) error {
+	n.mu.Lock()
+	texts := n.unkept
+	n.mu.Unlock()
+	for _, text := range texts {
+		if err := n.store.keepPolicy(ctx, text); err != nil {
+			return err
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.unkept = n.unkept[len(texts):]
+	return nil
+}
+
+// noteRepeats moves the counts that are due, or all of them, to what is waiting.
+func (n *Notebook) noteRepeats(all bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.waiting.Activities = append(n.waiting.Activities, n.repeats.take(time.Now(), all)...)
 }
 
 // Backlogged reports whether so much is unwritten that no more calls should be made.
@@ -107,6 +135,9 @@ func (n *Notebook) run() {
 		case <-n.closing:
 			open = false
 		}
+		if everything {
+			n.noteRepeats(!open)
+		}
 		if err := n.flush(context.Background(), everything); err != nil {
 			n.store.log.Error("recording calls and refusals", "error", err)
 		}
@@ -117,11 +148,21 @@ func (n *Notebook) run() {
 }
 
 // Flush returns once everything noted so far is stored.
-func (n *Notebook) Flush(ctx context.Context) error { return n.flush(ctx, true) }
+func (n *Notebook) Flush(ctx context.Context) error {
+	n.noteRepeats(true)
+	return n.flush(ctx, true)
+}
 
 func (n *Notebook) flush(ctx context.Context, everything bool) error {
 	n.flushing.Lock()
 	defer n.flushing.Unlock()
+	if err := n.writeNotes(ctx, everything); err != nil || !everything {
+		return err
+	}
+	return n.keepPolicies(ctx)
+}
+
+func (n *Notebook) writeNotes(ctx context.Context, everything bool) error {
 	for more := true; more; {
 		if n.unsure == nil {
 			var notes Notes
@@ -154,7 +195,6 @@ func (n *Notebook) take(everything bool) (notes Notes, more bool) {
 	notes.Read, n.waiting.Read = cut(n.waiting.Read)
 	if everything {
 		notes.Activities, n.waiting.Activities = cut(n.waiting.Activities)
-		clear(n.refusals)
 	}
 	return notes, len(n.waiting.Read) > 0 || everything && len(n.waiting.Activities) > 0
 }

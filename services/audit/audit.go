@@ -1,4 +1,5 @@
-// Package audit copies what INTENTS records into AUDIT, each thing exactly once.
+// Package audit copies what INTENTS records into AUDIT, each thing exactly
+// once, as the leaves of a signed Merkle tree, and serves its proofs.
 package audit
 
 import (
@@ -7,24 +8,35 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
 const (
 	// gather is how long entries collect, so that one synced write serves many.
 	gather = 50 * time.Millisecond
-	// batchEntries keeps a batch well inside NATS's default message size.
+	// batchEntries and batchBytes keep a batch inside NATS's default message size.
 	batchEntries = 500
+	batchBytes   = 300 << 10
+	// keyCheck is how soon a new key is taken up.
+	keyCheck = 2 * time.Second
 )
 
 // Options are what an Auditor needs.
 type Options struct {
-	Store *store.Store
-	Notes *store.Notebook
-	Log   *slog.Logger
+	Store   *store.Store
+	Notes   *store.Notebook
+	Intents *store.Intents
+	Keys    KeySource
+	// Checkpoints is nil if they are sent nowhere.
+	Checkpoints *config.Checkpoints
+	Log         *slog.Logger
 }
 
 // An Auditor may run beside any number of others: each batch has one winner.
@@ -32,6 +44,10 @@ type Auditor struct {
 	opts    Options
 	records chan source
 	stop    func()
+	chain   chain
+	// head is the newest that this process has seen.
+	head      atomic.Pointer[head]
+	witnesses []*witness
 
 	mu sync.Mutex
 	// through is the last record known to be audited; advanced is closed when that changes.
@@ -43,19 +59,33 @@ type Auditor struct {
 type source struct {
 	seq     uint64
 	entries []auditlog.Entry
+	// opening is set if the record begins an intent.
+	opening *intent.Opening
 }
 
 // Start resumes after the last record that AUDIT covers.
 func Start(ctx context.Context, opts Options) (*Auditor, error) {
-	head, err := opts.Store.AuditHead(ctx)
+	witnesses, err := newWitnesses(opts.Checkpoints)
 	if err != nil {
 		return nil, err
 	}
-	a := &Auditor{opts: opts, records: make(chan source, 2*batchEntries), through: head.Through, advanced: make(chan struct{})}
+	a := &Auditor{
+		opts: opts, chain: chain{store: opts.Store, keys: opts.Keys}, witnesses: witnesses,
+		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}),
+	}
+	head, err := a.refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.through = head.Through
 	alive, cancel := context.WithCancel(context.Background())
 	unfollow, err := opts.Store.Follow(ctx, head.Through, func(r store.Record) {
+		s := source{seq: r.Seq, entries: entries(r)}
+		if r.Event != nil && r.Event.Request != nil {
+			s.opening = new(r.Event.Request.Opening())
+		}
 		select {
-		case a.records <- source{seq: r.Seq, entries: entries(r)}:
+		case a.records <- s:
 		case <-alive.Done():
 		}
 	})
@@ -64,7 +94,11 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 		return nil, err
 	}
 	var running sync.WaitGroup
-	running.Go(func() { a.run(alive, head) })
+	running.Go(func() { a.run(alive) })
+	running.Go(func() { every(alive, keyCheck, a.checkKeys) })
+	if opts.Checkpoints != nil {
+		running.Go(func() { every(alive, opts.Checkpoints.Every, a.publish) })
+	}
 	a.stop = func() { cancel(); unfollow(); running.Wait() }
 	return a, nil
 }
@@ -89,19 +123,64 @@ func entries(r store.Record) []auditlog.Entry {
 func (a *Auditor) Close(ctx context.Context) {
 	a.catchUp(ctx)
 	a.stop()
+	a.publish(ctx)
 }
 
-func (a *Auditor) run(ctx context.Context, head *store.AuditBatch) {
+func every(ctx context.Context, interval time.Duration, chore func(context.Context)) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ticks:
+			chore(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// checkKeys reads the head again if there is a key that the log has not had.
+func (a *Auditor) checkKeys(ctx context.Context) {
+	h := a.head.Load()
+	held, err := a.opts.Keys(false)
+	var newest *proof.Signer
+	if err == nil {
+		newest, err = proof.NewSigner(h.signer.Name(), held[0])
+	}
+	if err == nil && !slices.Contains(h.Keys, newest.Public) {
+		_, err = a.refresh(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		a.opts.Log.Warn("looking for a new audit key", "error", err)
+	}
+}
+
+// refresh reads the head from the store.
+func (a *Auditor) refresh(ctx context.Context) (*head, error) {
+	h, err := a.chain.read(ctx, a.head.Load())
+	if err == nil {
+		a.remember(h)
+	}
+	return h, err
+}
+
+func (a *Auditor) remember(h *head) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if known := a.head.Load(); known == nil || known.Seq < h.Seq {
+		a.head.Store(h)
+	}
+}
+
+func (a *Auditor) run(ctx context.Context) {
 	for {
 		sources := a.collect(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if head = a.append(ctx, head, sources); head == nil {
+		if !a.append(ctx, sources) {
 			return
 		}
 		a.mu.Lock()
-		a.through = max(head.Through, sources[len(sources)-1].seq)
+		a.through = max(a.head.Load().Through, sources[len(sources)-1].seq)
 		close(a.advanced)
 		a.advanced = make(chan struct{})
 		a.mu.Unlock()
@@ -125,38 +204,55 @@ func (a *Auditor) collect(ctx context.Context) (sources []source) {
 	return sources
 }
 
-// append returns a head that covers the sources, or nil if ctx ends first. After
-// any failure it reads the head again: a batch that was stored, by this process
-// or another, says how far it got.
-func (a *Auditor) append(ctx context.Context, head *store.AuditBatch, sources []source) *store.AuditBatch {
+// append returns true once the head covers the sources, or false if ctx ends first.
+// After any failure it reads the head again: a batch that was stored, by this
+// process or another, says how far it got. A head that does not verify is never extended.
+func (a *Auditor) append(ctx context.Context, sources []source) bool {
 	for {
-		sources = slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return s.seq <= head.Through })
-		next := &store.AuditBatch{}
-		for _, s := range sources {
-			next.Through, next.Entries = s.seq, append(next.Entries, s.entries...)
+		next, err := a.head.Load().covering(sources)
+		if err == nil && len(next.Lines) == 0 {
+			return true
 		}
-		if len(next.Entries) == 0 {
-			return head
-		}
-		for i := range next.Entries {
-			next.Entries[i].Index = head.Size() + uint64(i)
-		}
-		err := a.opts.Store.AppendAudit(ctx, head, next)
+		var h *head
 		if err == nil {
-			return next
+			h, err = a.chain.commit(ctx, next)
 		}
-		if !errors.Is(err, store.ErrConflict) {
+		if err == nil {
+			a.remember(h)
+			continue
+		}
+		if _, readErr := a.refresh(ctx); errors.Is(err, store.ErrConflict) {
+			err = readErr
+		}
+		if ctx.Err() != nil {
+			return false
+		}
+		if err != nil {
 			a.opts.Log.Error("appending to the audit log", "error", err)
 			select {
 			case <-time.After(time.Second):
 			case <-ctx.Done():
-				return nil
+				return false
 			}
 		}
-		if current, err := a.opts.Store.AuditHead(ctx); err == nil {
-			head = current
+	}
+}
+
+// covering returns the batch that follows the head, with as many of the sources that it lacks as fit.
+func (h *head) covering(sources []source) (*draft, error) {
+	next := h.draft()
+	for _, s := range sources {
+		if s.seq <= h.Through || next.bytes >= batchBytes {
+			continue
+		}
+		if err := next.add(s.entries...); err != nil {
+			return nil, err
+		}
+		if next.Through = s.seq; s.opening != nil {
+			next.Openings[s.entries[0].Intent] = *s.opening
 		}
 	}
+	return next, nil
 }
 
 // progress returns how far auditing has come, and a channel that is closed when it goes on.

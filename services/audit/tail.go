@@ -21,17 +21,9 @@ const (
 	maxBatches = 2000
 )
 
-// Route adds the audit routes. A request that is waiting for entries returns when closing is closed.
-func (a *Auditor) Route(router web.Router, closing <-chan struct{}) {
-	web.Handle(router, "GET /v1/audit/tail", func(r *http.Request, viewer intent.Principal) (api.AuditTail, error) {
-		return a.tail(r, viewer, closing)
-	})
-}
-
 func (a *Auditor) tail(r *http.Request, viewer intent.Principal, closing <-chan struct{}) (tail api.AuditTail, err error) {
-	if !viewer.Has(intent.RoleAudit) {
-		a.opts.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, viewer, intent.CodeMissingRole))
-		return tail, intent.Refuse(intent.CodeMissingRole, "Reading the audit log takes the role %s.", intent.RoleAudit)
+	if err := a.admit(viewer); err != nil {
+		return tail, err
 	}
 	limit, err := web.Limit(r, 100, 10_000)
 	if err != nil {
@@ -74,7 +66,10 @@ func (a *Auditor) latest(ctx context.Context, tenant string, limit int) (tail ap
 	}
 	tail.Next = strconv.FormatUint(batch.Seq, 10)
 	for range max(maxBatches, limit) {
-		entries := entriesOf(batch, tenant)
+		entries, err := entriesOf(batch, tenant)
+		if err != nil {
+			return tail, err
+		}
 		slices.Reverse(entries)
 		if tail.Entries = append(tail.Entries, entries...); len(tail.Entries) >= limit || batch.Seq <= 1 {
 			break
@@ -95,12 +90,17 @@ func (a *Auditor) following(ctx context.Context, tenant string, after uint64, li
 		if err != nil || batch.Seq == 0 {
 			return entries, after, err
 		}
-		entries, after = append(entries, entriesOf(batch, tenant)...), batch.Seq
+		more, err := entriesOf(batch, tenant)
+		if err != nil {
+			return entries, after, err
+		}
+		entries, after = append(entries, more...), batch.Seq
 	}
 	return entries, after, nil
 }
 
 // entriesOf includes the counts of anonymous requests, which belong to no tenant.
-func entriesOf(batch *store.AuditBatch, tenant string) []auditlog.Entry {
-	return slices.DeleteFunc(batch.Entries, func(e auditlog.Entry) bool { return e.Tenant != tenant && e.Tenant != "" })
+func entriesOf(batch *store.AuditBatch, tenant string) ([]auditlog.Entry, error) {
+	entries, err := batch.Entries()
+	return slices.DeleteFunc(entries, func(e auditlog.Entry) bool { return e.Tenant != tenant && e.Tenant != "" }), err
 }

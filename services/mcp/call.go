@@ -104,7 +104,8 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	s.Notes.Note(auditlog.Activity{
 		Action: auditlog.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
 		Tool: call.Tool, Policy: tool.Version, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
-		Trace: trace,
+		Trace:  trace,
+		Fields: string(tool.Audited(call.Arguments)),
 	})
 	span.Outcome(outcome)
 	return ungatedResult(tool, outcome), nil

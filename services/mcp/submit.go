@@ -158,6 +158,7 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent
 		}
 		request.Idempotency, request.Salt = s.idempotency, s.Hasher.Salt(s.id)
 		s.request = &request
+		s.Notes.KeepPolicy(s.tool.Version, s.tool.Text)
 	}
 	return intent.Ask(s.id, *s.request, time.Now()), nil
 }

@@ -88,7 +88,7 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 		schema, err := compiler.Compile(fmt.Sprintf("%s#/paths/%s/%s/responses/%s/content/%s/schema", openAPIFile, escape(path), strings.ToLower(method), key, escape(media)))
 		rig.Must(t, err)
 		var value any = string(response.Body)
-		if media != "text/plain" {
+		if media != "text/plain" && media != api.AuditExportType {
 			value, err = jsonschema.UnmarshalJSON(bytes.NewReader(response.Body))
 			rig.Must(t, err)
 		}
@@ -120,6 +120,9 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	check(admin, "GET /v1/tools", nil, 200)
 	check(admin, "POST /v1/tools/acceptances", api.Acceptance{Backend: "none", Tool: "none", Hash: "none"}, 404)
 	check(admin, "GET /v1/audit/tail", nil, 200)
+	for _, route := range []string{"entries", "export", "receipts/{id}", "evidence/{id}", "checkpoint", "key"} {
+		check(admin, "GET /v1/audit/"+route, nil, 200)
+	}
 	check(r.User(""), "GET /healthz", nil, 200)
 	check(r.User(""), "GET /readyz", nil, 200)
 

@@ -1,0 +1,209 @@
+package audit
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/proof"
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+// A KeySource returns the checkpoint keys that this process holds, newest first.
+// It makes one only if it has none and the log is new.
+type KeySource func(newLog bool) ([]ed25519.PrivateKey, error)
+
+// A head is the newest batch, known to be signed by a key that this process
+// holds. It never changes, and is all that extending the log takes.
+type head struct {
+	*store.AuditBatch
+	// tree includes the batch's entries.
+	tree   proof.Tree
+	signer *proof.Signer
+	// keys have signed this batch or earlier ones.
+	keys proof.Keys
+}
+
+// A chain is the log in its store.
+type chain struct {
+	store *store.Store
+	keys  KeySource
+}
+
+// read returns the head. It starts a log if there is none, and hands it over to a
+// newer key if there is one. known is a head that was read before, or nil.
+func (c chain) read(ctx context.Context, known *head) (*head, error) {
+	for {
+		h, err := c.tryRead(ctx, known)
+		if !errors.Is(err, store.ErrConflict) {
+			return h, err
+		}
+	}
+}
+
+func (c chain) tryRead(ctx context.Context, known *head) (*head, error) {
+	batch, err := c.store.AuditHead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if known != nil && (batch.Seq < known.Seq || batch.Seq == known.Seq && batch.Checkpoint != known.Checkpoint || len(batch.Keys) < len(known.Keys)) {
+		return nil, fmt.Errorf("AUDIT no longer has batch %d as it was written; restore the store from a backup", known.Seq)
+	}
+	held, err := c.keys(batch.Seq == 0)
+	if err != nil {
+		return nil, err
+	}
+	if batch.Seq == 0 {
+		return c.begin(ctx, held[0])
+	}
+	h, err := verify(batch, held)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := proof.NewSigner(h.signer.Name(), held[0])
+	if err != nil || slices.Contains(h.Keys, newest.Public) {
+		return h, err
+	}
+	next := h.draft()
+	next.Keys = slices.Concat([]string{newest.Public}, h.Keys)
+	next.signer, next.keys = newest, append(slices.Clip(h.keys), newest)
+	if err := next.add(auditlog.Entry{ID: "key." + strconv.Itoa(len(next.Keys)), Time: time.Now().UTC(), Event: "key_rotated", Key: newest.Public}); err != nil {
+		return nil, err
+	}
+	return c.commit(ctx, next)
+}
+
+// begin writes an empty batch, so that the log has a name and a checkpoint from the start.
+func (c chain) begin(ctx context.Context, key ed25519.PrivateKey) (*head, error) {
+	origin := "nodgate/" + randomName()
+	signer, err := proof.NewSigner(origin, key)
+	if err != nil {
+		return nil, err
+	}
+	first := &store.AuditBatch{Seq: 1, Start: 1, Origin: origin, Keys: []string{signer.Public}}
+	return c.commit(ctx, &draft{head: head{AuditBatch: first, signer: signer, keys: proof.Keys{signer}}})
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+
+// verify believes nothing in a batch until a held key is found to have signed it.
+func verify(batch *store.AuditBatch, held []ed25519.PrivateKey) (*head, error) {
+	keys, _ := proof.ParseKeys(strings.Join(batch.Keys, " ")) // Without any, no key signed it.
+	for i := 0; len(keys) > 0 && i < len(held); i++ {
+		signer, err := proof.NewSigner(keys[0].Name(), held[i])
+		if err != nil || signer.Public != batch.Keys[0] || !batch.SignedBy(proof.Keys{signer}) {
+			continue
+		}
+		leaves, err := leavesOf(batch)
+		h := &head{AuditBatch: batch, tree: batch.Before.Clone(), signer: signer, keys: keys}
+		for _, leaf := range leaves {
+			h.tree.Append(leaf.Hash())
+		}
+		return h, err
+	}
+	return nil, fmt.Errorf("batch %d, the head of AUDIT, is not signed by an audit key in this process's keys directory; "+
+		"copy the newest audit key from the replica that has it, or, if none does, treat the log as tampered with", batch.Seq)
+}
+
+func leavesOf(batch *store.AuditBatch) ([]proof.Leaf, error) {
+	leaves := make([]proof.Leaf, len(batch.Lines))
+	for i, line := range batch.Lines {
+		tenant, err := tenantOf(line)
+		if err != nil {
+			return nil, err
+		}
+		leaves[i] = proof.NewLeaf(batch.Before.Size+int64(i), tenant, line)
+	}
+	return leaves, nil
+}
+
+func tenantOf(line []byte) (string, error) {
+	var entry struct {
+		Tenant string `json:"tenant"`
+	}
+	err := json.Unmarshal(line, &entry)
+	return entry.Tenant, err
+}
+
+// batch returns an earlier batch, if it is as it was written.
+func (c chain) batch(ctx context.Context, h *head, seq uint64) (*store.AuditBatch, error) {
+	batch, err := c.store.AuditBatch(ctx, seq)
+	if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
+		return nil, errors.Join(err, ctx.Err())
+	}
+	if err != nil || batch.Seq != seq || !batch.SignedBy(h.keys) {
+		return nil, intent.Refuse(intent.CodeUnavailable, "Batch %d of the audit log is missing or was changed in the store, so nothing that rests on it is signed.", seq)
+	}
+	return batch, nil
+}
+
+// A draft is a batch that is being filled.
+type draft struct {
+	head
+	entries []auditlog.Entry
+	bytes   int
+}
+
+func (h *head) draft() *draft {
+	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, AuditBatch: &store.AuditBatch{
+		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys,
+		Openings: map[intent.ID]intent.Opening{},
+	}}}
+}
+
+func (d *draft) add(entries ...auditlog.Entry) error {
+	for _, entry := range entries {
+		entry.Mask()
+		entry.Index, entry.Nonce = uint64(d.tree.Size), rand.Text() //nolint:gosec // No size is negative.
+		line, err := json.Marshal(&entry)
+		if err != nil {
+			return err
+		}
+		d.tree.Append(proof.NewLeaf(d.tree.Size, entry.Tenant, line).Hash())
+		d.Lines, d.entries, d.bytes = append(d.Lines, line), append(d.entries, entry), d.bytes+len(line)
+	}
+	return nil
+}
+
+// commit signs a draft and appends it. One that loses the race is never shown to
+// anybody, so no two checkpoints that leave this package disagree.
+func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
+	d.Summary = auditlog.Summarize(d.entries)
+	if d.Checkpoint, err = d.signer.Checkpoint(d.Origin, d.tree); err != nil {
+		return nil, err
+	}
+	if err := c.store.AppendAudit(ctx, d.AuditBatch, d.signer); err != nil {
+		return nil, err
+	}
+	_ = c.store.IndexAudit(ctx, d.AuditBatch) // A search makes what is missing.
+	return &d.head, nil
+}
+
+// OpenOrigin starts a new tree, whose first entry holds the last checkpoint of the
+// old one, and returns its name. A restore calls it before any Auditor starts: the
+// old tree may have grown since the backup, and to extend it again would be a fork.
+func OpenOrigin(ctx context.Context, s *store.Store, keys KeySource) (string, error) {
+	c := chain{store: s, keys: keys}
+	old, err := c.read(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	next := old.draft()
+	next.Origin, next.Start = old.signer.Name()+"/"+randomName(), next.Seq
+	next.Before, next.tree = proof.Tree{}, proof.Tree{}
+	if err := next.add(auditlog.Entry{ID: "origin", Time: time.Now().UTC(), Event: "origin_opened", Previous: old.Checkpoint}); err != nil {
+		return "", err
+	}
+	_, err = c.commit(ctx, next)
+	return next.Origin, err
+}

@@ -1,0 +1,81 @@
+package audit
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/proof"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/web"
+)
+
+func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, viewer := r.Context(), identity.From(r.Context())
+		h, err := a.headFor(ctx, viewer)
+		var last *store.AuditBatch
+		if err == nil {
+			origin := r.URL.Query().Get("origin")
+			last, err = a.chain.lastBatch(ctx, h, func(b *store.AuditBatch) bool { return origin == "" || b.Origin == origin })
+		}
+		if err != nil {
+			router.Fail(w, r, err)
+			return
+		}
+		w.Header().Set("Content-Type", api.AuditExportType)
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if err = a.chain.export(ctx, w, h, last, viewer.Tenant); err == nil || ctx.Err() != nil {
+			return
+		}
+		// The status has gone, so say why, and break the connection for the clients that read no further.
+		a.opts.Log.Error("exporting the audit log", "error", err)
+		failure := api.AuditExportFailure{Error: "The audit log could not be read."}
+		if refusal := intent.AsRefusal(err); refusal != nil {
+			failure.Error = refusal.Message
+		}
+		line, _ := json.Marshal(failure) // The text is nodgate's own.
+		_, _ = w.Write(append(line, '\n'))
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// lastBatch returns the last batch of the newest origin that is wanted.
+func (c chain) lastBatch(ctx context.Context, h *head, wanted func(*store.AuditBatch) bool) (last *store.AuditBatch, err error) {
+	for last = h.AuditBatch; err == nil && !wanted(last); last, err = c.batch(ctx, h, last.Start-1) {
+		if last.Start == 1 {
+			return nil, intent.Refuse(intent.CodeNotFound, "The audit log has no such origin.")
+		}
+	}
+	return last, err
+}
+
+func (c chain) export(ctx context.Context, out io.Writer, h *head, last *store.AuditBatch, tenant string) error {
+	exporter, err := proof.NewExporter(out, h.signer, h.keys, tenant, last.Checkpoint)
+	if err != nil {
+		return err
+	}
+	for seq := last.Start; seq <= last.Seq; seq++ {
+		batch, err := c.batch(ctx, h, seq)
+		if err != nil {
+			return err
+		}
+		for _, line := range batch.Lines {
+			owner, err := tenantOf(line)
+			if err == nil {
+				err = exporter.Add(owner, line)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return exporter.Close()
+}

@@ -1,0 +1,74 @@
+package audit
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/web"
+)
+
+// Route adds the audit routes. A request that is waiting for entries returns when closing is closed.
+func (a *Auditor) Route(router web.Router, closing <-chan struct{}) {
+	web.Handle(router, "GET /v1/audit/tail", func(r *http.Request, viewer intent.Principal) (api.AuditTail, error) {
+		return a.tail(r, viewer, closing)
+	})
+	web.Handle(router, "GET /v1/audit/entries", a.search)
+	web.Handle(router, "GET /v1/audit/checkpoint", a.checkpoint)
+	web.Handle(router, "GET /v1/audit/receipts/{id}", a.receipt)
+	web.Handle(router, "GET /v1/audit/evidence/{id}", a.evidence)
+	router.Mux.Handle("GET /v1/audit/export", router.Authenticate(a.serveExport(router)))
+	router.Mux.HandleFunc("GET /v1/audit/key", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, strings.Join(a.head.Load().Keys, "\n")+"\n")
+	})
+}
+
+func (a *Auditor) admit(viewer intent.Principal) error {
+	if viewer.Has(intent.RoleAudit) {
+		return nil
+	}
+	a.opts.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, viewer, intent.CodeMissingRole))
+	return intent.Refuse(intent.CodeMissingRole, "Reading the audit log takes the role %s.", intent.RoleAudit)
+}
+
+// headFor returns, to an auditor, a head that covers what has happened so far.
+func (a *Auditor) headFor(ctx context.Context, viewer intent.Principal) (*head, error) {
+	if err := a.admit(viewer); err != nil {
+		return nil, err
+	}
+	a.catchUp(ctx)
+	return a.refresh(ctx)
+}
+
+func (a *Auditor) checkpoint(r *http.Request, viewer intent.Principal) (api.AuditCheckpoint, error) {
+	h, err := a.headFor(r.Context(), viewer)
+	if err != nil {
+		return api.AuditCheckpoint{}, err
+	}
+	return api.AuditCheckpoint{Checkpoint: h.Checkpoint}, nil
+}
+
+func (a *Auditor) search(r *http.Request, viewer intent.Principal) (found api.AuditEntries, err error) {
+	if err := a.admit(viewer); err != nil {
+		return found, err
+	}
+	params := r.URL.Query()
+	filter, err := auditlog.ParseFilter(viewer.Tenant, params.Get)
+	if err != nil {
+		return found, err
+	}
+	limit, err := web.Limit(r, 100, 10_000)
+	if err != nil {
+		return found, err
+	}
+	if params.Get("cursor") == "" {
+		a.catchUp(r.Context())
+	}
+	page, err := a.opts.Store.SearchAudit(r.Context(), filter, params.Get("cursor"), limit)
+	return api.AuditEntries{Entries: page.Entries, Next: page.Next}, err
+}
