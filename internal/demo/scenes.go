@@ -26,6 +26,7 @@ var scenes = []struct {
 	{"A large payment takes two people", (*story).payTogether},
 	{"An order ships while its cancellation waits", (*story).shipMeanwhile},
 	{"Every step is in the audit log", (*story).audit},
+	{"The log proves itself", (*story).verify},
 }
 
 const (

@@ -142,6 +142,7 @@ func slowRenewal(t *testing.T) {
 // An auditor that is told to stop in the middle of a write, and then loses it to a rival, still stops.
 func shutdownDuringALostRace(t *testing.T) {
 	r, _ := cluster(t, gateway.MCP, gateway.Approver)
+	r.Start(gateway.Audit).Stop() // The first start writes the log's empty first batch.
 	var loser *rig.Node
 	judge, lift := stallAfter("audit")
 	p := behindProxy(r, func(w write) fate {
