@@ -18,7 +18,9 @@ type MCPBackend struct {
 	Dir     string            `yaml:"dir" as:"path"`
 	URL     string            `yaml:"url"`
 	Headers map[string]Secret `yaml:"headers"`
-	Timeout time.Duration     `yaml:"timeout" default:"30s"`
+	// Interactive lets ungated calls and reads ask the client for input, and send it log messages.
+	Interactive bool          `yaml:"interactive"`
+	Timeout     time.Duration `yaml:"timeout" default:"30s"`
 }
 
 // Exposure is what agents get to see of an upstream. In each list, the first match wins.

@@ -55,6 +55,7 @@ const (
 	CodeNotSent        Code = "not_sent"
 	CodeRejected       Code = "rejected"
 	CodeToolError      Code = "tool_error"
+	CodeNeedsInput     Code = "needs_input"
 	CodeNoAnswer       Code = "no_answer"
 	CodeUnclearAnswer  Code = "unclear_answer"
 	CodeExecutorLost   Code = "executor_lost"

@@ -29,7 +29,18 @@ type Read struct {
 	Name      string            `json:"name,omitempty"`
 	Arguments map[string]string `json:"arguments,omitempty"`
 	// Complete names an argument to suggest values for, instead of reading.
-	Complete string `json:"complete,omitempty"`
+	Complete string    `json:"complete,omitempty"`
+	Dialogue *Dialogue `json:"dialogue,omitzero"`
+}
+
+// A Dialogue is what a client adds to a request for an interactive upstream, in MCP's terms.
+// No intent has one, since what runs has to be just what was approved.
+type Dialogue struct {
+	// Capabilities is nil for a client that cannot be asked for input.
+	Capabilities jsontext.Value `json:"capabilities,omitzero"`
+	Responses    jsontext.Value `json:"responses,omitzero"`
+	State        jsontext.Value `json:"state,omitzero"`
+	LogLevel     jsontext.Value `json:"log_level,omitzero"`
 }
 
 // ReadRules returns the upstream's rules for a kind.

@@ -28,8 +28,9 @@ type Call struct {
 	// Deadline is when the caller stops waiting. Nothing is sent after it.
 	Deadline time.Time `json:"deadline"`
 	// Listener is set if the caller wants an upstream's progress.
-	Listener string       `json:"listener,omitempty"`
-	Trace    intent.Trace `json:"trace,omitempty"`
+	Listener string           `json:"listener,omitempty"`
+	Dialogue *policy.Dialogue `json:"dialogue,omitzero"`
+	Trace    intent.Trace     `json:"trace,omitempty"`
 }
 
 // Ungated runs a tool that needs no approval.

@@ -44,7 +44,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 		return refusal.Outcome()
 	}
 	outcome := e.lanes.send(ctx, backend.Call{
-		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline, Progress: e.progress(request),
+		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
 	return outcome

@@ -27,7 +27,7 @@ type upstreams struct {
 
 // connection changes only with what calls for a new one, so that a reload of the rules restarts nothing.
 func connection(spec *policy.Backend) string {
-	return fmt.Sprint(spec.Identity, spec.Timeout, spec.MCP.Dir)
+	return fmt.Sprint(spec.Identity, spec.Timeout, spec.MCP.Dir, spec.MCP.Interactive)
 }
 
 // SyncUpstreams starts the upstreams that the policy in force has gained, and stops those that it has lost.

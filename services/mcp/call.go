@@ -93,9 +93,10 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(relay.Grace))
 	defer cancel()
 	trace := telemetry.Carry(ctx)
-	listener, stopListening := s.forwardProgress(x, tool)
+	dialogue := x.turn.dialogue(tool.Call.Backend)
+	listener, stopListening := s.forwardNotices(x, tool, dialogue)
 	defer stopListening()
-	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener})
+	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener, Dialogue: dialogue})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {
@@ -108,6 +109,9 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 		Fields: string(tool.Audited(call.Arguments)),
 	})
 	span.Outcome(outcome)
+	if dialogue != nil {
+		x.question, x.fault = interruption(outcome)
+	}
 	return ungatedResult(tool, outcome), nil
 }
 

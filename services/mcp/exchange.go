@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/identity"
@@ -24,6 +25,10 @@ type exchange struct {
 	trace      intent.Trace
 	// progress is nil unless a tool call has a progress token.
 	progress func(sdk.ProgressNotificationParams)
+	turn     turn
+	// question or fault is set if an interactive upstream answered a tool call with one.
+	question *readResult
+	fault    *jsonrpc.Error
 	// tasks is set if a tool call can be answered with a task, and open is then the intent that it left unfinished.
 	tasks bool
 	open  *intent.Intent
@@ -76,7 +81,13 @@ func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.CallToolRequest) (sdk.Result, error) {
 	x := *shared
 	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
+	x.turn = newTurn(ctx, request)
 	result, err := s.callTool(&x, request.Params)
+	if x.fault != nil {
+		return nil, x.fault
+	} else if x.question != nil {
+		return x.question, nil
+	}
 	if err == nil && x.open != nil {
 		return s.newTask(x.open, "task"), nil
 	}

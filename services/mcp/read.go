@@ -56,12 +56,14 @@ func (s *Server) withReads(ctx context.Context, method string, request sdk.Reque
 	case *sdk.ListPromptsRequest:
 		return s.listReadable(x, policy.Prompts), nil
 	case *sdk.ReadResourceRequest:
-		return s.read(x, policy.Read{Kind: policy.Resources, Name: request.Params.URI})
+		p := request.Params
+		return s.read(x, policy.Read{Kind: policy.Resources, Name: p.URI}, turn{meta: p.Meta, responses: p.InputResponses, state: p.RequestState})
 	case *sdk.GetPromptRequest:
-		return s.read(x, policy.Read{Kind: policy.Prompts, Name: request.Params.Name, Arguments: request.Params.Arguments})
+		p := request.Params
+		return s.read(x, policy.Read{Kind: policy.Prompts, Name: p.Name, Arguments: p.Arguments}, turn{meta: p.Meta, responses: p.InputResponses, state: p.RequestState})
 	case *sdk.CompleteRequest:
 		if p := request.Params; p.Ref != nil && p.Argument.Name != "" {
-			return s.read(x, completion(p))
+			return s.read(x, completion(p), turn{})
 		}
 	}
 	result, err := next(ctx, method, request)
@@ -91,6 +93,9 @@ func completion(p *sdk.CompleteParams) policy.Read {
 
 func (s *Server) declareReads(capabilities *sdk.ServerCapabilities) {
 	for _, backend := range s.Policy.Current().Upstreams() {
+		if backend.MCP.Interactive {
+			capabilities.Logging = &sdk.LoggingCapabilities{}
+		}
 		if len(backend.Resources) > 0 {
 			capabilities.Resources, capabilities.Completions = &sdk.ResourceCapabilities{}, &sdk.CompletionCapabilities{}
 		}
@@ -136,7 +141,7 @@ func (s *Server) listReadable(x *exchange, kind policy.Readable) sdk.Result {
 }
 
 // read asks the upstreams that may have the thing, in the order of their names, until one does.
-func (s *Server) read(x *exchange, read policy.Read) (sdk.Result, error) {
+func (s *Server) read(x *exchange, read policy.Read, t turn) (sdk.Result, error) {
 	backends := s.sources(x, read)
 	failed := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "There is no such resource or prompt, or it is not yours to see."}
 	if read.Kind == policy.Resources {
@@ -150,8 +155,9 @@ func (s *Server) read(x *exchange, read policy.Read) (sdk.Result, error) {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The audit log cannot be written. Try again later."}
 	}
 	for _, backend := range backends {
+		read.Dialogue = t.dialogue(backend)
 		reply := s.fetch(x, backend, read, backend.Timeout)
-		result := readOut(reply.Result, read.Kind == policy.Resources)
+		result := readOut(reply.Result, read.Kind == policy.Resources, read.Dialogue != nil && read.Dialogue.Capabilities != nil)
 		activity := auditlog.Activity{
 			Action: auditlog.Read, Status: intent.Failed, Tenant: x.caller.Tenant, Subject: x.caller.Subject, Client: x.caller.Client,
 			Tool: backend.Name + ":" + string(read.Kind),
@@ -167,14 +173,19 @@ func (s *Server) read(x *exchange, read policy.Read) (sdk.Result, error) {
 	return nil, failed
 }
 
-// readOut returns nil for what is not a complete result.
-func readOut(raw jsontext.Value, cacheable bool) *readResult {
+// readOut returns nil for what is neither a complete result nor, if that may pass, a request for input.
+func readOut(raw jsontext.Value, cacheable, mayAsk bool) *readResult {
 	var members, meta map[string]jsontext.Value
-	if json.Unmarshal(raw, &members) != nil || members["resultType"] != nil && string(members["resultType"]) != `"complete"` {
+	if json.Unmarshal(raw, &members) != nil {
+		return nil
+	}
+	result := newReadResult(cacheable)
+	if kind := string(members["resultType"]); kind == `"input_required"` && mayAsk {
+		clear(result.members)
+	} else if kind != "" && kind != `"complete"` {
 		return nil
 	}
 	_ = json.Unmarshal(members["_meta"], &meta) // Most results have none.
-	result := newReadResult(cacheable)
 	result.Meta = foreignMeta(meta)
 	for key, value := range members {
 		if key != "_meta" && result.members[key] == nil {

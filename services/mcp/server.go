@@ -66,7 +66,8 @@ func New(opts Options) (*Server, error) {
 	if err := s.addTasks(server); err != nil {
 		return nil, err
 	}
-	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+	var headers headerTools
+	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return headers.of(server, s.Policy.Current()) }, &sdk.StreamableHTTPOptions{
 		Stateless:           true,
 		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.

@@ -75,15 +75,22 @@ func withMeta[T any](result *sdk.CallToolResult, key string, value T) *sdk.CallT
 	return result
 }
 
-// forwardProgress passes an upstream's progress on to a client that asked for it.
-func (s *Server) forwardProgress(x *exchange, tool *policy.Tool) (listener string, stop func()) {
-	if x.progress == nil || tool.Call.Remote == nil {
+// forwardNotices passes on an upstream's progress, and the log messages of an interactive one.
+func (s *Server) forwardNotices(x *exchange, tool *policy.Tool, dialogue *policy.Dialogue) (listener string, stop func()) {
+	if tool.Call.Remote == nil || x.progress == nil && dialogue == nil {
 		return "", func() {}
 	}
 	return relay.Listen(s.Conn.Conn, func(notice jsontext.Value) {
-		var params sdk.ProgressNotificationParams
-		if json.Unmarshal(notice, &params) == nil {
-			x.progress(params)
+		var progress sdk.ProgressNotificationParams
+		var message struct {
+			Level  sdk.LoggingLevel `json:"level"`
+			Logger string           `json:"logger"`
+			Data   jsontext.Value   `json:"data"`
+		}
+		if json.Unmarshal(notice, &message) == nil && message.Level != "" {
+			x.turn.log(&sdk.LoggingMessageParams{Level: message.Level, Logger: message.Logger, Data: message.Data})
+		} else if x.progress != nil && json.Unmarshal(notice, &progress) == nil {
+			x.progress(progress)
 		}
 	})
 }

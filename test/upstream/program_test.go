@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 // A program is the directory from which an upstream reads its tools and state, and in which it notes what it is asked.
 type program string
 
-func newProgram(t *testing.T, tools ...string) program {
+func newProgram(t testing.TB, tools ...string) program {
 	p := program(t.TempDir())
 	p.list(tools...)
 	return p

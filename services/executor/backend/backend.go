@@ -34,6 +34,8 @@ type Call struct {
 	SendBy time.Time
 	// Progress, if set, gets what an upstream reports while it works. It must not block.
 	Progress func(jsontext.Value)
+	// Dialogue is set only for an ungated call.
+	Dialogue *policy.Dialogue
 }
 
 // An Answer is what one attempt came to. Its status is Failed only if the

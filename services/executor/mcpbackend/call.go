@@ -57,9 +57,9 @@ func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
 		return answer(intent.Refused, intent.CodeToolChanged, "The upstream has changed or removed the tool since this call was made.")
 	}
 
-	params, x := &sdk.CallToolParams{Name: remote.Tool, Arguments: arguments}, &exchange{progress: call.Progress}
+	params, x := &sdk.CallToolParams{Name: remote.Tool, Arguments: arguments}, u.exchange(call.Dialogue)
 	if call.Progress != nil {
-		x.token = rand.Text()
+		x.token, x.progress = rand.Text(), call.Progress
 		params.Meta = sdk.Meta{"progressToken": x.token}
 	}
 	ctx, cancel = context.WithTimeout(ctx, u.server.Timeout)
@@ -70,12 +70,20 @@ func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
 	}
 	result, err := s.tap.ask(ctx, x, func(ctx context.Context) error { _, err := s.CallTool(ctx, params); return err })
 	if err == nil {
-		return judge(result, call.Operation)
+		return judge(result, call.Operation, x.dialogue)
 	}
 	if rpcError(err) == nil {
 		u.doubt()
 	}
-	return failure(x, err, remote)
+	return failure(x, err, call.Operation)
+}
+
+// exchange goes by this executor's own configuration, whatever it was sent.
+func (u *Upstream) exchange(dialogue *policy.Dialogue) *exchange {
+	if !u.server.Interactive {
+		return &exchange{}
+	}
+	return &exchange{dialogue: dialogue}
 }
 
 func answer(status intent.Status, code intent.Code, message string) backend.Answer {
@@ -83,7 +91,7 @@ func answer(status intent.Status, code intent.Code, message string) backend.Answ
 }
 
 // failure is the answer to a call that got no result.
-func failure(x *exchange, err error, remote *policy.Remote) (a backend.Answer) {
+func failure(x *exchange, err error, op *policy.Operation) (a backend.Answer) {
 	switch status, rpc := int(x.status.Load()), rpcError(err); {
 	case !x.sent.Load():
 		a = Down
@@ -91,7 +99,10 @@ func failure(x *exchange, err error, remote *policy.Remote) (a backend.Answer) {
 		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the request (error %d).", rpc.Code))
 	case rpc != nil:
 		// Even "invalid params" is what some servers say of a result that they have already produced.
-		a = answer(remote.ErrorMeans, intent.CodeToolError, fmt.Sprintf("The upstream answered with error %d: %.1000s", rpc.Code, strings.ToValidUTF8(rpc.Message, "")))
+		a = answer(op.Remote.ErrorMeans, intent.CodeToolError, fmt.Sprintf("The upstream answered with error %d: %.1000s", rpc.Code, strings.ToValidUTF8(rpc.Message, "")))
+		if x.dialogue != nil {
+			a.Result = errorResult(rpc, op.AnswerBytes)
+		}
 	case status/100 == 4:
 		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the call (HTTP %d).", status))
 		// 404 is how a server says that it has forgotten the session.
@@ -104,7 +115,7 @@ func failure(x *exchange, err error, remote *policy.Remote) (a backend.Answer) {
 }
 
 // judge keeps a result whole, or not at all. The status stands either way.
-func judge(raw jsontext.Value, op *policy.Operation) (a backend.Answer) {
+func judge(raw jsontext.Value, op *policy.Operation, dialogue *policy.Dialogue) (a backend.Answer) {
 	var result struct {
 		Content []jsontext.Value `json:"content"`
 		IsError bool             `json:"isError"`
@@ -113,8 +124,10 @@ func judge(raw jsontext.Value, op *policy.Operation) (a backend.Answer) {
 	switch {
 	case raw.Kind() != '{' || json.Unmarshal(raw, &result, tolerant) != nil:
 		return answer(intent.Unknown, intent.CodeUnclearAnswer, "The upstream's answer is not a tool result.")
+	case result.Type == "input_required" && dialogue != nil && dialogue.Capabilities != nil:
+		a = answer(op.Remote.ErrorMeans, intent.CodeNeedsInput, "The tool asked for more input.")
 	case result.Type != "" && result.Type != "complete":
-		return answer(op.Remote.ErrorMeans, intent.CodeToolError, "The tool asked for more input or for a task, which the gateway does not pass on.")
+		return answer(op.Remote.ErrorMeans, intent.CodeToolError, "The tool asked for more input or for a task, which the gateway cannot pass on for this call.")
 	case result.IsError:
 		a = answer(op.Remote.ErrorMeans, intent.CodeToolError, "The tool reported an error.")
 	default:

@@ -68,6 +68,8 @@ func (t *roundTripper) RoundTrip(request *http.Request) (*http.Response, error) 
 	x.status.Store(int32(response.StatusCode)) //nolint:gosec // It has three digits.
 	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxMessageBytes)
+	} else if x.dialogue != nil && x.progress != nil {
+		response.Body = &logWatcher{ReadCloser: response.Body, notify: x.progress}
 	}
 	return response, nil
 }

@@ -39,7 +39,7 @@ func (u *Upstream) Read(ctx context.Context, read policy.Read, most int) (jsonte
 	if s == nil {
 		return nil, errDown
 	}
-	result, err := s.tap.ask(ctx, &exchange{}, func(ctx context.Context) (err error) {
+	result, err := s.tap.ask(ctx, u.exchange(read.Dialogue), func(ctx context.Context) (err error) {
 		switch {
 		case read.Complete != "":
 			ref := &sdk.CompleteReference{Type: "ref/resource", URI: read.Name}

@@ -66,8 +66,12 @@ func connect(ctx context.Context, server config.MCPBackend, toolsChanged func())
 	}
 	// Many programs ignore, or die of, a first message other than initialize.
 	child := &command{server: server}
-	s, err := open(ctx, child, handshakeRevision, toolsChanged)
-	if rpcError(err) != nil {
+	first := handshakeRevision
+	if server.Interactive {
+		first = "" // Only the newest revision says which call a request for input belongs to.
+	}
+	s, err := open(ctx, child, first, toolsChanged)
+	if rpcError(err) != nil && first != "" {
 		s, err = open(ctx, child, "", toolsChanged)
 	}
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // A tap sits between the SDK's client and its connection. It takes results as
@@ -29,6 +31,8 @@ type exchange struct {
 	// progress, if set, gets the parameters of each notification that carries token.
 	token    string
 	progress func(jsontext.Value)
+	// dialogue, if set, goes into the request, and progress then gets log messages too.
+	dialogue *policy.Dialogue
 
 	request atomic.Pointer[jsonrpc.Request]
 	result  atomic.Pointer[jsontext.Value]
@@ -85,6 +89,12 @@ func (t *tap) Write(ctx context.Context, msg jsonrpc.Message) error {
 		ctx = context.WithValue(ctx, exchangeKey{}, &exchange{})
 	} else if x.request.CompareAndSwap(nil, request) {
 		t.waiting.Store(request.ID, x)
+		if x.dialogue != nil {
+			var err error
+			if request.Params, err = withDialogue(request.Params, x.dialogue); err != nil {
+				return err
+			}
+		}
 	} else {
 		return errors.New("the upstream wants the request again, and none is sent twice")
 	}
