@@ -25,6 +25,11 @@ type Candidate struct {
 // Candidates reads one batch of INTENTS after a sequence, and stops at a record that is
 // later than through or was stored after until. It returns how far it came.
 func (s *Store) Candidates(ctx context.Context, after, through uint64, until time.Time) (found []Candidate, reached uint64, err error) {
+	// Most looks find nothing, which one record shows.
+	first, err := s.next(ctx, intentsStream, ">", after+1)
+	if first == nil || first.seq > through || first.at.After(until) {
+		return nil, after, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	batch, err := jetstreamext.GetBatch(ctx, s.js, intentsStream, 128,

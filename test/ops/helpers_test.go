@@ -1,0 +1,86 @@
+package ops_test
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+// eventually waits for what background work brings about, and announces to nobody.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A scrape is a node's metrics by series, as Prometheus writes them.
+type scrape map[string]float64
+
+func metricsOf(t *testing.T, nodes ...*rig.Node) scrape {
+	t.Helper()
+	sum := scrape{}
+	for _, node := range nodes {
+		response, err := http.Get(node.Gateway.MetricsURL())
+		rig.Must(t, err)
+		body, err := io.ReadAll(response.Body)
+		rig.Must(t, err)
+		rig.Must(t, response.Body.Close())
+		for line := range strings.Lines(string(body)) {
+			if i := strings.LastIndex(line, " "); strings.HasPrefix(line, "nodgate_") {
+				value, err := strconv.ParseFloat(strings.TrimSpace(line[i:]), 64)
+				rig.Must(t, err)
+				sum[line[:i]] += value
+			}
+		}
+	}
+	return sum
+}
+
+func (s scrape) want(t *testing.T, want scrape) {
+	t.Helper()
+	for series, value := range want {
+		if got := s[series]; got != value {
+			t.Errorf("%s is %v, want %v", series, got, value)
+		}
+	}
+}
+
+// onDisk reports whether any file under dir holds the text.
+func onDisk(t *testing.T, dir, text string) (found bool) {
+	t.Helper()
+	rig.Must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path) // Directories, and files that NATS has just replaced, hold nothing.
+		found = found || bytes.Contains(data, []byte(text))
+		return nil
+	}))
+	return found
+}
+
+// startNATS starts a server with a monitoring port.
+func startNATS(t *testing.T, always bool) *server.Server {
+	t.Helper()
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: -1, HTTPHost: "127.0.0.1", HTTPPort: -1, NoSigs: true, NoLog: true, JetStream: true, StoreDir: t.TempDir(), SyncAlways: always,
+	})
+	rig.Must(t, err)
+	s.Start()
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	if !s.ReadyForConnections(rig.Patience) {
+		t.Fatal("NATS did not start")
+	}
+	return s
+}

@@ -1,0 +1,275 @@
+package ops_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/services/janitor"
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+const day = 24 * time.Hour
+
+const retained = `
+backends: {shop: {http: {base_url: "{{backend}}"}}}
+tools:
+  plain: &plain
+    backend: shop
+    request: POST /things
+    input: {type: object, properties: {n: {type: integer}}}
+    roles: []
+    wait: 0s
+    approval: {roles: [Approve]}
+  brief: {<<: *plain, retention: 10m}
+  unattended: {<<: *plain, retention: 10m, approval: {roles: [Approve], quorum: 0}}
+  long: {<<: *plain, retention: 2400h}
+  budgeted: {<<: *plain, budgets: [{max: 10, per: 1440h}]}
+  unique: {<<: *plain, unique: {key: args.n, for: 1440h}}
+`
+
+// A sweeper is a janitor beside a rig's gateway, which the test tells what time it is.
+type sweeper struct {
+	janitor.Janitor
+	t                    testing.TB
+	conn                 *store.Conn
+	overwritten, dropped atomic.Int64
+}
+
+func newSweeper(r *rig.Rig) *sweeper {
+	t, log := r.T, slog.New(slog.DiscardHandler)
+	cfg, err := config.Load(r.ConfigFile())
+	rig.Must(t, err)
+	compiled, err := policy.Compile(cfg)
+	rig.Must(t, err)
+	s := &sweeper{t: t}
+	s.conn, err = store.Dial(*cfg.NATS, log)
+	rig.Must(t, err)
+	t.Cleanup(s.conn.Close)
+	opened, err := store.Open(t.Context(), s.conn, log)
+	rig.Must(t, err)
+	key, err := keyfile.ReadPublic(filepath.Join(cfg.DataDir, "keys", "decision.pub"))
+	rig.Must(t, err)
+	opened.Trust(key)
+	s.Intents, err = opened.OpenIntents(t.Context())
+	rig.Must(t, err)
+	t.Cleanup(s.Intents.Close)
+	s.Policy, s.Log = &policy.Source{}, log
+	s.Policy.Set(compiled)
+	s.Purged = func(overwritten, dropped int) { s.overwritten.Add(int64(overwritten)); s.dropped.Add(int64(dropped)) }
+	return s
+}
+
+func (s *sweeper) after(wait time.Duration) {
+	if err := s.Sweep(s.t.Context(), time.Now().Add(wait)); err != nil {
+		s.t.Error(err)
+	}
+}
+
+func (s *sweeper) has(id intent.ID) bool {
+	_, err := s.Intents.Get(s.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id})
+	if !errors.Is(err, intent.ErrNotFound) {
+		rig.Must(s.t, err)
+	}
+	return err == nil
+}
+
+func (s *sweeper) stream() jetstream.Stream {
+	js, err := jetstream.New(s.conn.Conn)
+	rig.Must(s.t, err)
+	stream, err := js.Stream(s.t.Context(), "INTENTS")
+	rig.Must(s.t, err)
+	return stream
+}
+
+func (s *sweeper) records(subject string) (count uint64) {
+	info, err := s.stream().Info(s.t.Context(), jetstream.WithSubjectFilter(subject))
+	rig.Must(s.t, err)
+	for _, n := range info.State.Subjects {
+		count += n
+	}
+	return count
+}
+
+// withdrawn stores intents that are over.
+func (s *sweeper) withdrawn(tool string, count int, arguments string) {
+	caller := intent.Principal{Tenant: rig.Tenant, Subject: "requester"}
+	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte(arguments)}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
+	for i := range count {
+		key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(tool, i))
+		in, err := s.Intents.Advance(s.t.Context(), rig.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
+			return intent.Ask(intent.NewID(key), request, time.Now()), nil
+		})
+		rig.Must(s.t, err)
+		_, err = s.Intents.Change(s.t.Context(), in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
+		rig.Must(s.t, err)
+	}
+}
+
+func TestEachIntentStaysForItsTime(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, retained)
+	r.StartNATS()
+	r.Node = r.Start()
+	agent, approver := r.Agent("requester"), r.Person("approver", "Approve")
+	run := func(tool string, n, answer int) intent.ID {
+		r.Backend.Handle(rig.Reply(answer, "{}"))
+		h := agent.Call(tool, fmt.Sprintf(`{"n":%d}`, n)).Handle
+		if h.Status == intent.Pending {
+			approver.Approve(h)
+		}
+		return agent.Await(h.ID).ID
+	}
+	unread := agent.Ask("brief", `{"n":9}`)
+	approver.Decide(unread, intent.Deny, "")
+	const forever = 10000 * day
+	stays := map[string]struct {
+		id   intent.ID
+		time time.Duration
+	}{
+		"a tool's shorter retention":      {run("brief", 1, 200), 10 * time.Minute},
+		"an outcome that was not read":    {unread.ID, time.Hour},
+		"a call that needed nobody":       {run("unattended", 1, 200), time.Hour},
+		"the default":                     {run("plain", 1, 200), 30 * day},
+		"a repeat of it":                  {run("plain", 1, 200), 30 * day},
+		"an open repeat of those":         {agent.Ask("plain", `{"n":1}`).ID, forever},
+		"an unknown outcome":              {run("plain", 2, 500), forever},
+		"a budget that was spent":         {run("budgeted", 1, 200), 30 * day},
+		"a budget that was given back":    {run("budgeted", 2, 400), 60 * day},
+		"a business key that is taken":    {run("unique", 1, 200), 60 * day},
+		"a business key that stayed free": {run("unique", 2, 400), 30 * day},
+		"a tool's longer retention":       {run("long", 1, 200), 100 * day},
+	}
+	agent.Call("plain", `{"n":"x"}`).WantRefusal(intent.CodeInvalid)
+	rig.As[struct{}](r.Person("admin", intent.RoleAdmin).Do(http.MethodPost, "/v1/halts", map[string]string{"tool": "long", "reason": "test"}))
+	r.Audit()
+
+	first, second := newSweeper(r), newSweeper(r)
+	for _, age := range []time.Duration{0, 11 * time.Minute, 2 * time.Hour, 29 * day, 31 * day, 61 * day, 101 * day, 1000 * day} {
+		var both sync.WaitGroup
+		both.Go(func() { first.after(age) })
+		both.Go(func() { second.after(age) })
+		both.Wait()
+		first.after(age) // Each may have given way to the other.
+		for name, want := range stays {
+			if first.has(want.id) != (age < want.time) {
+				t.Errorf("after %v, %s is there: %t", age, name, first.has(want.id))
+			}
+		}
+	}
+	if notes, orders := first.records("nodgate.notes.*"), first.records("nodgate.control.*"); notes > 1 || orders != 1 {
+		t.Errorf("%d notes and %d orders are left", notes, orders)
+	}
+	approver.Approve(api.Handle{ID: stays["an open repeat of those"].id, Digest: approver.Intent(stays["an open repeat of those"].id).Digest})
+	agent.Await(stays["an open repeat of those"].id).Want(intent.Succeeded)
+	agent.Call("long", `{"n":1}`).WantRefusal(intent.CodeHalted)
+	if !slices.ContainsFunc(r.Audit(), func(e auditlog.Entry) bool { return e.Code == intent.CodeHalted }) {
+		t.Error("what was noted after the notes were purged is not audited")
+	}
+}
+
+func TestPurgingWaitsForAuditSurvivesACrashAndKeepsTheEnd(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, retained)
+	r.StartNATS()
+	r.Start(gateway.Approver)
+	s := newSweeper(r)
+	s.withdrawn("plain", 2, `{}`)
+	if s.after(31 * day); s.records("nodgate.intent.>") != 4 {
+		t.Fatal("intents were purged before they were audited")
+	}
+	auditor := r.Start(gateway.Audit)
+	auditor.Audit()
+	auditor.Stop()
+	rig.Must(t, s.Intents.SaveBookmark(t.Context()))
+	end, err := s.Intents.End(t.Context())
+	rig.Must(t, err)
+
+	// The janitor dies once it has removed one record.
+	dying, die := context.WithCancel(t.Context())
+	found, _, err := s.Intents.Candidates(dying, 0, end, time.Now().Add(day))
+	rig.Must(t, err)
+	remains, err := s.Intents.Oldest(dying, found[slices.IndexFunc(found, func(c store.Candidate) bool { return c.Tool != "" })])
+	rig.Must(t, err)
+	if err := s.Intents.Erase(dying, remains, func(time.Duration) { die() }); err == nil || s.records("nodgate.intent.>") != 3 {
+		t.Fatalf("the interrupted removal gave %v, and left %d records", err, s.records("nodgate.intent.>"))
+	}
+
+	s.after(31 * day)
+	later, err := s.Intents.End(t.Context())
+	if rig.Must(t, err); s.records("nodgate.intent.>") != 0 || later < end {
+		t.Errorf("%d records are left, and the end moved from %d to %d", s.records("nodgate.intent.>"), end, later)
+	}
+	r.Node = r.Start()
+	metricsOf(t, r.Node).want(t, scrape{"nodgate_admitting": 1})
+	r.Agent("requester").Ask("plain", `{"n":1}`)
+}
+
+func TestAJanitorThatIsBehindCatchesUpAndDoesNotReadAgain(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, retained)
+	// What is tested does not depend on syncing, which would take most of the time.
+	r.NATSURL = startNATS(t, false).ClientURL()
+	auditor := r.Start(gateway.Audit)
+	s := newSweeper(r)
+	s.withdrawn("plain", 1030, `{}`)
+	s.withdrawn("long", 100, `{}`)
+	eventually(t, "all is audited", func() bool { return metricsOf(t, auditor)["nodgate_audit_lag_records"] == 0 })
+	s.after(31 * day)
+	if left := s.records("nodgate.intent.>"); left != 200 || s.dropped.Load() < 1000 || s.dropped.Load()+s.overwritten.Load() != 1030 {
+		t.Errorf("%d records are left, after %d intents were dropped and %d overwritten", left, s.dropped.Load(), s.overwritten.Load())
+	}
+	before := s.conn.Stats().InMsgs
+	s.after(32 * day)
+	if read := s.conn.Stats().InMsgs - before; read > 50 {
+		t.Errorf("a sweep with nothing to do took %d messages", read)
+	}
+}
+
+// BenchmarkPurge measures removal from full files, and the slowest write that is made meanwhile.
+func BenchmarkPurge(b *testing.B) {
+	for name, count := range map[string]int{"overwrite": 50, "drop": 1000} {
+		b.Run(name, func(b *testing.B) {
+			r := rig.Prepare(b, retained)
+			r.StartNATS()
+			auditor := r.Start(gateway.Audit)
+			s := newSweeper(r)
+			s.withdrawn("plain", count, `{}`)
+			s.withdrawn("long", 200, `"`+strings.Repeat("x", 50_000)+`"`)
+			auditor.Audit()
+			var sweeping sync.WaitGroup
+			var done atomic.Bool
+			var slowest time.Duration
+			started := time.Now()
+			sweeping.Go(func() { s.after(31 * day); done.Store(true) })
+			for n := 0; !done.Load(); n++ {
+				at := time.Now()
+				s.withdrawn(fmt.Sprint("probe", n), 1, `{}`)
+				slowest = max(slowest, time.Since(at))
+				time.Sleep(20 * time.Millisecond)
+			}
+			sweeping.Wait()
+			b.ReportMetric(float64(s.dropped.Load()+s.overwritten.Load())/time.Since(started).Seconds(), "intents/s")
+			b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
+		})
+	}
+}
