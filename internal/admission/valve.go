@@ -54,6 +54,13 @@ func (v *Valve) Admit(tool *policy.Tool, call intent.Call) error {
 	if tool.Preview != nil {
 		need += int64(tool.Spec.Limits.ResultBytes)
 	}
+	return v.take(need)
+}
+
+// AdmitRead is Admit for the reading of a resource or prompt.
+func (v *Valve) AdmitRead() error { return v.take(callOverhead) }
+
+func (v *Valve) take(need int64) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch {

@@ -154,6 +154,9 @@ func (s *Server) read(x *exchange, read policy.Read, t turn) (sdk.Result, error)
 	if s.Notes.Backlogged() {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The audit log cannot be written. Try again later."}
 	}
+	if err := s.Valve.AdmitRead(); err != nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}
+	}
 	for _, backend := range backends {
 		read.Dialogue = t.dialogue(backend)
 		reply := s.fetch(x, backend, read, backend.Timeout)

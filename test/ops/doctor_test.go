@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nkeys"
 
 	"github.com/nodgate/nodgate/internal/cli"
 	"github.com/nodgate/nodgate/internal/doctor"
@@ -160,4 +162,22 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		c.want("key decision.key", doctor.OK, "fingerprint")
 		c.want("key call.key", doctor.Failed, "other processes")
 	}
+}
+
+func TestDoctorAsksTheSystemAccount(t *testing.T) {
+	t.Parallel()
+	system := server.NewAccount("SYS")
+	s := startNATS(t, false, func(o *server.Options) {
+		o.ServerName, o.Accounts, o.SystemAccount = "hasty", []*server.Account{system}, "SYS"
+		o.Users, o.NoAuthUser = []*server.User{{Username: "operator", Account: system}}, "operator"
+	})
+	user, err := nkeys.CreateUser()
+	rig.Must(t, err)
+	seed, err := user.Seed()
+	rig.Must(t, err)
+	r := rig.Prepare(t, rig.Shop)
+	credentials := filepath.Join(r.Dir, "system.creds")
+	rig.Must(t, os.WriteFile(credentials, seed, 0o600))
+	r.NATSURL = s.ClientURL()
+	examine(t, r.ConfigFile(), "", "--nats-system-credentials", credentials).want("durability", doctor.Failed, "hasty acknowledges before it syncs")
 }

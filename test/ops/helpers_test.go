@@ -71,11 +71,15 @@ func onDisk(t *testing.T, dir, text string) (found bool) {
 }
 
 // startNATS starts a server with a monitoring port.
-func startNATS(t *testing.T, always bool) *server.Server {
+func startNATS(t *testing.T, always bool, adjust ...func(*server.Options)) *server.Server {
 	t.Helper()
-	s, err := server.NewServer(&server.Options{
+	options := &server.Options{
 		Host: "127.0.0.1", Port: -1, HTTPHost: "127.0.0.1", HTTPPort: -1, NoSigs: true, NoLog: true, JetStream: true, StoreDir: t.TempDir(), SyncAlways: always,
-	})
+	}
+	for _, change := range adjust {
+		change(options)
+	}
+	s, err := server.NewServer(options)
 	rig.Must(t, err)
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })

@@ -1,6 +1,8 @@
 package ops_test
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -147,4 +149,16 @@ func TestWithoutAnExporterAuditStillHasTraceIDs(t *testing.T) {
 	if got := r.Backend.Requests(); got[0].Header.Get("Traceparent") != "" || got[1].Header.Get("Traceparent") != traceparent {
 		t.Errorf("the backend got %+v", got)
 	}
+}
+
+func TestAnUpstreamIsToldTheTrace(t *testing.T) {
+	t.Parallel()
+	upstream := mcp.NewServer(&mcp.Implementation{Name: "upstream", Version: "1"}, nil)
+	mcp.AddTool(upstream, &mcp.Tool{Name: "echo"}, func(_ context.Context, call *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(call.Params.Meta["traceparent"])}}}, nil, nil
+	})
+	server := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return upstream }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	r := rig.New(t, `backends: {up: {mcp: {url: "`+server.URL+`"}, expose: [{match: "*", roles: [], approval: none}]}}`)
+	r.Agent("requester").CallWith("echo", `{}`, mcp.Meta{"traceparent": traceparent}).WantText(traceparent)
 }

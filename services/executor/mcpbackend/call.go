@@ -17,6 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
@@ -61,6 +62,12 @@ func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
 	if call.Progress != nil {
 		x.token, x.progress = rand.Text(), call.Progress
 		params.Meta = sdk.Meta{"progressToken": x.token}
+	}
+	if trace := telemetry.Outgoing(ctx); trace != "" {
+		if params.Meta == nil {
+			params.Meta = sdk.Meta{}
+		}
+		params.Meta[telemetry.TraceKey] = trace
 	}
 	ctx, cancel = context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
