@@ -36,15 +36,20 @@ type Janitor struct {
 
 // Run sweeps every minute, or as often as the shortest retention, until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
-	for {
+	// It wakes more often than it sweeps, so that a reload takes effect at once.
+	for ticks, last := time.Tick(time.Second), time.Now(); ; {
 		select {
-		case <-time.After(min(max(j.Policy.Current().Retention.AllAges()[0], 100*time.Millisecond), time.Minute)):
+		case <-ticks:
 		case <-ctx.Done():
 			return
+		}
+		if time.Since(last) < min(j.Policy.Current().Retention.AllAges()[0], time.Minute) {
+			continue
 		}
 		if err := j.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			j.Log.Warn("purging ended intents", "error", err)
 		}
+		last = time.Now()
 	}
 }
 

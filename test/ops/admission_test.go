@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -29,7 +30,7 @@ func TestAFullStoreRefusesNewWorkEndsTheOldAndRecovers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.Prepare(t, rig.Shop+"retention: 100ms\n")
+			r := rig.Prepare(t, rig.Shop)
 			prepare(r)
 			r.Node = r.Start()
 			r.Backend.Handle(rig.Reply(http.StatusOK, `"`+strings.Repeat("r", 65000)+`"`))
@@ -61,6 +62,10 @@ func TestAFullStoreRefusesNewWorkEndsTheOldAndRecovers(t *testing.T) {
 			}
 			r.Backend.WantEffects(len(accepted))
 
+			r.YAML += "retention: 100ms\n"
+			cfg, err := config.Load(r.ConfigFile())
+			rig.Must(t, err)
+			rig.Must(t, r.Gateway.Reload(cfg))
 			eventually(t, "retention has made room", func() bool { return metricsOf(t, r.Node)["nodgate_store_used_bytes"] < 1<<20 })
 			eventually(t, "calls are accepted", func() bool { return agent.Call("send_payment", payment(-1)).Status == intent.Pending })
 			audited := map[intent.ID]bool{}
