@@ -27,6 +27,9 @@ type commands struct {
 	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
 	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
 
+	Credentials credentialsCmd `cmd:"" group:"Run a cluster" help:"Generate each service's keys and NATS credentials."`
+	Provision   provisionCmd   `cmd:"" group:"Run a cluster" help:"Create the streams that are missing, and check the others."`
+
 	Call     callCmd     `cmd:"" group:"Ask, as an agent" help:"Call a tool, or list the tools."`
 	Await    awaitCmd    `cmd:"" group:"Ask, as an agent" help:"Wait for the outcome of one of your calls."`
 	Withdraw withdrawCmd `cmd:"" group:"Ask, as an agent" help:"Take back one of your calls that has not started."`

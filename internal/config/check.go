@@ -85,6 +85,9 @@ func (d *decoder) checkAddresses(c *Config) {
 	if c.NATS != nil && !isNATSURL(c.NATS.URL) {
 		d.fail(keyPath{"nats", "url"}, "is not a NATS URL; write nats://host:4222 or tls://host:4222, with any password percent-encoded")
 	}
+	if c.NATS != nil && c.NATS.NKey != "" && c.NATS.Credentials != "" {
+		d.fail(keyPath{"nats", "nkey"}, "cannot be used with credentials; keep one of the two")
+	}
 }
 
 func (d *decoder) checkIssuers(issuers []Issuer) {

@@ -59,8 +59,12 @@ type TLS struct {
 type NATS struct {
 	URL         string `yaml:"url" need:"name the server, or remove nats to use the embedded one"`
 	Credentials string `yaml:"credentials" as:"path"`
+	NKey        string `yaml:"nkey" as:"path"`
 	CA          string `yaml:"ca" as:"path"`
 	Replicas    int    `yaml:"replicas" default:"1" max:"5"`
+	// APIPrefix is empty unless the streams are in another account.
+	APIPrefix     string `yaml:"api_prefix"`
+	AllowUnsynced bool   `yaml:"allow_unsynced"`
 }
 
 // An Issuer is an identity provider whose tokens are accepted.

@@ -118,7 +118,7 @@ func readOwn(path, blockType string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if mode := info.Mode().Perm(); runtime.GOOS != "windows" && mode&0o077 != 0 {
+	if mode := info.Mode().Perm(); !private(info) {
 		return nil, fmt.Errorf("%s is open to other users (mode %04o): run chmod 600 on it", path, mode)
 	}
 	return read(path, blockType)

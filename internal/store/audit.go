@@ -14,7 +14,11 @@ import (
 	"github.com/nodgate/nodgate/internal/proof"
 )
 
-const auditSubject = "nodgate.audit"
+const (
+	// The stream listens on a wildcard, because a push consumer can be aimed at any subject that is listened to literally.
+	auditSubjects = "nodgate.audit."
+	auditSubject  = auditSubjects + "log"
+)
 
 // An AuditBatch is one message of AUDIT: a line of JSON, and then a line for each
 // entry. Each is appended after the one before, and says how much of INTENTS it

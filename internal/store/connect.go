@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,8 @@ import (
 type Conn struct {
 	*nats.Conn
 	Replicas int
+	// apiPrefix is empty unless JetStream is imported from another account.
+	apiPrefix string
 	// LookOnly keeps Open from creating streams.
 	LookOnly bool
 	server   *server.Server
@@ -45,6 +49,13 @@ func Dial(cfg config.NATS, log *slog.Logger) (*Conn, error) {
 	if cfg.Credentials != "" {
 		options = append(options, nats.UserCredentials(cfg.Credentials))
 	}
+	if cfg.NKey != "" {
+		option, err := nats.NkeyOptionFromSeed(cfg.NKey)
+		if err != nil {
+			return nil, fmt.Errorf("reading nats.nkey: %w", err)
+		}
+		options = append(options, option)
+	}
 	if cfg.CA != "" {
 		options = append(options, nats.RootCAs(cfg.CA))
 	}
@@ -52,8 +63,16 @@ func Dial(cfg config.NATS, log *slog.Logger) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
-	return &Conn{Conn: nc, Replicas: cfg.Replicas}, nil
+	conn := &Conn{Conn: nc, Replicas: cfg.Replicas, apiPrefix: strings.TrimSuffix(cfg.APIPrefix, ".")}
+	if err := conn.checkSync(cfg.AllowUnsynced, log); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
 }
+
+// api returns the subject of a JetStream request.
+func (c *Conn) api(request string) string { return cmp.Or(c.apiPrefix, ownAPI) + "." + request }
 
 // Embed runs a NATS server inside this process. It opens no port, and syncs
 // every write before acknowledging it.

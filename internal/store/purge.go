@@ -189,7 +189,7 @@ func (s *Store) manage(ctx context.Context, verb string, what removal, rest func
 	}
 	return s.persist(ctx, func(attempt context.Context) error {
 		started := time.Now()
-		reply, err := s.conn.RequestWithContext(attempt, "$JS.API.STREAM."+verb+"."+intentsStream, request)
+		reply, err := s.conn.RequestWithContext(attempt, s.conn.api("STREAM."+verb+"."+intentsStream), request)
 		if rest(time.Since(started)); err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func (s *Store) fetch(ctx context.Context, stream string, q query) (*message, er
 	if err != nil {
 		return nil, err
 	}
-	reply, err := s.conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, request)
+	reply, err := s.conn.RequestWithContext(ctx, s.conn.api("STREAM.MSG.GET."+stream), request)
 	if err != nil {
 		return nil, err
 	}

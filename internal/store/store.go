@@ -32,6 +32,8 @@ const (
 )
 
 const (
+	ownAPI = "$JS.API"
+
 	// format is the version of what the streams hold.
 	format    = 1
 	formatKey = "nodgate.format"
@@ -62,9 +64,9 @@ type Store struct {
 	silent atomic.Uint64
 }
 
-// Open creates the streams that are missing and checks those that are not.
+// Open checks the streams. It creates those that are missing, unless they are another account's.
 func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
-	js, err := jetstream.New(conn.Conn)
+	js, err := jetstream.NewWithAPIPrefix(conn.Conn, conn.api(""))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +74,7 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	for _, stream := range []jetstream.StreamConfig{
 		// Retention deletes, because only a deletion overwrites a record on disk.
 		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true},
-		{Name: auditStream, Subjects: []string{auditSubject}, DenyDelete: true, DenyPurge: true},
+		{Name: auditStream, Subjects: []string{auditSubjects + "*"}, DenyDelete: true, DenyPurge: true},
 		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
 		// History spares an update the second write that would remove the old value.
 		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
@@ -88,32 +90,6 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 		}
 	}
 	return s, nil
-}
-
-func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) error {
-	stream, err := s.js.Stream(ctx, want.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if s.conn.LookOnly {
-			return ErrNotProvisioned
-		}
-		stream, err = s.js.CreateStream(ctx, want)
-	}
-	if err != nil {
-		return err
-	}
-	got := stream.CachedInfo().Config
-	version, err := strconv.Atoi(got.Metadata[formatKey])
-	switch {
-	case err != nil:
-		return errors.New("it exists but is not nodgate's; give nodgate a NATS account of its own")
-	case version > format:
-		return fmt.Errorf("it has format %d and this nodgate knows %d; upgrade nodgate", version, format)
-	case got.Storage != want.Storage || got.PersistMode == jetstream.AsyncPersistMode:
-		return errors.New("it acknowledges writes that are not on disk; it needs file storage and the default persist mode")
-	case got.MaxAge != want.MaxAge || got.Discard != want.Discard || got.AllowRollup:
-		return fmt.Errorf("it could drop records; it needs max age %v, discard policy new and no rollups", want.MaxAge)
-	}
-	return nil
 }
 
 // Connected reports whether NATS can be reached.

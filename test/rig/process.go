@@ -10,9 +10,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/gateway"
@@ -20,25 +20,28 @@ import (
 
 var binaryDir string
 
-// binary builds nodgate once, as it is shipped: without the race detector.
-var binary = sync.OnceValues(func() (path string, err error) {
-	if binaryDir, err = os.MkdirTemp("", "nodgate-binary"); err != nil {
-		return "", err
-	}
-	path = filepath.Join(binaryDir, "nodgate")
-	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", path, "github.com/nodgate/nodgate/cmd/nodgate")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building nodgate: %w\n%s", err, output)
-	}
-	return path, nil
+var makeBinaryDir = sync.OnceValue(func() (err error) {
+	binaryDir, err = os.MkdirTemp("", "nodgate-binary")
+	return err
 })
 
-// Binary returns the path of the real program.
-func Binary(t testing.TB) string {
-	path, err := binary()
-	Must(t, err)
-	return path
+// Program returns a function that builds a main package once, as it is shipped: without the race detector.
+func Program(name, pkg string, flags ...string) func() (path string, err error) {
+	return sync.OnceValues(func() (string, error) {
+		if err := makeBinaryDir(); err != nil {
+			return "", err
+		}
+		path := filepath.Join(binaryDir, name)
+		build := exec.Command("go", slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", path}, flags, []string{pkg})...)
+		if output, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building %s: %w\n%s", name, err, output)
+		}
+		return path, nil
+	})
 }
+
+// Binary builds nodgate.
+var Binary = Program("nodgate", "github.com/nodgate/nodgate/cmd/nodgate")
 
 // RemoveBinary belongs at the end of TestMain in a package that uses Spawn.
 func RemoveBinary() { _ = os.RemoveAll(binaryDir) }
@@ -56,20 +59,14 @@ var announced = regexp.MustCompile(`\burl\W+(http://127\.0\.0\.1:\d+)\D`)
 // Spawn runs the services, or all of them, in a new process, and returns once that is ready.
 func (r *Rig) Spawn(services ...gateway.Service) *Process {
 	r.T.Helper()
-	path, err := binary()
+	path, err := Binary()
 	Must(r.T, err)
 	args := []string{"serve", "-c", r.ConfigFile()}
 	for _, service := range services {
 		args = append(args, "--services", string(service))
 	}
-	var output syncBuffer
-	p := &Process{Node: r.At(""), cmd: exec.Command(path, args...), exited: make(chan struct{})}
-	p.cmd.Stderr = io.MultiWriter(&output, &r.logs)
-	p.cmd.Stdout = p.cmd.Stderr
-	Must(r.T, p.cmd.Start())
-	go func() { _ = p.cmd.Wait(); close(p.exited) }()
-	r.T.Cleanup(p.Kill)
-
+	var output Buffer
+	p := r.Launch(exec.Command(path, args...), io.MultiWriter(&output, &r.logs))
 	for giveUp := time.After(Patience); ; {
 		if match := announced.FindStringSubmatch(output.String()); match != nil {
 			if p.URL = match[1]; p.User("").Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK {
@@ -85,6 +82,26 @@ func (r *Rig) Spawn(services ...gateway.Service) *Process {
 		}
 	}
 }
+
+// Launch starts any program, which is killed when the test ends.
+func (r *Rig) Launch(cmd *exec.Cmd, output io.Writer) *Process {
+	r.T.Helper()
+	p := &Process{Node: r.At(""), cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = output, output
+	Must(r.T, cmd.Start())
+	go func() { _ = cmd.Wait(); close(p.exited) }()
+	r.T.Cleanup(p.Kill)
+	return p
+}
+
+// Exited is closed once the process is gone.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// PID is the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal does nothing to a process that is gone.
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
 // Kill is kill -9. It returns once the process is gone.
 func (p *Process) Kill() {

@@ -75,7 +75,7 @@ type Rig struct {
 	// Tenant is that of the rig's tokens.
 	Tenant string
 
-	logs   syncBuffer
+	logs   Buffer
 	scenes scenes
 }
 
@@ -200,18 +200,19 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-type syncBuffer struct {
+// A Buffer collects output from any goroutine.
+type Buffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (b *syncBuffer) Write(p []byte) (int, error) {
+func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.Write(p)
 }
 
-func (b *syncBuffer) String() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.String()
