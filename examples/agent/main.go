@@ -24,7 +24,7 @@ func main() {
 }
 
 func start() error {
-	model := flag.String("model", string(anthropic.ModelClaudeSonnet5_5), "the model")
+	model := flag.String("model", anthropic.ModelClaudeSonnet5_5, "the model")
 	patience := flag.Duration("wait", 15*time.Minute, "how long to wait for each approval")
 	flag.Parse()
 	token := strings.TrimSpace(os.Getenv("NODGATE_TOKEN"))
@@ -38,6 +38,6 @@ func start() error {
 		return err
 	}
 	defer gateway.Close()
-	a := agent{claude: anthropic.NewClient(), model: anthropic.Model(*model), gateway: gateway, patience: *patience, out: os.Stdout}
+	a := agent{claude: anthropic.NewClient(), model: *model, gateway: gateway, patience: *patience, out: os.Stdout}
 	return a.run(ctx, strings.Join(flag.Args(), " "))
 }

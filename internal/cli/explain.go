@@ -35,7 +35,7 @@ type explainCmd struct {
 }
 
 func (c *explainCmd) offline() bool {
-	return c.Token == "" || c.Config+c.As+c.Tenant+c.Client+c.Preview != "" || c.Roles != nil || c.App
+	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Preview != "" || c.Roles != nil || c.App
 }
 
 func (c *explainCmd) Run(ctx context.Context, con *console) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/personal"
@@ -26,6 +27,13 @@ func (r remote) orPersonal(asAgent bool) (_ remote, err error) {
 		r.Token, err = home.ApproverToken()
 	}
 	return r, err
+}
+
+// onlyPersonal reports whether there is a personal gateway to ask, and no configuration here to read instead.
+func (r remote) onlyPersonal() bool {
+	_, ok := personalHome("", r.URL+r.Token+os.Getenv("NODGATE_CONFIG"))
+	_, err := os.Stat(personal.ConfigFile)
+	return ok && err != nil
 }
 
 type homed struct {

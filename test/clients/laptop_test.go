@@ -183,6 +183,7 @@ func TestADayOnALaptop(t *testing.T) {
 	contains(t, l.run("", "down"), "stopped")
 	send(request(3, "tools/call", `"name":"read_text_file","arguments":{"path":"plan.md"}`))
 	contains(t, next().raw, "# Plan")
+	contains(t, l.run("", "explain", "write_file", `{"path":"x","content":""}`), "Personal.Approve")
 	contains(t, l.run("", "audit", "tail"), "allowed")
 }
 

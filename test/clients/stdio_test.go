@@ -118,3 +118,19 @@ func TestStdio(t *testing.T) {
 		contains(t, next().raw, `"name":"held"`)
 	})
 }
+
+func TestStdioNeverRepeatsWhatMayHaveArrived(t *testing.T) {
+	t.Parallel()
+	gateway := rig.NewBackend(t)
+	gateway.Handle(rig.Drop,
+		rig.Reply(http.StatusOK, ": keep-alive\n\n", "Content-Type", "text/event-stream"),
+		rig.Reply(http.StatusBadGateway, "<html>\nBad gateway</html>"),
+		rig.Reply(http.StatusOK, "{\n\"jsonrpc\": \"2.0\", \"id\": 3, \"result\": {}\n}", "Content-Type", "application/json"))
+	in, out := pipes(t, "--url", gateway.URL, "--token", "token")
+	send, next := lines(t, in, out)
+	for id, want := range []string{"no usable answer", "may or may not", "HTTP 502", `"result":{}`} {
+		send(request(id, "tools/call", `"name":"pay"`))
+		contains(t, next().raw, fmt.Sprintf(`"id":%d`, id), want)
+		equal(t, len(gateway.Requests()), id+1)
+	}
+}
