@@ -44,7 +44,7 @@ type Handle struct {
 func NewHandle(in *intent.Intent, publicURL string) Handle {
 	handle := Handle{
 		ID: in.ID, Status: in.Status, Digest: in.Digest, ExpiresAt: in.Deadline.UTC(),
-		URL: publicURL + "/v1/intents/" + string(in.ID),
+		URL: publicURL + "/inbox/intents/" + string(in.ID),
 	}
 	if ending, ok := in.Ending(); ok {
 		handle.AuditID = auditlog.EntryID(ending.Seq)

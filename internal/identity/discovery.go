@@ -55,6 +55,10 @@ func (p *provider) permit(u *url.URL) error {
 	return fmt.Errorf("%q must use https: plain http is for an issuer on loopback only", u.Redacted())
 }
 
+func (p *provider) discoveryURL() string {
+	return strings.TrimSuffix(authority(p.name), "/") + "/.well-known/openid-configuration"
+}
+
 // keys runs discovery each time, because a provider can move its key set.
 func (p *provider) keys(ctx context.Context) (*keySet, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -63,7 +67,7 @@ func (p *provider) keys(ctx context.Context) (*keySet, error) {
 	discovery, err := get[struct {
 		Issuer  string `json:"issuer"`
 		JWKSURI string `json:"jwks_uri"`
-	}](ctx, p, strings.TrimSuffix(authority(p.name), "/")+"/.well-known/openid-configuration")
+	}](ctx, p, p.discoveryURL())
 	if err != nil {
 		return nil, fmt.Errorf("discovery: %w", err)
 	}

@@ -14,13 +14,10 @@ import (
 	"github.com/nodgate/nodgate/internal/problem"
 )
 
-type principalKey struct{}
-
 // From returns the principal that [Verifier.Require] authenticated. Outside
 // such a request it returns the zero Principal, which has no tenant and no roles.
 func From(ctx context.Context) intent.Principal {
-	p, _ := ctx.Value(principalKey{}).(intent.Principal)
-	return p
+	return CredentialFrom(ctx).Principal
 }
 
 // Require passes only authenticated requests to next. It answers the others
@@ -35,9 +32,9 @@ func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), nex
 		challenge += ", " + parameter("scope", strings.Join(scopes, " "))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p, err := v.authenticate(r)
+		c, err := v.authenticate(r)
 		if err == nil {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, p)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), credentialKey{}, c)))
 			return
 		}
 		if refused != nil {
@@ -57,13 +54,13 @@ func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), nex
 	})
 }
 
-func (v *Verifier) authenticate(r *http.Request) (intent.Principal, *Error) {
+func (v *Verifier) authenticate(r *http.Request) (Credential, *Error) {
 	if len(r.Header.Values("Authorization")) > 1 {
-		return intent.Principal{}, invalid("", "the request has more than one Authorization header")
+		return Credential{}, invalid("", "the request has more than one Authorization header")
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return intent.Principal{}, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
+		return Credential{}, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
 	}
 	return v.verify(r.Context(), token)
 }

@@ -54,13 +54,17 @@ func newIssuer(cfg config.Issuer, log *slog.Logger) (*issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &issuer{Issuer: cfg, source: source, parser: jwt.NewParser(
-		jwt.WithValidMethods(cfg.Algorithms),
-		jwt.WithAudience(cfg.Audiences...),
+	return &issuer{Issuer: cfg, source: source, parser: newParser(cfg.Algorithms, cfg.Audiences...)}, nil
+}
+
+func newParser(algorithms []string, audiences ...string) *jwt.Parser {
+	return jwt.NewParser(
+		jwt.WithValidMethods(algorithms),
+		jwt.WithAudience(audiences...),
 		jwt.WithExpirationRequired(),
 		jwt.WithLeeway(leeway),
 		jwt.WithStrictDecoding(),
-	)}, nil
+	)
 }
 
 func multiTenant(name string) bool {
@@ -164,7 +168,7 @@ func (i *issuer) verifyWith(keys *keySet, raw string) (verified, *Error) {
 		p.IssuedAt = issued.UTC()
 	}
 	expires, _ := payload.GetExpirationTime() // the parser required it
-	return verified{principal: p, expires: expires.Add(leeway), source: i.source, keys: keys}, nil
+	return verified{credential: c.credential(p, &i.Issuer, expires.Time), expires: expires.Add(leeway), source: i.source, keys: keys}, nil
 }
 
 func unknownKey() *Error {

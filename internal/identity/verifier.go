@@ -35,10 +35,10 @@ type Verifier struct {
 
 // verified is the outcome of checking a good token.
 type verified struct {
-	principal intent.Principal
-	expires   time.Time
-	source    *keySource
-	keys      *keySet
+	credential Credential
+	expires    time.Time
+	source     *keySource
+	keys       *keySet
 }
 
 // holds reports whether the outcome can be reused. Every fetch makes a new key
@@ -90,29 +90,26 @@ func (v *Verifier) Tried() <-chan struct{} { return v.tried }
 
 // Verify returns the principal that token stands for. Every failure is an [*Error].
 func (v *Verifier) Verify(ctx context.Context, token string) (intent.Principal, error) {
-	p, err := v.verify(ctx, token)
-	if err != nil {
-		return intent.Principal{}, err
-	}
-	return p, nil
+	c, err := v.Inspect(ctx, token)
+	return c.Principal, err
 }
 
-func (v *Verifier) verify(ctx context.Context, token string) (intent.Principal, *Error) {
+func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error) {
 	if len(token) > maxTokenBytes {
-		return intent.Principal{}, invalid("", "the token is larger than 64 KiB")
+		return Credential{}, invalid("", "the token is larger than 64 KiB")
 	}
 	hash := sha256.Sum256([]byte(token))
 	result, ok := v.cache.Get(hash)
 	if !ok || !result.holds() {
 		var err *Error
 		if result, err = v.check(ctx, token); err != nil {
-			return intent.Principal{}, err
+			return Credential{}, err
 		}
 		v.cache.Add(hash, result)
 	}
-	p := result.principal
-	p.Roles = slices.Clone(p.Roles)
-	return p, nil
+	c := result.credential
+	c.Roles = slices.Clone(c.Roles)
+	return c, nil
 }
 
 func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {

@@ -94,6 +94,13 @@ func (in *Intent) DecidedBy(p Principal) bool {
 	return slices.ContainsFunc(in.Decisions, func(d Decision) bool { return d.By.Is(p) })
 }
 
+// Awaits reports whether the intent is pending and p has a vote on it that they have not used.
+func (in *Intent) Awaits(p Principal) bool {
+	// Qualifies comes first because a list asks this of many, and Admit words its refusals.
+	return in.Status == Pending && in.Terms.Qualifies(p) && (in.Terms.AllowSelf || !p.Is(in.Caller)) &&
+		!in.DecidedBy(p) && in.Terms.Admit(p, in.Caller) == nil
+}
+
 // Authorize checks that the intent's decisions are genuine and that, under
 // terms, they let it be claimed at the given time. Anybody who can write to the
 // log can make an intent look approved; only this says that it is.

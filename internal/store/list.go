@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +14,12 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// What one page may cost. Past either bound, it is returned short, with a cursor.
+// What one page may cost. Past any bound, it is returned short, with a cursor.
 const (
 	scanWindow  = 512
 	maxWindows  = 128
 	maxPageSize = 4 << 20
+	maxReads    = 2000
 )
 
 // A Query selects among the intents that Viewer may see.
@@ -31,6 +31,10 @@ type Query struct {
 	Status intent.Status
 	Tool   string
 	Prefix string
+	// Awaiting keeps only the intents that Viewer can still vote on.
+	Awaiting bool
+	// Words, in lower case, must each occur in the ID, tool, summary, arguments or the name of somebody involved.
+	Words []string
 
 	Limit  int
 	Cursor string
@@ -42,11 +46,28 @@ func (q Query) selects(about intent.About, status intent.Status) bool {
 		strings.HasPrefix(string(about.Intent), q.Prefix)
 }
 
+func (q *Query) admits(in *intent.Intent) bool {
+	return in.VisibleTo(q.Viewer) && (!q.Awaiting || in.Awaits(q.Viewer))
+}
+
+func (q *Query) finds(in *intent.Intent) bool {
+	if len(q.Words) == 0 {
+		return true
+	}
+	parts := []string{string(in.ID), in.Tool, in.Summary, string(in.Arguments), in.Caller.Subject}
+	for _, step := range in.History {
+		parts = append(parts, step.By)
+	}
+	text := strings.ToLower(strings.Join(parts, " "))
+	return !slices.ContainsFunc(q.Words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
 // A Page is part of a list. Next is empty after the last.
 type Page struct {
 	Intents []*intent.Intent
 	Next    string
 	weight  int
+	reads   int
 }
 
 func (p *Page) add(in *intent.Intent) {
@@ -54,7 +75,9 @@ func (p *Page) add(in *intent.Intent) {
 	p.weight += in.Weight()
 }
 
-func (p *Page) full(q Query) bool { return len(p.Intents) >= q.Limit || p.weight >= maxPageSize }
+func (p *Page) full(q Query) bool {
+	return len(p.Intents) >= q.Limit || p.weight >= maxPageSize || p.reads >= maxReads
+}
 
 // A cursor is one of these letters and the sequence below which the list goes on.
 const (
@@ -93,29 +116,29 @@ func (x *Intents) List(ctx context.Context, q Query) (*Page, error) {
 	return page, x.listFinal(ctx, q, min(below, end+1), page)
 }
 
-func (x *Intents) listLive(ctx context.Context, q Query, below uint64, page *Page) error {
-	var found []entry
-	x.view.mu.Lock()
-	for _, e := range x.view.threads {
-		if in := e.intent; e.origin < below && !in.Status.Final() && q.selects(in.About(), in.Status) && in.VisibleTo(q.Viewer) {
-			found = append(found, e)
-		}
-	}
-	x.view.mu.Unlock()
-	slices.SortFunc(found, func(a, b entry) int { return cmp.Compare(b.origin, a.origin) })
-	for _, e := range found {
-		if page.full(q) {
-			page.Next = fmt.Sprint(cursorLive, e.origin+1)
-			return nil
-		}
-		in := e.intent
-		if e.outline {
-			var err error
-			if in, err = x.Get(ctx, in.Ref()); err != nil {
-				return err
+func (x *Intents) listLive(ctx context.Context, q Query, below uint64, page *Page) (err error) {
+	window := make([]entry, 0, scanWindow)
+	for below > 0 {
+		window, below = x.view.window(q.Viewer.Tenant, below, window[:0])
+		for _, e := range window {
+			in := e.intent
+			if !q.admits(in) || !q.selects(in.About(), in.Status) || !e.outline && !q.finds(in) {
+				continue
+			}
+			if page.full(q) {
+				page.Next = fmt.Sprint(cursorLive, e.origin+1)
+				return nil
+			}
+			if e.outline {
+				page.reads++
+				if in, err = x.Get(ctx, in.Ref()); err != nil {
+					return err
+				}
+			}
+			if q.finds(in) {
+				page.add(in)
 			}
 		}
-		page.add(in)
 	}
 	return nil
 }
@@ -136,11 +159,12 @@ func (x *Intents) listFinal(ctx context.Context, q Query, below uint64, page *Pa
 				page.Next = fmt.Sprint(cursorFinal, msg.seq+1)
 				return nil
 			}
+			page.reads++
 			in, err := x.loadAt(ctx, msg.subject, msg.number(originHeader))
 			if err != nil {
 				return err
 			}
-			if in == nil || !in.VisibleTo(q.Viewer) || slices.ContainsFunc(page.Intents, func(listed *intent.Intent) bool { return listed.ID == in.ID }) {
+			if in == nil || !q.admits(in) || !q.finds(in) || slices.ContainsFunc(page.Intents, func(listed *intent.Intent) bool { return listed.ID == in.ID }) {
 				continue
 			}
 			if ending, _ := in.Ending(); ending.Seq == msg.seq {

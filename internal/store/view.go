@@ -29,6 +29,7 @@ type view struct {
 	// gap is the latest record before which others had been purged unread, until that has been looked into.
 	gap     uint64
 	threads map[string]entry
+	indexes map[string]*index
 	heavy   int
 	ended   []ending
 	// open holds the subjects of each caller's open intents, and of those about to be.
@@ -72,7 +73,7 @@ func partyOf(p intent.Principal) party { return party{p.Tenant, p.Subject} }
 
 func newView() *view {
 	return &view{
-		threads: map[string]entry{}, open: map[party]map[string]struct{}{},
+		threads: map[string]entry{}, indexes: map[string]*index{}, open: map[party]map[string]struct{}{},
 		unread: map[intent.ID]unread{}, changes: map[string]*change{}, controls: map[string]orders{},
 	}
 }
@@ -132,6 +133,9 @@ func (v *view) put(subject string, e entry) {
 	}
 	in := e.intent
 	v.heavy += heaviness(in)
+	if v.threads[subject].origin != e.origin {
+		v.list(in.Caller.Tenant, place{e.origin, subject})
+	}
 	v.threads[subject] = e
 	if in.Status.Open() {
 		v.count(partyOf(in.Caller), subject)

@@ -59,7 +59,12 @@ func (router Router) Fail(w http.ResponseWriter, r *http.Request, err error) {
 		}
 		refusal = intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so a change may or may not have been made. Read the state again before you retry.")
 	}
-	problem.Write(w, Status(refusal.Code), string(refusal.Code), refusal.Message)
+	status := Status(refusal.Code)
+	if c := identity.CredentialFrom(r.Context()); refusal.Code == intent.CodeStepUpRequired && c.StepUpChallenge() != "" {
+		status = http.StatusUnauthorized
+		w.Header().Set("WWW-Authenticate", c.StepUpChallenge())
+	}
+	problem.Write(w, status, string(refusal.Code), refusal.Message)
 }
 
 // Status is the HTTP status of a refusal.

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/web"
@@ -86,9 +88,11 @@ func (h handlers) decide(r *http.Request, by intent.Principal, id intent.ID) (*i
 	if err != nil {
 		return nil, err
 	}
-	return h.approver.Decide(r.Context(), approver.Vote{
-		By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason,
-	})
+	vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason}
+	if identity.CredentialFrom(r.Context()).StepsUp(time.Now()) {
+		vote.StepUp = approver.StepUpSignIn
+	}
+	return h.approver.Decide(r.Context(), vote)
 }
 
 func (h handlers) resolve(r *http.Request, by intent.Principal, id intent.ID) (*intent.Intent, error) {

@@ -22,12 +22,11 @@ import (
 // ErrVoid does not say which of the three it was, since the remedy is the same.
 var ErrVoid = intent.Refuse(intent.CodeInvalid, "This link or code has expired, was used already, or is incomplete. Ask for a new one.")
 
-// A ticket has one spelling, so that its text can name it once it is spent.
 var encoding = base64.RawURLEncoding
 
 // A Box seals values for one purpose. What it seals, no other box opens.
 type Box[T any] struct {
-	aead  cipher.AEAD
+	aead cipher.AEAD
 	spent store.Bucket[struct{}]
 }
 
@@ -60,6 +59,7 @@ func (b Box[T]) Open(ticket string) (T, error) {
 
 func (b Box[T]) open(ticket string) (e envelope[T], err error) {
 	sealed, err := encoding.DecodeString(ticket)
+	// A ticket has one spelling, so that its text can name it once it is spent.
 	if err != nil || encoding.EncodeToString(sealed) != ticket {
 		return e, ErrVoid
 	}
@@ -73,13 +73,11 @@ func (b Box[T]) open(ticket string) (e envelope[T], err error) {
 // Peek is Open for a ticket that has not been spent. It spends nothing.
 func (b Box[T]) Peek(ctx context.Context, ticket string) (value T, err error) {
 	e, err := b.open(ticket)
+	if err == nil {
+		err = b.Unmarked(ctx, ticket)
+	}
 	if err != nil {
 		return value, err
-	}
-	if _, revision, err := b.spent.Get(ctx, ticket); err != nil {
-		return value, err
-	} else if revision != 0 {
-		return value, ErrVoid
 	}
 	return e.Value, nil
 }
@@ -87,15 +85,30 @@ func (b Box[T]) Peek(ctx context.Context, ticket string) (value T, err error) {
 // Spend returns a ticket's value once, however many replicas are asked.
 func (b Box[T]) Spend(ctx context.Context, ticket string) (value T, err error) {
 	e, err := b.open(ticket)
+	if err == nil {
+		err = b.Mark(ctx, ticket, time.UnixMilli(e.Expires))
+	}
 	if err != nil {
 		return value, err
 	}
-	// The mark outlasts the ticket by a minute, for clocks that disagree.
-	_, err = b.spent.Put(ctx, ticket, 0, struct{}{}, time.Until(time.UnixMilli(e.Expires))+time.Minute)
-	if errors.Is(err, store.ErrConflict) {
-		return value, ErrVoid
-	} else if err != nil {
-		return value, err
-	}
 	return e.Value, nil
+}
+
+// Mark spends anything that has a unique name and an expiry, or returns ErrVoid.
+func (b Box[T]) Mark(ctx context.Context, name string, expires time.Time) error {
+	// The mark outlasts the thing by a minute, for clocks that disagree.
+	_, err := b.spent.Put(ctx, name, 0, struct{}{}, time.Until(expires)+time.Minute)
+	if errors.Is(err, store.ErrConflict) {
+		return ErrVoid
+	}
+	return err
+}
+
+// Unmarked returns ErrVoid after Mark.
+func (b Box[T]) Unmarked(ctx context.Context, name string) error {
+	_, revision, err := b.spent.Get(ctx, name)
+	if revision != 0 {
+		return ErrVoid
+	}
+	return err
 }

@@ -1,0 +1,179 @@
+package identity
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// A Credential is a verified token: whom it stands for, and what it says of the sign-in behind it.
+type Credential struct {
+	intent.Principal
+	Issuer  *config.Issuer
+	Expires time.Time
+	// AuthTime is when the person last authenticated, or zero if the token does not say.
+	AuthTime time.Time
+	// Contexts are the values of acr and of Entra's acrs.
+	Contexts  []string
+	Nonce, ID string
+}
+
+func (c claims) credential(p intent.Principal, issuer *config.Issuer, expires time.Time) Credential {
+	credential := Credential{
+		Principal: p, Issuer: issuer, Expires: expires,
+		Contexts: append(list(c["acr"]), list(c["acrs"])...), Nonce: c.text("nonce"), ID: c.text("jti"),
+	}
+	if seconds, ok := c["auth_time"].(float64); ok {
+		credential.AuthTime = time.Unix(int64(seconds), 0)
+	}
+	return credential
+}
+
+// SignedInSince reports whether the person authenticated after the given time, in a way that the issuer's step_up accepts.
+func (c Credential) SignedInSince(since time.Time) bool {
+	if c.AuthTime.Before(since) || time.Until(c.AuthTime) > leeway {
+		return false
+	}
+	rule := c.Issuer.StepUp
+	return rule == nil || rule.ACR == nil || slices.ContainsFunc(c.Contexts, func(acr string) bool { return slices.Contains(rule.ACR, acr) })
+}
+
+// StepsUp reports whether the token itself counts as step-up.
+func (c Credential) StepsUp(now time.Time) bool {
+	return c.Issuer.StepUp != nil && c.SignedInSince(now.Add(-c.Issuer.StepUp.MaxAge))
+}
+
+// StepUpChallenge is the WWW-Authenticate header of RFC 9470, or empty if no token of this issuer would do.
+func (c Credential) StepUpChallenge() string {
+	rule := c.Issuer.StepUp
+	if rule == nil {
+		return ""
+	}
+	challenge := fmt.Sprintf(`Bearer error="insufficient_user_authentication", max_age="%d"`, int(rule.MaxAge.Seconds()))
+	if rule.ACR != nil {
+		challenge += ", " + parameter("acr_values", strings.Join(rule.ACR, " "))
+	}
+	return challenge
+}
+
+type credentialKey struct{}
+
+// CredentialFrom is [From] with the rest of the token. Call it only behind [Verifier.Require].
+func CredentialFrom(ctx context.Context) Credential {
+	c, _ := ctx.Value(credentialKey{}).(Credential)
+	return c
+}
+
+// Inspect is [Verifier.Verify] with the rest of the token.
+func (v *Verifier) Inspect(ctx context.Context, token string) (Credential, error) {
+	c, err := v.verify(ctx, token)
+	if err != nil {
+		return c, err
+	}
+	return c, nil
+}
+
+// InspectID verifies the ID token that an issuer gave a client for a person's sign-in.
+func (v *Verifier) InspectID(ctx context.Context, issuer, client, token string) (Credential, error) {
+	c, err := v.named(issuer).verifyFor(ctx, client, token)
+	if err != nil {
+		return c, err
+	}
+	if c.Client != "" && c.Client != client {
+		return Credential{}, invalid("azp", "the ID token was issued to another client")
+	}
+	// An ID token has none of the claims by which an access token says these.
+	c.Kind, c.Client, c.ApproverClient = intent.Person, client, listed(c.Issuer.ApproverClients, client)
+	return c, nil
+}
+
+func (v *Verifier) named(name string) *issuer {
+	return v.issuers[slices.IndexFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == name })]
+}
+
+// verifyFor verifies a token that is meant for another audience than the API.
+func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credential, error) {
+	i = &issuer{Issuer: i.Issuer, source: i.source, parser: newParser(i.Algorithms, audience)}
+	parsed, _, err := jwt.NewParser().ParseUnverified(token, jwt.MapClaims{})
+	if err != nil {
+		return Credential{}, invalid("", "the token is not a signed JWT")
+	}
+	result, failure := i.verify(ctx, parsed)
+	if failure != nil {
+		return Credential{}, failure
+	}
+	return result.credential, nil
+}
+
+// enrolmentAudience keeps an enrolment code from being a token, and a token from being a code.
+const enrolmentAudience = "urn:nodgate:enrolment"
+
+// EnrolmentCode lets a person enrol one passkey, on the word of whoever holds the issuer's key.
+func (l *Local) EnrolmentCode(tenant, subject string, lifetime time.Duration) (string, error) {
+	now := time.Now()
+	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{
+		"iss": LocalIssuer, "aud": enrolmentAudience, "tid": tenant, "sub": subject,
+		"jti": rand.Text(), "iat": now.Unix(), "exp": now.Add(lifetime).Unix(),
+	}).SignedString(l.key)
+}
+
+// InspectEnrolment verifies a code from [Local.EnrolmentCode].
+func (v *Verifier) InspectEnrolment(ctx context.Context, code string) (Credential, bool) {
+	for _, i := range v.issuers {
+		if i.PublicKey == "" {
+			continue
+		}
+		if c, err := i.verifyFor(ctx, enrolmentAudience, code); err == nil {
+			return c, true
+		}
+	}
+	return Credential{}, false
+}
+
+// Endpoints are where people sign in with an issuer. Device is empty if it has no device flow.
+type Endpoints struct {
+	Authorization string `json:"authorization_endpoint"`
+	Token         string `json:"token_endpoint"`
+	Device        string `json:"device_authorization_endpoint"`
+	// Client refuses redirects to anywhere that is not https.
+	Client *http.Client `json:"-"`
+}
+
+// Discover asks an issuer for its endpoints.
+func Discover(ctx context.Context, issuer string) (Endpoints, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	p, err := newProvider(issuer)
+	if err != nil {
+		return Endpoints{}, err
+	}
+	found, err := get[Endpoints](ctx, p, p.discoveryURL())
+	if err != nil {
+		return Endpoints{}, err
+	}
+	addresses := []string{found.Authorization, found.Token}
+	if found.Device != "" {
+		addresses = append(addresses, found.Device)
+	}
+	for _, address := range addresses {
+		u, err := url.Parse(address)
+		if err == nil {
+			err = p.permit(u)
+		}
+		if err != nil {
+			return Endpoints{}, fmt.Errorf("an endpoint of the provider: %w", err)
+		}
+	}
+	found.Client = p.client
+	return found, nil
+}

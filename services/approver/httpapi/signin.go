@@ -1,0 +1,24 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/web"
+	"github.com/nodgate/nodgate/services/approver/signin"
+)
+
+// RouteSignIn adds the routes by which the command line gets a token, and a link to the inbox if that is on.
+func RouteSignIn(router web.Router, desk *signin.Desk, inbox bool) {
+	web.Handle(router, "POST /v1/inbox/links", func(r *http.Request, _ intent.Principal) (api.InboxLink, error) {
+		if !inbox {
+			return api.InboxLink{}, intent.Refuse(intent.CodeNotFound, "This gateway's inbox is off. Set inbox.enabled to true.")
+		}
+		return desk.Link(identity.CredentialFrom(r.Context()))
+	})
+	public := router
+	public.Authenticate = func(next http.Handler) http.Handler { return next }
+	web.Handle(public, "GET /v1/logins", func(*http.Request, intent.Principal) (api.Logins, error) { return desk.Logins(), nil })
+}

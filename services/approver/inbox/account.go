@@ -1,0 +1,79 @@
+package inbox
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/services/approver/stepup"
+)
+
+const accountPath = "/inbox/account"
+
+type account struct {
+	Expires  time.Time
+	Passkeys []control.Passkey
+	Links    []control.Link
+	// Unavailable says why there can be no passkeys.
+	Unavailable error
+	// SignIn is whether signing in again can stand in for a code, and Proof is set once it has.
+	SignIn bool
+	Proof  string
+}
+
+func (b *inbox) accountPage(v *visit) error {
+	state, err := b.Intents.CurrentControls(v.Context(), v.Person.Tenant, 0)
+	if err != nil {
+		return err
+	}
+	a := account{
+		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person.Subject), Links: state.LinksOf(v.Person.Subject, time.Now()),
+		SignIn: b.Desk.Provider(v.Issuer) != nil,
+	}
+	if !b.StepUp.Passkeys() {
+		a.Unavailable = stepup.ErrNoHostName
+	}
+	if proof := cmp.Or(v.field("proof"), v.field("code")); b.StepUp.Holds(v.Context(), v.Session, stepup.Enrolling, proof) {
+		a.Proof = proof
+	}
+	return show(v, "account", frame{Title: "Your account", Tab: accountPath}, a)
+}
+
+// done ends a form's work with the page that shows it.
+func (v *visit) done(err error, path, notice string) error {
+	if err != nil {
+		return err
+	}
+	return v.redirect(path + "?done=" + notice)
+}
+
+func (b *inbox) signInToEnrol(v *visit) error { return b.signInAgain(v, accountPath, stepup.Enrolling) }
+
+func (b *inbox) beginEnrolment(v *visit) (stepup.Challenge, error) {
+	challenge, err := b.StepUp.BeginEnrolment(v.Context(), v.Session, v.field("code"), v.field("name"))
+	return challenge, b.Approver.Audited(v.Person, err)
+}
+
+func (b *inbox) enrol(v *visit) error {
+	return v.done(b.StepUp.Enrol(v.Context(), v.Session, v.field("code"), v.field("name"), v.answer()), accountPath, "enrolled")
+}
+
+func (b *inbox) removePasskey(v *visit) error {
+	return v.done(b.Approver.RemovePasskey(v.Context(), v.Person, v.PathValue("id")), accountPath, "removed")
+}
+
+func (b *inbox) linkPage(v *visit) error {
+	offered, err := b.Approver.Offered(v.Context(), v.PathValue("offer"))
+	if err != nil {
+		return err
+	}
+	return show(v, "link", frame{Title: "Link a chat account", Bare: true}, offered)
+}
+
+func (b *inbox) link(v *visit) error {
+	return v.done(b.Approver.Link(v.Context(), v.Person, v.PathValue("offer")), accountPath, "linked")
+}
+
+func (b *inbox) unlink(v *visit) error {
+	return v.done(b.Approver.Unlink(v.Context(), v.Person, v.PathValue("id")), accountPath, "unlinked")
+}
