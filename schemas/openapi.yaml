@@ -22,7 +22,7 @@ paths:
           description: One page.
           content: {application/json: {schema: {$ref: "#/components/schemas/IntentList"}}}
         default: &problem
-          description: 400 bad input, 401 bad token, 403 not allowed, 404 not found or not yours, 409 wrong state or digest, 413 too large, 503 unavailable.
+          description: 400 bad input, 401 bad token or step-up needed (RFC 9470), 403 not allowed, 404 not found or not yours, 409 wrong state or digest, 413 too large, 503 unavailable.
           content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   /v1/intents/{id}:
     get:
@@ -38,6 +38,7 @@ paths:
     post:
       operationId: decide
       summary: Approve or deny a pending intent
+      description: A token counts as step-up if its auth_time and acr meet its issuer's step_up.
       parameters: *id
       requestBody:
         required: true
@@ -93,6 +94,47 @@ paths:
       summary: Revoke an allowance, and stop the calls that it approved and that have not started
       parameters: *id
       responses: *allowances
+  /v1/inbox/links:
+    post:
+      operationId: linkToInbox
+      summary: Get a link to the web inbox
+      description: Takes a person's token from an approver client. Unless its issuer has sign_in, the link signs that person in, once.
+      responses:
+        "200":
+          description: The link, with an expiry if it signs in.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [url]
+                properties: {url: {type: string, format: uri}, expires_at: {type: string, format: date-time}}
+        default: *problem
+  /v1/logins:
+    get:
+      operationId: listLogins
+      summary: List the issuers with which a command line can sign in, by the device flow
+      security: []
+      responses:
+        "200":
+          description: Those that have sign_in.cli_client_id.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [logins]
+                properties:
+                  logins:
+                    type: array
+                    items:
+                      type: object
+                      required: [issuer, client_id, scopes, token]
+                      properties:
+                        issuer: {type: string}
+                        client_id: {type: string}
+                        scopes: {type: array, items: {type: string}}
+                        token: {enum: [access, id], description: Which of the issuer's tokens to present.}
+                        acr: {type: array, items: {type: string}, description: What to ask for when stepping up.}
+        default: *problem
   /v1/halts:
     get:
       operationId: listHalts

@@ -35,6 +35,9 @@ type commands struct {
 	Withdraw withdrawCmd `cmd:"" group:"Ask, as an agent" help:"Take back one of your calls that has not started."`
 	Stdio    stdioCmd    `cmd:"" group:"Ask, as an agent" help:"Connect an MCP client that speaks only stdio."`
 
+	Login   loginCmd   `cmd:"" group:"Decide and review" help:"Sign in with your identity provider."`
+	Logout  logoutCmd  `cmd:"" group:"Decide and review" help:"Forget that sign-in."`
+	Inbox   inboxCmd   `cmd:"" group:"Decide and review" help:"Open the web inbox."`
 	List    listCmd    `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
 	Watch   watchCmd   `cmd:"" group:"Decide and review" help:"Keep a live queue open, and decide with one key."`
 	Show    showCmd    `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`

@@ -40,6 +40,9 @@ func (c *devCmd) Run(ctx context.Context, con *console) (err error) {
 	if err := c.writeTokens(stack); err != nil {
 		return err
 	}
+	if err := c.invite(ctx, con, stack); err != nil {
+		return err
+	}
 	if err := c.welcome(ctx, con, stack); err != nil {
 		return err
 	}

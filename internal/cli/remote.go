@@ -22,6 +22,15 @@ func (r remote) withClient(do func(*client.Client) error) error {
 	if err != nil {
 		return err
 	}
+	if r.Token == "" {
+		if r.Token, err = (gatewayFlag{r.URL}).savedToken(); err != nil {
+			return err
+		}
+	}
+	return r.connect(do)
+}
+
+func (r remote) connect(do func(*client.Client) error) error {
 	gate, err := client.New(cmp.Or(r.URL, "http://"+defaultListen), r.Token)
 	if err != nil {
 		return err
@@ -30,13 +39,13 @@ func (r remote) withClient(do func(*client.Client) error) error {
 	return do(gate)
 }
 
-// withAgent runs do with an MCP session as well.
+// withAgent runs do with an MCP session as well. It never uses a person's sign-in, which could decide.
 func (r remote) withAgent(ctx context.Context, do func(*client.Client, *client.Agent) error) error {
 	r, err := r.orPersonal(true)
 	if err != nil {
 		return err
 	}
-	return r.withClient(func(gate *client.Client) error {
+	return r.connect(func(gate *client.Client) error {
 		agent, err := gate.Agent(ctx, version())
 		if err != nil {
 			return err

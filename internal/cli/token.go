@@ -22,11 +22,17 @@ type tokenCmd struct {
 	Key      string        `default:"issuer.key" help:"The local issuer's private key."`
 }
 
-func (c *tokenCmd) Run(con *console) error {
-	issuer, err := identity.OpenLocal(c.Key)
+func openIssuer(key string) (*identity.Local, error) {
+	issuer, err := identity.OpenLocal(key)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", c.Key)
-	} else if err != nil {
+		return nil, fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", key)
+	}
+	return issuer, err
+}
+
+func (c *tokenCmd) Run(con *console) error {
+	issuer, err := openIssuer(c.Key)
+	if err != nil {
 		return err
 	}
 	p := intent.Principal{Subject: strings.TrimSpace(c.Subject), Name: c.Name, Tenant: c.Tenant, Kind: intent.Agent, Client: identity.LocalAgentClient}

@@ -28,28 +28,42 @@ type Client struct {
 	http *http.Client
 }
 
-// New returns a client of the gateway at address, which must be https or on loopback.
-func New(address, token string) (*Client, error) {
+// Address returns the one spelling of a gateway's address, which must be https or on loopback.
+func Address(address string) (string, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	switch {
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "", u.User != nil, strings.ContainsAny(address, "?#"):
-		return nil, errors.New("the gateway's address is not a plain http or https URL; set NODGATE_URL or --url to one such as https://gate.example.com")
+		return "", errors.New("the gateway's address is not a plain http or https URL; set NODGATE_URL or --url to one such as https://gate.example.com")
 	case u.Scheme == "http" && !config.IsLoopback(u.Hostname()):
-		return nil, fmt.Errorf("refusing to send a token over plain HTTP to %s; use an https address", inert.Text(u.Host))
+		return "", fmt.Errorf("refusing to send a token over plain HTTP to %s; use an https address", inert.Text(u.Host))
 	}
-	// People paste the address that they gave their MCP client, and the header's whole value.
+	// People paste the address that they gave their MCP client.
 	u.Host, u.Path = strings.ToLower(u.Host), strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/mcp")
+	return u.String(), nil
+}
+
+// New returns a client of the gateway at address.
+func New(address, token string) (*Client, error) {
+	address, err := Address(address)
+	if err != nil {
+		return nil, err
+	}
+	// People paste the header's whole value.
 	words := strings.Fields(strings.TrimPrefix(token, "\ufeff"))
 	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
 		words = words[1:]
 	}
 	switch {
 	case len(words) == 0:
-		return nil, errors.New("there is no token; set NODGATE_TOKEN to one from your identity provider, or from nodgate token")
+		return nil, errors.New("there is no token; set NODGATE_TOKEN to one from your identity provider, or from nodgate token; to decide, you can run nodgate login instead")
 	case len(words) > 1 || inert.Text(words[0]) != words[0]:
 		return nil, errors.New("the token has spaces, line breaks or control characters in it; set NODGATE_TOKEN to the token alone")
 	}
-	return &Client{url: u.String(), http: &http.Client{Transport: bearer{words[0], http.DefaultTransport.(*http.Transport).Clone()}}}, nil
+	return connect(address, words[0]), nil
+}
+
+func connect(address, token string) *Client {
+	return &Client{url: address, http: &http.Client{Transport: bearer{token, http.DefaultTransport.(*http.Transport).Clone()}}}
 }
 
 // Close releases the client's connections.
@@ -64,7 +78,9 @@ type bearer struct {
 
 func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+b.token)
+	if b.token != "" {
+		r.Header.Set("Authorization", "Bearer "+b.token)
+	}
 	response, err := b.Transport.RoundTrip(r)
 	switch {
 	case err != nil:
@@ -92,6 +108,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
+	if e.Status == http.StatusUnauthorized && e.Code == intent.CodeStepUpRequired {
+		return inert.Text(e.Detail) + " Run nodgate login --fresh and approve at once, or use the inbox."
+	}
 	if e.Status == http.StatusUnauthorized {
 		return "the token was refused: " + inert.Text(strings.TrimSuffix(e.Detail, ".")) + "; set NODGATE_TOKEN to a current one for this gateway"
 	}

@@ -28,6 +28,9 @@ var (
 // Cast is the identities that are ready to use.
 var Cast = []Identity{agent, approver, approver2, auditor}
 
+// Approver is the one of them who decides.
+func Approver() Identity { return approver }
+
 func person(subject string, roles ...string) Identity {
 	return Identity{subject, intent.Principal{Subject: subject, Kind: intent.Person, Client: identity.LocalApproverClient, Roles: roles}}
 }

@@ -86,6 +86,9 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)
+	if err := g.startInbox(a, key); err != nil {
+		return err
+	}
 	if err := g.startChat(ctx, a); err != nil {
 		return err
 	}

@@ -111,8 +111,10 @@ func moment(kind string, t time.Time, words string) template.HTML {
 	return template.HTML(fmt.Sprintf(`<time data-as="%s" datetime="%s">%s</time>`, kind, t.UTC().Format(time.RFC3339), words)) //nolint:gosec // Nobody's text is in it.
 }
 
-func when(t time.Time) template.HTML { return moment("clock", t, t.UTC().Format("2 Jan, 15:04:05 UTC")) }
-func ago(t time.Time) template.HTML  { return moment("ago", t, humanize.Time(t)) }
+func when(t time.Time) template.HTML {
+	return moment("clock", t, t.UTC().Format("2 Jan, 15:04:05 UTC"))
+}
+func ago(t time.Time) template.HTML { return moment("ago", t, humanize.Time(t)) }
 func left(t time.Time) template.HTML {
 	return moment("left", t, humanize.RelTime(time.Now(), t, "left", "overdue"))
 }

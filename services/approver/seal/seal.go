@@ -26,7 +26,7 @@ var encoding = base64.RawURLEncoding
 
 // A Box seals values for one purpose. What it seals, no other box opens.
 type Box[T any] struct {
-	aead cipher.AEAD
+	aead  cipher.AEAD
 	spent store.Bucket[struct{}]
 }
 

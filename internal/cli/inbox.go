@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/demo"
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+type inboxCmd struct {
+	Link inboxLinkCmd `cmd:"" default:"withargs" help:"Print a link that opens the web inbox. This is the default."`
+	Code inboxCodeCmd `cmd:"" help:"Make a code that enrols one passkey, with the local issuer's key."`
+}
+
+type inboxLinkCmd struct{ remote }
+
+func (c *inboxLinkCmd) Run(ctx context.Context, con *console) error {
+	return c.withClient(func(gate *client.Client) error {
+		link, err := gate.InboxLink(ctx)
+		switch {
+		case err != nil:
+			return err
+		case c.JSON:
+			return sayJSON(con, link)
+		case !link.ExpiresAt.IsZero():
+			con.note("This link signs in whoever opens it first, as you, until %s.", link.ExpiresAt.Local().Format(time.TimeOnly))
+		}
+		con.say("%s", inert.Text(link.URL))
+		return nil
+	})
+}
+
+type inboxCodeCmd struct {
+	Subject string `arg:"" help:"Who is to enrol a passkey."`
+	Tenant  string `help:"Their tenant, if the issuer lists tenants."`
+	Key     string `default:"issuer.key" help:"The local issuer's private key."`
+}
+
+func (c *inboxCodeCmd) Run(con *console) error {
+	issuer, err := openIssuer(c.Key)
+	if err != nil {
+		return err
+	}
+	code, err := issuer.EnrolmentCode(c.Tenant, identity.CanonicalID(strings.TrimSpace(c.Subject)), 10*time.Minute)
+	if err != nil {
+		return err
+	}
+	con.note("Paste this on the inbox's account page within ten minutes.")
+	con.say("%s", code)
+	return nil
+}
+
+// invite prints a link that signs dev's approver in.
+func (c *devCmd) invite(ctx context.Context, con *console, stack *demo.Stack) error {
+	token, err := stack.Token(demo.Approver())
+	if err != nil {
+		return err
+	}
+	return remote{URL: stack.URL(), Token: token}.connect(func(gate *client.Client) error {
+		link, err := gate.InboxLink(ctx)
+		if err == nil {
+			con.say("To decide in a browser, open this one-time link (\"approver inbox\", below, prints another):\n\n  %s\n", link.URL)
+		}
+		return err
+	})
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/login"
+)
+
+// gatewayFlag is what a sign-in is kept under.
+type gatewayFlag struct {
+	URL string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
+}
+
+func (g gatewayFlag) address() (string, error) {
+	return client.Address(cmp.Or(g.URL, "http://"+defaultListen))
+}
+
+// savedToken returns the token that nodgate login kept for the gateway, if any.
+func (g gatewayFlag) savedToken() (string, error) {
+	address, err := g.address()
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	return login.Token(ctx, address)
+}
+
+type loginCmd struct {
+	Issuer string `help:"The issuer to sign in with, if the gateway has several."`
+	Fresh  bool   `help:"Authenticate again, to approve a call that takes step-up."`
+	gatewayFlag
+}
+
+func (c *loginCmd) Run(ctx context.Context, con *console) error {
+	address, err := c.address()
+	if err != nil {
+		return err
+	}
+	offered, err := client.Logins(ctx, address)
+	if err != nil {
+		return err
+	}
+	how, err := c.choose(offered.Logins)
+	if err != nil {
+		return err
+	}
+	err = login.SignIn(ctx, login.Request{
+		Gateway: address, Login: how, Fresh: c.Fresh,
+		Prompt: func(page, code string) {
+			con.note("Open %s and enter the code %s\nWaiting for you to sign in...", inert.Text(page), inert.Text(code))
+		},
+		Check: func(token string) error {
+			return remote{URL: address, Token: token}.connect(func(gate *client.Client) error {
+				_, err := gate.Intents(ctx, client.Filter{Status: "pending"}, 1)
+				return err
+			})
+		},
+	})
+	if err == nil {
+		con.say("You are signed in to %s. Commands for it use this sign-in while NODGATE_TOKEN is unset.", address)
+	}
+	return err
+}
+
+func (c *loginCmd) choose(offered []api.Login) (api.Login, error) {
+	var names []string
+	for _, how := range offered {
+		names = append(names, how.Issuer)
+	}
+	switch i := slices.Index(names, c.Issuer); {
+	case i >= 0:
+		return offered[i], nil
+	case len(offered) == 0:
+		return api.Login{}, errors.New("no issuer of this gateway has sign_in.cli_client_id; with the local issuer, use nodgate token --approver")
+	case len(offered) == 1 && c.Issuer == "":
+		return offered[0], nil
+	}
+	return api.Login{}, fmt.Errorf("choose with --issuer among %s", strings.Join(names, ", "))
+}
+
+type logoutCmd struct{ gatewayFlag }
+
+func (c *logoutCmd) Run(ctx context.Context, con *console) error {
+	address, err := c.address()
+	if err != nil {
+		return err
+	}
+	switch had, err := login.Forget(ctx, address); {
+	case err != nil:
+		return err
+	case had:
+		con.say("You are signed out of %s.", address)
+	default:
+		con.say("You were not signed in to %s.", address)
+	}
+	return nil
+}
