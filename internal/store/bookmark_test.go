@@ -3,6 +3,7 @@ package store_test
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -67,6 +68,26 @@ func TestViewFromABookmarkMissesNothing(t *testing.T) {
 	defer after.Close()
 	watched := map[intent.ID]bool{}
 	after.Watch(func(in *intent.Intent, _ control.State) { watched[in.ID] = true })
+	var listed []intent.ID
+	for q := (store.Query{Viewer: caller, Status: intent.Pending, Limit: 300}); ; {
+		page, err := after.List(ctx, q)
+		must(t, err)
+		for _, in := range page.Intents {
+			listed = append(listed, in.ID)
+		}
+		if q.Cursor = page.Next; q.Cursor == "" {
+			break
+		}
+	}
+	var open []intent.ID
+	for _, in := range slices.Backward(all) {
+		if in.Status.Open() {
+			open = append(open, in.ID)
+		}
+	}
+	if !slices.Equal(listed, open) {
+		t.Errorf("the list has %d intents, and is not the %d open ones, newest first", len(listed), len(open))
+	}
 	for i, in := range all {
 		if watched[in.ID] != in.Status.Open() {
 			t.Errorf("intent %d is %s, and watched: %t", i, in.Status, watched[in.ID])

@@ -241,7 +241,7 @@ func TestInABrowser(t *testing.T) {
 
 		revoke(admin, "approver")
 		b.open(r.URL + "/inbox/account")
-		b.see("Continue with Company sign-in")
+		b.see("Continue with Example ID")
 		b.enter(later(r, "approver"))
 		b.open(r.URL + "/inbox/account")
 		b.see("You have none. A passkey", "You have none. Press")

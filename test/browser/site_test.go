@@ -47,7 +47,7 @@ tools:
   send_payment:
     backend: shop
     request: POST /payments
-    summary: Pay {args.amount_cents} cents to {args.payee}
+    summary: Pay {money(args.amount_cents, "EUR")} to {args.payee}
     input: {type: object, required: [amount_cents, payee], properties: {amount_cents: {type: integer}, payee: {type: string}, memo: {type: string}}}
     roles: []
     wait: 0s
@@ -103,7 +103,7 @@ func newSite(t *testing.T) *site {
     audiences: [inbox]
     tenants: [%[2]s]
     approver_clients: [inbox]
-    sign_in: {client_id: inbox, client_secret: %[4]q, token: id, label: Company sign-in}
+    sign_in: {client_id: inbox, client_secret: %[4]q, token: id, label: Example ID}
     step_up: {acr: [strong]}
 `, identity.LocalIssuer, strings.Join(tenants, ", "), s.oidc.Issuer(), s.oidc.ClientSecret) + tools
 	s.Node = s.Start()
@@ -130,7 +130,7 @@ func approver(r *rig.Rig, changes user) user {
 }
 
 // as follows a link to the provider, which signs the user in, and returns what it was asked.
-func (s *site) as(t *testing.T, u user, follow func()) url.Values {
+func (s *site) as(t testing.TB, u user, follow func()) url.Values {
 	t.Helper()
 	s.turn.Lock()
 	defer s.turn.Unlock()

@@ -1,0 +1,76 @@
+package browser_test
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/test/rig"
+)
+
+// BenchmarkFirstPage fetches the inbox over HTTP with 100,000 pending intents in the viewer's tenant.
+func BenchmarkFirstPage(b *testing.B) {
+	r := rig.Prepare(b, tools)
+	// This server does not sync, which spares the filling. A page writes nothing.
+	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: true, StoreDir: b.TempDir()})
+	rig.Must(b, err)
+	nats.Start()
+	b.Cleanup(nats.Shutdown)
+	nats.ReadyForConnections(rig.Patience)
+	r.NATSURL = nats.ClientURL()
+	fill(b, r.NATSURL, 100_000)
+	r.Node = r.Start("approver")
+
+	for _, viewer := range []struct{ name, role, sees string }{
+		{"all are mine", "Approve", "50+ calls need"},
+		{"none is mine", "Other", "all caught up"},
+	} {
+		v := newVisitor(b, r.URL).enter(r.Person("approver", viewer.role))
+		b.Run(viewer.name, func(b *testing.B) {
+			for v.t = b; b.Loop(); {
+				v.get("/inbox").want(200, viewer.sees)
+			}
+		})
+	}
+}
+
+func fill(b *testing.B, address string, count int) {
+	log := slog.New(slog.DiscardHandler)
+	conn, err := store.Dial(config.NATS{URL: address, Replicas: 1}, log)
+	rig.Must(b, err)
+	defer conn.Close()
+	s, err := store.Open(b.Context(), conn, log)
+	rig.Must(b, err)
+	intents, err := s.OpenIntents(b.Context())
+	rig.Must(b, err)
+	defer intents.Close()
+
+	const writers = 64
+	var writing sync.WaitGroup
+	for first := range writers {
+		writing.Go(func() {
+			for i := first; i < count; i += writers {
+				caller := intent.Principal{Tenant: rig.Tenant, Subject: fmt.Sprint("requester-", i%1000), Kind: intent.Agent}
+				key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(i))
+				request := intent.Request{
+					Call:  intent.Call{Caller: caller, Tool: "send_payment", Arguments: []byte(payment(i))},
+					Terms: intent.Terms{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: time.Hour},
+				}
+				if _, err := intents.Advance(b.Context(), caller.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
+					return intent.Ask(intent.NewID(key), request, time.Now()), nil
+				}); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	writing.Wait()
+}
