@@ -77,8 +77,8 @@ func checkReferences(root *jsonschema.Schema) error {
 		finished[s], queue = true, append(queue, nested(s)...)
 		return nil
 	}
-	for i := 0; i < len(queue); i++ {
-		if err := visit(queue[i]); err != nil {
+	for ; len(queue) > 0; queue = queue[1:] {
+		if err := visit(queue[0]); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 
@@ -44,6 +45,14 @@ type Entry struct {
 
 // A Catalog holds the entries by backend name.
 type Catalog map[string]Entry
+
+// SameTools reports whether the two differ in nothing but their problems.
+func (c Catalog) SameTools(other Catalog) bool {
+	return maps.EqualFunc(c, other, func(a, b Entry) bool {
+		return a.Identity == b.Identity && len(a.First) == len(b.First) &&
+			maps.EqualFunc(a.Tools, b.Tools, func(a, b jsontext.Value) bool { return bytes.Equal(a, b) })
+	})
+}
 
 // A Sighting is a definition that has not been seen before.
 type Sighting struct {

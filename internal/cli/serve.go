@@ -46,6 +46,12 @@ func (c *checkCmd) Run(con *console) error {
 	}
 	con.say("%s is valid: %s, %s, %s (%d gated).", c.Config, english.Plural(len(cfg.Issuers), "issuer", ""),
 		english.Plural(len(cfg.Backends), "backend", ""), english.Plural(len(cfg.Tools), "tool", ""), gated)
+	for _, backend := range cfg.Backends {
+		if backend.MCP != nil {
+			con.note("The tools of MCP servers are known once it runs; nodgate tools lists them.")
+			break
+		}
+	}
 	return nil
 }
 

@@ -89,7 +89,7 @@ func IsBuiltIn(name string) bool { return slices.Contains(builtInTools, name) }
 func CheckToolName(name string) error {
 	switch {
 	case !toolName.MatchString(name):
-		return errors.New("is not a valid tool name; use 1 to 128 letters, digits, _, - and .") //nolint:staticcheck // The dot is one of the characters.
+		return errors.New("is not a valid tool name; use 1 to 128 letters, digits, _, - and .") //nolint:staticcheck,revive // The dot is one of the characters.
 	case IsBuiltIn(name):
 		return errors.New("is the name of a built-in tool; choose another")
 	}

@@ -19,9 +19,7 @@ type librarian struct {
 	mu sync.Mutex
 	// configured is the policy without the tools of upstreams.
 	configured *policy.Policy
-	// revisions are those of the entries in the policy in force.
-	revisions []uint64
-	unwatch   func()
+	unwatch    func()
 	// tried holds the upstreams that this process's executor has reported on.
 	tried map[string]bool
 
@@ -65,7 +63,7 @@ func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseCl
 	l := &g.librarian
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entries, revisions, err := g.readCatalog(ctx, configured)
+	entries, err := g.readCatalog(ctx, configured)
 	if err != nil {
 		return err
 	}
@@ -78,7 +76,7 @@ func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseCl
 			return err
 		}
 	}
-	l.configured, l.revisions, l.clash = configured, revisions, clash
+	l.configured, l.clash = configured, clash
 	g.enforce(p)
 	g.noteListed()
 	return nil
@@ -91,16 +89,16 @@ func (l *librarian) wake() {
 	}
 }
 
-func (g *Gateway) readCatalog(ctx context.Context, p *policy.Policy) (entries catalog.Catalog, revisions []uint64, err error) {
-	entries = catalog.Catalog{}
+func (g *Gateway) readCatalog(ctx context.Context, p *policy.Policy) (catalog.Catalog, error) {
+	entries := catalog.Catalog{}
 	for _, backend := range p.Upstreams() {
-		entry, revision, err := g.store.CatalogEntry(ctx, backend.Name)
+		entry, _, err := g.store.CatalogEntry(ctx, backend.Name)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		entries[backend.Name], revisions = entry, append(revisions, revision)
+		entries[backend.Name] = entry
 	}
-	return entries, revisions, nil
+	return entries, nil
 }
 
 func (g *Gateway) enforce(p *policy.Policy) {
@@ -132,15 +130,18 @@ func (g *Gateway) refresh(ctx context.Context, tried string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tried[tried] = true
-	entries, revisions, err := g.readCatalog(ctx, l.configured)
+	entries, err := g.readCatalog(ctx, l.configured)
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(revisions, l.revisions) {
-		p, clash := l.configured.With(entries)
-		l.revisions, l.clash = revisions, clash
-		g.enforce(p)
+	// An upstream that keeps failing changes its entry, and is no reason to compile anything.
+	p := new(*g.plan.policy.Current())
+	if p.Catalog.SameTools(entries) {
+		p.Catalog = entries
+	} else {
+		p, l.clash = l.configured.With(entries)
 	}
+	g.enforce(p)
 	g.noteListed()
 	return nil
 }

@@ -65,7 +65,6 @@ func interruption(outcome intent.Outcome) (*readResult, *jsonrpc.Error) {
 	}
 	switch {
 	case outcome.Code != intent.CodeToolError && outcome.Code != intent.CodeNeedsInput, json.Unmarshal(outcome.Result.JSON, &parts) != nil:
-		return nil, nil
 	case parts.Type == "error":
 		return nil, parts.Error
 	case outcome.Code == intent.CodeNeedsInput:

@@ -18,7 +18,7 @@ import (
 func withDialogue(raw []byte, d *policy.Dialogue) ([]byte, error) {
 	var params, meta map[string]jsontext.Value
 	if json.Unmarshal(raw, &params) != nil || json.Unmarshal(params["_meta"], &meta) != nil || meta[sdk.MetaKeyProtocolVersion] == nil {
-		return raw, nil
+		return raw, nil //nolint:nilerr // They have no _meta.
 	}
 	set := func(members map[string]jsontext.Value, key string, value jsontext.Value) {
 		if value != nil {

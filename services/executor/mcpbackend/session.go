@@ -143,7 +143,7 @@ func list[Page any](ctx context.Context, s *session, key string, fetch func(ctx 
 			return nil, fmt.Errorf("it lists more than %d %s, or more than %d bytes", maxListed, key, maxMessageBytes)
 		}
 		if cursor = ""; json.Unmarshal(page["nextCursor"], &cursor) != nil || cursor == "" {
-			return all, nil
+			return all, nil //nolint:nilerr // The last page has no cursor.
 		}
 	}
 }
