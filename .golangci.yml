@@ -40,6 +40,9 @@ linters:
         text: "^unused-parameter:"
       - linters: [revive]
         text: "^exported: .*should have comment"
+      # MCP has deprecated logging, and its older revisions still have it.
+      - linters: [staticcheck]
+        text: "^SA1019: .*the logging feature is deprecated"
 
 formatters:
   enable:
