@@ -30,7 +30,9 @@ type laptop struct {
 
 func newLaptop(t *testing.T) laptop {
 	user := t.TempDir()
-	l := laptop{t: t, program: rig.Binary(t), user: user, state: filepath.Join(user, ".config", "nodgate")}
+	program, err := rig.Binary()
+	rig.Must(t, err)
+	l := laptop{t: t, program: program, user: user, state: filepath.Join(user, ".config", "nodgate")}
 	t.Cleanup(func() { _ = l.command("down").Run() })
 	return l
 }
