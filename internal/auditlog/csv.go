@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/inert"
 )
@@ -33,11 +34,9 @@ var semicolons = strings.NewReplacer(";=", ";'=", ";+", ";'+", ";-", ";'-", ";@"
 func cell(text string) string {
 	text = semicolons.Replace(inert.Text(text))
 	_, notNumber := strconv.ParseFloat(text, 64)
-	for _, first := range text {
-		if notNumber == nil || !unicode.IsLetter(first) && !unicode.IsDigit(first) && first != '{' {
-			return "'" + text
-		}
-		break
+	first, _ := utf8.DecodeRuneInString(text)
+	if text != "" && (notNumber == nil || !unicode.IsLetter(first) && !unicode.IsDigit(first) && first != '{') {
+		return "'" + text
 	}
 	return text
 }

@@ -100,8 +100,12 @@ func Summarize(entries []Entry) (s Summary) {
 		}
 		terms[term{tenant: e.Tenant}] = true
 		for _, t := range [...]term{
-			{e.Tenant, "intent", e.Intent.Short()}, {e.Tenant, "principal", e.Subject}, {e.Tenant, "principal", e.Caller},
-			{e.Tenant, "tool", e.Tool}, {e.Tenant, "outcome", string(e.Status)}, {e.Tenant, "outcome", string(e.Outcome)},
+			{e.Tenant, "intent", e.Intent.Short()},
+			{e.Tenant, "principal", e.Subject},
+			{e.Tenant, "principal", e.Caller},
+			{e.Tenant, "tool", e.Tool},
+			{e.Tenant, "outcome", string(e.Status)},
+			{e.Tenant, "outcome", string(e.Outcome)},
 		} {
 			if t.value != "" {
 				terms[t] = true
@@ -119,8 +123,11 @@ func Summarize(entries []Entry) (s Summary) {
 func (f Filter) Screen() func(Summary) bool {
 	wanted := func(tenant string) (sums [][4]byte) {
 		for _, t := range []term{
-			{tenant: tenant}, {tenant, "intent", intent.ID(f.Intent).Short()}, {tenant, "principal", Mask(f.Tenant, f.Principal)},
-			{tenant, "tool", f.Tool}, {tenant, "outcome", string(f.Outcome)},
+			{tenant: tenant},
+			{tenant, "intent", intent.ID(f.Intent).Short()},
+			{tenant, "principal", Mask(f.Tenant, f.Principal)},
+			{tenant, "tool", f.Tool},
+			{tenant, "outcome", string(f.Outcome)},
 		} {
 			if t.value != "" || t.field == "" {
 				sums = append(sums, t.sum())
