@@ -58,6 +58,15 @@ func (k keyring) audit(newLog bool) (keys []ed25519.PrivateKey, err error) {
 	return keys, err
 }
 
+// AuditKeys reads the checkpoint keys that are here, newest first. It makes none.
+func AuditKeys(cfg *config.Config) ([]ed25519.PrivateKey, error) {
+	k := keyring{dir: filepath.Join(cfg.DataDir, "keys")}
+	if numbers, err := k.auditGenerations(); len(numbers) == 0 {
+		return nil, err
+	}
+	return k.audit(false)
+}
+
 // RotateAuditKey makes the next checkpoint key, which an audit service that sees the file takes up.
 func RotateAuditKey(cfg *config.Config) (path string, err error) {
 	k := keyring{dir: filepath.Join(cfg.DataDir, "keys")}

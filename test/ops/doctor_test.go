@@ -61,7 +61,7 @@ func TestDoctorBesideARunningGateway(t *testing.T) {
 	r := rig.New(t, rig.Shop)
 	file := r.ConfigFile()
 	c := examine(t, file, "\ufeffBearer "+r.Token("requester", []string{"Ask"}, nil)+"\r\n")
-	for _, check := range []string{"configuration", "nats", "storage", "key call.key", "key decision.key", "issuer", "clock", "backend once"} {
+	for _, check := range []string{"configuration", "nats", "storage", "key call.key", "key decision.key", "key audit", "issuer", "clock", "backend once"} {
 		c.want(check, doctor.OK, "")
 	}
 	c.want("token", doctor.OK, "2 of the 3 tools")
@@ -148,7 +148,9 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		if !always {
 			continue
 		}
-		r.Start()
+		node := r.Start()
+		node.Agent("requester", "Ask").Ask("cancel_order", order)
+		node.Audit()
 		callKey := filepath.Join(r.Dir, "data", "keys", "call.key")
 		rig.Must(t, os.Remove(callKey))
 		_, err := keyfile.CreateSecret(callKey)
@@ -161,6 +163,12 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		c.want("storage", doctor.Warning, "admission.max_bytes")
 		c.want("key decision.key", doctor.OK, "fingerprint")
 		c.want("key call.key", doctor.Failed, "other processes")
+		c.want("key audit", doctor.OK, "signs the audit log")
+		node.Stop()
+		auditKey := filepath.Join(r.Dir, "data", "keys", "audit.1.key")
+		rig.Must(t, os.Remove(auditKey))
+		rig.Must(t, keyfile.CreatePrivate(auditKey))
+		examine(t, file, "").want("key audit", doctor.Failed, "none of the keys")
 	}
 }
 
