@@ -55,7 +55,7 @@ func (e *exam) backend(ctx context.Context, name string) {
 func (e *exam) secrets(check string, secrets map[string]config.Secret) {
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		if _, err := secrets[name].Reveal(); err != nil {
-			e.explained(check, Failed, err, "give the executor this secret")
+			e.explained(check, err, "give the executor this secret")
 		}
 	}
 }

@@ -66,13 +66,13 @@ func (e *exam) report(check string, result Result, fix, format string, args ...a
 func (e *exam) ok(check, format string, args ...any) { e.report(check, OK, "", format, args...) }
 
 // explained reports each line of an error that is worded "what is wrong; how to fix it".
-func (e *exam) explained(check string, result Result, err error, otherwise string) {
+func (e *exam) explained(check string, err error, otherwise string) {
 	for line := range strings.Lines(err.Error()) {
 		detail, fix, said := strings.Cut(strings.TrimSpace(line), "; ")
 		if !said {
 			fix = otherwise
 		}
-		e.report(check, result, fix, "%s", detail)
+		e.report(check, Failed, fix, "%s", detail)
 	}
 }
 
@@ -85,7 +85,7 @@ func Examine(ctx context.Context, opts Options) (findings []Finding) {
 	cfg, err := config.Load(opts.File)
 	if err != nil {
 		e := &exam{}
-		e.explained("configuration", Failed, err, "correct the file, name another with --config, or write one with nodgate init")
+		e.explained("configuration", err, "correct the file, name another with --config, or write one with nodgate init")
 		return e.findings
 	}
 	type group func(*exam, context.Context)
@@ -115,12 +115,12 @@ func Examine(ctx context.Context, opts Options) (findings []Finding) {
 
 func (e *exam) configuration(context.Context) {
 	if err := gateway.Check(e.cfg, e.Services); err != nil {
-		e.explained("configuration", Failed, err, "correct the file at that line")
+		e.explained("configuration", err, "correct the file at that line")
 	} else {
 		e.ok("configuration", "%s is valid", e.File)
 	}
 	if on, err := telemetry.Exporting(); err != nil {
-		e.explained("tracing", Failed, err, "correct the OTEL_ variables")
+		e.explained("tracing", err, "correct the OTEL_ variables")
 	} else if on {
 		e.ok("tracing", "the OTEL_ variables ask for OTLP over HTTP")
 	}

@@ -93,22 +93,22 @@ func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 		weaknesses, err = s.Weaknesses(ctx)
 	}
 	if err != nil {
-		e.explained("streams", Failed, err, access)
+		e.explained("streams", err, access)
 		return nil
 	}
 	if len(weaknesses) > 0 {
-		e.explained("streams", Failed, errors.Join(weaknesses...), "")
+		e.explained("streams", errors.Join(weaknesses...), "")
 	} else {
 		e.ok("streams", "on file, set to drop nothing, with at least nats.replicas (%d) copies", conn.Replicas)
 	}
 	if usage, err := s.Usage(ctx); err != nil {
-		e.explained("storage", Failed, err, access)
+		e.explained("storage", err, access)
 	} else {
 		e.room(e.cfg.Admission, usage)
 	}
 	switch backlog, err := s.AuditBacklog(ctx); {
 	case err != nil:
-		e.explained("audit", Failed, err, access)
+		e.explained("audit", err, access)
 	case backlog.Age > e.cfg.Admission.AuditLag:
 		e.report("audit", Failed, "start a process with the audit service, and read its log", "new calls are refused: the audit log is %s behind", backlog.Age.Round(time.Second))
 	default:

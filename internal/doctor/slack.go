@@ -22,7 +22,7 @@ func (e *exam) slack(ctx context.Context) {
 	_, signingErr := slack.SigningSecret.RevealToken()
 	_, appErr := slack.AppToken.RevealToken()
 	if err := errors.Join(botErr, signingErr, appErr); err != nil {
-		if e.explained("slack", Failed, err, "give the approver service this secret"); botErr != nil {
+		if e.explained("slack", err, "give the approver service this secret"); botErr != nil {
 			return
 		}
 	}

@@ -170,10 +170,10 @@ func (s *sweep) due(ctx context.Context, r *store.Remains) (bool, error) {
 	return age >= s.rules.Keep(r.Intent, unread), err
 }
 
-func rest(ctx context.Context, times time.Duration) func(worked time.Duration) {
+func rest(ctx context.Context, times int) func(worked time.Duration) {
 	return func(worked time.Duration) {
 		select {
-		case <-time.After(min(times*worked, time.Second)):
+		case <-time.After(min(time.Duration(times)*worked, time.Second)):
 		case <-ctx.Done():
 		}
 	}
