@@ -33,7 +33,7 @@ func (e *exam) store(ctx context.Context) {
 		e.keys(ctx, nil)
 		return
 	}
-	conn, err := store.Dial(*e.cfg.NATS, quiet)
+	conn, err := dial(*e.cfg.NATS)
 	if err != nil {
 		e.report("nats", Failed, "see that the server runs, and check nats.url, nats.credentials and nats.ca", "%v", err)
 		e.keys(ctx, nil)
@@ -42,8 +42,18 @@ func (e *exam) store(ctx context.Context) {
 	defer conn.Close()
 	e.ok("nats", "connected to %s, version %s", conn.ConnectedUrlRedacted(), conn.ConnectedServerVersion())
 	s := e.streams(ctx, conn)
-	e.durability(ctx)
+	e.durability(ctx, conn)
 	e.keys(ctx, s)
+}
+
+// dial connects even to a server that a gateway would refuse, so that it can be examined.
+func dial(settings config.NATS) (*store.Conn, error) {
+	settings.AllowUnsynced = true
+	conn, err := store.Dial(settings, quiet)
+	if err == nil {
+		conn.LookOnly = true
+	}
+	return conn, err
 }
 
 func (e *exam) disk() {
@@ -81,10 +91,9 @@ func (e *exam) room(settings config.Admission, usage store.Usage) {
 
 // streams returns the store if it can be read.
 func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
-	conn.LookOnly = true
 	s, err := store.Open(ctx, conn, quiet)
 	if errors.Is(err, store.ErrNotProvisioned) {
-		e.report("streams", Warning, "start nodgate serve, which creates the streams", "%v", err)
+		e.report("streams", Warning, "start nodgate serve, or run nodgate provision, to create the streams", "%v", err)
 		return nil
 	}
 	const access = "enable JetStream for this account, and let this user ask for stream and account information"
@@ -127,13 +136,15 @@ type varz struct {
 	} `json:"jetstream"`
 }
 
-func (e *exam) durability(ctx context.Context) {
-	if len(e.Monitors) == 0 && e.SystemCredentials == "" {
-		e.report("durability", Unchecked, "give --nats-monitor or --nats-system-credentials, or see that each server has sync_interval: always",
-			"NATS does not tell an ordinary account whether it syncs before it acknowledges")
-		return
-	}
+func (e *exam) durability(ctx context.Context, conn *store.Conn) {
 	var servers []varz
+	if len(e.Monitors) == 0 && e.SystemCredentials == "" {
+		// This is answered if the account imports it.
+		if servers, _ = askServers(ctx, conn); len(servers) == 0 {
+			e.report("durability", Unchecked, "give --nats-monitor or --nats-system-credentials, or see that each server has sync_interval: always",
+				"NATS does not tell an ordinary account whether it syncs before it acknowledges")
+		}
+	}
 	for _, monitor := range e.Monitors {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(monitor, "/"), "/varz")+"/varz", nil)
 		var server varz
@@ -155,11 +166,15 @@ func (e *exam) durability(ctx context.Context) {
 			e.report("durability", Failed, "give the credentials of a user of the system account", "%v", err)
 		}
 	}
+	unsynced := Failed
+	if e.cfg.NATS.AllowUnsynced {
+		unsynced = Warning
+	}
 	for _, server := range servers {
 		if settings := server.JetStream.Config; settings != nil && settings.SyncAlways {
 			e.ok("durability", "%s syncs before it acknowledges", server.Name)
 		} else if settings != nil {
-			e.report("durability", Failed, "set sync_interval: always in its jetstream block, and restart it",
+			e.report("durability", unsynced, "set sync_interval: always in its jetstream block, and restart it",
 				"%s acknowledges before it syncs, so a power loss could let a call run twice", server.Name)
 		}
 	}
@@ -167,12 +182,16 @@ func (e *exam) durability(ctx context.Context) {
 
 func (e *exam) askSystem(ctx context.Context) (servers []varz, err error) {
 	settings := *e.cfg.NATS
-	settings.Credentials = e.SystemCredentials
-	conn, err := store.Dial(settings, quiet)
+	settings.Credentials, settings.NKey = e.SystemCredentials, ""
+	conn, err := dial(settings)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
+	return askServers(ctx, conn)
+}
+
+func askServers(ctx context.Context, conn *store.Conn) (servers []varz, err error) {
 	answers, err := conn.Servers(ctx)
 	for _, data := range answers {
 		var answer struct {

@@ -47,7 +47,7 @@ func (c *Conn) Servers(ctx context.Context) (answers [][]byte, err error) {
 		return nil, err
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
-	if err := c.PublishRequest("$SYS.REQ.SERVER.PING.VARZ", inbox.Subject, nil); err != nil {
+	if err := c.PublishRequest(serverFacts, inbox.Subject, nil); err != nil {
 		return nil, err
 	}
 	// Nothing says how many servers there are, so the answers end with a silence.

@@ -19,7 +19,7 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 	var stream jetstream.Stream
 	err := s.persist(ctx, func(ctx context.Context) (err error) {
 		stream, err = s.js.Stream(ctx, want.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) && s.conn.apiPrefix == "" {
+		if errors.Is(err, jetstream.ErrStreamNotFound) && s.conn.apiPrefix == "" && !s.conn.LookOnly {
 			stream, err = s.js.CreateStream(ctx, want)
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
@@ -27,7 +27,9 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 		}
 		return err
 	})
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) && s.conn.LookOnly {
+		return ErrNotProvisioned
+	} else if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return errors.New("it does not exist, and this NATS user may not create it; run nodgate provision with the provision user's keys")
 	} else if err != nil {
 		return err
