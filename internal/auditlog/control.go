@@ -21,6 +21,8 @@ func FromControl(e *control.Event) Entry {
 		allowance("disallowed", e.Disallow)
 	case e.Halt != nil:
 		halt("halted", e.Halt)
+	case e.Restore != nil:
+		entry.Event, entry.Order, entry.Digest = "store_restored", control.RestoreHalt, e.Restore.Checksum
 	case e.Resume != nil:
 		halt("resumed", e.Resume)
 	case e.Acceptance != nil:

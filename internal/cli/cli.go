@@ -24,6 +24,8 @@ type commands struct {
 	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
 	Up      upCmd      `cmd:"" group:"Run a gateway" help:"Start your personal gateway now."`
 	Down    downCmd    `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`
+	Backup  backupCmd  `cmd:"" group:"Run a gateway" help:"Write the store to one file, without the keys."`
+	Restore restoreCmd `cmd:"" group:"Run a gateway" help:"Fill an empty store from a backup. It starts halted."`
 	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
 	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
 

@@ -33,6 +33,9 @@ type Event struct {
 
 	Acceptance *catalog.Pin `json:"acceptance,omitzero"`
 
+	// Restore is the one order that is for every tenant. Its author has none.
+	Restore *Restore `json:"restore,omitzero"`
+
 	// Seq is the event's place in the log, once it has one.
 	Seq uint64 `json:"-"`
 }
@@ -53,15 +56,20 @@ type State struct {
 	Passkeys []Passkey
 }
 
+// InTurn reports whether e is the next event.
+func (s State) InTurn(e *Event) bool { return e.Number == s.Number+1 }
+
 // Apply returns the state after e, which changes nothing unless it is next in turn.
 func (s State) Apply(e *Event) State {
-	if e.Number != s.Number+1 {
+	if !s.InTurn(e) {
 		return s
 	}
 	s.Number = e.Number
 	switch {
 	case e.Halt != nil:
 		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
+	case e.Restore != nil:
+		s = s.Restored(e)
 	case e.Resume != nil:
 		s.Halts = slices.DeleteFunc(slices.Clone(s.Halts), func(h Halt) bool { return h.ID == e.Resume.ID })
 	case e.Acceptance != nil:

@@ -146,6 +146,7 @@ func (g *Gateway) start(ctx context.Context) error {
 	if err := g.startServices(ctx); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	g.serveBackups()
 	g.serve(listener)
 	return nil
 }

@@ -21,6 +21,7 @@ const (
 	EventAnsweredLate EventType = "answered_late"
 	EventReconciled   EventType = "reconciled"
 	EventResolved     EventType = "resolved"
+	EventRestored     EventType = "restored"
 )
 
 // An Event is one step of an intent, as the log stores it.
@@ -146,6 +147,8 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyResolution(e.Resolution)
 	case e.Type == EventReconciled && e.Outcome != nil:
 		return in.applyReconciliation(e.Outcome)
+	case e.Type == EventRestored && e.Outcome != nil && e.Outcome.Status == Unknown:
+		return in.applyRestore(e.Outcome)
 	case e.Type == EventWithdrawn:
 		return in.abandon(Outcome{Status: Withdrawn})
 	case e.Type == EventRefused && e.Outcome != nil && e.Outcome.Status == Refused:

@@ -48,8 +48,8 @@ func ask(t *testing.T, r intent.Request) (*intent.Intent, *intent.Event) {
 
 // lifecycle is the diagram in docs/architecture.md.
 var lifecycle = map[intent.Status][]intent.Status{
-	intent.Pending:  {intent.Approved, intent.Denied, intent.Expired, intent.Withdrawn, intent.Refused},
-	intent.Approved: {intent.Running, intent.Expired, intent.Withdrawn, intent.Refused},
+	intent.Pending:  {intent.Approved, intent.Denied, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
+	intent.Approved: {intent.Running, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
 	intent.Running:  {intent.Succeeded, intent.Failed, intent.Unknown, intent.Refused},
 	intent.Unknown:  {intent.Succeeded, intent.Failed},
 }
@@ -62,7 +62,9 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 	app.Kind, stranger.Tenant, roleless.Roles = intent.App, "other", nil
 	who := pick(random, person("first"), person("first"), person("second"), person("third"), requester, app, stranger, roleless)
 	claim := intent.Claim{ID: pick(random, "a", "a", "b"), SendBy: now.Add(5 * time.Second), Idempotent: in.Terms.Quorum == 2}
-	switch random.IntN(20) {
+	switch random.IntN(21) {
+	case 20:
+		return in.Restore(now)
 	case 0:
 		return in.Withdraw(who, now)
 	case 1:
@@ -137,6 +139,8 @@ func brokenPromise(in, next *intent.Intent, now time.Time) string {
 	switch {
 	case in.Status != next.Status && !slices.Contains(lifecycle[in.Status], next.Status):
 		return "the lifecycle has no such step"
+	case in.Waiting() && next.Status == intent.Unknown && next.Outcome.Code != intent.CodeRestored:
+		return "it is unknown without a claim or a restore"
 	case started && len(slices.Compact(approvers)) < in.Terms.Quorum:
 		return "it runs without its quorum"
 	case started && next.Authorize(in.Terms, publicKey, now) != nil:

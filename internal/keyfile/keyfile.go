@@ -157,10 +157,11 @@ func write(path, blockType string, content []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return SyncDir(dir)
 }
 
-func syncDir(path string) error {
+// SyncDir makes the names in a directory survive a power loss.
+func SyncDir(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil // Windows cannot sync a directory opened for reading.
 	}

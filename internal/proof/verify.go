@@ -86,7 +86,7 @@ func (v *verifier) start() error {
 	v.Checkpoint, v.Tenant, v.marks = s.of, s.tenant, s.marks
 	for _, earlier := range v.since {
 		if earlier.Origin != v.Origin {
-			return fmt.Errorf("the log was rebuilt or restored: its origin is %s, and the earlier checkpoint's is %s", v.Origin, earlier.Origin)
+			return v.otherOrigin(earlier.Origin)
 		}
 		if earlier.Size > v.Size {
 			return fmt.Errorf("the log was truncated, or this export is older than the checkpoint: it has %d entries, and the checkpoint %d", v.Size, earlier.Size)

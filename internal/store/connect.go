@@ -26,8 +26,10 @@ type Conn struct {
 	apiPrefix string
 	// LookOnly keeps Open from creating streams.
 	LookOnly bool
-	server   *server.Server
-	lock     *flock.Flock
+	// restore names the restore that this connection is making, if any.
+	restore string
+	server  *server.Server
+	lock    *flock.Flock
 }
 
 // Dial connects to an external NATS, and reconnects for as long as it is open.

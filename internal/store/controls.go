@@ -38,18 +38,34 @@ type orders struct {
 }
 
 func (v *view) applyControl(r Record) {
-	o := v.controls[r.subject]
+	o := v.ordersOn(r.subject)
 	if o.revision = r.Seq; r.Control != nil {
+		if r.Control.Restore != nil && o.state.InTurn(r.Control) {
+			for subject, other := range v.controls {
+				v.controls[subject] = orders{revision: other.revision, state: other.state.Restored(r.Control)}
+			}
+		}
 		o.state = o.state.Apply(r.Control)
 	}
 	v.controls[r.subject] = o
+}
+
+// everyTenant is the subject of restores.
+var everyTenant = controlSubject("")
+
+// ordersOn starts a tenant that has given no order with the halt of the latest restore.
+func (v *view) ordersOn(subject string) orders {
+	if o, ok := v.controls[subject]; ok {
+		return o
+	}
+	return orders{state: control.State{Halts: v.controls[everyTenant].state.Halts}}
 }
 
 func (v *view) orders(tenant string) orders {
 	subject := controlSubject(tenant)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.controls[subject]
+	return v.ordersOn(subject)
 }
 
 // restoreControls reads the orders from before the bookmark. They are few, and a bookmark is not signed.

@@ -212,7 +212,7 @@ func (x *Intents) Watch(see func(*intent.Intent, control.State)) {
 	v.watchers = append(v.watchers, see)
 	for subject, e := range v.threads {
 		if !e.intent.Status.Final() {
-			see(e.intent, v.controls[controlSubjectOf(subject)].state)
+			see(e.intent, v.ordersOn(controlSubjectOf(subject)).state)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 		s.log.Warn("a stream has fewer replicas than nats.replicas; raise them with nats stream edit --replicas",
 			"stream", want.Name, "replicas", got.Replicas, "configured", want.Replicas)
 	}
-	return nil
+	return s.conn.checkRestore(got)
 }
 
 // serverFacts is the one request that shows a client how servers sync. Only the

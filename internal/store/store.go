@@ -71,25 +71,33 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
-	for _, stream := range []jetstream.StreamConfig{
-		// Retention deletes, because only a deletion overwrites a record on disk.
-		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true},
-		{Name: auditStream, Subjects: []string{auditSubjects + "*"}, DenyDelete: true, DenyPurge: true},
-		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
-		// History spares an update the second write that would remove the old value.
-		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
-		{Name: metaStream, Subjects: []string{metaSubjects + ">"}, MaxMsgsPerSubject: 1, DenyDelete: true},
-		{Name: channelsStream, Subjects: []string{channelSubjects + ">"}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, DenyDelete: true},
-		{Name: ledgerStream, Subjects: []string{accountSubjects + "*", bindingSubjects + "*"}, AllowMsgTTL: true, DenyDelete: true},
-		{Name: ratesStream, Subjects: []string{rateSubjects + "*"}, Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
-	} {
-		stream.Replicas, stream.Discard = conn.Replicas, jetstream.DiscardNew
-		stream.Metadata = map[string]string{formatKey: strconv.Itoa(format)}
+	for _, stream := range conn.streams() {
 		if err := s.provision(ctx, stream); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", stream.Name, err)
 		}
 	}
 	return s, nil
+}
+
+// streams begins with DECISIONS, so that an unfinished restore is noticed before anything is created.
+func (c *Conn) streams() []jetstream.StreamConfig {
+	streams := []jetstream.StreamConfig{
+		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
+		// History spares an update the second write that would remove the old value.
+		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
+		// Retention deletes, because only a deletion overwrites a record on disk.
+		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true},
+		{Name: auditStream, Subjects: []string{auditSubjects + "*"}, DenyDelete: true, DenyPurge: true},
+		{Name: metaStream, Subjects: []string{metaSubjects + ">"}, MaxMsgsPerSubject: 1, DenyDelete: true},
+		{Name: channelsStream, Subjects: []string{channelSubjects + ">"}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, DenyDelete: true},
+		{Name: ledgerStream, Subjects: []string{accountSubjects + "*", bindingSubjects + "*"}, AllowMsgTTL: true, DenyDelete: true},
+		{Name: ratesStream, Subjects: []string{rateSubjects + "*"}, Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
+	}
+	for i := range streams {
+		streams[i].Replicas, streams[i].Discard = c.Replicas, jetstream.DiscardNew
+		streams[i].Metadata = map[string]string{formatKey: strconv.Itoa(format)}
+	}
+	return streams
 }
 
 // Connected reports whether NATS can be reached.

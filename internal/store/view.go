@@ -144,7 +144,7 @@ func (v *view) put(subject string, e entry) {
 		last, _ := in.Ending()
 		v.ended = append(v.ended, ending{subject: subject, revision: e.revision, at: earlier(last.At, time.Now())})
 	}
-	state := v.controls[controlSubjectOf(subject)].state
+	state := v.ordersOn(controlSubjectOf(subject)).state
 	for _, watch := range v.watchers {
 		watch(in, state)
 	}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+type backupFlags struct {
+	File   string `arg:"" help:"The backup."`
+	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	JSON   bool   `help:"Write JSON."`
+}
+
+type backupCmd struct {
+	backupFlags
+	Force bool `help:"Replace the file, once the new backup is whole."`
+}
+
+func (c *backupCmd) Run(ctx context.Context, con *console) error {
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	switch old, err := os.Lstat(c.File); {
+	case c.File == "-" || err == nil && !old.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file; name one, such as nodgate.backup", c.File)
+	case err == nil && !c.Force:
+		return fmt.Errorf("%s exists; choose another name, or add --force", c.File)
+	}
+	info, err := gateway.Backup(ctx, cfg, c.File, con.logger(slog.LevelWarn))
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return sayJSON(con, info)
+	}
+	con.say("Wrote %s, %s. It holds arguments and results, and is not encrypted.", inert.Text(c.File), humanize.IBytes(uint64(info.Bytes))) //nolint:gosec // No size is negative.
+	con.say("It holds no keys. A restore needs those in the keys directory of %s, so keep a copy of them.", inert.Text(cfg.DataDir))
+	return nil
+}
+
+type restoreCmd struct{ backupFlags }
+
+func (c *restoreCmd) Run(ctx context.Context, con *console) error {
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	done, err := gateway.Restore(ctx, cfg, c.File, con.logger(slog.LevelWarn))
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return sayJSON(con, done)
+	}
+	con.say("Restored the backup of %s. The audit log goes on as %s.", done.Taken.Format(time.RFC3339), inert.Text(done.Origin))
+	con.say("%s now unknown. Grants and allowances are void, and every tenant is halted.", english.Plural(done.Unknown, "open intent is", "open intents are"))
+	con.say("Start the gateway. Each tenant's administrator then repeats the revocations and halts made since the backup,")
+	con.say("checks the backends for calls made since, and runs: nodgate resume %s", control.RestoreHalt)
+	return nil
+}
