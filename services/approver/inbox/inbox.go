@@ -86,6 +86,9 @@ func New(opts Options) http.Handler {
 		"POST /inbox/link/{offer}":         b.signedIn(b.link),
 		"POST /inbox/links/{id}/remove":    b.signedIn(retry(b.unlink, b.accountPage)),
 
+		"GET /inbox/audit":     b.auditor(b.auditPage),
+		"GET /inbox/audit.csv": b.auditor(b.auditCSV),
+
 		"GET /inbox/admin":              b.signedIn(b.adminPage),
 		"POST /inbox/halts":             b.signedIn(retry(b.halt, b.adminPage)),
 		"POST /inbox/halts/{id}/resume": b.signedIn(retry(b.resume, b.adminPage)),

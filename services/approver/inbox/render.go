@@ -50,6 +50,7 @@ type tab struct{ Name, Path, Role string }
 var tabs = []tab{
 	{"Waiting", home, ""},
 	{"History", "/inbox/history", ""},
+	{"Audit", auditPath, intent.RoleAudit},
 	{"Admin", "/inbox/admin", intent.RoleAdmin},
 }
 

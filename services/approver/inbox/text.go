@@ -144,6 +144,8 @@ func event(step intent.Step) string {
 		return "The backend answered late"
 	case intent.EventReconciled:
 		return "Found to have " + string(step.Status)
+	case intent.EventRestored:
+		return "Made unknown by a restore"
 	case intent.EventResolved:
 		return "Finding given"
 	default:
