@@ -113,6 +113,10 @@ func (r *Restore) Load(ctx context.Context, s Snapshot, data io.Reader) error {
 		err = blocks.Close()
 	}
 	if err != nil {
+		// Otherwise NATS waits for more, and keeps the stream from the next restore meanwhile.
+		quit, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
+		defer cancel()
+		_, _ = r.conn.transfer(quit, answer.DeliverSubject, nil)
 		return err
 	}
 	return send(nil)
