@@ -42,7 +42,7 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log *slog.Logg
 			return backup.Info{}, fmt.Errorf("there is no store to back up; check data_dir, and run this as the gateway's user: %w", err)
 		}
 	}
-	conn, err := connect(cfg, log)
+	conn, err := connectAsOwner(cfg, log)
 	if err != nil && unreached != nil {
 		err = fmt.Errorf("%w\nno gateway answers on the backup socket either: %w", err, unreached)
 	}
@@ -53,12 +53,6 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log *slog.Logg
 	return backup.Save(path, func(out io.Writer) error { return backup.Write(ctx, out, conn) })
 }
 
-func connect(cfg *config.Config, log *slog.Logger) (*store.Conn, error) {
-	if cfg.NATS != nil {
-		return store.Dial(*cfg.NATS, log)
-	}
-	return store.Embed(cfg.DataDir, log)
-}
 
 // Restored is what a restore did.
 type Restored struct {
@@ -83,7 +77,7 @@ func Restore(ctx context.Context, cfg *config.Config, path string, log *slog.Log
 	if err != nil {
 		return done, fmt.Errorf("a backup holds no keys; copy the gateway's keys to %s first: %w", keys.dir, err)
 	}
-	conn, err := connect(cfg, log)
+	conn, err := connectAsOwner(cfg, log)
 	if err != nil {
 		return done, err
 	}
@@ -111,6 +105,9 @@ func fill(ctx context.Context, restore *store.Restore, file *backup.File, keys k
 		return done, err
 	}
 	if done.Origin, err = audit.OpenOrigin(ctx, keys.store, keys.audit); err != nil {
+		return done, err
+	}
+	if err := keys.store.ReindexAudit(ctx); err != nil {
 		return done, err
 	}
 	if done.Unknown, err = keys.store.Disarm(ctx, key, control.Restore{Checksum: file.Checksum, Taken: file.Taken}); err != nil {

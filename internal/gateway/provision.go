@@ -15,9 +15,7 @@ func Provision(ctx context.Context, cfg *config.Config, log *slog.Logger) error 
 	if cfg.NATS == nil {
 		return errors.New("the embedded NATS needs no provisioning; set nats.url, or just run nodgate serve")
 	}
-	own := *cfg.NATS
-	own.APIPrefix = "" // Only the streams' own account can create them.
-	conn, err := store.Dial(own, log)
+	conn, err := connectAsOwner(cfg, log)
 	if err != nil {
 		return err
 	}
@@ -28,4 +26,14 @@ func Provision(ctx context.Context, cfg *config.Config, log *slog.Logger) error 
 	}
 	_, err = g.keys().decisionPublic(ctx)
 	return err
+}
+
+// connectAsOwner is for what only the streams' own account can do: create, copy and restore them.
+func connectAsOwner(cfg *config.Config, log *slog.Logger) (*store.Conn, error) {
+	if cfg.NATS == nil {
+		return store.Embed(cfg.DataDir, log)
+	}
+	own := *cfg.NATS
+	own.APIPrefix = ""
+	return store.Dial(own, log)
 }

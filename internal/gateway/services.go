@@ -18,7 +18,12 @@ import (
 )
 
 func (g *Gateway) openStore(ctx context.Context) (err error) {
-	if g.conn, err = connect(g.cfg, g.opts.Log); err != nil {
+	if g.cfg.NATS != nil {
+		g.conn, err = store.Dial(*g.cfg.NATS, g.opts.Log)
+	} else {
+		g.conn, err = store.Embed(g.cfg.DataDir, g.opts.Log)
+	}
+	if err != nil {
 		return err
 	}
 	g.onShutdown(func(context.Context) { g.conn.Close() })

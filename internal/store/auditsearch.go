@@ -28,7 +28,16 @@ type AuditPage struct {
 
 // SearchAudit returns up to limit entries from the cursor back, or from the
 // newest. It checks no signature: exports and receipts are the proof.
-func (s *Store) SearchAudit(ctx context.Context, filter auditlog.Filter, cursor string, limit int) (page AuditPage, err error) {
+func (s *Store) SearchAudit(ctx context.Context, filter auditlog.Filter, cursor string, limit int) (AuditPage, error) {
+	return s.searchAudit(ctx, filter, cursor, limit, true)
+}
+
+// BrowseAudit is SearchAudit for the services that may not write the index.
+func (s *Store) BrowseAudit(ctx context.Context, filter auditlog.Filter, cursor string, limit int) (AuditPage, error) {
+	return s.searchAudit(ctx, filter, cursor, limit, false)
+}
+
+func (s *Store) searchAudit(ctx context.Context, filter auditlog.Filter, cursor string, limit int, mayIndex bool) (page AuditPage, err error) {
 	head, err := s.AuditHead(ctx)
 	if err != nil {
 		return page, err
@@ -44,7 +53,7 @@ func (s *Store) SearchAudit(ctx context.Context, filter auditlog.Filter, cursor 
 	for reads := 0; seq > 0; seq, below = seq-1, math.MaxInt {
 		if seq <= indexed {
 			if segment == nil || seq%segmentBatches == 0 {
-				if segment, err = s.auditSegment(ctx, head.Origin, (seq-1)/segmentBatches); err != nil {
+				if segment, err = s.auditSegment(ctx, head.Origin, (seq-1)/segmentBatches, mayIndex); err != nil {
 					return page, err
 				}
 			}
@@ -85,14 +94,23 @@ func (s *Store) candidates(ctx context.Context, seq uint64, screen func(auditlog
 // IndexAudit adds to the search index if the batch completes a segment of it.
 func (s *Store) IndexAudit(ctx context.Context, b *AuditBatch) (err error) {
 	if b.Seq%segmentBatches == 0 {
-		_, err = s.auditSegment(ctx, b.Origin, b.Seq/segmentBatches-1)
+		_, err = s.auditSegment(ctx, b.Origin, b.Seq/segmentBatches-1, true)
+	}
+	return err
+}
+
+// ReindexAudit makes the whole index, which a new origin starts without.
+func (s *Store) ReindexAudit(ctx context.Context) error {
+	head, err := s.AuditHead(ctx)
+	for n := uint64(0); err == nil && n < head.Seq/segmentBatches; n++ {
+		_, err = s.auditSegment(ctx, head.Origin, n, true)
 	}
 	return err
 }
 
 // auditSegment reads a segment, or makes it, so a crash before indexing costs one
 // search some time. Its name has the head's origin, since a restore can reuse sequences.
-func (s *Store) auditSegment(ctx context.Context, origin string, n uint64) ([]auditlog.Summary, error) {
+func (s *Store) auditSegment(ctx context.Context, origin string, n uint64, keep bool) ([]auditlog.Summary, error) {
 	subject := fmt.Sprintf("%saudit.%s.%d", metaSubjects, intent.Hash(origin)[:12], n)
 	msg, err := s.last(ctx, metaStream, subject)
 	if err != nil {
@@ -110,6 +128,9 @@ func (s *Store) auditSegment(ctx context.Context, origin string, n uint64) ([]au
 			return nil, err
 		}
 		segment[i] = batch.Summary
+	}
+	if !keep {
+		return segment, nil
 	}
 	data, err := encode(segment)
 	if err == nil {

@@ -44,7 +44,7 @@ func (b *inbox) auditPage(v *visit) error {
 	filter, err := auditlog.ParseFilter(v.Person.Tenant, v.field)
 	var found store.AuditPage
 	if err == nil {
-		found, err = b.Intents.SearchAudit(v.Context(), filter, v.field("cursor"), pageSize)
+		found, err = b.Intents.BrowseAudit(v.Context(), filter, v.field("cursor"), pageSize)
 	}
 	if v.alert = intent.AsRefusal(err); err != nil && v.alert == nil {
 		return err
@@ -68,7 +68,7 @@ func (b *inbox) auditCSV(v *visit) error {
 	if err != nil {
 		return err
 	}
-	found, err := b.Intents.SearchAudit(v.Context(), filter, "", rowsAtOnce)
+	found, err := b.Intents.BrowseAudit(v.Context(), filter, "", rowsAtOnce)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (b *inbox) auditCSV(v *visit) error {
 		if rows.Flush(); found.Next == "" {
 			return nil
 		}
-		if found, err = b.Intents.SearchAudit(v.Context(), filter, found.Next, rowsAtOnce); err != nil {
+		if found, err = b.Intents.BrowseAudit(v.Context(), filter, found.Next, rowsAtOnce); err != nil {
 			// The status has gone, and only a broken connection keeps a part from passing for the whole.
 			_ = b.refusal(v, err)
 			panic(http.ErrAbortHandler)
