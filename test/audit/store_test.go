@@ -142,7 +142,7 @@ func TestANewOriginNamesTheOld(t *testing.T) {
 	r.Person("approver", "Approve").Approve(asked)
 	export, key := a.verified(), a.run("key")
 	has(t, export, origin, `{"index":0,"id":"origin"`, strings.ReplaceAll(last, "\n", `\n`))
-	a.fails("rebuilt or restored", "verify", "--key", key, "--since", a.save(last), a.save(export))
+	a.fails("restored from a backup", "verify", "--key", key, "--since", a.save(last), a.save(export))
 	a.run("verify", "--key", key, "--since", a.save(last), a.save(a.run("export", "--origin", strings.Fields(last)[0])))
 	has(t, a.run("verify", "--key", key, a.save(a.run("receipt", string(asked.ID))), "--arguments", "{}"), "requested", "decided")
 }
