@@ -146,7 +146,7 @@ func (f *File) Each(load func(store.Snapshot, io.Reader) error) error {
 	// The first line is what MIME calls a preamble.
 	for parts := multipart.NewReader(f.body(), f.boundary); ; {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a missing last boundary.
+		if err == io.EOF { // A wrapped EOF is a missing last boundary.
 			return nil
 		} else if err != nil {
 			return err

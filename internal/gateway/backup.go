@@ -53,7 +53,6 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log *slog.Logg
 	return backup.Save(path, func(out io.Writer) error { return backup.Write(ctx, out, conn) })
 }
 
-
 // Restored is what a restore did.
 type Restored struct {
 	backup.Info

@@ -54,8 +54,8 @@ func TestARestoreRunsNothingAgainAndRewritesNothing(t *testing.T) {
 			r.Node = r.Start()
 			r.Restart() // The halt has to outlast a bookmark.
 			agent, approver = r.Agent("requester", "Ask", "Read"), r.Person("approver", "Approve")
-			if got := agent.Await(paid.ID).Want(intent.Succeeded); got.Handle.AuditID != paid.AuditID {
-				t.Errorf("the audit ID went from %s to %s", paid.AuditID, got.Handle.AuditID)
+			if got := agent.Await(paid.ID).Want(intent.Succeeded); got.AuditID != paid.AuditID {
+				t.Errorf("the audit ID went from %s to %s", paid.AuditID, got.AuditID)
 			}
 			agent.Await(pending.ID).Want(intent.Unknown, "restored from a backup")
 			agent.Await(running.ID).Want(intent.Unknown)

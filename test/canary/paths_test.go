@@ -142,8 +142,10 @@ func (d *driver) gated() {
 	for _, how := range []string{"ok", "forbidden", "miscount"} {
 		d.agent.CallWith("write", d.args(how), mcp.Meta{api.MetaDryRun: true})
 	}
-	keyed := mcp.Meta{"nodgate/idempotency_key": metadata, "baggage": "note=" + metadata, "tracestate": "note=" + metadata,
-		"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}
+	keyed := mcp.Meta{
+		"nodgate/idempotency_key": metadata, "baggage": "note=" + metadata, "tracestate": "note=" + metadata,
+		"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
+	}
 	d.agent.CallWith("write", d.args("ok"), keyed).Want(intent.Pending)
 	d.agent.CallWith("write", d.args("ok"), keyed).WantRefusal(intent.CodeKeyReused)
 
@@ -214,7 +216,11 @@ func (d *driver) inbox() {
 	jar, err := cookiejar.New(nil)
 	rig.Must(d.T, err)
 	browser := &http.Client{Jar: jar}
-	read := func(response *http.Response, err error) string {
+	send := func(method, address string, form url.Values) string {
+		request, err := http.NewRequestWithContext(d.T.Context(), method, address, strings.NewReader(form.Encode()))
+		rig.Must(d.T, err)
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		response, err := browser.Do(request)
 		rig.Must(d.T, err)
 		defer response.Body.Close()
 		page, err := io.ReadAll(response.Body)
@@ -223,7 +229,7 @@ func (d *driver) inbox() {
 	}
 	entry, err := url.Parse(rig.As[api.InboxLink](d.approver.Do(http.MethodPost, "/v1/inbox/links", nil)).URL)
 	rig.Must(d.T, err)
-	read(browser.PostForm(entry.String(), nil))
+	send(http.MethodPost, entry.String(), nil)
 	for _, secret := range []string{entry.Path, jar.Cookies(entry)[0].Value} {
 		d.secrets = append(d.secrets, secret[len(secret)-20:])
 	}
@@ -231,14 +237,14 @@ func (d *driver) inbox() {
 	for verdict, want := range map[string]intent.Status{"approve": intent.Succeeded, "deny": intent.Denied} {
 		asked := d.agent.Ask("write", d.args("ok"))
 		page := origin + "/inbox/intents/" + string(asked.ID)
-		token := formToken.FindStringSubmatch(read(browser.Get(page)))[1]
+		token := formToken.FindStringSubmatch(send(http.MethodGet, page, nil))[1]
 		for _, digest := range []string{reason, string(asked.Digest)} {
-			read(browser.PostForm(page+"/decisions", url.Values{"token": {token}, "verdict": {verdict}, "digest": {digest}, "reason": {reason}}))
+			send(http.MethodPost, page+"/decisions", url.Values{"token": {token}, "verdict": {verdict}, "digest": {digest}, "reason": {reason}})
 		}
 		d.agent.Await(asked.ID).Want(want)
 	}
 	for _, path := range []string{"/history?q=", "/audit?principal=", "/intents/", "/link/", "/signin/start?issuer="} {
-		read(browser.Get(origin + "/inbox" + path + address))
+		send(http.MethodGet, origin+"/inbox"+path+address, nil)
 	}
 }
 
