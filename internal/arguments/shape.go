@@ -1,7 +1,10 @@
 package arguments
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -13,13 +16,12 @@ type Shape struct {
 	// Fields is nil for an object that can have keys of any name.
 	Fields map[string]Shape
 	Items  *Shape
+	// Spelling, if set, gives the keys that an expression may name in an object without Fields.
+	Spelling func() Spelling
 }
 
 // Shape describes the arguments that the schema admits.
 func (s *Schema) Shape() Shape {
-	if s.foreign {
-		return Shape{Type: "object"} // It may have any key, and one rule covers many tools.
-	}
 	shape := shapeOf([]*jsonschema.Schema{s.root}, nil)
 	shape.Type = "object"
 	return shape
@@ -46,8 +48,7 @@ func shapeOf(schemas, above []*jsonschema.Schema) (shape Shape) {
 		for name, property := range part.Properties {
 			properties[name] = append(properties[name], property)
 		}
-		open = open || part.AdditionalProperties != nil && part.AdditionalProperties != false ||
-			len(part.PatternProperties) > 0 || part.UnevaluatedProperties != nil && part.UnevaluatedProperties.Bool == nil
+		open = open || invitesKeys(part)
 		older, _ := part.Items.(*jsonschema.Schema)
 		if len(part.PrefixItems) == 0 {
 			items = add(items, part.Items2020, older)
@@ -63,4 +64,37 @@ func shapeOf(schemas, above []*jsonschema.Schema) (shape Shape) {
 		shape.Items = new(shapeOf(items, above))
 	}
 	return shape
+}
+
+// invitesKeys reports whether a schema provides for keys that it does not name.
+func invitesKeys(s *jsonschema.Schema) bool {
+	return s.AdditionalProperties != nil && s.AdditionalProperties != false ||
+		len(s.PatternProperties) > 0 || s.UnevaluatedProperties != nil && s.UnevaluatedProperties.Bool == nil
+}
+
+// A Spelling is the keys that some schemas declare between them.
+type Spelling []*jsonschema.Schema
+
+// With returns the spelling that has the schema's keys too.
+func (s Spelling) With(schema *Schema) Spelling { return append(s, schema.root) }
+
+// Check refuses a path with a key that is not declared, unless the object there is one of any keys.
+func (s Spelling) Check(path []string) error {
+	for _, key := range path {
+		properties := map[string]Spelling{}
+		for _, schema := range s {
+			for _, part := range withRelated([]*jsonschema.Schema{schema}) {
+				if invitesKeys(part) {
+					return nil
+				}
+				for name, property := range part.Properties {
+					properties[name] = append(properties[name], property)
+				}
+			}
+		}
+		if s = properties[key]; s == nil && len(properties) > 0 {
+			return fmt.Errorf("the upstream declares no argument %q; choose from %.200s", key, strings.Join(slices.Sorted(maps.Keys(properties)), ", "))
+		}
+	}
+	return nil
 }

@@ -43,17 +43,29 @@ func (s Secret) Reveal() (string, error) {
 	return value, nil
 }
 
-func (s Secret) expand() (string, error) {
-	return expand(s.Template(), func(name string) (string, error) {
-		if path, ok := strings.CutPrefix(name, "file:"); ok {
-			return s.read(strings.TrimSpace(path))
-		}
-		value, err := variable(name)
-		if err == nil && value == "" {
-			err = fmt.Errorf("variable %s is empty; set it to the secret", name)
+// Parts returns what its variables and files hold, for keeping them out of text that others wrote.
+func (s Secret) Parts() (parts []string) {
+	_, _ = expand(s.Template(), func(name string) (string, error) { // Reveal reports what is missing.
+		value, err := s.lookup(name)
+		if err == nil {
+			parts = append(parts, value)
 		}
 		return value, err
 	})
+	return parts
+}
+
+func (s Secret) expand() (string, error) { return expand(s.Template(), s.lookup) }
+
+func (s Secret) lookup(name string) (string, error) {
+	if path, ok := strings.CutPrefix(name, "file:"); ok {
+		return s.read(strings.TrimSpace(path))
+	}
+	value, err := variable(name)
+	if err == nil && value == "" {
+		err = fmt.Errorf("variable %s is empty; set it to the secret", name)
+	}
+	return value, err
 }
 
 // read leaves out the byte order mark and line break that editors and echo add.

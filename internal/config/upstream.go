@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -89,7 +90,7 @@ func IsBuiltIn(name string) bool { return slices.Contains(builtInTools, name) }
 func CheckToolName(name string) error {
 	switch {
 	case !toolName.MatchString(name):
-		return errors.New("is not a valid tool name; use 1 to 128 letters, digits, _, - and .") //nolint:staticcheck,revive // The dot is one of the characters.
+		return errors.New("is not a valid tool name; use 1 to 128 letters, digits, dots, _ and -")
 	case IsBuiltIn(name):
 		return errors.New("is the name of a built-in tool; choose another")
 	}
@@ -157,6 +158,8 @@ func (d *decoder) checkMCP(server *MCPBackend, at keyPath) {
 		address, _, _ := strings.Cut(server.URL, "?")
 		if _, err := parseWebURL(address); err != nil {
 			d.fail(at.to("url"), "%w", err)
+		} else if _, err := url.Parse(server.URL); err != nil {
+			d.fail(at.to("url"), "has a query that a URL cannot carry; percent-encode it")
 		}
 	}
 	for name := range server.Env {

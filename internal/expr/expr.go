@@ -3,6 +3,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -98,7 +99,8 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
-	return &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}, err
+	x := &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}
+	return x, cmp.Or(err, x.checkSpelling())
 }
 
 func (x *Expr) eval(scope Scope) (ref.Val, error) {

@@ -120,31 +120,49 @@ func (p Path) Within(outer Path) bool {
 
 // Reads lists the parts of variables that the expression takes. Asking with has() takes nothing.
 func (x *Expr) Reads() (paths []Path) {
-	for _, at := range ast.MatchDescendants(x.root(), ast.KindMatcher(ast.IdentKind)) {
-		if _, declared := x.shapes[at.AsIdent()]; declared {
-			if path := extend(Path{at.AsIdent()}, at); path != nil {
-				paths = append(paths, path)
-			}
+	for _, at := range x.variables() {
+		if path, taken := extend(Path{at.AsIdent()}, at); taken {
+			paths = append(paths, path)
 		}
 	}
 	return paths
 }
 
-// extend follows the selections that are made on an expression.
-func extend(path Path, at ast.NavigableExpr) Path {
+// checkSpelling covers has() too, where a wrong key is no error and leaves a rule that never matches.
+func (x *Expr) checkSpelling() error {
+	for _, at := range x.variables() {
+		if spelling := x.shapes[at.AsIdent()].Spelling; spelling != nil {
+			keys, _ := extend(nil, at)
+			if err := spelling().Check(keys); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (x *Expr) variables() []ast.NavigableExpr {
+	return ast.MatchDescendants(x.root(), func(at ast.NavigableExpr) bool {
+		_, declared := x.shapes[at.AsIdent()]
+		return declared
+	})
+}
+
+// extend follows the selections that are made on an expression. taken is false if they end in has().
+func extend(path Path, at ast.NavigableExpr) (_ Path, taken bool) {
 	parent, ok := at.Parent()
 	switch {
 	case ok && parent.Kind() == ast.SelectKind:
-		if parent.AsSelect().IsTestOnly() {
-			return nil
+		if path = append(path, parent.AsSelect().FieldName()); parent.AsSelect().IsTestOnly() {
+			return path, false
 		}
-		return extend(append(path, parent.AsSelect().FieldName()), parent)
+		return extend(path, parent)
 	case ok && slices.Contains([]string{operators.OptSelect, operators.Index, operators.OptIndex}, parent.AsCall().FunctionName()):
 		if key, ok := parent.AsCall().Args()[1].AsLiteral().(types.String); ok {
 			return extend(append(path, string(key)), parent)
 		}
 	}
-	return path
+	return path, true
 }
 
 // Mentions reports whether the expression has the variable in it.

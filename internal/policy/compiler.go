@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
@@ -15,6 +16,8 @@ type compiler struct {
 	problems *[]error
 	// offered finds a tool of the upstream whose rules are being compiled.
 	offered func(tool string) *catalog.Offer
+	// spelling has the arguments of all the tools that the rule covers, once they are known.
+	spelling func() arguments.Spelling
 }
 
 func (c compiler) at(keys ...string) compiler {

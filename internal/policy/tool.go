@@ -45,6 +45,8 @@ type Tool struct {
 	// Text is the policy that Version names.
 	Text string
 
+	// args is the shape of the arguments in expressions.
+	args    arguments.Shape
 	audited fields.Set
 	rules   []rule
 	summary *expr.Template
@@ -65,6 +67,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 		c.routed(err)
 		return t
 	}
+	t.args = t.Schema.Shape()
 	t.Call = c.call(t, spec, backend)
 	t.Hints = hints(t.Call.Route.Method, spec.Annotations)
 	t.Call.ReadOnly = t.Hints.ReadOnly && !t.Gated()
@@ -109,7 +112,7 @@ func (c compiler) govern(t *Tool, does string) {
 }
 
 func (t *Tool) callShapes() expr.Shapes {
-	return expr.Shapes{"args": t.Schema.Shape(), "caller": principal}
+	return expr.Shapes{"args": t.args, "caller": principal}
 }
 
 // hints follow from the method, unless the configuration says otherwise. A

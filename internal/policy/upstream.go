@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/expr"
@@ -93,8 +95,10 @@ func (c compiler) checkUpstreams(p *Policy) (versions []string) {
 			c.exposed(backend, rule, own)
 			if exposed := backend.Prefix + own; !strings.Contains(own, "*") {
 				c.at("match").ok(config.CheckToolName(exposed))
-				if p.tools[exposed] != nil || cmp.Or(owners[exposed], name) != name {
-					c.at("match").ok(errClash(exposed))
+				if p.tools[exposed] != nil {
+					c.at("match").ok(errClash(exposed, "a tool under tools"))
+				} else if owner := cmp.Or(owners[exposed], name); owner != name {
+					c.at("match").ok(errClash(exposed, "a tool of backend "+owner))
 				}
 				owners[exposed] = name
 			}
@@ -103,8 +107,8 @@ func (c compiler) checkUpstreams(p *Policy) (versions []string) {
 	return versions
 }
 
-func errClash(name string) error {
-	return fmt.Errorf("the name %q is taken by another tool; give the backend a prefix, or narrow its expose", name)
+func errClash(name, owner string) error {
+	return fmt.Errorf("the name %q is taken by %s; give this backend a prefix, or narrow its expose", name, owner)
 }
 
 // With returns the policy of the configuration together with the tools that its
@@ -121,11 +125,12 @@ func (p *Policy) With(entries catalog.Catalog) (*Policy, error) {
 	for _, late := range []bool{false, true} {
 		for _, backend := range p.upstreams {
 			entry := entries[backend.Name]
+			spellings := backend.spellings(entry)
 			for _, own := range slices.Sorted(maps.Keys(entry.Tools)) {
 				if entry.Identity != backend.Identity || late != (entry.First[own] == nil) {
 					continue
 				}
-				if clash := wider.expose(backend, entry, own); clash != nil && !late {
+				if clash := wider.expose(backend, entry, own, spellings); clash != nil && !late {
 					clashes = append(clashes, p.cfg.Problem(clash, "backends", backend.Name, "expose"))
 				}
 			}
@@ -140,15 +145,33 @@ func (b *Backend) Exposes(tool string) int {
 	return slices.IndexFunc(b.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(tool) })
 }
 
-func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string) (clash error) {
+// spellings gathers, for each rule, the arguments of the tools that it covers. One rule can
+// cover many tools, and may well ask about an argument that only some of them have.
+func (b *Backend) spellings(entry catalog.Entry) (byRule []func() arguments.Spelling) {
+	for i := range b.Expose {
+		byRule = append(byRule, sync.OnceValue(func() (spelling arguments.Spelling) {
+			for own, definition := range entry.Tools {
+				if t := new(Tool); b.Exposes(own) == i && t.adopt(definition) == nil {
+					spelling = spelling.With(t.Schema)
+				}
+			}
+			return spelling
+		}))
+	}
+	return byRule
+}
+
+func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spellings []func() arguments.Spelling) (clash error) {
 	i, name := backend.Exposes(own), backend.Prefix+own
 	if i < 0 {
 		return nil
 	}
-	c := compiler{cfg: p.cfg, problems: new([]error), offered: func(tool string) *catalog.Offer { return entry.Offer(backend.Name, tool) }}
+	c := compiler{cfg: p.cfg, problems: new([]error), spelling: spellings[i], offered: func(tool string) *catalog.Offer { return entry.Offer(backend.Name, tool) }}
 	c = c.at("backends", backend.Name, "expose", strconv.Itoa(i))
-	if p.tools[name] != nil || config.IsBuiltIn(name) {
-		clash = errClash(name)
+	if other := p.tools[name]; other != nil {
+		clash = errClash(name, "a tool of backend "+other.Call.Backend.Name)
+	} else if config.IsBuiltIn(name) {
+		clash = errClash(name, "a built-in tool")
 	}
 	if c.ok(cmp.Or(clash, config.CheckToolName(name))) {
 		if tool := c.exposed(backend, backend.Expose[i], own); len(*c.problems) == 0 {
@@ -166,6 +189,7 @@ func (c compiler) exposed(backend *Backend, rule config.ExposeRule, own string) 
 	if !c.ok(t.adopt(offer.Definition)) {
 		return nil
 	}
+	t.args = arguments.Shape{Type: "object", Spelling: c.spelling}
 	t.Call = &Operation{Backend: backend, AnswerBytes: int(rule.Limits.ResultBytes), Remote: &Remote{Offer: offer, ErrorMeans: intent.Status(rule.ErrorMeans)}}
 	does := []string{offer.Hash}
 	if rule.Preview != nil {

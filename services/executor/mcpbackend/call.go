@@ -21,6 +21,9 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
+// codeTimedOut is the TypeScript SDK's error for a request without an answer, which an upstream that is itself a proxy passes on.
+const codeTimedOut = -32001
+
 // Down is the answer to a call that did not reach its upstream.
 var Down = backend.Answer{Transient: true, Outcome: intent.Outcome{
 	Status: intent.Failed, Code: intent.CodeNotSent, Message: "The upstream server is not available. Try again later.",
@@ -104,6 +107,8 @@ func failure(x *exchange, err error, op *policy.Operation) (a backend.Answer) {
 		a = Down
 	case rpc != nil && (rpc.Code == jsonrpc.CodeMethodNotFound || rpc.Code == jsonrpc.CodeInvalidRequest || rpc.Code == jsonrpc.CodeParseError):
 		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the request (error %d).", rpc.Code))
+	case rpc != nil && rpc.Code == codeTimedOut:
+		a = answer(intent.Unknown, intent.CodeNoAnswer, "The upstream gave up waiting for the call, which may still take effect.")
 	case rpc != nil:
 		// Even "invalid params" is what some servers say of a result that they have already produced.
 		a = answer(op.Remote.ErrorMeans, intent.CodeToolError, fmt.Sprintf("The upstream answered with error %d: %.1000s", rpc.Code, strings.ToValidUTF8(rpc.Message, "")))

@@ -1,7 +1,6 @@
 package mcpbackend
 
 import (
-	"errors"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -27,10 +26,12 @@ var connections = &http.Transport{
 }
 
 func newHTTPTransport(server config.MCPBackend, revision *atomic.Pointer[string]) sdk.Transport {
+	// The path or query can hold a key, and errors quote the address that the SDK knows.
+	address, _ := url.Parse(server.URL) // The configuration has checked it.
 	return &sdk.StreamableClientTransport{
-		Endpoint: server.URL, MaxRetries: -1, MaxEventSize: maxMessageBytes,
+		Endpoint: address.Scheme + "://" + address.Host, MaxRetries: -1, MaxEventSize: maxMessageBytes,
 		HTTPClient: &http.Client{
-			Transport: &roundTripper{headers: server.Headers, revision: revision},
+			Transport: &roundTripper{address: address, headers: server.Headers, revision: revision},
 			// A redirect would take the credentials, and the call, somewhere else.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
@@ -39,16 +40,18 @@ func newHTTPTransport(server config.MCPBackend, revision *atomic.Pointer[string]
 
 // A roundTripper adds the upstream's own credentials, and tells each exchange how far it got.
 type roundTripper struct {
+	address *url.URL
 	headers map[string]config.Secret
 	// revision is the one agreed on, which the SDK cannot tell its connection through a tap.
 	revision *atomic.Pointer[string]
 }
 
-func (t *roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	x := exchangeOf(request.Context())
-	request = request.Clone(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+func (t *roundTripper) RoundTrip(bare *http.Request) (*http.Response, error) {
+	x := exchangeOf(bare.Context())
+	request := bare.Clone(httptrace.WithClientTrace(bare.Context(), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { x.sent.Store(true) },
 	}))
+	request.URL = t.address
 	request.GetBody = nil // net/http resends nothing that it cannot rewind.
 	request.Header.Set("User-Agent", "nodgate")
 	if revision := t.revision.Load(); revision != nil && request.Header.Get(revisionHeader) == "" {
@@ -65,6 +68,7 @@ func (t *roundTripper) RoundTrip(request *http.Request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
+	response.Request = bare
 	x.status.Store(int32(response.StatusCode)) //nolint:gosec // It has three digits.
 	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxMessageBytes)
@@ -72,12 +76,4 @@ func (t *roundTripper) RoundTrip(request *http.Request) (*http.Response, error) 
 		response.Body = &logWatcher{ReadCloser: response.Body, notify: x.progress}
 	}
 	return response, nil
-}
-
-// withoutURL drops the address from an error, since its query can hold a key.
-func withoutURL(err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
-	}
-	return err
 }

@@ -92,7 +92,7 @@ func open(ctx context.Context, transport sdk.Transport, revision string, toolsCh
 	var err error
 	if s.ClientSession, err = client.Connect(ctx, s.tap, &sdk.ClientSessionOptions{ProtocolVersion: revision}); err != nil {
 		_ = s.tap.Close() // The first error says more.
-		return nil, withoutURL(err)
+		return nil, err
 	}
 	go func() {
 		_ = s.Wait() // Each call reports for itself what became of it.

@@ -5,9 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,15 +26,16 @@ const (
 	// exitGrace is how long a program has to end by itself once its input is closed.
 	exitGrace      = 500 * time.Millisecond
 	lastWordsBytes = 1 << 10
+	// shortestSecret keeps a setting such as DEBUG=1 from being masked wherever it appears.
+	shortestSecret = 8
 )
 
 // A command is the stdio transport. Unlike the SDK's, it reads past noise, and ends the program's children too.
 type command struct {
 	server config.MCPBackend
 
-	mu      sync.Mutex
-	stderr  []byte
-	secrets []string
+	mu     sync.Mutex
+	stderr []byte
 }
 
 // Write keeps the end of standard error.
@@ -46,14 +51,39 @@ func (c *command) Write(data []byte) (int, error) {
 func (c *command) lastWords() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	words := strings.TrimSpace(string(c.stderr))
-	for _, secret := range c.secrets {
-		words = strings.ReplaceAll(words, secret, "[secret]")
-	}
+	words := strings.TrimSpace(c.masker().Replace(string(c.stderr)))
 	if words == "" {
 		return ""
 	}
 	return "; it wrote: " + strings.ToValidUTF8(words[max(0, len(words)-lastWordsBytes):], "")
+}
+
+// masker replaces what the program was given with where it came from, since programs quote what they reject.
+func (c *command) masker() *strings.Replacer {
+	masks := map[string]string{}
+	for i, argument := range c.server.Command[1:] {
+		// An argument can come from a variable too, whole or as the value in --key=VALUE.
+		for _, part := range append(strings.FieldsFunc(argument, func(r rune) bool { return r == '=' || r == ' ' }), argument) {
+			if len(part) >= shortestSecret && part[0] != '-' && !filepath.IsAbs(part) {
+				masks[part] = fmt.Sprintf("[argument %d]", i+1)
+			}
+		}
+	}
+	for name, secret := range c.server.Env {
+		parts := secret.Parts()
+		if len(secret.Template()) >= shortestSecret {
+			parts = append(parts, secret.Template())
+		}
+		for _, part := range parts {
+			masks[part] = "[" + name + "]"
+		}
+	}
+	var pairs []string
+	// The longest go first, or one that begins another would leave the rest of that.
+	for _, text := range slices.SortedFunc(maps.Keys(masks), func(a, b string) int { return len(b) - len(a) }) {
+		pairs = append(pairs, text, masks[text])
+	}
+	return strings.NewReplacer(pairs...)
 }
 
 func (c *command) environment() ([]string, error) {
@@ -68,9 +98,7 @@ func (c *command) environment() ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if env = append(env, name+"="+value); value != secret.Template() {
-			c.secrets = append(c.secrets, value)
-		}
+		env = append(env, name+"="+value)
 	}
 	return env, nil
 }

@@ -67,7 +67,7 @@ func (t *tap) ask(ctx context.Context, x *exchange, send func(context.Context) e
 	} else if err == nil {
 		err = errors.New("no result")
 	}
-	return nil, withoutURL(err)
+	return nil, err
 }
 
 func (t *tap) Connect(ctx context.Context) (_ sdk.Connection, err error) {
