@@ -25,17 +25,17 @@ func TestBankWire(t *testing.T) {
 	// The bank books the second try, and its answer is lost.
 	r.Backend.Handle(rig.Drop, ok(`{"wires":[]}`))
 	pending := ask(agent, "send_wire", wire("INV-1", "Supplier Ltd")).Want(intent.Pending, "Wire 120.00 EUR to Supplier Ltd", "Due today.")
-	equal(t, first.Approve(pending.Handle).Status, intent.Pending)
+	rig.Equal(t, first.Approve(pending.Handle).Status, intent.Pending)
 	second.Approve(pending.Handle)
 	agent.Await(pending.ID).Want(intent.Unknown)
 	ask(agent, "send_wire", wire("inv-1", "The supplier")).WantRefusal(intent.CodeDuplicate)
 
 	id := string(pending.ID)
 	r.Backend.Handle(ok(`{"wires":[]}`), ok(`{"wires":[{"reference":"`+id+`","state":"booked","balance":5}]}`))
-	lacks(t, settled(agent, pending.ID).Want(intent.Succeeded).Text, "balance")
+	rig.Lacks(t, settled(agent, pending.ID).Want(intent.Succeeded).Text, "balance")
 	ask(agent, "send_wire", wire("INV-1", "The supplier")).WantRefusal(intent.CodeDuplicate)
-	equal(t, r.Backend.WantEffects(2)[1].Body, `{"reference":"`+id+`","debtor_account":"operating","creditor":{"name":"Supplier Ltd","iban":"DE00123456781234567890"},`+
+	rig.Equal(t, r.Backend.WantEffects(2)[1].Body, `{"reference":"`+id+`","debtor_account":"operating","creditor":{"name":"Supplier Ltd","iban":"DE00123456781234567890"},`+
 		`"amount":{"minor_units":12000,"currency":"EUR"},"remittance":"INV-1"}`)
 	requests := r.Backend.Requests()
-	equal(t, requests[len(requests)-1].URI, "/wires?reference="+id)
+	rig.Equal(t, requests[len(requests)-1].URI, "/wires?reference="+id)
 }

@@ -85,7 +85,7 @@ func TestAnOpenSchemaCannotCarryAnIgnoredArgument(t *testing.T) {
 	_, err = tool.Admit(intent.Principal{}, []byte(`{"a":1}`))
 	rig.Must(t, err)
 	_, err = tool.Admit(intent.Principal{}, []byte(`{"a":1,"dry_run":true}`))
-	has(t, fmt.Sprint(err), `does not send argument "dry_run"`)
+	rig.Contains(t, fmt.Sprint(err), `does not send argument "dry_run"`)
 }
 
 func TestDefinitionFollowsWhatACallDoes(t *testing.T) {
@@ -118,5 +118,5 @@ func TestDefinitionFollowsWhatACallDoes(t *testing.T) {
 		}
 		seen[got] = true
 	}
-	equal(t, definition(strings.Replace(oauth, "old", "new", 1), ""), definition(oauth, ""))
+	rig.Equal(t, definition(strings.Replace(oauth, "old", "new", 1), ""), definition(oauth, ""))
 }

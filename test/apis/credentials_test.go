@@ -39,8 +39,8 @@ func TestOAuthTokensAreSharedDroppedAndRenewed(t *testing.T) {
 	provider.Handle(rig.Reply(401, `{"error":"invalid_client","error_description":"old-secret is wrong"}`, "Content-Type", "application/json"))
 	refused := agent.Call("pay", `{"n":0}`).Want(intent.Failed, "access token")
 	detail := r.Person("admin", intent.RoleAdmin).Intent(refused.ID).Outcome.Detail
-	has(t, detail, "invalid_client")
-	lacks(t, detail+r.Logs(), "old-secret")
+	rig.Contains(t, detail, "invalid_client")
+	rig.Lacks(t, detail+r.Logs(), "old-secret")
 	r.Backend.WantEffects(0)
 
 	provider.Handle(rig.Reply(503, ""), grant("first"), grant("second"), grant("third"))
@@ -53,16 +53,16 @@ func TestOAuthTokensAreSharedDroppedAndRenewed(t *testing.T) {
 		})
 	}
 	calls.Wait()
-	equal(t, len(provider.Requests()), 3)
+	rig.Equal(t, len(provider.Requests()), 3)
 
 	write(t, r.Dir, "secret", "new-secret")
 	r.Backend.Handle(rig.Reply(401, ""), ok(`{}`))
 	agent.Call("pay", `{"n":10}`).Want(intent.Succeeded)
-	equal(t, r.Backend.WantEffects(10)[9].Header.Get("Authorization"), "Bearer second")
+	rig.Equal(t, r.Backend.WantEffects(10)[9].Header.Get("Authorization"), "Bearer second")
 	for i, want := range map[int]string{2: "old-secret", 3: "new-secret"} {
 		asked := provider.Requests()[i]
 		id, secret, _ := (&http.Request{Header: asked.Header}).BasicAuth()
-		equal(t, id+" "+secret+" "+asked.Body, "gateway "+want+" audience=api&grant_type=client_credentials")
+		rig.Equal(t, id+" "+secret+" "+asked.Body, "gateway "+want+" audience=api&grant_type=client_credentials")
 	}
 
 	// A new token that is rejected too ends it.
@@ -82,7 +82,7 @@ func TestATokenThatComesTooLateServesTheNextClaim(t *testing.T) {
 	time.AfterFunc(6*time.Second, func() { close(release) }) // A claim has five seconds to send.
 	agent.Await(id).Want(intent.Succeeded)
 	r.Backend.WantEffects(1)
-	equal(t, len(provider.Requests()), 1)
+	rig.Equal(t, len(provider.Requests()), 1)
 }
 
 func TestOnlyExecutorsLoadCredentials(t *testing.T) {
@@ -98,5 +98,5 @@ backends:
 	r.StartNATS()
 	r.Start(gateway.MCP, gateway.Approver, gateway.Audit)
 	_, err := r.TryStart(gateway.Executor)
-	has(t, fmt.Sprint(err), "headers.X-Key", "missing.key", "missing-ca.pem", "NODGATE_TEST_UNSET")
+	rig.Contains(t, fmt.Sprint(err), "headers.X-Key", "missing.key", "missing-ca.pem", "NODGATE_TEST_UNSET")
 }

@@ -18,7 +18,9 @@ func TestGraphSendMail(t *testing.T) {
 	var loseAnswer atomic.Bool
 	graph := http.NewServeMux()
 	graph.HandleFunc("GET /v1.0/users/{id}/appRoleAssignments", func(w http.ResponseWriter, request *http.Request) {
-		equal(t, request.URL.Query().Get("$filter"), "resourceId eq 00000000-0000-0000-0000-000000000000")
+		if filter := request.URL.Query().Get("$filter"); filter != "resourceId eq 00000000-0000-0000-0000-000000000000" {
+			t.Errorf("the filter is %q", filter)
+		}
 		role := map[string]int{"requester": 1, "approver": 2, "demoted": 1}[request.PathValue("id")]
 		_, _ = fmt.Fprintf(w, `{"value":[{"appRoleId":"00000000-0000-0000-0000-%012d"}]}`, role)
 	})
@@ -46,14 +48,14 @@ func TestGraphSendMail(t *testing.T) {
 		t.Error("a 202 is an error to the agent")
 	}
 	sent := r.Backend.WantEffects(1)[0]
-	equal(t, sent.Body, `{"message":{"subject":"Hi","body":{"contentType":"Text","content":"a \"b\"\n"},"toRecipients":[{"emailAddress":{"address":"a@Example.com"}}]}}`)
-	equal(t, sent.Header.Get("Authorization"), "Bearer first")
+	rig.Equal(t, sent.Body, `{"message":{"subject":"Hi","body":{"contentType":"Text","content":"a \"b\"\n"},"toRecipients":[{"emailAddress":{"address":"a@Example.com"}}]}}`)
+	rig.Equal(t, sent.Header.Get("Authorization"), "Bearer first")
 
 	run(agent, "send_mail", mail(`"to":["b@example.com"]`), r.Person("demoted", "Mail.Approve")).Want(intent.Refused, "directory")
 	loseAnswer.Store(true)
 	run(agent, "send_mail", mail(`"to":["c@example.com"],"cc":["d@partner.example"]`), approver).Want(intent.Unknown)
-	has(t, r.Backend.WantEffects(2)[1].Body, `"ccRecipients":[{"emailAddress":{"address":"d@partner.example"}}]`)
+	rig.Contains(t, r.Backend.WantEffects(2)[1].Body, `"ccRecipients":[{"emailAddress":{"address":"d@partner.example"}}]`)
 
-	equal(t, len(entra.Requests()), 1)
-	equal(t, entra.Requests()[0].Body, "client_id=gateway&client_secret=s3cret&grant_type=client_credentials&scope=https%3A%2F%2Fgraph.microsoft.com%2F.default")
+	rig.Equal(t, len(entra.Requests()), 1)
+	rig.Equal(t, entra.Requests()[0].Body, "client_id=gateway&client_secret=s3cret&grant_type=client_credentials&scope=https%3A%2F%2Fgraph.microsoft.com%2F.default")
 }

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/nodgate/nodgate/internal/cli"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
@@ -22,27 +20,9 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-func has(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("no %q in %s", phrase, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text, phrase string) {
-	t.Helper()
-	if strings.Contains(text, phrase) {
-		t.Errorf("found %q in %s", phrase, text)
-	}
+func TestMain(m *testing.M) {
+	rig.Overlap()
+	m.Run()
 }
 
 func write(t *testing.T, dir, name, text string) {
@@ -125,7 +105,7 @@ func run(agent *rig.Agent, tool, arguments string, approvers ...*rig.User) rig.R
 
 // settled waits for a look-up to settle an unknown outcome.
 func settled(agent *rig.Agent, id intent.ID) rig.Result {
-	for giveUp := time.Now().Add(rig.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for giveUp := time.Now().Add(rig.Patience); ; time.Sleep(200 * time.Millisecond) {
 		if result := agent.Await(id); result.Status != intent.Unknown || time.Now().After(giveUp) {
 			return result
 		}

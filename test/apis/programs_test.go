@@ -46,5 +46,5 @@ func typeScriptClients(t *testing.T, r *rig.Rig) {
 	cmd.Dir, cmd.Env, cmd.Stderr = filepath.Dir(node), []string{"URL=" + r.URL + "/mcp", "TOKEN=" + r.Token("requester", nil, nil)}, t.Output()
 	output, err := cmd.Output()
 	rig.Must(t, err)
-	equal(t, string(output), "id\nnodgate_note\nnodgate_note\nid\nnodgate_note\nnodgate_note\n")
+	rig.Equal(t, string(output), "id\nnodgate_note\nnodgate_note\nid\nnodgate_note\nnodgate_note\n")
 }

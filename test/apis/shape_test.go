@@ -83,25 +83,25 @@ func TestShapedRequestsAndJudgedAnswers(t *testing.T) {
 		explained := nodgate(t, "explain", "shaped", arguments, "-c", file, "--tenant", r.Tenant, "--json")
 		rig.Must(t, json.Unmarshal([]byte(strings.ReplaceAll(explained, "INTENT_ID", id)), &verdict))
 		for _, sent := range r.Backend.WantEffects(2) {
-			equal(t, sent.URI, "/things/a%2Fb?filter%5Btag%5D=x%26v%3D3%22%2C%22y&v=2")
-			equal(t, sent.Body, `{"z":"query($a: ID) { b }","ref":"`+id+`","n":0.12345678901234567890123,"list":[12345678901234567890.5,0.12345678901234567890123],`+
+			rig.Equal(t, sent.URI, "/things/a%2Fb?filter%5Btag%5D=x%26v%3D3%22%2C%22y&v=2")
+			rig.Equal(t, sent.Body, `{"z":"query($a: ID) { b }","ref":"`+id+`","n":0.12345678901234567890123,"list":[12345678901234567890.5,0.12345678901234567890123],`+
 				`"lines":[{"kind":"line","of":{"a":null,"b":123456789012345678901234567890}}]}`)
 			headers := map[string]string{}
 			for name := range sent.Header {
 				headers[name] = strings.ReplaceAll(sent.Header.Get(name), "hunter2", "[secret]")
 			}
-			equal(t, []string{headers["X-Request-Id"], headers["Idempotency-Key"], headers["X-Tag"], headers["X-For"]}, []string{id, "", `x&v=3","y`, "requester"})
+			rig.Equal(t, []string{headers["X-Request-Id"], headers["Idempotency-Key"], headers["X-Tag"], headers["X-For"]}, []string{id, "", `x&v=3","y`, "requester"})
 			delete(headers, "Content-Length")
 			delete(headers, "Accept-Encoding")
-			equal(t, *verdict.Request, api.Request{Method: "POST", URL: r.Backend.URL + sent.URI, Headers: headers, Body: sent.Body})
+			rig.Equal(t, *verdict.Request, api.Request{Method: "POST", URL: r.Backend.URL + sent.URI, Headers: headers, Body: sent.Body})
 		}
-		has(t, nodgate(t, "explain", "shaped", arguments, "-c", file), "POST "+r.Backend.URL+"/things/a%2Fb?", "X-Key: [secret]", `"ref":"INTENT_ID"`)
+		rig.Contains(t, nodgate(t, "explain", "shaped", arguments, "-c", file), "POST "+r.Backend.URL+"/things/a%2Fb?", "X-Key: [secret]", `"ref":"INTENT_ID"`)
 	})
 	r.Scene("absent arguments are left out", func(t *testing.T, r *rig.Rig) {
 		id := string(r.Agent("requester").Call("shaped", `{"id":"a"}`).Want(intent.Succeeded).ID)
 		sent := r.Backend.WantEffects(1)[0]
-		equal(t, sent.URI+" "+sent.Body, `/things/a?v=2 {"z":"query($a: ID) { b }","ref":"`+id+`","list":[12345678901234567890.5]}`)
-		equal(t, sent.Header["X-Tag"], nil)
+		rig.Equal(t, sent.URI+" "+sent.Body, `/things/a?v=2 {"z":"query($a: ID) { b }","ref":"`+id+`","list":[12345678901234567890.5]}`)
+		rig.Equal(t, sent.Header["X-Tag"], nil)
 	})
 	r.Scene("a value cannot add a header", func(_ *testing.T, r *rig.Rig) {
 		for _, tag := range []string{`a\r\nX-Key: mine`, `a\u0000`, ` a`} {
@@ -150,8 +150,8 @@ func TestShapedRequestsAndJudgedAnswers(t *testing.T) {
 			agent := r.Agent("requester")
 			result := agent.Call(c.tool, `{}`).Want(c.want, c.phrase)
 			r.Backend.WantEffects(len(c.answers))
-			lacks(t, result.Text, "4242")
-			equal(t, result.Raw.IsError, c.want != intent.Succeeded)
+			rig.Lacks(t, result.Text, "4242")
+			rig.Equal(t, result.Raw.IsError, c.want != intent.Succeeded)
 			if c.tool == "typed" {
 				wantAdvertisedShape(t, agent, result)
 			}

@@ -35,16 +35,16 @@ func TestShopifyCancellation(t *testing.T) {
 	ask(agent, "cancel_order", `{"order_id":"1"}`).WantRefusal(intent.CodeNoPreview, "throttling")
 
 	done := cancel("2", open, open, throttled, open, cancellation(`{"id":"gid://shopify/Job/1","done":true}`, `[]`)).Want(intent.Succeeded, "Job/1")
-	equal(t, approver.Intent(done.ID).Summary, "Cancel and refund order #1001, 120.0 EUR")
+	rig.Equal(t, approver.Intent(done.ID).Summary, "Cancel and refund order #1001, 120.0 EUR")
 	sent := r.Backend.WantEffects(2)
 	var body struct {
 		Query     string            `json:"query"`
 		Variables map[string]string `json:"variables"`
 	}
 	rig.Must(t, json.Unmarshal([]byte(sent[1].Body), &body))
-	has(t, body.Query, "mutation Cancel($id: ID!, $note: String) {")
-	equal(t, body.Variables, map[string]string{"id": "gid://shopify/Order/2", "note": "nodgate intent " + string(done.ID)})
-	equal(t, sent[1].URI+" "+sent[1].Header.Get("X-Shopify-Access-Token"), "/admin/api/2026-07/graphql.json shpat_1")
+	rig.Contains(t, body.Query, "mutation Cancel($id: ID!, $note: String) {")
+	rig.Equal(t, body.Variables, map[string]string{"id": "gid://shopify/Order/2", "note": "nodgate intent " + string(done.ID)})
+	rig.Equal(t, sent[1].URI+" "+sent[1].Header.Get("X-Shopify-Access-Token"), "/admin/api/2026-07/graphql.json shpat_1")
 
 	cancel("3", open, open, cancellation(`null`, `[{"code":"INVALID"}]`)).Want(intent.Failed, "refused to cancel the order: INVALID.")
 	cancel("4", open, open, ok(`{"data":{"orderCancel":null},"errors":[{"extensions":{"code":"ACCESS_DENIED"}}]}`)).Want(intent.Failed, "may not")

@@ -48,16 +48,16 @@ func TestStripeRefundAgainstStripeMock(t *testing.T) {
 	r.Backend.Handle(mock)
 	ask(agent, "refund_charge", `{"charge":"ch_1","amount":101}`).WantRefusal(intent.CodeRule, "more than is left")
 	pending := ask(agent, "refund_charge", `{"charge":"ch_1","amount":60,"reason":"duplicate"}`).Want(intent.Pending, "Refund 0.60 USD of 1.00 USD")
-	lacks(t, pending.Text, "billing")
+	rig.Lacks(t, pending.Text, "billing")
 
 	// The second look at the charge passes, and the first answer to the refund is lost.
 	r.Backend.Handle(mock, rig.Drop, mock)
 	approver.Approve(pending.Handle)
 	done := agent.Await(pending.ID).Want(intent.Succeeded, `{"amount":60,"currency":"usd","id":"re_`)
-	lacks(t, done.Text, "destination_details")
+	rig.Lacks(t, done.Text, "destination_details")
 	for _, sent := range r.Backend.WantEffects(2) {
-		equal(t, sent.Body, "amount=60&charge=ch_1&metadata%5Bnodgate_intent%5D="+string(pending.ID)+"&metadata%5Brequested_by%5D=requester&reason=duplicate")
-		equal(t, sent.Header.Get("Idempotency-Key"), string(pending.ID))
+		rig.Equal(t, sent.Body, "amount=60&charge=ch_1&metadata%5Bnodgate_intent%5D="+string(pending.ID)+"&metadata%5Brequested_by%5D=requester&reason=duplicate")
+		rig.Equal(t, sent.Header.Get("Idempotency-Key"), string(pending.ID))
 	}
 
 	// A key that the mock refuses shows that it does check, and that the file is read again.

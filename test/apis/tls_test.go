@@ -81,33 +81,36 @@ func (a *authority) front(backend *rig.Backend, version uint16) string {
 
 func TestCertificates(t *testing.T) {
 	t.Parallel()
-	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
-		t.Run(tls.VersionName(version), func(t *testing.T) {
-			t.Parallel()
-			r, ca, stranger := rig.Prepare(t, ""), newAuthority(t), newAuthority(t)
-			r.YAML = `
+	r, ca, stranger := rig.Prepare(t, ""), newAuthority(t), newAuthority(t)
+	r.YAML = `
 limits: {argument_bytes: 512KiB}
 backends:
-  api: {http: {base_url: "` + ca.front(r.Backend, version) + `", tls: {ca: ca.pem, cert: client.pem, key: client.key}}}
+  old: {http: {base_url: "` + ca.front(r.Backend, tls.VersionTLS12) + `", tls: &files {ca: ca.pem, cert: client.pem, key: client.key}}}
+  new: {http: {base_url: "` + ca.front(r.Backend, tls.VersionTLS13) + `", tls: *files}}
 tools:
-  pay: {backend: api, request: POST /pay, input: {type: object, properties: {memo: {type: string}}}, roles: [], approval: {roles: [Approve], quorum: 0}}`
-			write(t, r.Dir, "ca.pem", stranger.pem)
-			stranger.issueClient(r.Dir)
-			r.Node = r.Start()
-			agent := r.Agent("requester")
-			agent.Call("pay", `{"memo":"a"}`).Want(intent.Failed, "does not trust")
-
-			write(t, r.Dir, "ca.pem", ca.pem)
-			// The longer requests are still being written when the server hangs up.
-			for _, size := range []int{1, 10, 5_000, 100_000, 400_000} {
-				agent.Call("pay", `{"memo":"`+strings.Repeat("b", size)+`"}`).Want(intent.Failed, "client certificate")
-			}
-			r.Backend.WantEffects(0)
-
-			ca.issueClient(r.Dir)
-			agent.Call("pay", `{"memo":"c"}`).Want(intent.Succeeded)
-			r.Backend.Handle(rig.Drop)
-			agent.Call("pay", `{"memo":"d"}`).Want(intent.Unknown)
-		})
+  pay_1.2: &pay {backend: old, request: POST /pay, input: {type: object, properties: {memo: {type: string}}}, roles: [], approval: {roles: [Approve], quorum: 0}}
+  pay_1.3: {<<: *pay, backend: new}`
+	write(t, r.Dir, "ca.pem", stranger.pem)
+	stranger.issueClient(r.Dir)
+	r.Node = r.Start()
+	agent := r.Agent("requester")
+	pay := func(memo string, want intent.Status, phrases ...string) {
+		t.Helper()
+		for _, tool := range []string{"pay_1.2", "pay_1.3"} {
+			agent.Call(tool, `{"memo":"`+memo+`"}`).Want(want, phrases...)
+		}
 	}
+	pay("a", intent.Failed, "does not trust")
+
+	write(t, r.Dir, "ca.pem", ca.pem)
+	// The longer requests are still being written when the server hangs up.
+	for _, size := range []int{1, 10, 5_000, 100_000, 400_000} {
+		pay(strings.Repeat("b", size), intent.Failed, "client certificate")
+	}
+	r.Backend.WantEffects(0)
+
+	ca.issueClient(r.Dir)
+	pay("c", intent.Succeeded)
+	r.Backend.Handle(rig.Drop)
+	pay("d", intent.Unknown)
 }

@@ -20,8 +20,10 @@ func allow(by *rig.User, tool, when, lasts string) rig.Response {
 
 // staysPending gives the approver service time to cast a vote that it should not.
 func staysPending(agent *rig.Agent, handles ...api.Handle) {
+	wait := "300ms"
 	for _, h := range handles {
-		agent.CallWith(api.ToolAwait, rig.ByID(h.ID), mcp.Meta{api.MetaWait: "300ms"}).Want(intent.Pending)
+		agent.CallWith(api.ToolAwait, rig.ByID(h.ID), mcp.Meta{api.MetaWait: wait}).Want(intent.Pending)
+		wait = "0s" // The others have had that time too.
 	}
 }
 
@@ -46,7 +48,7 @@ func TestAllowances(t *testing.T) {
 		staysPending(other, other.Ask("lenient", `{"n":3}`))
 
 		r.Person("colleague", "Approve").Do(http.MethodDelete, "/v1/allowances/"+given.ID, nil).WantProblem(404, intent.CodeNotFound)
-		equal(t, inForce(approver), 1)
+		rig.Equal(t, inForce(approver), 1)
 		rig.As[api.AllowanceList](approver.Do(http.MethodDelete, "/v1/allowances/"+given.ID, nil))
 		staysPending(agent, agent.Ask("lenient", `{"n":4}`))
 		r.Backend.WantEffects(2)
@@ -61,7 +63,7 @@ func TestAllowances(t *testing.T) {
 		agent, approver := r.Agent("requester", "Ask"), r.Person("approver", "Approve")
 		rig.As[api.Allowance](allow(approver, "lenient", "true", "1ns"))
 		staysPending(agent, agent.Ask("lenient", `{"n":1}`))
-		equal(t, inForce(approver), 0)
+		rig.Equal(t, inForce(approver), 0)
 	})
 
 	r.Scene("are one vote each", func(_ *testing.T, r *rig.Rig) {
@@ -76,9 +78,9 @@ func TestAllowances(t *testing.T) {
 
 	r.Scene("are refused", func(t *testing.T, r *rig.Rig) {
 		approver := r.Person("approver", "Approve")
-		contains(t, allow(approver, "pay", "true", "1h").WantProblem(400, intent.CodeInvalid), "max_allow")
-		contains(t, allow(approver, "lenient", "true", "3h").WantProblem(400, intent.CodeInvalid), "2h")
-		contains(t, allow(approver, "lenient", "args.m == 1", "1h").WantProblem(400, intent.CodeInvalid), "condition")
+		rig.Contains(t, allow(approver, "pay", "true", "1h").WantProblem(400, intent.CodeInvalid), "max_allow")
+		rig.Contains(t, allow(approver, "lenient", "true", "3h").WantProblem(400, intent.CodeInvalid), "2h")
+		rig.Contains(t, allow(approver, "lenient", "args.m == 1", "1h").WantProblem(400, intent.CodeInvalid), "condition")
 		allow(approver, "lenient", " ", "1h").WantProblem(400, intent.CodeInvalid)
 		allow(r.Person("other"), "lenient", "true", "1h").WantProblem(403, intent.CodeMissingRole)
 		allow(r.Person("requester", "Approve"), "lenient", "true", "1h").WantProblem(403, intent.CodeSelfApproval)
@@ -97,7 +99,7 @@ func TestRevokingAnAllowanceStopsCallsThatHaveNotStarted(t *testing.T) {
 	for approver.Intent(asked.ID).Status == intent.Pending {
 		agent.CallWith(api.ToolAwait, rig.ByID(asked.ID), mcp.Meta{api.MetaWait: "20ms"})
 	}
-	equal(t, approver.Intent(asked.ID).Status, intent.Approved)
+	rig.Equal(t, approver.Intent(asked.ID).Status, intent.Approved)
 	rig.As[api.AllowanceList](approver.Do(http.MethodDelete, "/v1/allowances/"+given.ID, nil))
 	r.Start(gateway.Executor)
 	agent.Await(asked.ID).Want(intent.Refused, "allowance")

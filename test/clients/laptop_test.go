@@ -82,7 +82,7 @@ func eventually(t *testing.T, text func() string, phrase string) {
 	for giveUp := time.Now().Add(rig.Patience); !strings.Contains(text(), phrase) && time.Now().Before(giveUp); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	contains(t, text(), phrase)
+	rig.Contains(t, text(), phrase)
 }
 
 // watch runs nodgate watch in a terminal, and returns its keyboard and all that it has drawn.
@@ -118,13 +118,13 @@ func TestADayOnALaptop(t *testing.T) {
 	l.write("notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$HOME/alerts\"\n")
 
 	said := l.run("y\n", "init", "--personal", "--from", from)
-	contains(t, said, "only read: read_text_file", "Left out all")
-	equal(t, read(from), source)
-	equal(t, strings.Contains(said+read(filepath.Join(l.state, "nodgate.yaml")), "s3cret"), false)
+	rig.Contains(t, said, "only read: read_text_file", "Left out all")
+	rig.Equal(t, read(from), source)
+	rig.Equal(t, strings.Contains(said+read(filepath.Join(l.state, "nodgate.yaml")), "s3cret"), false)
 	info, err := os.Stat(filepath.Join(l.state, "env.json"))
 	rig.Must(t, err)
-	equal(t, info.Mode().Perm(), 0o600)
-	equal(t, l.command("init", "--personal", "--from", from).Run() != nil, true)
+	rig.Equal(t, info.Mode().Perm(), 0o600)
+	rig.Equal(t, l.command("init", "--personal", "--from", from).Run() != nil, true)
 	var snippet map[string]map[string]struct {
 		Args []string `json:"args"`
 	}
@@ -139,11 +139,11 @@ func TestADayOnALaptop(t *testing.T) {
 	}
 	send(request(1, "tools/list", ""))
 	sendOther(request(1, "resources/read", `"uri":"files:///secret"`))
-	contains(t, next().raw, `"name":"write_file"`)
-	contains(t, nextOther().raw, fmt.Sprintf("%q", secret))
+	rig.Contains(t, next().raw, `"name":"write_file"`)
+	rig.Contains(t, nextOther().raw, fmt.Sprintf("%q", secret))
 	sendOther(request(2, "prompts/get", `"name":"tidy"`))
-	contains(t, nextOther().raw, "Tidy the files.")
-	equal(t, strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`), 1)
+	rig.Contains(t, nextOther().raw, "Tidy the files.")
+	rig.Equal(t, strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`), 1)
 
 	// A write of a large file waits, shows as a diff, and takes one key.
 	keyboard, screen := l.watch()
@@ -154,17 +154,17 @@ func TestADayOnALaptop(t *testing.T) {
 	}
 	writeFile(notes, bulk+"new\n")
 	eventually(t, screen, "+ new")
-	contains(t, screen(), "- old", "\a")
+	rig.Contains(t, screen(), "- old", "\a")
 	eventually(t, func() string { return read(filepath.Join(l.user, "alerts")) }, "Waiting: write_file")
 	byAgent := l.command("approve", "--url", strings.TrimSuffix(strings.Fields(l.run("", "up"))[4], ","), "--token", read(filepath.Join(l.state, "agent.token")))
 	byAgent.Stdin = strings.NewReader("y\n")
 	refusal, _ := byAgent.CombinedOutput()
-	contains(t, string(refusal), "Only a person can decide")
-	equal(t, read(notes) == bulk+"old\n", true)
+	rig.Contains(t, string(refusal), "Only a person can decide")
+	rig.Equal(t, read(notes) == bulk+"old\n", true)
 	time.Sleep(watch.Settle)
 	_, _ = io.WriteString(keyboard, "a")
-	equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
-	equal(t, read(notes) == bulk+"new\n", true)
+	rig.Equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
+	rig.Equal(t, read(notes) == bulk+"new\n", true)
 
 	// An allowance approves a new file, and outlives a crash and the agents' token.
 	l.run("", "allow", "write_file", "--when", `args.path.endsWith(".md")`, "--for", "1h")
@@ -176,25 +176,31 @@ func TestADayOnALaptop(t *testing.T) {
 	eventually(t, func() string {
 		return fmt.Sprint(strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`))
 	}, "2")
-	contains(t, l.run("", "allow", "--list"), "write_file")
+	rig.Contains(t, l.run("", "allow", "--list"), "write_file")
 	token, yesterday := l.write(".config/nodgate/agent.token", "expired"), time.Now().Add(-24*time.Hour)
 	rig.Must(t, os.Chtimes(token, yesterday, yesterday))
 	writeFile(filepath.Join(l.user, "plan.md"), "# Plan\n")
-	equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
+	rig.Equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
 
-	contains(t, l.run("", "down"), "stopped")
+	// A tool's error is the agent's to deal with, and leaves nothing for a person to settle.
+	writeFile(filepath.Join(l.user, "missing", "plan.md"), "# Plan\n")
+	failed := next()
+	rig.Equal(t, failed.Result.Meta.Intent.Status, intent.Failed)
+	rig.Contains(t, failed.raw, "no such file or directory")
+
+	rig.Contains(t, l.run("", "down"), "stopped")
 	send(request(3, "tools/call", `"name":"read_text_file","arguments":{"path":"plan.md"}`))
-	contains(t, next().raw, "# Plan")
-	contains(t, l.run("", "explain", "write_file", `{"path":"x","content":""}`), "Personal.Approve")
-	contains(t, l.run("", "audit", "tail"), "allowed")
+	rig.Contains(t, next().raw, "# Plan")
+	rig.Contains(t, l.run("", "explain", "write_file", `{"path":"x","content":""}`), "Personal.Approve")
+	rig.Contains(t, l.run("", "audit", "tail"), "allowed")
 }
 
 func TestAMissingSecretIsNamed(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
 	from := l.write("mcp.json", `{"servers": {"files": {"command": "files", "env": {"KEY": "${input:key}"}}}}`)
-	contains(t, l.run("", "init", "--personal", "--from", from), "has values for: MCP_KEY", `"servers"`)
+	rig.Contains(t, l.run("", "init", "--personal", "--from", from), "has values for: MCP_KEY", `"servers"`)
 	said, err := l.command("stdio").CombinedOutput()
-	equal(t, err != nil, true)
-	contains(t, string(said), "MCP_KEY is not set", "env.json")
+	rig.Equal(t, err != nil, true)
+	rig.Contains(t, string(said), "MCP_KEY is not set", "env.json")
 }

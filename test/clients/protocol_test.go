@@ -53,7 +53,7 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 				&mcp.ClientSessionOptions{ProtocolVersion: revision})
 			rig.Must(t, err)
 			defer session.Close()
-			equal(t, session.InitializeResult().ProtocolVersion, revision)
+			rig.Equal(t, session.InitializeResult().ProtocolVersion, revision)
 			agent := &rig.Agent{ClientSession: session}
 			call := func(tool, arguments string, meta mcp.Meta) rig.Result {
 				result, err := agent.Try(t.Context(), tool, arguments, meta)
@@ -64,16 +64,16 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 			}
 			listed, err := session.ListTools(t.Context(), nil)
 			rig.Must(t, err)
-			equal(t, listed.Tools[0].Name, "held")
-			equal(t, call("read", `{}`, nil).Text, `{"ok":true}`)
+			rig.Equal(t, listed.Tools[0].Name, "held")
+			rig.Equal(t, call("read", `{}`, nil).Text, `{"ok":true}`)
 
 			asked := call("pay", `{"n":1}`, nil)
-			equal(t, call("pay", `{"n":1}`, nil).ID, asked.ID)
+			rig.Equal(t, call("pay", `{"n":1}`, nil).ID, asked.ID)
 			awaited := make(chan rig.Result, 1)
 			go func() { awaited <- call(api.ToolAwait, rig.ByID(asked.ID), mcp.Meta{"progressToken": "p"}) }()
-			contains(t, <-progress, "waiting for approval")
+			rig.Contains(t, <-progress, "waiting for approval")
 			r.Person("approver", "Approve").Approve(asked.Handle)
-			equal(t, (<-awaited).Status, intent.Succeeded)
+			rig.Equal(t, (<-awaited).Status, intent.Succeeded)
 			r.Backend.WantEffects(1)
 		})
 	}
@@ -82,11 +82,11 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		next := post(t, r.Node, r.Token("requester", []string{"Ask"}, nil), request(1, "tools/call", `"name":"held","arguments":{},"_meta":{"progressToken":41}`))
 		for _, want := range []float64{1, 2} {
 			m := next()
-			equal(t, m.Params.Progress, want)
-			equal(t, string(m.Params.Token), "41")
+			rig.Equal(t, m.Params.Progress, want)
+			rig.Equal(t, string(m.Params.Token), "41")
 		}
 		r.Person("approver", "Approve").Approve(pending(r))
-		equal(t, answer(next).Result.Meta.Intent.Status, intent.Succeeded)
+		rig.Equal(t, answer(next).Result.Meta.Intent.Status, intent.Succeeded)
 	})
 
 	r.Scene("the retry of a cancelled call gets its outcome", func(t *testing.T, r *rig.Rig) {
@@ -95,15 +95,15 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		old()
 		post(t, second, token, cancellation(5))
 		asked := answer(old).Result.Meta.Intent
-		equal(t, asked.Status, intent.Pending)
+		rig.Equal(t, asked.Status, intent.Pending)
 		if !asked.ExpiresAt.After(time.Now().Add(14*time.Minute + time.Second)) {
 			t.Fatal("the call was held to its end")
 		}
 		r.Person("approver", "Approve").Approve(asked)
 		r.Backend.AwaitEffects(1)
 		retried := answer(post(t, second, token, request(6, "tools/call", call))).Result.Meta.Intent
-		equal(t, retried.ID, asked.ID)
-		equal(t, retried.Status, intent.Succeeded)
+		rig.Equal(t, retried.ID, asked.ID)
+		rig.Equal(t, retried.Status, intent.Succeeded)
 	})
 
 	r.Scene("nobody cancels another's call", func(t *testing.T, r *rig.Rig) {
@@ -111,7 +111,7 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		held()
 		post(t, r.Node, r.Token("other", []string{"Ask"}, nil), cancellation(5))
 		r.Person("approver", "Approve").Approve(pending(r))
-		equal(t, answer(held).Result.Meta.Intent.Status, intent.Succeeded)
+		rig.Equal(t, answer(held).Result.Meta.Intent.Status, intent.Succeeded)
 	})
 
 	r.Scene("tasks", func(t *testing.T, r *rig.Rig) {
@@ -121,40 +121,41 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		}
 		create := func(n int) result {
 			created := send(r.Node, own, "tools/call", "held", fmt.Sprintf(`"name":"held","arguments":{"n":%d},%s`, n, withTasks)).Result
-			equal(t, created.Type+" "+created.Status, "task working")
+			rig.Equal(t, created.Type+" "+created.Status, "task working")
 			return created
 		}
 		on := func(task result, token, method, meta string) message {
 			return send(second, token, method, task.TaskID, fmt.Sprintf(`"taskId":%q,%s`, task.TaskID, meta))
 		}
-		contains(t, send(second, own, "server/discover", "", modern).raw, `"io.modelcontextprotocol/tasks":{}`)
-		equal(t, send(r.Node, own, "tools/call", "pay", `"name":"pay","arguments":{},`+modern).Result.Type, "complete")
-		equal(t, send(r.Node, own, "tools/call", "read", `"name":"read","arguments":{},`+withTasks).Result.Type, "complete")
+		rig.Contains(t, send(second, own, "server/discover", "", modern).raw, `"io.modelcontextprotocol/tasks":{}`)
+		rig.Equal(t, send(r.Node, own, "tools/call", "pay", `"name":"pay","arguments":{},`+modern).Result.Type, "complete")
+		rig.Equal(t, send(r.Node, own, "tools/call", "read", `"name":"read","arguments":{},`+withTasks).Result.Type, "complete")
 
 		task := create(1)
 		for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
-			equal(t, on(task, approver.Token, method, withTasks).Error.Code, -32602)
-			equal(t, on(task, own, method, modern).Error.Code, -32021)
+			rig.Equal(t, on(task, approver.Token, method, withTasks).Error.Code, -32602)
+			rig.Equal(t, on(task, own, method, modern).Error.Code, -32021)
 		}
-		equal(t, on(task, own, "tasks/update", `"inputResponses":{"approval":{"action":"accept"}},`+withTasks).Result.Type, "complete")
-		equal(t, on(task, own, "tasks/get", withTasks).Result.Status, "working")
+		rig.Equal(t, on(task, own, "tasks/update", `"inputResponses":{"approval":{"action":"accept"}},`+withTasks).Result.Type, "complete")
+		rig.Equal(t, on(task, own, "tasks/get", withTasks).Result.Status, "working")
 		approver.Approve(task.Meta.Intent)
-		polled := on(task, own, "tasks/get", withTasks)
-		for polled.Result.Status == "working" {
+		var polled message
+		rig.Eventually(t, "the task ends", func() bool {
 			polled = on(task, own, "tasks/get", withTasks)
-		}
-		equal(t, polled.Result.Status, "completed")
-		contains(t, polled.raw, `"structuredContent":{"ok":true}`, `"ttlMs":`, `"createdAt":`)
+			return polled.Result.Status != "working"
+		})
+		rig.Equal(t, polled.Result.Status, "completed")
+		rig.Contains(t, polled.raw, `"structuredContent":{"ok":true}`, `"ttlMs":`, `"createdAt":`)
 
 		denied := create(2)
 		approver.Decide(denied.Meta.Intent, intent.Deny, "")
 		outcome := on(denied, own, "tasks/get", withTasks).Result
-		equal(t, outcome.Status == "completed" && outcome.Result.IsError, true)
+		rig.Equal(t, outcome.Status == "completed" && outcome.Result.IsError, true)
 
 		cancelled := create(3)
 		on(cancelled, own, "tasks/cancel", withTasks)
-		equal(t, on(cancelled, own, "tasks/get", withTasks).Result.Status, "cancelled")
-		equal(t, approver.Intent(intent.ID(cancelled.TaskID)).Status, intent.Withdrawn)
+		rig.Equal(t, on(cancelled, own, "tasks/get", withTasks).Result.Status, "cancelled")
+		rig.Equal(t, approver.Intent(intent.ID(cancelled.TaskID)).Status, intent.Withdrawn)
 		r.Backend.WantEffects(1)
 	})
 }

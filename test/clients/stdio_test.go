@@ -54,10 +54,10 @@ func TestStdio(t *testing.T) {
 			session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).
 				Connect(t.Context(), &mcp.IOTransport{Reader: out, Writer: in}, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 			rig.Must(t, err)
-			equal(t, session.InitializeResult().ProtocolVersion, revision)
+			rig.Equal(t, session.InitializeResult().ProtocolVersion, revision)
 			result, err := (&rig.Agent{ClientSession: session}).Try(t.Context(), "pay", `{}`, nil)
 			rig.Must(t, err)
-			equal(t, result.Status, intent.Pending)
+			rig.Equal(t, result.Status, intent.Pending)
 		})
 	}
 
@@ -65,13 +65,13 @@ func TestStdio(t *testing.T) {
 		r.Backend.Handle(rig.Reply(http.StatusOK, `{"n":12345678901234567891}`))
 		send, next := open(t, r)
 		send(request(1, "tools/call", `"name":"held","arguments":{"n":9007199254740993},"_meta":{"progressToken":"p"}`))
-		equal(t, next().Method, "notifications/progress")
+		rig.Equal(t, next().Method, "notifications/progress")
 		send(request(2, "tools/call", `"name":"read","arguments":{}`))
-		equal(t, string(answer(next).ID), "2")
+		rig.Equal(t, string(answer(next).ID), "2")
 		approver := r.Person("approver", "Approve")
 		approver.Approve(approver.Intents("status=pending")[0].Handle)
-		contains(t, answer(next).raw, `"id":1`, `"structuredContent":{"n":12345678901234567891}`)
-		equal(t, r.Backend.WantEffects(1)[0].Body, `{"n":9007199254740993}`)
+		rig.Contains(t, answer(next).raw, `"id":1`, `"structuredContent":{"n":12345678901234567891}`)
+		rig.Equal(t, r.Backend.WantEffects(1)[0].Body, `{"n":9007199254740993}`)
 	})
 
 	r.Scene("does not answer a cancelled call, whose retry gets the outcome", func(t *testing.T, r *rig.Rig) {
@@ -81,29 +81,29 @@ func TestStdio(t *testing.T) {
 		next()
 		send(cancellation(1))
 		send(request(2, "ping", ""))
-		equal(t, string(answer(next).ID), "2")
+		rig.Equal(t, string(answer(next).ID), "2")
 		approver := r.Person("approver", "Approve")
 		asked := approver.Approve(approver.Intents("status=pending")[0].Handle)
 		r.Backend.AwaitEffects(1)
 		send(request(3, "tools/call", call))
 		retried := answer(next)
-		equal(t, string(retried.ID), "3")
-		equal(t, retried.Result.Meta.Intent.ID, asked.ID)
+		rig.Equal(t, string(retried.ID), "3")
+		rig.Equal(t, retried.Result.Meta.Intent.ID, asked.ID)
 	})
 
 	r.Scene("answers what it cannot pass, and goes on", func(t *testing.T, r *rig.Rig) {
 		send, next := open(t, r)
 		send("not JSON")
-		equal(t, next().Error.Code, -32700)
+		rig.Equal(t, next().Error.Code, -32700)
 		send(request(1, "tools/call", fmt.Sprintf(`"name":"pay","arguments":{"n":%q}`, strings.Repeat("x", 4<<20))))
-		equal(t, next().Error.Code, -32603)
+		rig.Equal(t, next().Error.Code, -32603)
 		send(request(2, "tools/call", `"name":"pay","arguments":{"n":1,"n":2}`))
-		contains(t, next().raw, `"id":2`, "Refused")
+		rig.Contains(t, next().raw, `"id":2`, "Refused")
 		send(request(3, "tools/call", `"name":"no such é","arguments":{},`+modern))
-		contains(t, next().Error.Message, "unknown tool")
+		rig.Contains(t, next().Error.Message, "unknown tool")
 		send(request(4, "tools/call", `"name":"pay","arguments":{},`+withTasks))
 		send(request(5, "tasks/get", fmt.Sprintf(`"taskId":%q,%s`, next().Result.TaskID, withTasks)))
-		equal(t, next().Result.Status, "working")
+		rig.Equal(t, next().Result.Status, "working")
 	})
 
 	r.Scene("picks up a renewed token", func(t *testing.T, r *rig.Rig) {
@@ -112,10 +112,10 @@ func TestStdio(t *testing.T) {
 		in, out := pipes(t, "--url", r.URL, "--token-file", file)
 		send, next := lines(t, in, out)
 		send(request(1, "tools/list", ""))
-		contains(t, next().Error.Message, "the token was refused")
+		rig.Contains(t, next().Error.Message, "the token was refused")
 		rig.Must(t, os.WriteFile(file, []byte(r.Token("requester", []string{"Ask"}, nil)+"\r\n"), 0o600))
 		send(request(2, "tools/list", ""))
-		contains(t, next().raw, `"name":"held"`)
+		rig.Contains(t, next().raw, `"name":"held"`)
 	})
 }
 
@@ -130,7 +130,7 @@ func TestStdioNeverRepeatsWhatMayHaveArrived(t *testing.T) {
 	send, next := lines(t, in, out)
 	for id, want := range []string{"no usable answer", "may or may not", "HTTP 502", `"result":{}`} {
 		send(request(id, "tools/call", `"name":"pay"`))
-		contains(t, next().raw, fmt.Sprintf(`"id":%d`, id), want)
-		equal(t, len(gateway.Requests()), id+1)
+		rig.Contains(t, next().raw, fmt.Sprintf(`"id":%d`, id), want)
+		rig.Equal(t, len(gateway.Requests()), id+1)
 	}
 }

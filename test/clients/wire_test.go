@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	defer rig.RemoveBinary()
+	rig.Overlap()
 	m.Run()
 }
 
@@ -116,22 +117,6 @@ func answer(next func() message) message {
 	for {
 		if m := next(); m.Method == "" {
 			return m
-		}
-	}
-}
-
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
-
-func contains(t testing.TB, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Fatalf("%q is not in:\n%.3000s", phrase, text)
 		}
 	}
 }

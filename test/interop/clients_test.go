@@ -43,7 +43,7 @@ type answer struct {
 
 func startClient(t *testing.T, r *rig.Rig, p programs, flavour string) *client {
 	cmd := exec.CommandContext(t.Context(), p.node(), "testdata/client.mjs", string(p), flavour, r.URL+"/mcp")
-	cmd.Env, cmd.Stderr = []string{"TOKEN=" + r.Token("requester", nil, nil)}, t.Output()
+	cmd.Env, cmd.Stderr = []string{"TOKEN=" + r.Token("requester", nil, nil), p.codeCache()}, t.Output()
 	input, err := cmd.StdinPipe()
 	rig.Must(t, err)
 	output, err := cmd.StdoutPipe()
@@ -81,7 +81,7 @@ func (c *client) want(status intent.Status, isError bool, phrase string) answer 
 // pending waits for the one call that awaits a decision.
 func pending(t *testing.T, approver *rig.User) api.Handle {
 	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); time.Now().Before(giveUp); time.Sleep(10 * time.Millisecond) {
+	for giveUp := time.Now().Add(rig.Patience); time.Now().Before(giveUp); time.Sleep(50 * time.Millisecond) {
 		if list := approver.Intents("status=pending"); len(list) == 1 {
 			return list[0].Handle
 		}
@@ -166,6 +166,11 @@ backends:
 			asked = c.send(rig.Patience, "create_directory", fmt.Sprintf(`{"path":%q}`, path+".d")).want(intent.Pending, true, "Not run yet").Result.Meta.Intent
 			approver.Approve(asked)
 			c.send(rig.Patience, api.ToolAwait, rig.ByID(asked.ID)).want(intent.Succeeded, false, "Successfully created")
+
+			// A gated tool's error is the server's own.
+			asked = c.send(rig.Patience, "edit_file", fmt.Sprintf(`{"path":%q,"edits":[{"oldText":"absent","newText":""}]}`, path)).want(intent.Pending, true, "Not run yet").Result.Meta.Intent
+			approver.Approve(asked)
+			c.send(rig.Patience, api.ToolAwait, rig.ByID(asked.ID)).want(intent.Unknown, true, `Could not find exact match for edit:\nabsent`)
 
 			c.send(rig.Patience, "all_get-tiny-image", `{}`).want("", false, `"image/png"`)
 			c.send(rig.Patience, "all_get-structured-content", `{"location":"Chicago"}`).want("", false, `"humidity":`)

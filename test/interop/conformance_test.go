@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -14,12 +15,12 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
+var conformanceServer = rig.Program("conformance-server", "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+
 // startConformanceServer runs the Go SDK's, and returns its URL.
 func startConformanceServer(t *testing.T) string {
-	binary := filepath.Join(t.TempDir(), "everything-server")
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	binary, err := conformanceServer()
+	rig.Must(t, err)
 	// It cannot report a port that it chose itself.
 	probe, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Must(t, err)
@@ -65,7 +66,7 @@ backends:
 			rig.Must(t, err)
 			suite := exec.CommandContext(t.Context(), p.node(), p.bin("conformance"), "server",
 				"--url", front.URL+"/mcp", "--requirements", revision, "--expected-failures", expected)
-			suite.Dir = t.TempDir()
+			suite.Dir, suite.Env = t.TempDir(), append(os.Environ(), p.codeCache())
 			output, err := suite.CombinedOutput()
 			_, summary, found := strings.Cut(string(output), "=== SUMMARY ===")
 			if err != nil || !found {

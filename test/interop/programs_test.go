@@ -10,6 +10,12 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
+func TestMain(m *testing.M) {
+	defer rig.RemoveBinary()
+	rig.Overlap()
+	m.Run()
+}
+
 // programs is the directory of node and node_modules.
 type programs string
 
@@ -29,6 +35,11 @@ func installed(t *testing.T) programs {
 }
 
 func (p programs) node() string { return filepath.Join(string(p), "node") }
+
+// codeCache is the variable with which Node keeps compiled code between processes and runs.
+func (p programs) codeCache() string {
+	return "NODE_COMPILE_CACHE=" + filepath.Join(string(p), "code-cache")
+}
 
 func (p programs) bin(name string) string {
 	return filepath.Join(string(p), "node_modules", ".bin", name)

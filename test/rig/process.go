@@ -4,12 +4,14 @@ package rig
 
 import (
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -20,23 +22,41 @@ import (
 
 var binaryDir string
 
-var makeBinaryDir = sync.OnceValue(func() (err error) {
-	binaryDir, err = os.MkdirTemp("", "nodgate-binary")
+var makeBinaryDir = sync.OnceValue(func() error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	_, checkout, _, _ := runtime.Caller(0)
+	shared := filepath.Join(cache, "nodgate", fmt.Sprintf("programs-%08x", crc32.ChecksumIEEE([]byte(checkout))))
+	if err = os.MkdirAll(shared, 0o700); err == nil {
+		binaryDir, err = os.MkdirTemp(shared, "run")
+	}
 	return err
 })
 
 // Program returns a function that builds a main package once, as it is shipped: without the race detector.
+// All packages' tests build to one place, where go build leaves a program that is up to date alone.
 func Program(name, pkg string, flags ...string) func() (path string, err error) {
 	return sync.OnceValues(func() (string, error) {
 		if err := makeBinaryDir(); err != nil {
 			return "", err
 		}
-		path := filepath.Join(binaryDir, name)
-		build := exec.Command("go", slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", path}, flags, []string{pkg})...)
+		shared, own := filepath.Join(filepath.Dir(binaryDir), name), filepath.Join(binaryDir, name)
+		lock, err := os.Create(shared + ".lock")
+		if err != nil {
+			return "", err
+		}
+		defer lock.Close()
+		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+			return "", err
+		}
+		build := exec.Command("go", slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", shared}, flags, []string{pkg})...)
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", name, err, output)
 		}
-		return path, nil
+		// A later build replaces the shared file, and leaves this link as it is.
+		return own, os.Link(shared, own)
 	})
 }
 

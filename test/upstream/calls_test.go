@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -19,22 +18,6 @@ const (
 	ungated = `roles: [], approval: none`
 	gated   = `roles: [], wait: 0s, approval: {roles: [Approve]}`
 )
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("-want +got:\n%s", diff)
-	}
-}
-
-func contains(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Fatalf("%q is missing from:\n%s", phrase, text)
-		}
-	}
-}
 
 // names lists the tools that an agent sees, less the built-in ones.
 func names(t *testing.T, agent *rig.Agent) (all []string) {
@@ -94,21 +77,21 @@ backends:
     prompts: [{match: greet, roles: [Read]}]
 `)
 	r.Scene("only sound, exposed tools are listed, behind their roles", func(t *testing.T, r *rig.Rig) {
-		equal(t, names(t, r.Agent("requester")), []string{"p_big", "p_deep", "p_echo", "p_edit", "p_save", "p_write"})
+		rig.Equal(t, names(t, r.Agent("requester")), []string{"p_big", "p_deep", "p_echo", "p_edit", "p_save", "p_write"})
 		r.Agent("requester").Call("p_env", `{}`).WantRefusal(intent.CodeMissingRole)
-		contains(t, wire(r, "tools/call", `{"name":"p_secret"}`), "unknown tool")
+		rig.Contains(t, wire(r, "tools/call", `{"name":"p_secret"}`), "unknown tool")
 		all := inventory(r)
-		equal(t, len(slices.DeleteFunc(all.Tools, func(tool api.Tool) bool { return tool.State != api.Unusable })), 6)
-		equal(t, all.Upstreams, []api.Upstream{{Name: "program", Hidden: []string{"peek", "secret"}}})
+		rig.Equal(t, len(slices.DeleteFunc(all.Tools, func(tool api.Tool) bool { return tool.State != api.Unusable })), 6)
+		rig.Equal(t, all.Upstreams, []api.Upstream{{Name: "program", Hidden: []string{"peek", "secret"}}})
 	})
 	r.Scene("definitions and results pass intact", func(t *testing.T, r *rig.Rig) {
-		contains(t, wire(r, "tools/list", `{}`), `"inputSchema":`+schema, `"outputSchema":`+output, `"annotations":`+notes)
+		rig.Contains(t, wire(r, "tools/list", `{}`), `"inputSchema":`+schema, `"outputSchema":`+output, `"annotations":`+notes)
 		got := wire(r, "tools/call", `{"name":"p_echo","arguments":{"result":`+result+`,"_meta":{"own":1,"nodgate/intent":{"status":"succeeded"}}}}}`)
-		contains(t, got, result[1:], `"_meta":{"own":1}`)
+		rig.Contains(t, got, result[1:], `"_meta":{"own":1}`)
 		agent := r.Agent("requester")
 		asked := agent.Ask("p_write", `{"result":`+result+`}}`)
 		approved(r, agent, asked).Want(intent.Succeeded)
-		contains(t, wire(r, "tools/call", `{"name":"await_intent","arguments":`+rig.ByID(asked.ID)+`}`), result[1:])
+		rig.Contains(t, wire(r, "tools/call", `{"name":"await_intent","arguments":`+rig.ByID(asked.ID)+`}`), result[1:])
 	})
 	r.Scene("arguments follow the upstream's schema, and keep their value", func(_ *testing.T, r *rig.Rig) {
 		agent := r.Agent("requester")
@@ -118,7 +101,7 @@ backends:
 	})
 	r.Scene("results are bounded", func(t *testing.T, r *rig.Rig) {
 		agent := r.Agent("requester")
-		equal(t, len(agent.Call("p_big", `{"bytes":400000}`).Raw.Content[0].(*mcp.ImageContent).Data), 300000)
+		rig.Equal(t, len(agent.Call("p_big", `{"bytes":400000}`).Raw.Content[0].(*mcp.ImageContent).Data), 300000)
 		agent.Call("p_big", `{"bytes":800000}`).WantText("succeeded", "left out")
 		agent.Call("p_deep", `{}`).WantText("succeeded", "left out")
 	})
@@ -135,10 +118,10 @@ backends:
 		agent := r.Agent("requester")
 		for name, status := range map[string]intent.Status{"p_write": intent.Unknown, "p_edit": intent.Failed} {
 			got := approved(r, agent, agent.Ask(name, failing)).Want(status)
-			equal(t, []any{got.Text, got.Raw.IsError}, []any{"disk full", true})
+			rig.Equal(t, []any{got.Text, got.Raw.IsError}, []any{"disk full", true})
 		}
 		agent.Call("p_write", failing).Want(intent.Unknown, "disk full", "earlier call")
-		equal(t, agent.Call("p_echo", failing).Raw.IsError, true)
+		rig.Equal(t, agent.Call("p_echo", failing).Raw.IsError, true)
 	})
 	r.Scene("another tool is the preview", func(t *testing.T, r *rig.Rig) {
 		agent := r.Agent("requester")
@@ -147,13 +130,13 @@ backends:
 		approved(r, agent, agent.Ask("p_save", `{"path":"new"}`)).Want(intent.Succeeded)
 		p.write("new", "old text")
 		approved(r, agent, overtaken.Handle).Want(intent.Refused, `{"text":"old text"}`)
-		equal(t, p.calls("save"), 1)
+		rig.Equal(t, p.calls("save"), 1)
 	})
 	r.Scene("resources and prompts pass where exposed, behind roles", func(t *testing.T, r *rig.Rig) {
 		reader, nobody := r.Agent("requester", "Read"), r.Agent("other")
 		resources, err := reader.ListResources(t.Context(), nil)
 		rig.Must(t, err)
-		equal(t, resources.Resources, []*mcp.Resource{{Name: "a", URI: "doc:///open/a"}})
+		rig.Equal(t, resources.Resources, []*mcp.Resource{{Name: "a", URI: "doc:///open/a"}})
 		for uri, want := range map[string]bool{
 			"doc:///open/a": true, "doc:///other/c": false, "doc:///open/staff/b": false, "doc:///open/../other/c": false,
 			"doc:///open/%2e%2e/other/c": false, "doc:///open/%73taff/b": false, "doc:///open/STAFF/b": false, "doc:///open//staff/b": false,
@@ -164,15 +147,15 @@ backends:
 		}
 		prompts, err := reader.ListPrompts(t.Context(), nil)
 		rig.Must(t, err)
-		equal(t, prompts.Prompts, []*mcp.Prompt{{Name: "p_greet"}})
+		rig.Equal(t, prompts.Prompts, []*mcp.Prompt{{Name: "p_greet"}})
 		greet := &mcp.GetPromptParams{Name: "p_greet", Arguments: map[string]string{"who": "you"}}
 		prompt, err := reader.GetPrompt(t.Context(), greet)
 		rig.Must(t, err)
-		equal(t, prompt.Messages[0].Content.(*mcp.TextContent).Text, `greet{"who":"you"}`)
+		rig.Equal(t, prompt.Messages[0].Content.(*mcp.TextContent).Text, `greet{"who":"you"}`)
 		_, err = nobody.GetPrompt(t.Context(), greet)
-		contains(t, fmt.Sprint(err), "not yours to see")
+		rig.Contains(t, fmt.Sprint(err), "not yours to see")
 		rig.As[api.Halted](r.Person("admin", intent.RoleAdmin).Do(http.MethodPost, "/v1/halts", api.HaltRequest{Reason: "drill"}))
 		_, err = reader.GetPrompt(t.Context(), greet)
-		contains(t, fmt.Sprint(err), "halted")
+		rig.Contains(t, fmt.Sprint(err), "halted")
 	})
 }

@@ -22,6 +22,7 @@ func TestMain(m *testing.M) {
 		program(dir).serve()
 		return
 	}
+	rig.Overlap()
 	m.Run()
 }
 
@@ -136,14 +137,4 @@ func (p program) call(name string, arguments jsontext.Value) string {
 		return string(args.Result)
 	}
 	return text(name + " got " + string(arguments))
-}
-
-// eventually is for what another process does in its own time.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

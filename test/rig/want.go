@@ -1,0 +1,49 @@
+package rig
+
+import (
+	"flag"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// Overlap belongs at the start of TestMain in a package whose tests mostly wait. The -parallel flag still overrides it.
+func Overlap() { _ = flag.Set("test.parallel", "8") }
+
+// Equal ends the test unless the two are alike.
+func Equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("-want +got:\n%s", diff)
+	}
+}
+
+// Contains ends the test unless the text has every phrase.
+func Contains(t testing.TB, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Fatalf("%q is not in:\n%.5000s", phrase, text)
+		}
+	}
+}
+
+// Lacks ends the test if the text has the phrase.
+func Lacks(t testing.TB, text, phrase string) {
+	t.Helper()
+	if strings.Contains(text, phrase) {
+		t.Fatalf("%q is in:\n%.5000s", phrase, text)
+	}
+}
+
+// Eventually is for what another process does in its own time.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(Patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
