@@ -1,0 +1,65 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: audit}
+spec:
+  replicas: 2
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector: {matchLabels: {app: nodgate, service: audit}}
+  template:
+    metadata:
+      labels: {app: nodgate, service: audit}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
+    spec:
+      # Longer than any backend's timeout, so that no call is cut off.
+      terminationGracePeriodSeconds: 60
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: nodgate, service: audit}}}
+      containers:
+        - name: nodgate
+          image: nodgate
+          args: [serve, --services, audit]
+          envFrom:
+            - configMapRef: {name: nodgate-env}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9464}
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
+          # Requests keep coming until the ingress has heard that the pod is going.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodgate/nodgate.yaml, subPath: nodgate.yaml, readOnly: true}
+            - {name: keys, mountPath: /etc/nodgate/keys, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: nodgate-config}}
+        - {name: keys, secret: {secretName: nodgate-audit, defaultMode: 0440}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: audit}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app: nodgate, service: audit}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: audit}
+spec:
+  selector: {app: nodgate, service: audit}
+  ports: [{name: http, port: 8080, targetPort: http}]

@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: executor}
+spec:
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector: {matchLabels: {app: nodgate, service: executor}}
+  template:
+    metadata:
+      labels: {app: nodgate, service: executor}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
+    spec:
+      # Longer than any backend's timeout, so that no call is cut off.
+      terminationGracePeriodSeconds: 60
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: nodgate, service: executor}}}
+      containers:
+        - name: nodgate
+          image: nodgate
+          args: [serve, --services, executor]
+          envFrom:
+            - configMapRef: {name: nodgate-env}
+            - secretRef: {name: nodgate-executor-env, optional: true}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9464}
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodgate/nodgate.yaml, subPath: nodgate.yaml, readOnly: true}
+            - {name: keys, mountPath: /etc/nodgate/keys, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: nodgate-config}}
+        - {name: keys, secret: {secretName: nodgate-executor, defaultMode: 0440}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: executor}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app: nodgate, service: executor}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: executor}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: executor}
+  minReplicas: 2
+  maxReplicas: 8
+  metrics:
+    # Approved intents that no executor has claimed. Every process reports the
+    # same number, so the metrics adapter has to take their max, not their sum.
+    - type: External
+      external:
+        metric: {name: nodgate_executor_lag_intents}
+        target: {type: AverageValue, averageValue: "16"}
