@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/config"
@@ -48,7 +46,6 @@ func (e *exam) store(ctx context.Context) {
 
 // dial connects even to a server that a gateway would refuse, so that it can be examined.
 func dial(settings config.NATS) (*store.Conn, error) {
-	settings.AllowUnsynced = true
 	conn, err := store.Dial(settings, quiet)
 	if err == nil {
 		conn.LookOnly = true
@@ -126,28 +123,17 @@ func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 	return s
 }
 
-// varz is what a NATS server says of itself.
-type varz struct {
-	Name      string `json:"server_name"`
-	JetStream struct {
-		Config *struct {
-			SyncAlways bool `json:"sync_always"`
-		} `json:"config"`
-	} `json:"jetstream"`
-}
-
 func (e *exam) durability(ctx context.Context, conn *store.Conn) {
-	var servers []varz
+	var servers []store.Server
 	if len(e.Monitors) == 0 && e.SystemCredentials == "" {
-		// This is answered if the account imports it.
-		if servers, _ = askServers(ctx, conn); len(servers) == 0 {
+		if servers, _ = conn.Servers(ctx); len(servers) == 0 {
 			e.report("durability", Unchecked, "give --nats-monitor or --nats-system-credentials, or see that each server has sync_interval: always",
-				"NATS does not tell an ordinary account whether it syncs before it acknowledges")
+				"NATS does not tell this account whether it syncs before it acknowledges")
 		}
 	}
 	for _, monitor := range e.Monitors {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(monitor, "/"), "/varz")+"/varz", nil)
-		var server varz
+		var server store.Server
 		if err == nil {
 			_, err = fetch(request, &server)
 		}
@@ -180,7 +166,7 @@ func (e *exam) durability(ctx context.Context, conn *store.Conn) {
 	}
 }
 
-func (e *exam) askSystem(ctx context.Context) (servers []varz, err error) {
+func (e *exam) askSystem(ctx context.Context) ([]store.Server, error) {
 	settings := *e.cfg.NATS
 	settings.Credentials, settings.NKey = e.SystemCredentials, ""
 	conn, err := dial(settings)
@@ -188,17 +174,5 @@ func (e *exam) askSystem(ctx context.Context) (servers []varz, err error) {
 		return nil, err
 	}
 	defer conn.Close()
-	return askServers(ctx, conn)
-}
-
-func askServers(ctx context.Context, conn *store.Conn) (servers []varz, err error) {
-	answers, err := conn.Servers(ctx)
-	for _, data := range answers {
-		var answer struct {
-			Data varz `json:"data"`
-		}
-		err = cmp.Or(err, json.Unmarshal(data, &answer))
-		servers = append(servers, answer.Data)
-	}
-	return servers, err
+	return conn.Servers(ctx)
 }

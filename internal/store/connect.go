@@ -23,8 +23,9 @@ type Conn struct {
 	*nats.Conn
 	Replicas int
 	// apiPrefix is empty unless JetStream is imported from another account.
-	apiPrefix string
-	// LookOnly keeps Open from creating streams.
+	apiPrefix     string
+	allowUnsynced bool
+	// LookOnly keeps Open from creating streams, and from judging the servers.
 	LookOnly bool
 	// restore names the restore that this connection is making, if any.
 	restore string
@@ -65,12 +66,7 @@ func Dial(cfg config.NATS, log *slog.Logger) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
-	conn := &Conn{Conn: nc, Replicas: cfg.Replicas, apiPrefix: strings.TrimSuffix(cfg.APIPrefix, ".")}
-	if err := conn.checkSync(cfg.AllowUnsynced, log); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	return &Conn{Conn: nc, Replicas: cfg.Replicas, apiPrefix: strings.TrimSuffix(cfg.APIPrefix, "."), allowUnsynced: cfg.AllowUnsynced}, nil
 }
 
 // api returns the subject of a JetStream request.

@@ -39,26 +39,3 @@ func (s *Store) Weaknesses(ctx context.Context) (found []error, err error) {
 	}
 	return found, nil
 }
-
-// Servers asks each server for its settings, which takes the system account. It returns their answers in JSON.
-func (c *Conn) Servers(ctx context.Context) (answers [][]byte, err error) {
-	inbox, err := c.SubscribeSync(c.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = inbox.Unsubscribe() }()
-	if err := c.PublishRequest(serverFacts, inbox.Subject, nil); err != nil {
-		return nil, err
-	}
-	// Nothing says how many servers there are, so the answers end with a silence.
-	for wait := 3 * time.Second; ctx.Err() == nil; wait = 300 * time.Millisecond {
-		msg, err := inbox.NextMsg(wait)
-		if err != nil && len(answers) == 0 {
-			return nil, err
-		} else if err != nil {
-			break
-		}
-		answers = append(answers, msg.Data)
-	}
-	return answers, ctx.Err()
-}

@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
-	"strings"
-	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -50,63 +46,4 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 			"stream", want.Name, "replicas", got.Replicas, "configured", want.Replicas)
 	}
 	return s.conn.checkRestore(got)
-}
-
-// serverFacts is the one request that shows a client how servers sync. Only the
-// system account answers it, so the client's account has to import it.
-const serverFacts = "$SYS.REQ.SERVER.PING.VARZ"
-
-// checkSync refuses a NATS that says it acknowledges writes before they are on disk.
-func (c *Conn) checkSync(allowUnsynced bool, log *slog.Logger) error {
-	unsynced, allAnswered, err := c.unsyncedServers()
-	switch {
-	case err != nil:
-		return fmt.Errorf("asking NATS how it syncs: %w", err)
-	case len(unsynced) > 0 && !allowUnsynced:
-		return fmt.Errorf("NATS (%s) acknowledges writes before they are on disk, so a power cut could let a call run twice; "+
-			"set sync_interval: always in its jetstream block, or accept that with nats.allow_unsynced", strings.Join(unsynced, ", "))
-	case len(unsynced) > 0:
-		log.Warn("NATS acknowledges writes before they are on disk, as nats.allow_unsynced permits", "servers", unsynced)
-	case !allAnswered && !allowUnsynced:
-		log.Warn("cannot tell whether every NATS server syncs before it acknowledges; each needs sync_interval: always", "unanswered", serverFacts)
-	}
-	return nil
-}
-
-func (c *Conn) unsyncedServers() (unsynced []string, allAnswered bool, err error) {
-	answers, err := c.SubscribeSync(c.NewInbox())
-	if err != nil {
-		return nil, false, err
-	}
-	defer func() { _ = answers.Unsubscribe() }() // Fails only if the connection is gone.
-	if err := c.PublishRequest(serverFacts, answers.Subject, nil); err != nil {
-		return nil, false, err
-	}
-	giveUp := time.Now().Add(attemptTimeout)
-	for answered, servers := 0, 1; answered < servers; {
-		msg, err := answers.NextMsg(time.Until(giveUp))
-		if err != nil {
-			return unsynced, false, nil //nolint:nilerr // Silence is an answer: it cannot be told.
-		}
-		facts, err := decode[struct {
-			Data struct {
-				Name      string               `json:"server_name"`
-				JetStream server.JetStreamVarz `json:"jetstream"`
-			} `json:"data"`
-		}](msg.Data)
-		if err != nil {
-			return nil, false, err
-		}
-		js := facts.Data.JetStream
-		if js.Config == nil {
-			continue
-		}
-		if answered++; !js.Config.SyncAlways {
-			unsynced = append(unsynced, facts.Data.Name)
-		}
-		if js.Meta != nil {
-			servers = max(servers, js.Meta.Size)
-		}
-	}
-	return unsynced, true, nil
 }

@@ -66,6 +66,11 @@ type Store struct {
 
 // Open checks the streams. It creates those that are missing, unless they are another account's.
 func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
+	if conn.server == nil && !conn.LookOnly {
+		if err := conn.checkSync(ctx, log); err != nil {
+			return nil, err
+		}
+	}
 	js, err := jetstream.NewWithAPIPrefix(conn.Conn, conn.api(""))
 	if err != nil {
 		return nil, err

@@ -103,10 +103,10 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 	c := cluster.New(t, strings.Replace(bank, "# more backends",
 		`up: {mcp: {url: "`+upstream(t, heard)+`"}, expose: [{match: "*", roles: [], approval: none}], resources: [{match: "doc:///*", roles: []}]}`, 1)+
 		`webhooks: {bot: {url: "`+receiver.URL+`", tenant: `+rig.Tenant+`, secret: whsec_`+base64.StdEncoding.EncodeToString(make([]byte, 32))+`}}`)
-	members := c.Add(gateway.MCP, gateway.Approver, gateway.Audit)
-	front, desk, audit := members[0], members[1], members[2]
+	front, desk, audit := c.Define(gateway.MCP), c.Define(gateway.Approver), c.Define(gateway.Audit)
 	executor, proxy := c.DefineProxied(gateway.Executor)
-	cluster.Start(executor)
+	members := []*cluster.Member{front, desk, executor, audit}
+	cluster.Start(members...)
 	agent, admin := front.Agent("requester"), desk.Person("admin", intent.RoleAdmin)
 
 	brief := agent.Call("brief", fresh()).Want(intent.Succeeded)
@@ -154,7 +154,7 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 			t.Errorf("%s: HTTP %d %s", route, got.Status, got.Body)
 		}
 	}
-	for _, m := range append(members, executor) {
+	for _, m := range members {
 		contains(t, string(c.At(m.MetricsURL).User("").Do(http.MethodGet, "", nil).Body), "nodgate_store_up 1", "nodgate_executor_lag_intents 0")
 		if m.Stop(); strings.Contains(m.Logs(), "cannot tell") {
 			t.Errorf("%s could not see that NATS syncs", m.Name)
