@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ErrNotProvisioned is what Open returns for a missing stream if the connection is only for looking.
+// ErrNotProvisioned is what Open returns for a missing stream that it may not create.
 var ErrNotProvisioned = errors.New("it does not exist yet")
 
 // Weaknesses returns what is wrong with the streams, short of what Open refuses. Each says its fix.
