@@ -100,13 +100,14 @@ func transient(err error) bool {
 	switch errorCode(err) {
 	case 0:
 		return !errors.Is(err, nats.ErrConnectionClosed) && !errors.Is(err, nats.ErrMaxPayload)
-	case errCodeInFlight, errCodeNoLeader, errCodeTooManyRequests:
+	case errCodeInFlight, errCodeNoPeers, errCodeNoLeader, errCodeTooManyRequests:
 		return true
 	}
 	return false
 }
 
 const (
+	errCodeNoPeers         jetstream.ErrorCode = 10005
 	errCodeNoLeader        jetstream.ErrorCode = 10008
 	errCodeTooManyRequests jetstream.ErrorCode = 10167
 )

@@ -46,7 +46,7 @@ tools:
   auto: &auto {<<: *pay, approval: {roles: [Approve], quorum: 0}}
   read: {backend: bank, request: GET /things, input: *input, roles: [], approval: none}
   guarded: {<<: *pay, preview: {request: GET /things}, rate_limit: plenty, budgets: [{max: 100, per: 1h}], unique: {key: args.n, for: 1h}}
-  brief: {<<: *auto, wait: 1m, retention: 1s}
+  brief: {<<: *pay, retention: 1s}
 `
 
 var calls atomic.Int64
@@ -109,7 +109,9 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 	cluster.Start(members...)
 	agent, admin := front.Agent("requester"), desk.Person("admin", intent.RoleAdmin)
 
-	brief := agent.Call("brief", fresh()).Want(intent.Succeeded)
+	brief := agent.Ask("brief", fresh())
+	approver(desk).Approve(brief)
+	agent.Await(brief.ID).Want(intent.Succeeded)
 	agent.Call("read", `{}`).WantText("ok")
 	guarded := agent.CallWith("guarded", fresh(), mcp.Meta{"nodgate/idempotency_key": "once"}).Want(intent.Pending)
 	eventually(t, "the webhook is told", func() bool { return len(receiver.Requests()) > 0 })
