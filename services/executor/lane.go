@@ -18,19 +18,8 @@ import (
 type lane struct {
 	backend backend.Backend
 	spec    *policy.Backend
-	slots   slots
+	slots   *slots
 	breaker *gobreaker.CircuitBreaker[backend.Answer]
-}
-
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // lanes makes a lane for each version of a backend as policies come and go.
@@ -39,7 +28,7 @@ type lanes struct {
 
 	mu       sync.Mutex
 	backends map[string]*lane
-	tools    map[toolSlots]slots
+	tools    map[toolSlots]*slots
 
 	upstreams upstreams
 }
@@ -49,14 +38,14 @@ type toolSlots struct {
 	limit int
 }
 
-func newLanes() *lanes { return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]slots{}} }
+func newLanes() *lanes { return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]*slots{}} }
 
 func (l *lanes) of(spec *policy.Backend) *lane {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.backends[spec.Version] == nil {
 		l.backends[spec.Version] = &lane{
-			backend: l.connect(spec), spec: spec, slots: make(slots, spec.Concurrency),
+			backend: l.connect(spec), spec: spec, slots: &slots{free: spec.Concurrency},
 			breaker: gobreaker.NewCircuitBreaker[backend.Answer](gobreaker.Settings{
 				Timeout:     spec.Breaker.Cooldown,
 				ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= spec.Breaker.Failures },
@@ -81,7 +70,7 @@ func (l *lanes) enter(ctx context.Context, tool *policy.Tool) (leave func(), err
 	l.mu.Lock()
 	key := toolSlots{tool.Name, tool.Spec.Concurrency}
 	if l.tools[key] == nil {
-		l.tools[key] = make(slots, key.limit)
+		l.tools[key] = &slots{free: key.limit}
 	}
 	own := l.tools[key]
 	l.mu.Unlock()
@@ -90,14 +79,14 @@ func (l *lanes) enter(ctx context.Context, tool *policy.Tool) (leave func(), err
 	}
 	leaveLane, err := l.of(tool.Call.Backend).enter(ctx)
 	if err != nil {
-		<-own
+		own.release()
 		return nil, err
 	}
-	return func() { leaveLane(); <-own }, nil
+	return func() { leaveLane(); own.release() }, nil
 }
 
 func (l *lane) enter(ctx context.Context) (leave func(), err error) {
-	return func() { <-l.slots }, l.slots.take(ctx)
+	return l.slots.release, l.slots.take(ctx)
 }
 
 func (l *lane) resting() bool { return l.breaker.State() == gobreaker.StateOpen }

@@ -47,7 +47,7 @@ func TestProvisioningAndTheChecksAtStart(t *testing.T) {
 	t.Parallel()
 	c := cluster.Prepare(t, bank)
 	cluster.Start(c.NATS...)
-	contains(t, refusesToStart(t, c), "stream INTENTS", "run nodgate provision")
+	contains(t, refusesToStart(t, c), "does not exist", "run nodgate provision")
 
 	var racers sync.WaitGroup
 	for range 4 {
