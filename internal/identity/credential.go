@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -51,19 +50,6 @@ func (c Credential) SignedInSince(since time.Time) bool {
 // StepsUp reports whether the token itself counts as step-up.
 func (c Credential) StepsUp(now time.Time) bool {
 	return c.Issuer.StepUp != nil && c.SignedInSince(now.Add(-c.Issuer.StepUp.MaxAge))
-}
-
-// StepUpChallenge is the WWW-Authenticate header of RFC 9470, or empty if no token of this issuer would do.
-func (c Credential) StepUpChallenge() string {
-	rule := c.Issuer.StepUp
-	if rule == nil {
-		return ""
-	}
-	challenge := fmt.Sprintf(`Bearer error="insufficient_user_authentication", max_age="%d"`, int(rule.MaxAge.Seconds()))
-	if rule.ACR != nil {
-		challenge += ", " + parameter("acr_values", strings.Join(rule.ACR, " "))
-	}
-	return challenge
 }
 
 type credentialKey struct{}

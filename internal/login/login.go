@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -71,10 +70,7 @@ func SignIn(ctx context.Context, r Request) error {
 	}
 	var options []oauth2.AuthCodeOption
 	if r.Fresh {
-		options = append(options, oauth2.SetAuthURLParam("max_age", "0"))
-		if r.ACR != nil {
-			options = append(options, oauth2.SetAuthURLParam("acr_values", strings.Join(r.ACR, " ")))
-		}
+		options = identity.FreshSignIn(r.ACR)
 	}
 	device, err := provider.DeviceAuth(ctx, options...)
 	if err != nil {

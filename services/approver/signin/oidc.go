@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -137,11 +136,7 @@ func (d *Desk) Begin(w http.ResponseWriter, r *http.Request, issuer string, erra
 	f := flow{Errand: errand, Issuer: issuer, State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Began: time.Now()}
 	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(f.Verifier), oauth2.SetAuthURLParam("nonce", f.Nonce)}
 	if errand.Purpose != "" {
-		// These only ask. Finish goes by what the token says.
-		options = append(options, oauth2.SetAuthURLParam("max_age", "0"), oauth2.SetAuthURLParam("prompt", "login"))
-		if acr := p.contexts(); acr != nil {
-			options = append(options, oauth2.SetAuthURLParam("acr_values", strings.Join(acr, " ")))
-		}
+		options = append(append(options, oauth2.SetAuthURLParam("prompt", "login")), identity.FreshSignIn(p.contexts())...)
 	}
 	// Named by its state, so that two tabs can each be signing in.
 	d.setCookie(w, flowCookie+"-"+f.State, d.flows.Seal(f, f.Began.Add(flowLife)), flowLife)
@@ -214,9 +209,15 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (identity.Creden
 		return id, nil
 	}
 	access, err := d.opts.Verifier.Inspect(ctx, tokens.AccessToken)
+	if failure, ok := errors.AsType[*identity.Error](err); ok {
+		return access, intent.Refuse(intent.CodeUnauthenticated,
+			"Your identity provider's access token was refused: %s. Whoever runs this gateway has to check sign_in.scopes, or set sign_in.token to id.", failure)
+	}
 	if err == nil && access.Tenant != id.Tenant {
 		err = intent.Refuse(intent.CodeUnauthenticated, "The ID token and the access token are of different tenants.")
 	}
+	// An access token need not say these.
+	access.Name, access.IssuedAt = cmp.Or(access.Name, id.Name), cmp.Or(access.IssuedAt, id.IssuedAt)
 	// Only an ID token has to say when the person authenticated. Entra may sign the access token as its other issuer.
 	access.Issuer, access.AuthTime, access.Contexts = id.Issuer, id.AuthTime, slices.Concat(id.Contexts, access.Contexts)
 	return access, err
