@@ -189,3 +189,19 @@ func TestACardGetsItsArgumentsBackWithItsTool(t *testing.T) {
 	s.deliver(r.Node, s.press("UFIRST", s.card(h, "chairs"), "approve"))
 	s.card(h, "Succeeded")
 }
+
+func TestACardWaitsForItsToolToNameTheChannel(t *testing.T) {
+	r, s := prepareSlack(t, callbacks)
+	configured := r.YAML
+	r.YAML = shop
+	r.Node = r.Start()
+	h := r.Agent("requester").Ask("refund", `{"memo":"for one team"}`)
+	r.YAML = strings.Replace(configured, "  refund:", "  renamed:", 1)
+	r.Restart()
+	s.card(pay(r, 1, "later"))
+	r.YAML = configured
+	r.Restart()
+	if card := s.card(h, "for one team"); card.channel != "CREFUNDS" {
+		t.Errorf("the card is in %s, want the tool's own channel", card.channel)
+	}
+}

@@ -70,11 +70,13 @@ type Cards struct {
 
 // Wake returns the time of the reminder, unless the tool is missing: a reload or an upstream may yet bring it.
 func (c Cards) Wake(in *intent.Intent) time.Time {
-	if in.Status == intent.Pending && c.Desk.Policy.Current().Tool(in.Tool) == nil {
+	if in.Status == intent.Pending && c.missing(in) {
 		return time.Now().Add(5 * time.Second)
 	}
 	return c.remindAt(in)
 }
+
+func (c Cards) missing(in *intent.Intent) bool { return c.Desk.Policy.Current().Tool(in.Tool) == nil }
 
 // remindAt is zero for a short wait.
 func (c Cards) remindAt(in *intent.Intent) time.Time {
@@ -88,7 +90,8 @@ func (c Cards) remindAt(in *intent.Intent) time.Time {
 func (c Cards) Next(in *intent.Intent, sent Receipt) *Errand {
 	now, wake := time.Now(), c.remindAt(in)
 	waits := in.Status == intent.Pending && !in.Overdue(now)
-	if sent.Message == (Message{}) && !waits {
+	// Only the tool says which channel may see its calls, and a card cannot move.
+	if sent.Message == (Message{}) && (!waits || c.missing(in)) {
 		return nil
 	}
 	card, remind := c.Desk.Card(in), waits && !wake.IsZero() && !now.Before(wake)
