@@ -10,8 +10,12 @@ import (
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
-// offerLife is how long a person has to follow a LinkURL and sign in.
-const offerLife = 10 * time.Minute
+const (
+	// offerLife is how long a person has to follow a LinkURL and sign in.
+	offerLife = 10 * time.Minute
+	// recentSignIn is how new a token has to be to link an account. Entra dates its tokens five minutes back.
+	recentSignIn = 10 * time.Minute
+)
 
 // An Account is somebody in a chat system: Channel, Team, User and Name.
 type Account = control.Account
@@ -40,9 +44,20 @@ func (a *Approver) Offered(ctx context.Context, offer string) (Account, error) {
 	return a.offers().Peek(ctx, offer)
 }
 
+// MayLink refuses all but a person who has just signed in, because a link outlasts a stolen session or token.
+func MayLink(by intent.Principal) error {
+	if err := by.InPerson(); err != nil {
+		return err
+	}
+	if time.Since(by.IssuedAt) > recentSignIn {
+		return intent.Refuse(intent.CodeStepUpRequired, "Linking an account takes a sign-in from the last few minutes.")
+	}
+	return nil
+}
+
 // Link spends an offer, and lets its account decide as the person.
 func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) error {
-	if err := by.InPerson(); err != nil {
+	if err := MayLink(by); err != nil {
 		return a.audited(by, err)
 	}
 	account, err := a.offers().Spend(ctx, offer)

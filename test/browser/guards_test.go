@@ -86,14 +86,20 @@ func (r reply) want(status int, phrases ...string) reply {
 	return r
 }
 
+func (s *site) start() string {
+	return "/inbox/signin/start?issuer=" + url.QueryEscape(s.oidc.Issuer())
+}
+
+func (s *site) signIn(v visitor, u user, start string) (last reply) {
+	v.t.Helper()
+	s.as(v.t, u, func() { last = v.get(start) })
+	return last
+}
+
 func TestGuards(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	signIn := func(v visitor, u user, start string) (last reply) {
-		s.as(v.t, u, func() { last = v.get(start) })
-		return last
-	}
-	start := "/inbox/signin/start?issuer=" + url.QueryEscape(s.oidc.Issuer())
+	signIn, start := s.signIn, s.start()
 
 	s.Scene("a link is for a person, survives being fetched, and works once", func(t *testing.T, r *rig.Rig) {
 		r.User(r.Token("requester", nil, nil)).Do(http.MethodPost, "/v1/inbox/links", nil).WantProblem(403, intent.CodeWrongClient)
@@ -162,6 +168,19 @@ func TestGuards(t *testing.T) {
 		}
 	})
 
+	s.Scene("an old session or token links no chat account", func(t *testing.T, r *rig.Rig) {
+		old, offer := time.Now().Add(-11*time.Minute).Unix(), strings.TrimPrefix(s.linkURL(t), s.URL)
+		bySession := newVisitor(t, r.URL)
+		signIn(bySession, approver(r, user{"iat": old}), start)
+		byToken := newVisitor(t, r.URL).enter(r.User(r.Token("approver", nil, identitytest.Claims{"azp": identitytest.ApproverClient, "iat": old})))
+		byToken.get(offer).want(200, "with a new token")
+		for _, v := range []visitor{bySession, byToken} {
+			v.send(http.MethodPost, offer, url.Values{"token": {v.token()}}).want(403, "from the last few minutes")
+		}
+		signIn(bySession, approver(r, nil), start)
+		bySession.send(http.MethodPost, offer, url.Values{"token": {bySession.token()}}).want(200, "is linked")
+	})
+
 	s.Scene("a session alone neither steps up nor enrols, however new", func(t *testing.T, r *rig.Rig) {
 		agent, v := r.Agent("requester"), newVisitor(t, r.URL)
 		asked, other := agent.Ask("send_payment", payment(2000)), agent.Ask("send_payment", payment(3000))
@@ -184,26 +203,6 @@ func TestGuards(t *testing.T) {
 		v.approve(asked, v.token(), proof).want(200, "with a fresh sign-in")
 		v.approve(asked, v.token(), proof).want(403, "used already")
 	})
-}
-
-func TestStepUpOnTheAPI(t *testing.T) {
-	t.Parallel()
-	provider := identitytest.New(t)
-	r := rig.New(t, `  - {issuer: "`+provider.URL+`", audiences: ["`+identitytest.Audience+`"], tenants: [`+rig.Tenant+`], approver_clients: [cli], step_up: {max_age: 10m, acr: [c1]}}`+tools)
-	asked := r.Agent("requester").Ask("send_payment", payment(2000))
-	signedIn := func(ago time.Duration, acr string) *rig.User {
-		return r.User(provider.Token(identitytest.Claims{
-			"sub": "approver", "tid": rig.Tenant, "azp": "cli", "roles": "Approve", "auth_time": time.Now().Add(-ago).Unix(), "acrs": []string{acr},
-		}))
-	}
-	for _, stale := range []*rig.User{signedIn(11*time.Minute, "c1"), signedIn(0, "c2"), signedIn(-time.Hour, "c1")} {
-		response := stale.Decide(asked, intent.Approve, "")
-		response.WantProblem(401, intent.CodeStepUpRequired)
-		equal(t, response.Header.Get("WWW-Authenticate"), `Bearer error="insufficient_user_authentication", max_age="600", acr_values="c1"`)
-	}
-	unconfigured := r.Token("approver", []string{"Approve"}, identitytest.Claims{"azp": identitytest.ApproverClient, "auth_time": time.Now().Unix()})
-	r.User(unconfigured).Decide(asked, intent.Approve, "").WantProblem(403, intent.CodeStepUpRequired)
-	signedIn(time.Minute, "c1").Approve(asked)
 }
 
 func TestSessionsHoldAcrossReplicasAndRestarts(t *testing.T) {

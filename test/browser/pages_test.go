@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/webauthn"
 	"github.com/chromedp/chromedp"
@@ -202,7 +203,7 @@ func TestInABrowser(t *testing.T) {
 		query := s.as(t, approver(r, nil), func() { b.click("#again") })
 		equal(t, query.Get("max_age")+" "+query.Get("acr_values"), "0 strong")
 		b.click("#approve")
-		agent.Await(asked.ID).Want(intent.Succeeded)
+		b.see("Ended as succeeded")
 		equal(t, fmt.Sprint(stepUps(r, asked.ID)), "[inbox sign_in]")
 
 		b.open(r.URL + "/inbox/account")
@@ -210,6 +211,25 @@ func TestInABrowser(t *testing.T) {
 		b.see("can add a passkey now")
 		b.click("#enrol")
 		b.see("Your passkey is ready")
+	})
+
+	scene("an open call shows a halt when it comes", func(_ *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		admin := r.Person("admin", "Approve", intent.RoleAdmin)
+		b.enter(admin)
+		b.open(agent.Ask("send_payment", payment(1)).URL)
+		b.see("Approve")
+		admin.Do(http.MethodPost, "/v1/halts", map[string]string{"reason": "Suspected fraud"})
+		b.see("It cannot run now")
+	})
+
+	scene("an old session signs in again to link a chat account", func(t *testing.T, r *rig.Rig, b tab, _ *rig.Agent) {
+		b.open(s.linkURL(t))
+		s.as(t, approver(r, user{"iat": time.Now().Add(-time.Hour).Unix()}), func() { b.click(".button.primary") })
+		b.see("Sign in again to link it")
+		b.inspect("relink")
+		s.as(t, approver(r, nil), func() { b.click("#again") })
+		b.click("#link")
+		b.see("Your chat account is linked")
 	})
 
 	scene("an administrator vouches for somebody else, whose passkey a revocation ends", func(t *testing.T, r *rig.Rig, b tab, _ *rig.Agent) {

@@ -5,10 +5,13 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,6 +61,8 @@ tools:
         - {name: medium, when: args.amount_cents > 1000, step_up: true}
 `
 
+var accessToken = regexp.MustCompile(`"access_token":"[^"]*"`)
+
 // A site is a gateway with three issuers: the rig's, the local one, and mockoidc for signing in.
 type site struct {
 	*rig.Rig
@@ -67,9 +72,14 @@ type site struct {
 	turn sync.Mutex
 	// asked is the query of the latest request to authorize.
 	asked chan url.Values
+	// access, if it is set, replaces the provider's access tokens, which have no roles.
+	access atomic.Pointer[string]
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T) *site { return newSiteWith(t, "token: id", "strong") }
+
+// newSiteWith takes the rest of the sign_in of the provider, and its step_up.acr.
+func newSiteWith(t *testing.T, signIn, acr string) *site {
 	s := &site{Rig: rig.Prepare(t, ""), asked: make(chan url.Values, 1)}
 	var err error
 	s.oidc, err = mockoidc.NewServer(nil)
@@ -83,7 +93,14 @@ func newSite(t *testing.T) *site {
 			if r.URL.Path == mockoidc.AuthorizationEndpoint {
 				s.asked <- r.URL.Query()
 			}
-			next.ServeHTTP(w, r)
+			access := s.access.Load()
+			if access == nil || r.URL.Path != mockoidc.TokenEndpoint {
+				next.ServeHTTP(w, r)
+				return
+			}
+			answer := httptest.NewRecorder()
+			next.ServeHTTP(answer, r)
+			rig.Reply(answer.Code, accessToken.ReplaceAllLiteralString(answer.Body.String(), `"access_token":"`+*access+`"`), "Content-Type", "application/json")(w, r)
 		})
 	}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -103,9 +120,9 @@ func newSite(t *testing.T) *site {
     audiences: [inbox]
     tenants: [%[2]s]
     approver_clients: [inbox]
-    sign_in: {client_id: inbox, client_secret: %[4]q, token: id, label: Example ID}
-    step_up: {acr: [strong]}
-`, identity.LocalIssuer, strings.Join(tenants, ", "), s.oidc.Issuer(), s.oidc.ClientSecret) + tools
+    sign_in: {client_id: inbox, client_secret: %[4]q, label: Example ID, %[5]s}
+    step_up: {acr: [%[6]s]}
+`, identity.LocalIssuer, strings.Join(tenants, ", "), s.oidc.Issuer(), s.oidc.ClientSecret, signIn, acr) + tools
 	s.Node = s.Start()
 	return s
 }
@@ -117,14 +134,14 @@ func (u user) ID() string                        { return u["sub"].(string) }
 func (u user) Userinfo([]string) ([]byte, error) { return []byte("{}"), nil }
 
 func (u user) Claims(_ []string, base *mockoidc.IDTokenClaims) (jwt.Claims, error) {
-	claims := jwt.MapClaims{"iss": base.Issuer, "aud": base.Audience, "iat": base.IssuedAt, "exp": base.ExpiresAt, "nonce": base.Nonce}
+	claims := jwt.MapClaims{"iss": base.Issuer, "aud": base.Audience, "iat": base.IssuedAt, "exp": base.ExpiresAt, "nonce": base.Nonce, "auth_time": base.IssuedAt}
 	maps.Copy(claims, u)
 	return claims, nil
 }
 
-// approver has authenticated just now, in the way that step_up asks for.
+// approver authenticates when the provider is asked, in the way that step_up asks for.
 func approver(r *rig.Rig, changes user) user {
-	u := user{"sub": "approver", "name": "Approver", "tid": r.Tenant, "roles": []string{"Approve"}, "auth_time": time.Now().Unix(), "acr": "strong"}
+	u := user{"sub": "approver", "name": "Approver", "tid": r.Tenant, "roles": []string{"Approve"}, "acr": "strong"}
 	maps.Copy(u, changes)
 	return u
 }

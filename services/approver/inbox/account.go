@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/services/approver"
+	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
@@ -67,7 +69,13 @@ func (b *inbox) linkPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return show(v, "link", frame{Title: "Link a chat account", Bare: true}, offered)
+	return show(v, "link", frame{Title: "Link a chat account", Bare: true}, struct {
+		approver.Account
+		// Stale says why the session cannot link it. Provider is nil if there is none to sign in with again.
+		Stale    error
+		Provider *signin.Provider
+		Here     string
+	}{offered, approver.MayLink(v.Person), b.Desk.Provider(v.Issuer), v.URL.Path})
 }
 
 func (b *inbox) link(v *visit) error {

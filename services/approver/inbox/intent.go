@@ -56,6 +56,9 @@ func (b *inbox) intentPage(v *visit) error {
 	if !in.Status.Final() {
 		f.Version = version(in)
 	}
+	if d.Halted != nil {
+		f.Version += "-halted" // A halt is no event of the intent's.
+	}
 	if f.Version != "" && v.unchanged(f.Version) {
 		return nil
 	}

@@ -18,7 +18,7 @@ import (
 
 var functions = template.FuncMap{
 	"text": text, "plain": inert.Text, "lines": inert.Lines, "fields": fields, "gist": gist, "hides": hides,
-	"when": when, "ago": ago, "left": left, "approvals": approvals, "event": event, "join": strings.Join,
+	"when": when, "ago": ago, "left": left, "approvals": approvals, "event": event,
 	"who": func(t intent.Terms) string { return api.NewApproval(t).Who() },
 }
 
