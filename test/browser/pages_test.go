@@ -160,7 +160,7 @@ func TestInABrowser(t *testing.T) {
 		enrol("requester")
 		b.see("for somebody else")
 		enrol("approver")
-		b.see("Your passkey is ready", "Work phone")
+		b.see("Your passkey is ready", "Work phone", "a code from the local issuer")
 		b.inspect("account")
 
 		b.open(asked.URL)

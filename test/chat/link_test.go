@@ -144,7 +144,7 @@ func TestALinkedAccountsRolesExpire(t *testing.T) {
 	wantUndecided(w.Rig, h)
 }
 
-func TestOnePersonCountsOnceThroughEveryChannel(t *testing.T) {
+func TestOnePersonCountsOnceAcrossSlackTheInboxAndTheAPI(t *testing.T) {
 	w := startWorkspace(t, "1h")
 	h := pay(w.Rig, 2, "chairs")
 	card := w.card(h)

@@ -20,7 +20,7 @@ function ago(seconds) {
 function left(seconds) {
   if (seconds <= 0) return "expired";
   if (seconds >= 3600) return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min left`;
-  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left`;
+  return seconds >= 120 ? `${Math.floor(seconds / 60)} min left` : `${seconds} s left`;
 }
 
 function tick() {
