@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,15 +21,7 @@ func (c *Config) checkUpstreamHosts() (problems Problems) {
 				problems = append(problems, c.source.problem(at.to("env", variable), err))
 			}
 		}
-		for header, secret := range server.Headers {
-			value, err := secret.expand()
-			if strings.ContainsFunc(value, illegalInHeader) {
-				err = errors.New("the value has a line break or control character, which a header cannot carry; remove it")
-			}
-			if err != nil {
-				problems = append(problems, c.source.problem(at.to("headers", header), err))
-			}
-		}
+		problems = append(problems, c.checkHeaderSecrets(server.Headers, at)...)
 		for i, argument := range server.Command {
 			if what := c.reachedBy(argument, server.Dir); what != "" && i > 0 {
 				problems = append(problems, c.source.problem(at.to("command", strconv.Itoa(i)), fmt.Errorf(

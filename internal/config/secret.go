@@ -99,20 +99,24 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 func (c *Config) CheckSecrets() error {
 	problems := c.checkUpstreamHosts()
 	for name, backend := range c.Backends {
-		if backend.HTTP == nil {
-			continue
-		}
-		for header, secret := range backend.HTTP.Headers {
-			value, err := secret.expand()
-			if strings.ContainsFunc(value, illegalInHeader) {
-				err = errors.New("the value has a line break or control character, which a header cannot carry; remove it, looking first at the end of the variable")
-			}
-			if err != nil {
-				problems = append(problems, c.source.problem(keyPath{"backends", name, "http", "headers", header}, err))
-			}
+		if backend.HTTP != nil {
+			problems = append(problems, c.checkHeaderSecrets(backend.HTTP.Headers, keyPath{"backends", name, "http"})...)
 		}
 	}
 	return problems.err()
+}
+
+func (c *Config) checkHeaderSecrets(headers map[string]Secret, at keyPath) (problems Problems) {
+	for header, secret := range headers {
+		value, err := secret.expand()
+		if strings.ContainsFunc(value, illegalInHeader) {
+			err = errors.New("the value has a line break or control character, which a header cannot carry; remove it, looking first at the end of the variable")
+		}
+		if err != nil {
+			problems = append(problems, c.source.problem(at.to("headers", header), err))
+		}
+	}
+	return problems
 }
 
 func illegalInHeader(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }

@@ -2,6 +2,7 @@
 package backend
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -48,4 +49,17 @@ type Answer struct {
 	// Busy is set if the rejection could mean that an earlier attempt is still under way.
 	Busy bool
 	ETag string
+}
+
+// maxDepth leaves room for the records and messages that wrap a result, whose encoders and parsers have limits of their own.
+const maxDepth = 100
+
+// Shallow reports whether valid JSON is flat enough to be stored and sent on.
+func Shallow(value jsontext.Value) bool {
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); decoder.StackDepth() <= maxDepth; {
+		if _, err := decoder.ReadToken(); err != nil {
+			return true
+		}
+	}
+	return false
 }

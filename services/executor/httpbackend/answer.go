@@ -1,7 +1,6 @@
 package httpbackend
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -17,13 +16,8 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-const (
-	// detailBytes is how much of an error's body administrators get to see.
-	detailBytes = 2 << 10
-	// maxDepth leaves room for the records and messages that wrap a result, whose
-	// encoders and parsers have limits of their own. Deeper JSON is kept as text.
-	maxDepth = 100
-)
+// detailBytes is how much of an error's body administrators get to see.
+const detailBytes = 2 << 10
 
 func notSent(err error, transient bool) backend.Answer {
 	return backend.Answer{Transient: transient, Outcome: intent.Outcome{
@@ -50,7 +44,7 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 	data, err := io.ReadAll(io.LimitReader(response.Body, int64(op.ReadBytes())+1))
 	whole := err == nil && len(data) <= op.ReadBytes()
 	var value jsontext.Value
-	if whole && jsontext.Value(data).IsValid() && shallow(data) {
+	if whole && jsontext.Value(data).IsValid() && backend.Shallow(data) {
 		value = data
 	}
 	meaning, message := op.Interpret(call.Scope, policy.Response{Status: code, Header: response.Header, JSON: value})
@@ -100,15 +94,6 @@ func keepText(data []byte, limit int) intent.Result {
 		return intent.Result{Dropped: true}
 	}
 	return intent.Result{Text: plain}
-}
-
-func shallow(value jsontext.Value) bool {
-	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); decoder.StackDepth() <= maxDepth; {
-		if _, err := decoder.ReadToken(); err != nil {
-			return true
-		}
-	}
-	return false
 }
 
 func text(data []byte) string { return strings.ToValidUTF8(string(data), "\uFFFD") }

@@ -1,7 +1,6 @@
 package mcpbackend
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -156,13 +155,5 @@ func judge(raw jsontext.Value, op *policy.Operation, dialogue *policy.Dialogue) 
 // keepable compacts a value, and reports whether it can be stored and sent on.
 func keepable(value *jsontext.Value) bool {
 	// Half a surrogate pair, as JavaScript leaves when it cuts text, becomes U+FFFD.
-	if value.Format(jsontext.AllowInvalidUTF8(true)) != nil {
-		return false
-	}
-	for decoder := jsontext.NewDecoder(bytes.NewBuffer(*value)); decoder.StackDepth() <= maxDepth; {
-		if _, err := decoder.ReadToken(); err != nil {
-			return decoder.StackDepth() == 0
-		}
-	}
-	return false
+	return value.Format(jsontext.AllowInvalidUTF8(true)) == nil && backend.Shallow(*value)
 }

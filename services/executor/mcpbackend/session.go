@@ -20,8 +20,6 @@ const (
 	// maxMessageBytes bounds one message from an upstream, and all pages of a list together.
 	maxMessageBytes = 16 << 20
 	maxListed       = 5000
-	// maxDepth leaves room for the records and messages that wrap what an upstream sends.
-	maxDepth = 100
 
 	// handshakeRevision is the last one that starts with initialize.
 	handshakeRevision = "2025-11-25"
