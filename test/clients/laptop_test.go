@@ -22,6 +22,8 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
+var filesServer = rig.Program("files-server", "github.com/nodgate/nodgate/test/clients/files")
+
 // A laptop is a user's home directory, and a shell that has no variables of nodgate's.
 type laptop struct {
 	t                    *testing.T
@@ -111,9 +113,9 @@ func TestADayOnALaptop(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
 	const secret = `s3cret "quoted" $HOME\`
-	self, err := os.Executable()
+	files, err := filesServer()
 	rig.Must(t, err)
-	source := fmt.Sprintf(`{"mcpServers": {"files": {"command": %q, "env": {%q: %q}}, "all": {"command": %[1]q, "args": [%[4]q]}}}`, self, upstreamVariable, secret, l.user)
+	source := fmt.Sprintf(`{"mcpServers": {"files": {"command": %q, "env": {%q: %q}}, "all": {"command": %[1]q, "args": [%[4]q]}}}`, files, "FILES_SECRET", secret, l.user)
 	from := l.write("claude_desktop_config.json", source)
 	l.write("notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$HOME/alerts\"\n")
 

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,10 +15,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(upstreamVariable) != "" {
-		serveFiles()
-		return
-	}
 	defer rig.RemoveBinary()
 	rig.Overlap()
 	m.Run()

@@ -107,7 +107,7 @@ backends:
 	})
 	r.Scene("a program gets none of our variables", func(t *testing.T, r *rig.Rig) {
 		for variable := range strings.Lines(r.Agent("requester", "Read").Call("p_env", `{}`).WantText("PATH=").Text) {
-			if name, _, _ := strings.Cut(variable, "="); !slices.Contains([]string{"PATH", "HOME", "UPSTREAM_DIR", "GORACE"}, name) {
+			if name, _, _ := strings.Cut(variable, "="); !slices.Contains([]string{"PATH", "HOME", "UPSTREAM_DIR"}, name) {
 				t.Errorf("it got %s", name)
 			}
 		}

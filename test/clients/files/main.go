@@ -1,4 +1,5 @@
-package clients_test
+// Command files is an MCP server for files, which also gives away its secret.
+package main
 
 import (
 	"context"
@@ -7,10 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// upstreamVariable makes the test binary an MCP server for files. Its value is the server's secret.
-const upstreamVariable = "FILES_SECRET"
-
-func serveFiles() {
+func main() {
 	type path struct {
 		Path string `json:"path"`
 	}
@@ -30,7 +28,7 @@ func serveFiles() {
 		return nil, body{"written"}, os.WriteFile(in.Path, []byte(in.Content), 0o600)
 	})
 	server.AddResource(&mcp.Resource{Name: "secret", URI: "files:///secret"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "files:///secret", Text: os.Getenv(upstreamVariable)}}}, nil
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "files:///secret", Text: os.Getenv("FILES_SECRET")}}}, nil
 	})
 	server.AddPrompt(&mcp.Prompt{Name: "tidy"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: "Tidy the files."}}}}, nil
