@@ -1,0 +1,75 @@
+// Package faults judges what a deployment did while it was being broken.
+//
+// The checker imports nothing from nodgate. It knows only what could be seen
+// from outside: what clients were told, what the backend got, and the audit export.
+package faults
+
+import "time"
+
+// A History is everything that was seen of one run.
+type History struct {
+	Jobs     []*Job
+	Requests []Request
+	Audit    []Entry
+	// AuditError is what "nodgate audit verify" objected to, if anything.
+	AuditError string
+}
+
+// A Job is one thing that a client wanted done, however often it had to ask.
+type Job struct {
+	// Ref is in the call's arguments, and so reaches the backend.
+	Ref string
+	// Keyed calls carry an idempotency key. Unattended ones need no approval.
+	Keyed, Unattended bool
+	// Approvals holds when each intent's approval was first sent, answered or not.
+	Approvals map[string]time.Time
+	Told      []Answer
+}
+
+// Missing is the status of an Answer that denies that the intent exists.
+const Missing = "missing"
+
+// An Answer is what a client was told about an intent.
+type Answer struct {
+	Intent, Status, AuditID string
+	// Verdict is set if the answer acknowledged one.
+	Verdict string
+}
+
+// A Request is one that reached the backend.
+type Request struct {
+	Intent, Ref, Key string
+	At               time.Time
+	// Idempotent is set for the backend that acts once for each Key.
+	Idempotent bool
+	Effect     bool
+	// Declined is set if the backend answered that it had done nothing.
+	Declined bool
+}
+
+// An Entry is one line of the audit export.
+type Entry struct {
+	Index   int       `json:"index"`
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	Event   string    `json:"event"`
+	Status  string    `json:"status"`
+	Intent  string    `json:"intent"`
+	Verdict string    `json:"verdict"`
+}
+
+// Open reports whether an intent with this status has yet to end.
+func Open(status string) bool {
+	return status == "pending" || status == "approved" || status == "running"
+}
+
+// Trails returns the entries of each intent, in order.
+func (h *History) Trails() map[string][]Entry {
+	trails := map[string][]Entry{}
+	for _, e := range h.Audit {
+		if e.Intent != "" {
+			trails[e.Intent] = append(trails[e.Intent], e)
+		}
+	}
+	return trails
+}
