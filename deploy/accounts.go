@@ -47,7 +47,7 @@ var store = []grant{
 	{Subject: "$JS.API.STREAM.MSG.GET.LEDGER", to: "mcp approver executor"},
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_DECISIONS", to: "approver executor"},
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_CHANNELS", to: "approver"},
-	{Subject: "$JS.API.DIRECT.GET.INTENTS", Many: true, to: "mcp approver audit"},
+	{Subject: "$JS.API.DIRECT.GET.INTENTS", Many: true, to: everyone},
 	{Subject: "$JS.API.CONSUMER.CREATE.INTENTS.>", to: everyone},
 	{Subject: "$JS.API.CONSUMER.DELETE.INTENTS.*", to: everyone},
 	{Subject: "$JS.API.CONSUMER.MSG.NEXT.INTENTS.*", Many: true, to: everyone},

@@ -23,6 +23,8 @@ type bookmark struct {
 	After    uint64               `json:"after"`
 	Subjects []string             `json:"subjects"`
 	Unread   map[intent.ID]unread `json:"unread"`
+	// Reached is how long some other streams were. A start refuses one that has become shorter.
+	Reached map[string]uint64 `json:"reached,omitempty"`
 }
 
 func (v *view) bookmark() bookmark {
@@ -69,6 +71,9 @@ func (x *Intents) SaveBookmark(ctx context.Context) error {
 	if err != nil || mark.After <= saved.After {
 		return err
 	}
+	if mark.Reached, err = x.lengths(ctx); err != nil {
+		return err
+	}
 	data, err := encode(mark)
 	if err != nil {
 		return err
@@ -94,12 +99,8 @@ func (x *Intents) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	end, err := x.End(ctx)
-	if err != nil {
+	if err := x.checkWhole(ctx, mark); err != nil {
 		return err
-	}
-	if mark.After > end {
-		return errors.New("INTENTS ends before a record that was once read from it: the store has lost data, and needs restoring from a backup")
 	}
 	if err := x.restoreControls(ctx, mark.After); err != nil {
 		return err

@@ -68,7 +68,7 @@ func (s *Store) RecordListing(ctx context.Context, backend string, listing catal
 
 // WatchCatalog calls changed for each entry that there is, and whenever one is written, until stop is called.
 func (s *Store) WatchCatalog(ctx context.Context, changed func()) (stop func(), err error) {
-	consumer, err := s.js.OrderedConsumer(ctx, metaStream, jetstream.OrderedConsumerConfig{
+	consumer, err := s.orderedConsumer(ctx, metaStream, jetstream.OrderedConsumerConfig{
 		FilterSubjects: []string{catalogSubjects + "*"}, HeadersOnly: true, InactiveThreshold: 30 * time.Second,
 	})
 	if err != nil {

@@ -31,6 +31,7 @@ type Conn struct {
 	restore string
 	server  *server.Server
 	lock    *flock.Flock
+	marks   *marks
 }
 
 // Dial connects to an external NATS, and reconnects for as long as it is open.
@@ -85,7 +86,7 @@ func Embed(dir string, log *slog.Logger) (conn *Conn, err error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s is in use by another nodgate; stop that one, or set another data_dir", dir)
 	}
-	if err := conn.startServer(dir, log); err != nil {
+	if err := conn.startIfWhole(dir, log); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("starting the embedded NATS in %s: %w", dir, err)
 	}
@@ -123,6 +124,7 @@ func (c *Conn) Close() {
 		c.server.Shutdown()
 		c.server.WaitForShutdown()
 	}
+	c.marks.close()
 	if c.lock != nil {
 		_ = c.lock.Unlock() // The lock goes with the process in any case.
 	}

@@ -3,9 +3,6 @@ package store
 import (
 	"context"
 	"strings"
-	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -70,25 +67,4 @@ func (s *Store) End(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	return msg.seq, nil
-}
-
-// Follow passes each record of INTENTS after the given sequence to handle, in
-// order and once, until stop is called. It rides out reconnections.
-func (s *Store) Follow(ctx context.Context, after uint64, handle func(Record)) (stop func(), err error) {
-	consumer, err := s.js.OrderedConsumer(ctx, intentsStream, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
-		InactiveThreshold: 30 * time.Second,
-	})
-	if err != nil {
-		return nil, err
-	}
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		if meta, err := msg.Metadata(); err == nil {
-			handle(s.parse(&message{subject: msg.Subject(), seq: meta.Sequence.Stream, header: msg.Headers(), data: msg.Data()}))
-		}
-	}, jetstream.PullMaxMessagesWithBytesLimit(1024, 16<<20), jetstream.PullHeartbeat(time.Second))
-	if err != nil {
-		return nil, err
-	}
-	return consuming.Stop, nil
 }

@@ -63,6 +63,9 @@ func BeginRestore(ctx context.Context, conn *Conn) (*Restore, error) {
 	if used && !unfinished {
 		return nil, errors.New("the store is not empty, and a restore replaces nothing; use a new data_dir with only the keys in it, or a new NATS account")
 	}
+	if err := conn.marks.clear(); err != nil {
+		return nil, err
+	}
 	conn.restore = rand.Text()
 	marked := r.config(decisionsStream)
 	marked.Metadata[restoreKey] = conn.restore

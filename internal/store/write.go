@@ -66,13 +66,32 @@ func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
 		if err != nil {
 			return err
 		}
-		if winner == nil || winner.header.Get(tokenHeader) != w.msg.Header.Get(tokenHeader) {
+		if winner == nil {
+			return s.vanished(ctx, w)
+		}
+		if winner.header.Get(tokenHeader) != w.msg.Header.Get(tokenHeader) {
 			return ErrConflict
 		}
 		seq = winner.seq
 		return nil
 	})
+	if err == nil {
+		s.conn.marks.raise(w.stream, seq)
+	}
 	return seq, err
+}
+
+// vanished explains a conflict without a winner. Retention can have emptied the subject. Otherwise
+// the read came from a deposed leader, which passes, or the record is damaged, which does not.
+func (s *Store) vanished(ctx context.Context, w write) error {
+	last, err := s.fetch(ctx, w.stream, query{Last: w.msg.Subject})
+	switch {
+	case err != nil:
+		return err
+	case last == nil && w.after > 0, last != nil && last.seq < w.after:
+		return ErrConflict
+	}
+	return fmt.Errorf("%s has a record that it does not return, and may be damaged", w.stream)
 }
 
 // persist repeats a request for as long as it fails in ways that can pass.
@@ -100,7 +119,7 @@ func transient(err error) bool {
 	switch errorCode(err) {
 	case 0:
 		return !errors.Is(err, nats.ErrConnectionClosed) && !errors.Is(err, nats.ErrMaxPayload)
-	case errCodeInFlight, errCodeNoPeers, errCodeNoLeader, errCodeTooManyRequests:
+	case errCodeInFlight, errCodeNoLeader, errCodeTooManyRequests, errCodeStreamOffline, errCodeNoPeers:
 		return true
 	}
 	return false
@@ -109,6 +128,7 @@ func transient(err error) bool {
 const (
 	errCodeNoPeers         jetstream.ErrorCode = 10005
 	errCodeNoLeader        jetstream.ErrorCode = 10008
+	errCodeStreamOffline   jetstream.ErrorCode = 10118
 	errCodeTooManyRequests jetstream.ErrorCode = 10167
 )
 

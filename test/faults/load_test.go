@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -146,7 +147,7 @@ func (f *flow) call(tool, name, value string) (h handle) {
 				} `json:"_meta"`
 			} `json:"result"`
 		}
-		if json.Unmarshal(body, &answer) != nil {
+		if _, event, _ := bytes.Cut(body, []byte("data: ")); json.Unmarshal(event, &answer) != nil {
 			return false
 		}
 		switch h = answer.Result.Meta.Intent; {

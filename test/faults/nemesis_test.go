@@ -153,18 +153,18 @@ func (w *world) natsLane() lane {
 
 // outage times how long it is until a call made after the harm has been approved, run and answered.
 func (w *world) outage(name string, harm func()) {
-	ctx, resumed := context.WithTimeout(w.T.Context(), 2*rig.Patience)
+	ctx, cancel := context.WithTimeout(w.T.Context(), 2*rig.Patience)
+	defer cancel()
+	out, resumed := context.WithCancel(ctx)
 	defer resumed()
 	began := time.Now()
 	harm()
 	var probes sync.WaitGroup
 	var first sync.Once
-	for ; ctx.Err() == nil; rest(ctx, 500*time.Millisecond) {
+	for ; out.Err() == nil; rest(out, 500*time.Millisecond) {
 		probes.Go(func() {
-			if id, ok := w.succeeds(ctx); ok {
+			if _, ok := w.succeeds(ctx); ok {
 				first.Do(func() { w.measure(name, time.Since(began)); resumed() })
-			} else if id != "" {
-				w.abandon(id)
 			}
 		})
 	}

@@ -37,11 +37,10 @@ type world struct {
 	approver string
 	intents  atomic.Int64
 
-	mu        sync.Mutex
-	jobs      []*faults.Job
-	faults    []injected
-	timings   map[string][]time.Duration
-	abandoned []string
+	mu      sync.Mutex
+	jobs    []*faults.Job
+	faults  []injected
+	timings map[string][]time.Duration
 }
 
 type replica struct {
@@ -102,13 +101,6 @@ func (w *world) measure(name string, took time.Duration) {
 	w.T.Logf("%s: %.1f s", name, took.Seconds())
 }
 
-// abandon notes an intent whose client has left.
-func (w *world) abandon(id string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.abandoned = append(w.abandoned, id)
-}
-
 func (w *world) stepDown(stream string) bool {
 	reply, err := w.js.Conn().Request("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nil, time.Second)
 	return err == nil && bytes.Contains(reply.Data, []byte(`"success":true`))
@@ -135,6 +127,9 @@ func (w *world) endure(lanes []lane, clients, intents, least int, limit time.Dur
 			}
 		})
 	}
+	for w.intents.Load() < int64(clients) && time.Now().Before(giveUp) {
+		time.Sleep(10 * time.Millisecond)
+	}
 	for _, l := range lanes {
 		nemesis.Go(func() { l.run(w, more) })
 	}
@@ -157,12 +152,6 @@ func (w *world) history() *faults.History {
 			response := person.Do(http.MethodGet, "/v1/intents?status="+status, nil)
 			if response.Status == http.StatusOK && json.Unmarshal(response.Body, &page) == nil && len(page.Intents) == 0 {
 				break
-			}
-			// Denying what clients left behind is quicker than its expiry.
-			for _, h := range page.Intents {
-				if h.Status == "pending" && strings.Contains(strings.Join(w.abandoned, " "), h.ID) {
-					w.newFlow(ctx, false).decide(h, "deny")
-				}
 			}
 		}
 	}

@@ -1,0 +1,154 @@
+package store
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/minio/highwayhash"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// checkedBlocks bounds what a start reads of each stream. A block is at most 8 MB.
+const checkedBlocks = 4
+
+// startIfWhole looks at the files before the server does. The server would cut a
+// block off at its first bad record and carry on, which also destroys the evidence.
+func (c *Conn) startIfWhole(dir string, log *slog.Logger) (err error) {
+	home := filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT)
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	verdict := filepath.Join(home, "damaged")
+	if finding, err := os.ReadFile(verdict); err == nil {
+		return damaged("%s", finding)
+	}
+	if c.marks, err = openMarks(filepath.Join(home, "acknowledged")); err != nil {
+		return err
+	}
+	var torn [len(guarded)]int
+	for i, name := range guarded {
+		if torn[i], err = checkBlocks(filepath.Join(home, "streams", name, "msgs"), name, c.marks.seqs[i]); err != nil {
+			return err
+		}
+	}
+	if err := c.startServer(dir, log); err != nil {
+		return err
+	}
+	for i, name := range guarded {
+		finding, err := c.reportedLoss(name, c.marks.seqs[i], torn[i])
+		if err != nil {
+			return err
+		}
+		if finding != "" {
+			// The next start would find nothing wrong with what the server has left.
+			return errors.Join(damaged("%s", finding), os.WriteFile(verdict, []byte(finding), 0o600))
+		}
+	}
+	return nil
+}
+
+// reportedLoss covers the older blocks, which the server reads whenever its index is out of date.
+func (c *Conn) reportedLoss(name string, acknowledged uint64, torn int) (finding string, err error) {
+	reply, err := c.Request(c.api("STREAM.INFO."+name), nil, patience)
+	if err != nil {
+		return "", err
+	}
+	info, err := decode[struct {
+		State struct {
+			Last uint64                `json:"last_seq"`
+			Lost server.LostStreamData `json:"lost"`
+		} `json:"state"`
+	}](reply.Data)
+	switch state := info.State; {
+	case err != nil:
+		return "", err
+	case state.Last < acknowledged:
+		return fmt.Sprintf("NATS recovered %s up to record %d, and %d had been acknowledged", name, state.Last, acknowledged), nil
+	case len(state.Lost.Msgs) == 0 && signed(state.Lost.Bytes) > int64(torn):
+		// With sequences, the report may be of a block that retention removed just before a crash.
+		return fmt.Sprintf("NATS could not read %d bytes of %s", state.Lost.Bytes, name), nil
+	}
+	return "", nil
+}
+
+// checkBlocks returns the length of the torn write at the end of a stream, if it has one.
+func checkBlocks(dir, stream string, acknowledged uint64) (torn int, err error) {
+	files, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	var blocks []int
+	for _, file := range files {
+		name, isBlock := strings.CutSuffix(file.Name(), ".blk")
+		if n, err := strconv.Atoi(name); isBlock && err == nil {
+			blocks = append(blocks, n)
+		}
+	}
+	slices.Sort(blocks)
+	// Only retention and expiry remove blocks, and these two streams lose none from their middle.
+	if n := len(blocks); n > 0 && (stream == decisionsStream || stream == auditStream) && blocks[n-1]-blocks[0] >= n {
+		return 0, damaged("a block of %s is missing from %s", stream, dir)
+	}
+	var last uint64
+	for _, n := range blocks[max(len(blocks)-checkedBlocks, 0):] {
+		path := filepath.Join(dir, fmt.Sprint(n, ".blk"))
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return 0, err
+		}
+		good, highest := scanBlock(data, sha256.Sum256(fmt.Append(nil, stream, "-", n)))
+		torn, last = len(data)-good, max(last, highest)
+		if torn > 0 && (n != blocks[len(blocks)-1] || last < acknowledged) {
+			return 0, damaged("%s has a bad record at byte %d of %s", stream, good, path)
+		}
+	}
+	if last < acknowledged {
+		return 0, damaged("%s ends at record %d, and %d had been acknowledged", stream, last, acknowledged)
+	}
+	return torn, nil
+}
+
+// A record of the embedded server is, in little-endian: its length (4 bytes), sequence (8), time (8),
+// the subject's length (2), the subject, the headers' length (4, if it has any), the rest, and a checksum (8).
+const (
+	recordHead, recordSum = 22, 8
+	hasHeaders            = 1 << 31
+	// The top bits of a sequence mark a record as erased, or as the tombstone of an earlier one.
+	sequenceFlags = 3 << 62
+)
+
+// scanBlock returns how many bytes of a block are good records, and the highest sequence among those.
+func scanBlock(data []byte, key [sha256.Size]byte) (good int, highest uint64) {
+	sum, _ := highwayhash.New64(key[:]) // It fails only for a key of another size.
+	for len(data)-good >= recordHead+recordSum {
+		record := data[good:]
+		field := binary.LittleEndian.Uint32(record)
+		length, subjectEnd := int(field&^hasHeaders), recordHead+int(binary.LittleEndian.Uint16(record[20:]))
+		rest := subjectEnd
+		if field&hasHeaders != 0 {
+			rest += 4
+		}
+		if length > len(record) || length < rest+recordSum {
+			break
+		}
+		sum.Reset()
+		sum.Write(record[4:20])
+		sum.Write(record[recordHead:subjectEnd])
+		sum.Write(record[rest : length-recordSum])
+		if !bytes.Equal(sum.Sum(nil), record[length-recordSum:length]) {
+			break
+		}
+		good, highest = good+length, max(highest, binary.LittleEndian.Uint64(record[4:])&^sequenceFlags)
+	}
+	return good, highest
+}
