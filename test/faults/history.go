@@ -4,7 +4,10 @@
 // from outside: what clients were told, what the backend got, and the audit export.
 package faults
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // A History is everything that was seen of one run.
 type History struct {
@@ -63,11 +66,12 @@ func Open(status string) bool {
 	return status == "pending" || status == "approved" || status == "running"
 }
 
-// Trails returns the entries of each intent, in order.
+// Trails returns the steps of each intent, in order. A request that was turned away,
+// such as a late approval, is no step: it has a numbered place in a batch of such.
 func (h *History) Trails() map[string][]Entry {
 	trails := map[string][]Entry{}
 	for _, e := range h.Audit {
-		if e.Intent != "" {
+		if e.Intent != "" && !strings.Contains(e.ID, ".") {
 			trails[e.Intent] = append(trails[e.Intent], e)
 		}
 	}
