@@ -76,7 +76,9 @@ func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
 	if !literal.MatchString(placeholder.ReplaceAllString(target, "x")) {
 		return nil, fmt.Errorf("%q is not a path; start with /, close every {name}, and percent-encode other characters", target)
 	}
-	t.path, t.query, _ = strings.Cut(target, "?")
+	// A ? within braces belongs to an expression, and does not begin the query.
+	path, _, _ := strings.Cut(placeholder.ReplaceAllStringFunc(target, func(p string) string { return strings.Repeat("x", len(p)) }), "?")
+	t.path, t.query = target[:len(path)], strings.TrimPrefix(target[len(path):], "?")
 	if climbs(t.path) {
 		return nil, errors.New("the path has a . or .. segment; write it out from base_url")
 	}
