@@ -7,13 +7,16 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 const (
 	bookmarkSubject = metaSubjects + "bookmark"
 	// maxStragglers bounds a bookmark's size, and the single reads that it causes at start.
-	maxStragglers = 2000
+	maxStragglers  = 2000
+	restoreReaders = 64
 )
 
 // A bookmark lets a process build its view without reading INTENTS from the
@@ -107,14 +110,19 @@ func (x *Intents) restore(ctx context.Context) error {
 	}
 	x.view.seq = mark.After
 	maps.Copy(x.view.unread, mark.Unread)
+	// Each intent takes a round trip for every event, which adds up to minutes on a busy cluster.
+	loads, ctx := errgroup.WithContext(ctx)
+	loads.SetLimit(restoreReaders)
 	for _, subject := range mark.Subjects {
-		t, err := x.load(ctx, subject, thread{})
-		if err != nil {
+		loads.Go(func() error {
+			t, err := x.load(ctx, subject, thread{})
+			if err == nil && t.intent != nil {
+				x.view.mu.Lock()
+				defer x.view.mu.Unlock()
+				x.view.put(subject, entry{thread: t})
+			}
 			return err
-		}
-		if t.intent != nil {
-			x.view.put(subject, entry{thread: t})
-		}
+		})
 	}
-	return nil
+	return loads.Wait()
 }

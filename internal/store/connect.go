@@ -40,7 +40,9 @@ func Dial(cfg config.NATS, log *slog.Logger) (*Conn, error) {
 		nats.Name("nodgate"),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
-		nats.PingInterval(2 * time.Second),
+		// A server that hangs is left before the others have elected its successor.
+		nats.PingInterval(time.Second),
+		nats.MaxPingsOutstanding(3),
 		// A request that waited out an outage in a buffer would arrive long after it was given up.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {

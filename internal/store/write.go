@@ -97,7 +97,7 @@ func (s *Store) vanished(ctx context.Context, w write) error {
 // persist repeats a request for as long as it fails in ways that can pass.
 func (s *Store) persist(ctx context.Context, request func(context.Context) error) error {
 	giveUp := time.Now().Add(patience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		err := request(attempt)
 		cancel()

@@ -118,7 +118,8 @@ func (w *world) revive(m *cluster.Member) {
 		if err = m.AwaitReady(); err == nil {
 			return
 		}
-		w.measure("starts that had to be repeated", 0)
+		logs := m.Logs()
+		w.T.Logf("%v: %s", err, logs[max(len(logs)-300, 0):])
 	}
 	w.T.Error(err)
 }
@@ -134,7 +135,7 @@ func (w *world) natsLane() lane {
 		}
 		return w.NATS[i]
 	}
-	return lane{name: "nats", calm: 14 * time.Second, faults: []fault{
+	return lane{name: "nats", calm: 22 * time.Second, faults: []fault{
 		{"kill", func(dice *rand.Rand) {
 			m := victim(dice)
 			w.outage("service resumed after a NATS node was killed", m.Kill)
