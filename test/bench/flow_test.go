@@ -1,5 +1,4 @@
-// Package bench_test times the product through its public interfaces.
-package bench_test
+package main_test
 
 import (
 	"fmt"

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// A round holds one run with 64 flows in flight and one with a single flow.
+type round struct{ loaded, single sample }
+
+// compare alternates nodgate with the peers. Each ratio is taken within a round, against that round's best peer.
+func (b *bench) compare() error {
+	peers := strings.Split(*peersFlag, ",")
+	if *peersFlag == "none" {
+		peers = nil
+	} else if err := b.installPeers(); err != nil {
+		return err
+	}
+	rounds := map[string][]round{}
+	for range *roundsFlag {
+		for _, name := range append([]string{"nodgate"}, peers...) {
+			r, err := b.round(name)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			rounds[name] = append(rounds[name], r)
+		}
+	}
+	for _, m := range []struct {
+		name   string
+		value  func(round) float64
+		higher bool
+	}{
+		{"flows/s, 64 in flight", func(r round) float64 { return r.loaded.perSecond }, true},
+		{"p99 of the flow, 64 in flight, ms", func(r round) float64 { return r.loaded.p99 }, false},
+		{"decision to result, 1 in flight, p50 ms", func(r round) float64 { return r.single.decisionToResult }, false},
+		{"memory, 64 in flight, MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
+	} {
+		line := ""
+		for _, name := range append([]string{"nodgate"}, peers...) {
+			var values []float64
+			for _, r := range rounds[name] {
+				values = append(values, m.value(r))
+			}
+			line += fmt.Sprintf("%s %.4g  ", name, quantile(values, .5))
+		}
+		var ratios []float64
+		for i := 0; len(peers) > 0 && i < *roundsFlag; i++ {
+			best := m.value(rounds[peers[0]][i])
+			for _, peer := range peers {
+				if value := m.value(rounds[peer][i]); value > best == m.higher {
+					best = value
+				}
+			}
+			ratios = append(ratios, m.value(rounds["nodgate"][i])/best)
+		}
+		if ratios != nil {
+			line += "ratio to the best " + spread(ratios)
+		}
+		report(m.name, "%s", line)
+	}
+	return nil
+}
+
+func spread(ratios []float64) string {
+	return fmt.Sprintf("%.2f (%.2f to %.2f)", quantile(ratios, .5), quantile(ratios, 1e-9), quantile(ratios, 1))
+}
+
+func (b *bench) round(name string) (r round, err error) {
+	run, loaded, single := b.fresh, *flowsFlag, 500
+	if name != "nodgate" {
+		run = func(n, inFlight int) (sample, error) { return b.peer(name, n, inFlight) }
+	}
+	if name == "temporal" {
+		loaded, single = min(loaded, 400), 50 // More would pass the minute that a peer's run may take.
+	}
+	if r.loaded, err = run(loaded, 64); err == nil {
+		r.single, err = run(single, 1)
+	}
+	return r, err
+}
+
+func (b *bench) peersDir() string { return filepath.Join(b.dir, "peers") }
+
+// installPeers builds them in a copy, so that their servers and data stay out of the checkout.
+func (b *bench) installPeers() error {
+	module, err := output(b.ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/nodgate/nodgate/test")
+	if err == nil {
+		err = os.MkdirAll(b.peersDir(), 0o755)
+	}
+	if err == nil {
+		_, err = output(b.ctx, "", "cp", "-R", filepath.Join(strings.TrimSpace(module), "bench", "peers")+"/.", b.peersDir())
+	}
+	if err == nil {
+		_, err = output(b.ctx, b.peersDir(), "bash", "setup.sh")
+	}
+	return err
+}
+
+func (b *bench) peer(name string, n, inFlight int) (s sample, err error) {
+	out, err := output(b.ctx, b.peersDir(), "bash", "run.sh", name, strconv.Itoa(n), strconv.Itoa(inFlight))
+	for field := range strings.FieldsSeq(out) {
+		key, text, _ := strings.Cut(field, "=")
+		value, _ := strconv.ParseFloat(text, 64)
+		switch {
+		case key == "flows/s":
+			s.perSecond = value
+		case key == "p99_ms":
+			s.p99 = value
+		case key == "decision_to_result_p50_ms":
+			s.decisionToResult = value
+		case strings.HasSuffix(key, "_pss"):
+			s.memoryMiB += value
+		}
+	}
+	if err == nil && s.perSecond == 0 {
+		err = fmt.Errorf("no figures in %q", out)
+	}
+	return s, err
+}
