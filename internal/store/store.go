@@ -58,6 +58,8 @@ type Store struct {
 	log     *slog.Logger
 	trusted ed25519.PublicKey
 	meters  cache[meter]
+	// groups is empty unless the server is embedded.
+	groups map[string]*group
 
 	observer Observer
 	// silent is a record of INTENTS up to which nothing waits for audit.
@@ -76,6 +78,9 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
+	if conn.server != nil {
+		s.groups = map[string]*group{intentsStream: {js: js}, decisionsStream: {js: js}}
+	}
 	for _, stream := range conn.streams() {
 		if err := s.provision(ctx, stream); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", stream.Name, err)
@@ -89,9 +94,9 @@ func (c *Conn) streams() []jetstream.StreamConfig {
 	streams := []jetstream.StreamConfig{
 		// The buckets are made by hand to leave out rollups, with which any writer could empty them.
 		// History spares an update the second write that would remove the old value.
-		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, DenyDelete: true, DenyPurge: true},
+		{Name: decisionsStream, Subjects: []string{decisionSubjects + ">"}, MaxMsgsPerSubject: 64, MaxAge: decisionTTL, AllowAtomicPublish: true, DenyDelete: true, DenyPurge: true},
 		// Retention deletes, because only a deletion overwrites a record on disk.
-		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true},
+		{Name: intentsStream, Subjects: []string{intentSubjects + "*.*", notesSubjects + "*", controlSubjects + "*"}, AllowDirect: true, AllowAtomicPublish: true},
 		{Name: auditStream, Subjects: []string{auditSubjects + "*"}, DenyDelete: true, DenyPurge: true},
 		{Name: metaStream, Subjects: []string{metaSubjects + ">"}, MaxMsgsPerSubject: 1, DenyDelete: true},
 		{Name: channelsStream, Subjects: []string{channelSubjects + ">"}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, DenyDelete: true},

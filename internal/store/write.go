@@ -52,6 +52,11 @@ func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
+	if g := s.groups[w.stream]; g != nil && len(w.msg.Data) <= maxGroupedBytes {
+		if seq := g.commit(w.msg); seq > 0 {
+			return seq, nil
+		}
+	}
 	err = s.persist(context.WithoutCancel(ctx), func(ctx context.Context) error {
 		ack, err := s.js.PublishMsg(ctx, w.msg, jetstream.WithRetryAttempts(0))
 		if err == nil {

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+)
+
+const (
+	// An atomic batch costs the server six syncs, whatever its size.
+	minGroup = 7
+	maxGroup = 256
+	// A batch writes each message twice, which does not pay for a large one.
+	maxGroupedBytes = 32 << 10
+)
+
+// A group commits the writes that wait on one stream together, as an atomic
+// batch. A cluster does as much by itself, but a single server syncs each message alone.
+type group struct {
+	js jetstream.JetStream
+
+	mu      sync.Mutex
+	waiting []*member
+	// busy is set while somebody is committing. Those who come meanwhile make up the next batch.
+	busy bool
+}
+
+type member struct {
+	msg  *nats.Msg
+	seq  uint64
+	done chan struct{}
+}
+
+// commit returns where the message was stored. Zero means that it may or may
+// not have been, for one conflict fails a whole batch, and that the writer has to find out alone.
+func (g *group) commit(msg *nats.Msg) uint64 {
+	m := &member{msg: msg, done: make(chan struct{})}
+	g.mu.Lock()
+	lead := !g.busy
+	if g.busy = true; !lead {
+		g.waiting = append(g.waiting, m)
+	}
+	g.mu.Unlock()
+	if lead {
+		g.send([]*member{m})
+		if members := g.next(); members != nil {
+			go g.run(members)
+		}
+	}
+	<-m.done
+	return m.seq
+}
+
+func (g *group) run(members []*member) {
+	for ; members != nil; members = g.next() {
+		g.send(members)
+	}
+}
+
+// next takes the next batch, or one write if too few wait. A batch can have each subject only once.
+func (g *group) next() (members []*member) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	most, subjects := maxGroup, map[string]bool{}
+	if len(g.waiting) < minGroup {
+		most = 1
+	}
+	g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
+		if len(members) == most || subjects[m.msg.Subject] {
+			return false
+		}
+		subjects[m.msg.Subject], members = true, append(members, m)
+		return true
+	})
+	g.busy = members != nil
+	return members
+}
+
+func (g *group) send(members []*member) {
+	last, err := g.publish(members)
+	for i, m := range members {
+		if err == nil {
+			m.seq = last - uint64(len(members)-1-i)
+		}
+		close(m.done)
+	}
+}
+
+func (g *group) publish(members []*member) (last uint64, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
+	defer cancel()
+	if len(members) == 1 {
+		ack, err := g.js.PublishMsg(ctx, members[0].msg, jetstream.WithRetryAttempts(0))
+		if err != nil {
+			return 0, err
+		}
+		return ack.Sequence, nil
+	}
+	messages := make([]*nats.Msg, len(members))
+	for i, m := range members {
+		messages[i] = m.msg
+	}
+	ack, err := jetstreamext.PublishMsgBatch(ctx, g.js, messages, jetstreamext.BatchFlowControl{AckTimeout: attemptTimeout})
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}
