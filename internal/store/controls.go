@@ -86,6 +86,11 @@ func (x *Intents) Controls(tenant string) control.State { return x.view.orders(t
 // CurrentControls returns every order that was acknowledged before the call.
 // Pass the sequence of a write just made, and a deposed leader cannot hide one either.
 func (x *Intents) CurrentControls(ctx context.Context, tenant string, written uint64) (control.State, error) {
+	if x.conn.server != nil {
+		// No other process gives orders here, and Order acknowledges none before the view has it.
+		err := x.reach(ctx, written)
+		return x.Controls(tenant), err
+	}
 	o, err := x.currentOrders(ctx, tenant, written)
 	return o.state, err
 }

@@ -59,6 +59,9 @@ func (x *Intents) Close() { x.stop() }
 
 // reach waits until the view includes the record at seq.
 func (x *Intents) reach(ctx context.Context, seq uint64) error {
+	if x.view.includes(seq) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, ErrUnavailable)
 	defer cancel()
 	return x.view.reach(ctx, seq)
@@ -173,6 +176,14 @@ func (x *Intents) Peek(ref intent.Ref) *intent.Intent {
 		return in
 	}
 	return nil
+}
+
+// Recall is Get for those who go on to Await: an open intent may come from the view, and be a moment behind.
+func (x *Intents) Recall(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
+	if in := x.remembered(intentSubject(ref.Tenant, ref.ID.Key())).intent; in != nil && in.ID == ref.ID && in.Status != intent.Unknown {
+		return in, nil
+	}
+	return x.Get(ctx, ref)
 }
 
 // Await returns the intent once it is no longer open, or as it stands when hold is closed.

@@ -188,6 +188,12 @@ func (v *view) get(subject string) entry {
 	return v.threads[subject]
 }
 
+func (v *view) includes(seq uint64) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.seq >= seq
+}
+
 // reach returns once the view includes the record at seq.
 func (v *view) reach(ctx context.Context, seq uint64) error {
 	v.mu.Lock()

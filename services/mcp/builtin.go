@@ -101,9 +101,20 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallT
 	if err != nil {
 		return nil, err
 	}
-	in, err := s.own(x, args.ID, leave)
+	id, ok := intent.ParseID(args.ID)
+	if !ok {
+		return nil, intent.ErrNotFound
+	}
+	read := s.Intents.Recall
+	if wait <= 0 {
+		read = s.Intents.Get
+	}
+	in, err := read(x.connection, intent.Ref{Tenant: x.caller.Tenant, ID: id})
 	if err != nil {
 		return nil, err
+	}
+	if !in.Caller.Is(x.caller) {
+		return nil, intent.ErrNotFound
 	}
 	return s.hold(x, in, wait, false), nil
 }

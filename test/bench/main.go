@@ -33,12 +33,12 @@ type bench struct {
 
 var measures = map[string]func(*bench) error{
 	"flows": (*bench).compare, "ungated": (*bench).ungated, "pending": (*bench).pending,
-	"finished": (*bench).finished, "held": (*bench).held, "tools": (*bench).tools,
+	"finished": (*bench).finished, "held": (*bench).held, "tools": (*bench).tools, "interfaces": (*bench).interfaces,
 }
 
 func main() {
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|pending|finished|held|tools ...]\nAll but finished, which is slow, run by default.")
+		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|pending|finished|held|tools|interfaces ...]\nAll but finished, which is slow, run by default.")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -50,7 +50,7 @@ func main() {
 
 func run(names []string) (err error) {
 	if len(names) == 0 {
-		names = []string{"flows", "ungated", "pending", "held", "tools"}
+		names = []string{"flows", "ungated", "pending", "held", "tools", "interfaces"}
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return measures[name] == nil }); i >= 0 {
 		return fmt.Errorf("there is no measure %q; see -help", names[i])
