@@ -32,8 +32,8 @@ func ParseFilter(tenant string, parameter func(name string) string) (f Filter, e
 		Tenant: tenant, Intent: strings.ToLower(get("intent")), Principal: get("principal"),
 		Tool: get("tool"), Outcome: intent.Status(strings.ToLower(get("outcome"))),
 	}
-	if f.Intent != "" && len(f.Intent) < shortID {
-		return f, intent.Refuse(intent.CodeInvalid, "Give at least %d characters of the intent's ID.", shortID)
+	if f.Intent != "" && len(f.Intent) < intent.ShortLength {
+		return f, intent.Refuse(intent.CodeInvalid, "Give at least %d characters of the intent's ID.", intent.ShortLength)
 	}
 	if f.Outcome != "" && !slices.Contains(intent.Statuses, f.Outcome) {
 		return f, intent.Refuse(intent.CodeInvalid, "The outcome must be one of %v.", intent.Statuses)
@@ -43,8 +43,6 @@ func ParseFilter(tenant string, parameter func(name string) string) (f Filter, e
 	}
 	return f, err
 }
-
-const shortID = 8
 
 func parseTime(name, text string) (time.Time, error) {
 	if text == "" {

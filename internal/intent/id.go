@@ -17,6 +17,8 @@ const (
 	keyLength   = 20
 	// IDLength is the length of every ID.
 	IDLength = nonceLength + keyLength
+	// ShortLength is how much of an ID people are shown.
+	ShortLength = 8
 )
 
 var encoding = base32.NewEncoding(alphabet).WithPadding(base32.NoPadding)
@@ -46,7 +48,7 @@ func (id ID) valid() bool { return len(id) == IDLength && strings.Trim(string(id
 func (id ID) Key() Key { return Key(id[nonceLength:]) }
 
 // Short is the prefix that people are shown.
-func (id ID) Short() string { return string(id[:min(len(id), 8)]) }
+func (id ID) Short() string { return string(id[:min(len(id), ShortLength)]) }
 
 // A Hasher holds the secret that keeps keys and digests from being reversed by
 // guessing arguments.

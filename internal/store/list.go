@@ -2,14 +2,11 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -141,74 +138,4 @@ func (x *Intents) listLive(ctx context.Context, q Query, below uint64, page *Pag
 		}
 	}
 	return nil
-}
-
-func (x *Intents) listFinal(ctx context.Context, q Query, below uint64, page *Page) error {
-	for windows := 0; below > 1; windows++ {
-		if windows == maxWindows || page.full(q) {
-			page.Next = fmt.Sprint(cursorFinal, below)
-			return nil
-		}
-		from := below - min(below-1, scanWindow)
-		endings, err := x.scanEndings(ctx, q, from, below)
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrUnavailable, err)
-		}
-		for _, msg := range slices.Backward(endings) {
-			if page.full(q) {
-				page.Next = fmt.Sprint(cursorFinal, msg.seq+1)
-				return nil
-			}
-			page.reads++
-			in, err := x.loadAt(ctx, msg.subject, msg.number(originHeader))
-			if err != nil {
-				return err
-			}
-			if in == nil || !q.admits(in) || !q.finds(in) || slices.ContainsFunc(page.Intents, func(listed *intent.Intent) bool { return listed.ID == in.ID }) {
-				continue
-			}
-			if ending, _ := in.Ending(); ending.Seq == msg.seq {
-				page.add(in)
-			}
-		}
-		below = from
-	}
-	return nil
-}
-
-// scanEndings returns the messages in [from, below) that claim to end an intent which q selects.
-func (s *Store) scanEndings(ctx context.Context, q Query, from, below uint64) ([]*message, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var endings []*message
-	for from < below {
-		batch, err := jetstreamext.GetBatch(ctx, s.js, intentsStream, int(min(below-from, 128)),
-			jetstreamext.GetBatchSeq(from), jetstreamext.GetBatchMaxBytes(maxPageSize),
-			jetstreamext.GetBatchSubject(intentSubject(q.Viewer.Tenant, "*")))
-		if err != nil {
-			return nil, err
-		}
-		start := from
-		for raw, err := range batch {
-			if errors.Is(err, jetstreamext.ErrNoMessages) || err == nil && raw.Sequence >= below {
-				return endings, nil
-			} else if err != nil {
-				return nil, err
-			}
-			from = raw.Sequence + 1
-			status := intent.Status(raw.Header.Get(statusHeader))
-			if !status.Final() || q.Status != "" && q.Status != status {
-				continue
-			}
-			msg := &message{subject: raw.Subject, seq: raw.Sequence, header: raw.Header, data: raw.Data}
-			if event := s.parse(msg).Event; event != nil && q.selects(event.About, event.Status) {
-				msg.data = nil
-				endings = append(endings, msg)
-			}
-		}
-		if from == start {
-			return nil, errors.New("a batch read returned nothing")
-		}
-	}
-	return endings, nil
 }

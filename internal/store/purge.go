@@ -33,7 +33,7 @@ func (s *Store) Candidates(ctx context.Context, after, through uint64, until tim
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	batch, err := jetstreamext.GetBatch(ctx, s.js, intentsStream, 128,
-		jetstreamext.GetBatchSeq(after+1), jetstreamext.GetBatchMaxBytes(maxPageSize), jetstreamext.GetBatchSubject("nodgate.>"))
+		jetstreamext.GetBatchSeq(after+1), jetstreamext.GetBatchMaxBytes(maxPageSize), jetstreamext.GetBatchSubject(">"))
 	if err != nil {
 		return nil, after, err
 	}
