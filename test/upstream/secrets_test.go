@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nodgate/nodgate/internal/config"
@@ -11,7 +12,6 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// These errors go to the log.
 func TestAnUpstreamThatFailsToStartGivesAwayNoSecret(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "password")
@@ -29,4 +29,11 @@ func TestAnUpstreamThatFailsToStartGivesAwayNoSecret(t *testing.T) {
 	rig.Contains(t, fmt.Sprint(err), web.URL)
 	rig.Lacks(t, fmt.Sprint(err), "s3cret")
 	rig.Equal(t, web.Requests()[0].URI, "/s3cret/mcp?key=s3cret")
+}
+
+func TestWhatAFailingUpstreamWritesIsNotLogged(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, `backends: {up: {mcp: {command: [sh, -c, "printf 'found-%s' elsewhere >&2"]}, expose: [{match: "*", roles: [], approval: none}]}}`)
+	rig.Eventually(t, "the failure is logged", func() bool { return strings.Contains(r.Logs(), "run the command by hand") })
+	rig.Lacks(t, r.Logs(), "found-elsewhere")
 }

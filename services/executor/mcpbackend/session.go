@@ -34,11 +34,14 @@ type session struct {
 }
 
 // ListTools starts or reaches an upstream, lists its tools as it describes them, and lets go of it.
+// Its error can quote a program's standard error, so it is for the operator's terminal and never for a log.
 func ListTools(ctx context.Context, server config.MCPBackend) ([]*sdk.Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, server.Timeout)
 	defer cancel()
 	s, err := connect(ctx, server, func() {})
-	if err != nil {
+	if failed, ok := errors.AsType[startError](err); ok {
+		return nil, fmt.Errorf("%w%s", failed.cause, failed.child.lastWords())
+	} else if err != nil {
 		return nil, err
 	}
 	defer s.close()
@@ -51,6 +54,17 @@ func ListTools(ctx context.Context, server config.MCPBackend) ([]*sdk.Tool, erro
 	}
 	return tools, err
 }
+
+// A startError leaves out what the program wrote, which can hold secrets that it found by itself, or an earlier call's data.
+type startError struct {
+	cause error
+	child *command
+}
+
+func (e startError) Error() string {
+	return e.cause.Error() + "; run the command by hand to see what it says"
+}
+func (e startError) Unwrap() error { return e.cause }
 
 // connect calls toolsChanged whenever the upstream says that they have.
 func connect(ctx context.Context, server config.MCPBackend, toolsChanged func()) (*session, error) {
@@ -73,7 +87,7 @@ func connect(ctx context.Context, server config.MCPBackend, toolsChanged func())
 		s, err = open(ctx, child, "", toolsChanged)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w%s", err, child.lastWords())
+		return nil, startError{err, child}
 	}
 	return s, nil
 }

@@ -47,7 +47,7 @@ func (c *command) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// lastWords is for a program that did not start. Later, standard error could quote arguments and results.
+// lastWords tells the operator why a program did not start.
 func (c *command) lastWords() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
