@@ -43,6 +43,17 @@ func Write(ctx context.Context, out io.Writer, conn *store.Conn) error {
 	if _, err := fmt.Fprintf(body, firstLine, time.Now().UTC().Format(time.RFC3339), parts.Boundary()); err != nil {
 		return err
 	}
+	if err := conn.HoldRetention(ctx, func(ctx context.Context) error { return writeStreams(ctx, parts, conn) }); err != nil {
+		return err
+	}
+	if err := parts.Close(); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(out, "sha256:%x\n", sum.Sum(nil))
+	return err
+}
+
+func writeStreams(ctx context.Context, parts *multipart.Writer, conn *store.Conn) error {
 	for _, stream := range store.BackedUp {
 		if err := conn.Snapshot(ctx, stream, func(s store.Snapshot) (io.Writer, error) {
 			description, err := json.Marshal(s)
@@ -54,11 +65,7 @@ func Write(ctx context.Context, out io.Writer, conn *store.Conn) error {
 			return fmt.Errorf("copying %s: %w", stream, err)
 		}
 	}
-	if err := parts.Close(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(out, "sha256:%x\n", sum.Sum(nil))
-	return err
+	return nil
 }
 
 // Info identifies a backup.

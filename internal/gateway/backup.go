@@ -106,9 +106,6 @@ func fill(ctx context.Context, restore *store.Restore, file *backup.File, keys k
 	if done.Origin, err = audit.OpenOrigin(ctx, keys.store, keys.audit); err != nil {
 		return done, err
 	}
-	if err := keys.store.ReindexAudit(ctx); err != nil {
-		return done, err
-	}
 	if done.Unknown, err = keys.store.Disarm(ctx, key, control.Restore{Checksum: file.Checksum, Taken: file.Taken}); err != nil {
 		return done, err
 	}

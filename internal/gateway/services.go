@@ -70,7 +70,10 @@ func (g *Gateway) startAudit(ctx context.Context) error {
 		return err
 	}
 	g.onShutdown(auditor.Close)
-	g.background((&janitor.Janitor{Intents: g.intents, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log}).Run)
+	g.background((&janitor.Janitor{
+		Intents: g.intents, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log,
+		Audited: func(ctx context.Context) (uint64, error) { return audit.Through(ctx, g.store, g.keys().audit) },
+	}).Run)
 	auditor.Route(g.router, g.closing.Done())
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,8 +88,7 @@ func parseAuditBatch(msg *message, err error) (*AuditBatch, error) {
 	if err != nil {
 		return batch, fmt.Errorf("batch %d of %s cannot be read: %w", msg.seq, auditStream, err)
 	}
-	batch.Seq, batch.Lines, batch.data = msg.seq, lines[1:], msg.data
-	batch.signature, _ = base64.StdEncoding.DecodeString(msg.header.Get(signatureHeader)) // A malformed one fails SignedBy.
+	batch.Seq, batch.Lines, batch.data, batch.signature = msg.seq, lines[1:], msg.data, msg.auditSignature()
 	return batch, nil
 }
 
@@ -101,12 +99,7 @@ func (s *Store) AppendAudit(ctx context.Context, b *AuditBatch, signer *proof.Si
 		return err
 	}
 	b.data = bytes.Join(slices.Concat([][]byte{header}, b.Lines), []byte("\n"))
-	if b.signature, err = signer.Sign(b.signed()); err != nil {
-		return err
-	}
-	w := newWrite(auditStream, auditSubject, b.Seq-1, b.data)
-	w.msg.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(b.signature))
-	seq, err := s.write(ctx, w)
+	seq, err := s.writeSigned(ctx, newWrite(auditStream, auditSubject, b.Seq-1, b.data), b.signed(), signer)
 	if err == nil && seq != b.Seq {
 		return fmt.Errorf("batch %d of %s was stored at %d, so batches have been removed", b.Seq, auditStream, seq)
 	}

@@ -25,7 +25,7 @@ func sampleEntry(i int) auditlog.Entry {
 }
 
 // sampleLog stores batches of sample entries, and indexes them up to a batch.
-func sampleLog(t testing.TB, batches, each, indexed int) *store.Store {
+func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.Conn, *proof.Signer) {
 	check := func(err error) {
 		if err != nil {
 			t.Fatal(err)
@@ -50,16 +50,16 @@ func sampleLog(t testing.TB, batches, each, indexed int) *store.Store {
 		batch.Summary = auditlog.Summarize(entries)
 		check(s.AppendAudit(t.Context(), batch, signer))
 		if n < indexed {
-			check(s.IndexAudit(t.Context(), batch))
+			check(s.ReadAudit(batch, proof.Keys{signer}, signer).Index(t.Context()))
 		}
 	}
-	return s
+	return s, conn, signer
 }
 
 func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 	t.Parallel()
 	const batches, each = 270, 3
-	s := sampleLog(t, batches, each, 130)
+	s, _, _ := sampleLog(t, batches, each, 130)
 	for _, filter := range []auditlog.Filter{
 		{}, {Intent: "00000096"}, {Principal: "person-7"}, {Tool: "tool-3", Outcome: intent.Running}, {From: time.Unix(380, 0), Until: time.Unix(390, 0)},
 	} {
@@ -71,7 +71,7 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 			}
 		}
 		for cursor, more := "", true; more; more = cursor != "" {
-			page, err := s.SearchAudit(t.Context(), filter, cursor, 17)
+			page, err := s.BrowseAudit(t.Context(), filter, cursor, 17)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -86,16 +86,37 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 	}
 }
 
+func TestAForgedIndexHidesNothingFromACheckedSearch(t *testing.T) {
+	t.Parallel()
+	s, conn, signer := sampleLog(t, 128, 1, 128)
+	empty, err := json.Marshal(slices.Repeat([]auditlog.Summary{auditlog.Summarize(nil)}, 128))
+	must(t, err)
+	_, err = conn.RequestWithContext(t.Context(), "$KV.META.audit."+intent.Hash("")[:12]+".0", empty)
+	must(t, err)
+	head, err := s.AuditHead(t.Context())
+	must(t, err)
+	found := func(page store.AuditPage, err error) int { must(t, err); return len(page.Entries) }
+	filter := auditlog.Filter{Tenant: "ours", Intent: "00000000"}
+	got := []int{
+		found(s.BrowseAudit(t.Context(), filter, "", 10)),
+		found(s.ReadAudit(head, proof.Keys{signer}, signer).Search(t.Context(), filter, "", 10)),
+		found(s.BrowseAudit(t.Context(), filter, "", 10)),
+	}
+	if !slices.Equal(got, []int{0, 4, 4}) {
+		t.Errorf("unchecked, checked and unchecked again, the search found %v entries", got)
+	}
+}
+
 // BenchmarkSearchAudit reads the first page from a million entries.
 func BenchmarkSearchAudit(b *testing.B) {
-	s := sampleLog(b, 4000, 250, 4000)
+	s, _, _ := sampleLog(b, 4000, 250, 4000)
 	for name, filter := range map[string]auditlog.Filter{
 		"oldest intent": {Intent: "00000000"}, "principal": {Principal: "person-500"}, "no match": {Outcome: intent.Denied}, "first hour": {Until: time.Unix(3600, 0)},
 	} {
 		filter.Tenant = "ours"
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := s.SearchAudit(b.Context(), filter, "", 100); err != nil {
+				if _, err := s.BrowseAudit(b.Context(), filter, "", 100); err != nil {
 					b.Fatal(err)
 				}
 			}

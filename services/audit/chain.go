@@ -135,16 +135,9 @@ func tenantOf(line []byte) (string, error) {
 	return entry.Tenant, err
 }
 
-// batch returns an earlier batch, if it is as it was written.
-func (c chain) batch(ctx context.Context, h *head, seq uint64) (*store.AuditBatch, error) {
-	batch, err := c.store.AuditBatch(ctx, seq)
-	if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
-		return nil, errors.Join(err, ctx.Err())
-	}
-	if err != nil || batch.Seq != seq || !batch.SignedBy(h.keys) {
-		return nil, intent.Refuse(intent.CodeUnavailable, "Batch %d of the audit log is missing or was changed in the store, so nothing that rests on it is signed.", seq)
-	}
-	return batch, nil
+// reader checks all that it reads against a head.
+func (c chain) reader(h *head) store.AuditReader {
+	return c.store.ReadAudit(h.AuditBatch, h.keys, h.signer)
 }
 
 // A draft is a batch that is being filled.
@@ -185,7 +178,7 @@ func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
 	if err := c.store.AppendAudit(ctx, d.AuditBatch, d.signer); err != nil {
 		return nil, err
 	}
-	_ = c.store.IndexAudit(ctx, d.AuditBatch) // A search makes what is missing.
+	_ = c.reader(&d.head).Index(ctx) // A receipt makes what is missing.
 	return &d.head, nil
 }
 
@@ -204,6 +197,26 @@ func OpenOrigin(ctx context.Context, s *store.Store, keys KeySource) (string, er
 	if err := next.add(auditlog.Entry{ID: "origin", Time: time.Now().UTC(), Event: "origin_opened", Previous: old.Checkpoint}); err != nil {
 		return "", err
 	}
-	_, err = c.commit(ctx, next)
-	return next.Origin, err
+	h, err := c.commit(ctx, next)
+	if err != nil {
+		return "", err
+	}
+	return h.Origin, c.reader(h).Reindex(ctx)
+}
+
+// Through returns the last record of INTENTS that the log covers, by a head that one of the keys signed.
+func Through(ctx context.Context, s *store.Store, keys KeySource) (uint64, error) {
+	batch, err := s.AuditHead(ctx)
+	if err != nil || batch.Seq == 0 {
+		return 0, err
+	}
+	held, err := keys(false)
+	if err != nil {
+		return 0, err
+	}
+	h, err := verify(batch, held)
+	if err != nil {
+		return 0, err
+	}
+	return h.Through, nil
 }

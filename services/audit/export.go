@@ -49,7 +49,7 @@ func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 
 // lastBatch returns the last batch of the newest origin that is wanted.
 func (c chain) lastBatch(ctx context.Context, h *head, wanted func(*store.AuditBatch) bool) (last *store.AuditBatch, err error) {
-	for last = h.AuditBatch; err == nil && !wanted(last); last, err = c.batch(ctx, h, last.Start-1) {
+	for last = h.AuditBatch; err == nil && !wanted(last); last, err = c.reader(h).Batch(ctx, last.Start-1) {
 		if last.Start == 1 {
 			return nil, intent.Refuse(intent.CodeNotFound, "The audit log has no such origin.")
 		}
@@ -63,7 +63,7 @@ func (c chain) export(ctx context.Context, out io.Writer, h *head, last *store.A
 		return err
 	}
 	for seq := last.Start; seq <= last.Seq; seq++ {
-		batch, err := c.batch(ctx, h, seq)
+		batch, err := c.reader(h).Batch(ctx, seq)
 		if err != nil {
 			return err
 		}

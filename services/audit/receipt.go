@@ -55,14 +55,15 @@ type located struct {
 }
 
 // eventsOf returns the entries of one intent's own events, up to the head and oldest first.
+// The seal will say that they are all, so the search is one that checks what it reads.
 func (a *Auditor) eventsOf(ctx context.Context, h *head, filter auditlog.Filter) (events []located, err error) {
 	for cursor, more := "", filter.Intent != ""; more; more = cursor != "" {
-		page, err := a.opts.Store.SearchAudit(ctx, filter, cursor, 1000)
+		page, err := a.chain.reader(h).Search(ctx, filter, cursor, 1000)
 		if err != nil {
 			return nil, err
 		}
 		for i, entry := range page.Entries {
-			if entry.Digest != "" && page.Batches[i] <= h.Seq {
+			if entry.Digest != "" {
 				events = append(events, located{entry, page.Batches[i]})
 			}
 		}
@@ -130,7 +131,7 @@ func (p *prover) holder(ctx context.Context, index int64) (*store.AuditBatch, er
 		s, read := p.spans[middle]
 		if !read {
 			var err error
-			if s.AuditBatch, err = p.batch(ctx, p.head, middle); err != nil {
+			if s.AuditBatch, err = p.reader(p.head).Batch(ctx, middle); err != nil {
 				return nil, err
 			}
 			p.spans[middle] = s

@@ -4,6 +4,7 @@
 package janitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,9 +16,7 @@ import (
 )
 
 const (
-	// roundSize is how many intents are gathered at a time. A janitor that finds so many
-	// due is behind, and drops them without overwriting, which is many times faster.
-	roundSize = 1000
+	defaultRound = 1000
 	// roundBatches bounds what is read between two saves of progress.
 	roundBatches = 200
 	// After each removal the janitor rests this many times as long as that took, since writes waited for it.
@@ -29,6 +28,11 @@ const (
 type Janitor struct {
 	Intents *store.Intents
 	Policy  *policy.Source
+	// Audited returns the last record that the audit log is proved to cover.
+	Audited func(context.Context) (uint64, error)
+	// Round is how many intents are gathered at a time, if not the default. A janitor that finds
+	// so many due is behind, and drops them without overwriting, which is many times faster.
+	Round int
 	// Purged is told how many intents each round removed.
 	Purged func(overwritten, dropped int)
 	Log    *slog.Logger
@@ -59,11 +63,11 @@ func (j *Janitor) Run(ctx context.Context) {
 // the log at that distance, so no record is read more than once for each.
 func (j *Janitor) Sweep(ctx context.Context, now time.Time) error {
 	current := j.Policy.Current()
-	head, err := j.Intents.AuditHead(ctx)
+	audited, err := j.Audited(ctx)
 	if err != nil {
 		return err
 	}
-	s := &sweep{Janitor: j, rules: current.Retention, now: now, audited: head.Through}
+	s := &sweep{Janitor: j, rules: current.Retention, now: now, audited: audited}
 	progress, err := j.Intents.Sweeps(ctx, s.rules.Version())
 	if err != nil {
 		return err
@@ -76,7 +80,7 @@ func (j *Janitor) Sweep(ctx context.Context, now time.Time) error {
 			progress.After[age.String()] = reached
 			err = j.Intents.SaveSweeps(ctx, progress)
 		}
-		if errors.Is(err, store.ErrConflict) || errors.Is(err, errReloaded) {
+		if errors.Is(err, store.ErrConflict) || errors.Is(err, errGiveWay) {
 			return nil
 		} else if err != nil {
 			return err
@@ -88,7 +92,8 @@ func (j *Janitor) Sweep(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-var errReloaded = errors.New("the policy has changed")
+// errGiveWay ends a sweep without saving its round, which the next one does again.
+var errGiveWay = errors.New("the policy has changed, or a backup is under way")
 
 type sweep struct {
 	*Janitor
@@ -102,7 +107,8 @@ type sweep struct {
 func (s *sweep) round(ctx context.Context, age time.Duration, after uint64) (reached uint64, more bool, err error) {
 	var endings, notes []store.Candidate
 	reached, more = after, true
-	for batches := 0; more && batches < roundBatches && len(endings) < roundSize; batches++ {
+	size := cmp.Or(s.Round, defaultRound)
+	for batches := 0; more && batches < roundBatches && len(endings) < size; batches++ {
 		found, next, err := s.Intents.Candidates(ctx, reached, s.audited, s.now.Add(-age))
 		if err != nil {
 			return after, false, err
@@ -117,11 +123,14 @@ func (s *sweep) round(ctx context.Context, age time.Duration, after uint64) (rea
 		}
 	}
 	for _, c := range endings {
-		if err := s.clear(ctx, c, len(endings) >= roundSize); err != nil {
+		if err := s.clear(ctx, c, len(endings) >= size); err != nil {
 			return after, false, err
 		}
 	}
 	for _, c := range notes {
+		if err := s.mayRemove(ctx); err != nil {
+			return after, false, err
+		}
 		if err := s.Intents.DropNotes(ctx, c, rest(ctx, restAfterDrop)); err != nil {
 			return after, false, err
 		}
@@ -133,14 +142,14 @@ func (s *sweep) round(ctx context.Context, age time.Duration, after uint64) (rea
 // Those behind it go when it does, since its own ending is a candidate again.
 func (s *sweep) clear(ctx context.Context, c store.Candidate, behind bool) error {
 	for {
-		if s.Policy.Current().Retention != s.rules {
-			return errReloaded
-		}
 		remains, err := s.Intents.Oldest(ctx, c)
 		if remains == nil {
 			return err
 		}
 		if due, err := s.due(ctx, remains); !due || err != nil {
+			return err
+		}
+		if err := s.mayRemove(ctx); err != nil {
 			return err
 		}
 		if behind {
@@ -154,6 +163,15 @@ func (s *sweep) clear(ctx context.Context, c store.Candidate, behind bool) error
 			return err
 		}
 	}
+}
+
+// mayRemove comes before each removal.
+func (s *sweep) mayRemove(ctx context.Context) error {
+	held, err := s.Intents.RetentionHeld(ctx, s.now)
+	if held || s.Policy.Current().Retention != s.rules {
+		return errGiveWay
+	}
+	return err
 }
 
 func (s *sweep) due(ctx context.Context, r *store.Remains) (bool, error) {

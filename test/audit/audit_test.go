@@ -33,9 +33,9 @@ func TestAnAuditor(t *testing.T) {
 		r.Agent("requester@example.com").Call("read", `{"order":"A-2","memo":"canary"}`)
 		r.Agent("requester").Call("read", `{"order":"`+strings.Repeat("canary", 100)+`"}`)
 		export := a.verified("--since", before)
-		has(t, export, `"subject":"approver"`, `"status":"succeeded"`, `"fields":{"order":"A-1"}`, `"fields":{"order":"A-2"}`, `"subject":"email:`, `{"hidden":`)
+		rig.Contains(t, export, `"subject":"approver"`, `"status":"succeeded"`, `"fields":{"order":"A-1"}`, `"fields":{"order":"A-2"}`, `"subject":"email:`, `{"hidden":`)
 		lacks(t, export, "canary", "example.com", "outsider", rig.OtherTenant, "salt")
-		has(t, a.run("search", "--principal", "requester@example.com", "--json"), "A-2")
+		rig.Contains(t, a.run("search", "--principal", "requester@example.com", "--json"), "A-2")
 
 		key := a.save("\ufeff" + strings.ReplaceAll(a.run("key"), "\n", "\r\n"))
 		a.fails("was edited", "verify", "--key", key, a.save(strings.Replace(export, `"subject":"approver"`, `"subject":"other"`, 1)))
@@ -48,7 +48,7 @@ func TestAnAuditor(t *testing.T) {
 		key, text := a.run("key"), a.run("receipt", paid.ID.Short())
 		receipt := a.save("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))
 		lacks(t, text, "canary")
-		has(t, a.run("verify", "--key", key, receipt, "--arguments", `{ "memo": "\u0063anary", "amount": 1.5e3 }`), "succeeded", "approver", "arguments are this call's")
+		rig.Contains(t, a.run("verify", "--key", key, receipt, "--arguments", `{ "memo": "\u0063anary", "amount": 1.5e3 }`), "succeeded", "approver", "arguments are this call's")
 		a.fails("not its call's arguments", "verify", "--key", key, receipt, "--arguments", a.save(`{"amount":1501,"memo":"canary"}`))
 		a.fails("was edited", "verify", "--key", key, a.save(strings.Replace(text, `"approver"`, `"other"`, 1)))
 		a.fails("no such intent", "receipt", "aaaaaaaa")
@@ -74,13 +74,13 @@ func TestAnAuditor(t *testing.T) {
 		asked := r.Agent("requester").Ask("pay", `{"memo":"a \u202e <memo>"}`)
 		r.User(r.Token("approver", []string{"Approve"}, identitytest.Claims{"azp": identitytest.ApproverClient, "name": "The Approver"})).Approve(asked)
 		key, evidence := a.run("key"), a.run("receipt", string(asked.ID), "--evidence")
-		has(t, evidence, "<memo>", `"ok": true`, "The Approver", "quorum: 1", "decide_within: 15m")
+		rig.Contains(t, evidence, "<memo>", `"ok": true`, "The Approver", "quorum: 1", "decide_within: 15m")
 		lacks(t, evidence, "backend-secret")
-		has(t, a.run("verify", "--key", key, a.save(evidence)), "evidence in it matches")
+		rig.Contains(t, a.run("verify", "--key", key, a.save(evidence)), "evidence in it matches")
 		for old, want := range map[string]string{"<memo>": "not those that the digest binds", "quorum: 1": "policy text", "The Approver": "was edited"} {
 			a.fails(want, "verify", "--key", key, a.save(strings.Replace(evidence, old, "other", 1)))
 		}
-		has(t, a.run("search", "--principal", "auditor"), "evidence_exported")
+		rig.Contains(t, a.run("search", "--principal", "auditor"), "evidence_exported")
 	})
 
 	r.Scene("searches, and opens the result in a spreadsheet", func(t *testing.T, r *rig.Rig) {
@@ -102,7 +102,7 @@ func TestAnAuditor(t *testing.T) {
 		a.fails("cursor", "search", "--cursor", "x")
 		rows, err := csv.NewReader(strings.NewReader(a.run("search", "--csv", "--tool", "read"))).ReadAll()
 		rig.Must(t, err)
-		equal(t, rows[1][slices.Index(rows[0], "subject")], "'=1+1")
+		rig.Equal(t, rows[1][slices.Index(rows[0], "subject")], "'=1+1")
 	})
 }
 
@@ -113,13 +113,13 @@ func TestOldProofsOutliveAKey(t *testing.T) {
 	paid := pay(r.Node, `{}`)
 	oldKey, checkpoint, receipt := a.run("key"), a.save(a.run("checkpoint")), a.save(a.run("receipt", string(paid.ID)))
 	a.run("rotate-key", "-c", r.ConfigFile())
-	eventually(t, "the key is taken up", func() bool { return a.run("key") != oldKey })
+	rig.Eventually(t, "the key is taken up", func() bool { return a.run("key") != oldKey })
 	rig.Must(t, os.Remove(filepath.Join(r.Dir, "data", "keys", "audit.1.key")))
 	r.Restart()
 
 	a = auditorAt(t, r.Node)
 	export := a.verified("--since", checkpoint)
-	equal(t, strings.Count(export, "key_rotated"), 1)
+	rig.Equal(t, strings.Count(export, "key_rotated"), 1)
 	a.run("verify", "--key", a.run("key"), receipt)
 	a.run("verify", "--key", oldKey, receipt)
 	a.run("verify", "--key", a.run("key"), a.save(a.run("receipt", string(paid.ID))))
@@ -142,7 +142,7 @@ func TestCheckpointsLeaveNATS(t *testing.T) {
 	a, kept := auditorAt(t, r.Node), filepath.Join(r.Dir, "kept.jsonl")
 	pay(r.Node, `{}`)
 	checkpoint := a.run("checkpoint")
-	eventually(t, "the webhook has the checkpoint", func() bool { return latest.Load() == checkpoint })
+	rig.Eventually(t, "the webhook has the checkpoint", func() bool { return latest.Load() == checkpoint })
 	a.verified("--since", kept)
 	lacks(t, r.Logs(), "hook-secret")
 
@@ -168,7 +168,7 @@ func TestAFloodIsCountedAtAFallingRate(t *testing.T) {
 	for _, entry := range entries {
 		counted += max(entry.Count, 1)
 	}
-	equal(t, counted, sent)
+	rig.Equal(t, counted, sent)
 	// The first, the counts after 0.5, 1.5 and 3.5 seconds, and the rest.
 	if len(entries) > 5 && time.Since(start) < 7*time.Second {
 		t.Errorf("%d requests made %d entries", sent, len(entries))

@@ -6,15 +6,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/cli"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
+
+func TestMain(m *testing.M) {
+	rig.Overlap()
+	m.Run()
+}
 
 const tools = `
 backends:
@@ -95,31 +97,6 @@ func pay(n *rig.Node, arguments string) api.Handle {
 }
 
 func knock(n *rig.Node) { n.User("").Do(http.MethodGet, "/v1/intents", nil) }
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("never: %s", what)
-		}
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-func has(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("no %q in %s", phrase, text)
-		}
-	}
-}
 
 func lacks(t *testing.T, text string, phrases ...string) {
 	t.Helper()

@@ -53,7 +53,7 @@ func TestReplicasWriteOneLog(t *testing.T) {
 	}
 	export := a.verified("--since", a.save(checkpoints))
 	for _, event := range []string{"requested", "decided", "claimed", "answered"} {
-		equal(t, strings.Count(export, `"event":"`+event+`"`), rounds)
+		rig.Equal(t, strings.Count(export, `"event":"`+event+`"`), rounds)
 	}
 }
 
@@ -63,7 +63,7 @@ func TestAReceiptOutlivesTheArguments(t *testing.T) {
 	a.run("checkpoint")
 	rig.Must(t, stream(t, js, "INTENTS").Purge(t.Context(), jetstream.WithPurgeSubject("nodgate.intent.>")))
 	evidence := a.run("receipt", string(paid.ID), "--evidence")
-	has(t, evidence, "quorum: 1")
+	rig.Contains(t, evidence, "quorum: 1")
 	lacks(t, evidence, "canary")
 	a.run("verify", "--key", a.run("key"), a.save(evidence), "--arguments", `{"memo":"canary"}`)
 }
@@ -80,12 +80,12 @@ func TestAHeadThatDoesNotVerifyIsNotExtended(t *testing.T) {
 	rig.Must(t, err)
 
 	knock(r.Node)
-	eventually(t, "the auditor complains", func() bool { return strings.Contains(r.Logs(), "is not signed by an audit key") })
+	rig.Eventually(t, "the auditor complains", func() bool { return strings.Contains(r.Logs(), "is not signed by an audit key") })
 	_, err = r.TryStart(gateway.Audit)
-	has(t, fmt.Sprint(err), "is not signed by an audit key")
+	rig.Contains(t, fmt.Sprint(err), "is not signed by an audit key")
 	info, err := log.Info(t.Context())
 	rig.Must(t, err)
-	equal(t, info.State.LastSeq, replayed.Sequence)
+	rig.Equal(t, info.State.LastSeq, replayed.Sequence)
 }
 
 func TestEditedEntriesAreNeverSigned(t *testing.T) {
@@ -100,8 +100,9 @@ func TestEditedEntriesAreNeverSigned(t *testing.T) {
 	for seq := range log.CachedInfo().State.LastSeq {
 		msg, err := log.GetMsg(t.Context(), seq+1)
 		rig.Must(t, err)
+		// The batch disowns the intent, so a search that trusts it finds less.
 		if !edited && bytes.Contains(msg.Data, []byte(`"approver"`)) {
-			msg.Data, edited = bytes.Replace(msg.Data, []byte(`"approver"`), []byte(`"other"`), 1), true
+			msg.Data, edited = bytes.ReplaceAll(msg.Data, []byte(paid.ID), bytes.Repeat([]byte("a"), len(paid.ID))), true
 		}
 		batches = append(batches, &nats.Msg{Subject: msg.Subject, Data: msg.Data, Header: nats.Header{"Nodgate-Signature": msg.Header["Nodgate-Signature"]}})
 	}
@@ -141,8 +142,8 @@ func TestANewOriginNamesTheOld(t *testing.T) {
 	a = auditorAt(t, r.Node)
 	r.Person("approver", "Approve").Approve(asked)
 	export, key := a.verified(), a.run("key")
-	has(t, export, origin, `{"index":0,"id":"origin"`, strings.ReplaceAll(last, "\n", `\n`))
+	rig.Contains(t, export, origin, `{"index":0,"id":"origin"`, strings.ReplaceAll(last, "\n", `\n`))
 	a.fails("restored from a backup", "verify", "--key", key, "--since", a.save(last), a.save(export))
 	a.run("verify", "--key", key, "--since", a.save(last), a.save(a.run("export", "--origin", strings.Fields(last)[0])))
-	has(t, a.run("verify", "--key", key, a.save(a.run("receipt", string(asked.ID))), "--arguments", "{}"), "requested", "decided")
+	rig.Contains(t, a.run("verify", "--key", key, a.save(a.run("receipt", string(asked.ID))), "--arguments", "{}"), "requested", "decided")
 }

@@ -14,6 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	rig.Overlap()
 	defer rig.RemoveBinary()
 	m.Run()
 }

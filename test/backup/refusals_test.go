@@ -65,9 +65,12 @@ func TestWhatGoesWrongLosesNothingAndServesNothing(t *testing.T) {
 			flipped := slices.Clone(whole)
 			flipped[at] ^= 1
 			for _, damaged := range [][]byte{flipped, whole[:at]} {
-				fails(t, "cut off or damaged", "restore", "-c", r.ConfigFile(), save(t, damaged))
+				if _, err := backup.Open(save(t, damaged)); !errors.Is(err, backup.ErrDamaged) {
+					t.Errorf("damage at byte %d gave %v", at, err)
+				}
 			}
 		}
+		fails(t, "cut off or damaged", "restore", "-c", r.ConfigFile(), save(t, whole[:len(whole)-1]))
 		fails(t, "not what nodgate backup writes", "restore", "-c", r.ConfigFile(), r.ConfigFile())
 		if _, err := os.Stat(filepath.Join(r.Dir, "data", "jetstream")); err == nil {
 			t.Error("a refused file made a store")

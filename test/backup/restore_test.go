@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -73,11 +72,7 @@ func TestARestoreRunsNothingAgainAndRewritesNothing(t *testing.T) {
 			agent.Call("send_payment", `{"amount_cents":2}`).Want(intent.Unknown)
 			granted, allowed := agent.Ask("send_payment", `{"amount_cents":3}`), agent.Ask("send_payment", `{"amount_cents":4}`)
 			rig.As[api.Intent](approver.Resolve(pending.ID, intent.Succeeded, "It is on the statement."))
-			for giveUp := time.Now().Add(rig.Patience); approver.Intent(booking.ID).Status != intent.Succeeded; time.Sleep(20 * time.Millisecond) {
-				if time.Now().After(giveUp) {
-					t.Fatal("the booking was never reconciled")
-				}
-			}
+			rig.Eventually(t, "the booking is reconciled", func() bool { return approver.Intent(booking.ID).Status == intent.Succeeded })
 			pay(r, `{"amount_cents":5}`)
 			for _, h := range []api.Handle{granted, allowed} {
 				if in := approver.Intent(h.ID); len(in.Decisions) > 0 {

@@ -66,8 +66,8 @@ func TestAFullStoreRefusesNewWorkEndsTheOldAndRecovers(t *testing.T) {
 			cfg, err := config.Load(r.ConfigFile())
 			rig.Must(t, err)
 			rig.Must(t, r.Gateway.Reload(cfg))
-			eventually(t, "retention has made room", func() bool { return metricsOf(t, r.Node)["nodgate_store_used_bytes"] < 1<<20 })
-			eventually(t, "calls are accepted", func() bool { return agent.Call("send_payment", payment(-1)).Status == intent.Pending })
+			rig.Eventually(t, "retention has made room", func() bool { return metricsOf(t, r.Node)["nodgate_store_used_bytes"] < 1<<20 })
+			rig.Eventually(t, "calls are accepted", func() bool { return agent.Call("send_payment", payment(-1)).Status == intent.Pending })
 			audited := map[intent.ID]bool{}
 			for _, entry := range r.Audit() {
 				if entry.Status == intent.Succeeded {
@@ -100,7 +100,7 @@ func TestWithoutAuditNothingNewStarts(t *testing.T) {
 	r.Node = r.Start(gateway.MCP, gateway.Approver, gateway.Executor)
 	agent := r.Agent("requester", "Ask", "Read")
 	accepted := agent.Ask("cancel_order", order)
-	eventually(t, "calls are refused", func() bool { return agent.Call("get_order", order).Refusal.Code == intent.CodeAuditBehind })
+	rig.Eventually(t, "calls are refused", func() bool { return agent.Call("get_order", order).Refusal.Code == intent.CodeAuditBehind })
 	agent.Call("send_payment", `{"amount_cents":1}`).WantRefusal(intent.CodeAuditBehind, "audit log")
 	if m := metricsOf(t, r.Node); m["nodgate_audit_lag_seconds"] < 0.3 || m["nodgate_audit_lag_records"] < 1 {
 		t.Errorf("the lag does not show: %v", m)
@@ -109,5 +109,5 @@ func TestWithoutAuditNothingNewStarts(t *testing.T) {
 	agent.Await(accepted.ID).Want(intent.Succeeded)
 
 	r.Start(gateway.Audit)
-	eventually(t, "calls are accepted", func() bool { return agent.Call("send_payment", `{"amount_cents":1}`).Status == intent.Pending })
+	rig.Eventually(t, "calls are accepted", func() bool { return agent.Call("send_payment", `{"amount_cents":1}`).Status == intent.Pending })
 }

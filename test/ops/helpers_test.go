@@ -10,21 +10,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// eventually waits for what background work brings about, and announces to nobody.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
+func TestMain(m *testing.M) {
+	rig.Overlap()
+	m.Run()
 }
 
 // A scrape is a node's metrics by series, as Prometheus writes them.

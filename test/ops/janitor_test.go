@@ -2,8 +2,10 @@ package ops_test
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -18,12 +20,14 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/backup"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keyfile"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/services/janitor"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -75,6 +79,9 @@ func newSweeper(r *rig.Rig) *sweeper {
 	t.Cleanup(s.Intents.Close)
 	s.Policy, s.Log = &policy.Source{}, log
 	s.Policy.Set(compiled)
+	s.Audited = func(ctx context.Context) (uint64, error) {
+		return audit.Through(ctx, opened, func(bool) ([]ed25519.PrivateKey, error) { return gateway.AuditKeys(cfg) })
+	}
 	s.Purged = func(overwritten, dropped int) { s.overwritten.Add(int64(overwritten)); s.dropped.Add(int64(dropped)) }
 	return s
 }
@@ -128,7 +135,7 @@ func (s *sweeper) withdrawn(tool string, count int, arguments string) {
 func TestEachIntentStaysForItsTime(t *testing.T) {
 	t.Parallel()
 	r := rig.Prepare(t, retained)
-	r.StartNATS()
+	r.NATSURL = startNATS(t, false).ClientURL()
 	r.Node = r.Start()
 	agent, approver := r.Agent("requester"), r.Person("approver", "Approve")
 	run := func(tool string, n, answer int) intent.ID {
@@ -231,11 +238,12 @@ func TestAJanitorThatIsBehindCatchesUpAndDoesNotReadAgain(t *testing.T) {
 	r.NATSURL = startNATS(t, false).ClientURL()
 	auditor := r.Start(gateway.Audit)
 	s := newSweeper(r)
-	s.withdrawn("plain", 1030, `{}`)
-	s.withdrawn("long", 100, `{}`)
-	eventually(t, "all is audited", func() bool { return metricsOf(t, auditor)["nodgate_audit_lag_records"] == 0 })
+	s.Round = 40
+	s.withdrawn("plain", 70, `{}`)
+	s.withdrawn("long", 40, `{}`)
+	rig.Eventually(t, "all is audited", func() bool { return metricsOf(t, auditor)["nodgate_audit_lag_records"] == 0 })
 	s.after(31 * day)
-	if left := s.records("nodgate.intent.>"); left != 200 || s.dropped.Load() < 1000 || s.dropped.Load()+s.overwritten.Load() != 1030 {
+	if left := s.records("nodgate.intent.>"); left != 80 || s.dropped.Load() < 40 || s.dropped.Load()+s.overwritten.Load() != 70 {
 		t.Errorf("%d records are left, after %d intents were dropped and %d overwritten", left, s.dropped.Load(), s.overwritten.Load())
 	}
 	before := s.conn.Stats().InMsgs
@@ -243,6 +251,40 @@ func TestAJanitorThatIsBehindCatchesUpAndDoesNotReadAgain(t *testing.T) {
 	if read := s.conn.Stats().InMsgs - before; read > 50 {
 		t.Errorf("a sweep with nothing to do took %d messages", read)
 	}
+}
+
+func TestNothingIsPurgedDuringABackupOrOnAForgedHead(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, retained)
+	r.NATSURL = startNATS(t, false).ClientURL()
+	r.Node = r.Start()
+	agent := r.Agent("requester")
+	asked := agent.Ask("brief", `{}`)
+	r.Person("approver", "Approve").Decide(asked, intent.Deny, "")
+	agent.Await(asked.ID)
+	r.Audit()
+	r.Stop()
+	r.YAML = strings.Replace(retained, "retention: 10m}", "retention: 1ms}", 1)
+	s := newSweeper(r)
+
+	file, out := io.Pipe()
+	go func() { out.CloseWithError(backup.Write(t.Context(), out, s.conn)) }()
+	_, err := io.ReadFull(file, make([]byte, 200)) // Past the first line.
+	rig.Must(t, err)
+	if s.after(time.Second); !s.has(asked.ID) {
+		t.Error("an intent was purged during a backup")
+	}
+	_, err = io.Copy(io.Discard, file)
+	rig.Must(t, err)
+	if s.after(2 * time.Minute); s.has(asked.ID) {
+		t.Error("the backup's hold did not end")
+	}
+
+	s.withdrawn("plain", 1, `{}`)
+	_, err = s.conn.RequestWithContext(t.Context(), "nodgate.audit.log", []byte(`{"through":1000000}`))
+	rig.Must(t, err)
+	rig.Contains(t, fmt.Sprint(s.Sweep(t.Context(), time.Now().Add(31*day))), "not signed by an audit key")
+	rig.Equal(t, s.records("nodgate.intent.>"), 2)
 }
 
 // BenchmarkPurge measures removal from full files, and the slowest write that is made meanwhile.

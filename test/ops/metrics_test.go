@@ -51,7 +51,7 @@ func TestMetricsCountOnceAcrossReplicasAndRestarts(t *testing.T) {
 	a.User("").Do(http.MethodGet, "/v1/intents", nil)
 
 	const unknown = `nodgate_outcomes_total{status="unknown",tool="send_payment"}`
-	eventually(t, "the outcome is counted", func() bool { return metricsOf(t, executor)[unknown] > 0 })
+	rig.Eventually(t, "the outcome is counted", func() bool { return metricsOf(t, executor)[unknown] > 0 })
 	late := r.Start()
 	all := metricsOf(t, a, b, executor, late)
 	all.want(t, scrape{
@@ -69,7 +69,7 @@ func TestMetricsCountOnceAcrossReplicasAndRestarts(t *testing.T) {
 	if state[`nodgate_pending_oldest_seconds{tool="send_payment"}`] <= 0 {
 		t.Error("a pending intent has no age")
 	}
-	eventually(t, "nothing lags", func() bool {
+	rig.Eventually(t, "nothing lags", func() bool {
 		now := metricsOf(t, late)
 		return now["nodgate_audit_lag_records"]+now["nodgate_consumer_lag_records"] == 0
 	})

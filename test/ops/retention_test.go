@@ -32,7 +32,7 @@ func TestPurgedTextLeavesTheDiskAndTheGatewayGoesOn(t *testing.T) {
 
 	r.YAML = strings.Replace(rig.Shop, "  send_payment:\n", "  send_payment:\n    retention: 100ms\n", 1)
 	r.Restart()
-	eventually(t, "the intent is purged", func() bool { return metricsOf(t, r.Node)[`nodgate_purged_intents_total{method="overwritten"}`] == 1 })
+	rig.Eventually(t, "the intent is purged", func() bool { return metricsOf(t, r.Node)[`nodgate_purged_intents_total{method="overwritten"}`] == 1 })
 	if onDisk(t, r.Dir, "argument-canary") || onDisk(t, r.Dir, "result-canary") {
 		t.Error("purged text is still on disk")
 	}
