@@ -34,7 +34,7 @@ func (x *Intents) listFinal(ctx context.Context, q Query, below uint64, page *Pa
 func (x *Intents) lookUpFinal(ctx context.Context, q Query, below uint64, page *Page) error {
 	tried := map[intent.ID]bool{}
 	for cursor := ""; ; {
-		found, err := x.SearchAudit(ctx, auditlog.Filter{Tenant: q.Viewer.Tenant, Intent: q.Prefix}, cursor, scanWindow)
+		found, err := x.BrowseAudit(ctx, auditlog.Filter{Tenant: q.Viewer.Tenant, Intent: q.Prefix}, cursor, scanWindow)
 		if err != nil {
 			return err
 		}
