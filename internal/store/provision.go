@@ -23,11 +23,12 @@ func (s *Store) provision(ctx context.Context, want jetstream.StreamConfig) erro
 		}
 		return err
 	})
-	if errors.Is(err, jetstream.ErrStreamNotFound) && s.conn.LookOnly {
+	switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
+	case missing && s.conn.LookOnly:
 		return ErrNotProvisioned
-	} else if errors.Is(err, jetstream.ErrStreamNotFound) {
+	case missing:
 		return errors.New("it does not exist, and this NATS user may not create it; run nodgate provision with the provision user's keys")
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	got := stream.CachedInfo().Config

@@ -63,8 +63,9 @@ func interruption(outcome intent.Outcome) (*readResult, *jsonrpc.Error) {
 		Type  string         `json:"resultType"`
 		Error *jsonrpc.Error `json:"error"`
 	}
-	switch {
-	case outcome.Code != intent.CodeToolError && outcome.Code != intent.CodeNeedsInput, json.Unmarshal(outcome.Result.JSON, &parts) != nil:
+	interrupted := outcome.Code == intent.CodeToolError || outcome.Code == intent.CodeNeedsInput
+	switch readable := interrupted && json.Unmarshal(outcome.Result.JSON, &parts) == nil; {
+	case !readable:
 	case parts.Type == "error":
 		return nil, parts.Error
 	case outcome.Code == intent.CodeNeedsInput:

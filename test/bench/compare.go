@@ -39,13 +39,13 @@ func (b *bench) compare() error {
 		{"decision to result, 1 in flight, p50 ms", func(r round) float64 { return r.single.decisionToResult }, false},
 		{"memory, 64 in flight, MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
 	} {
-		line := ""
+		var line []string
 		for _, name := range append([]string{"nodgate"}, peers...) {
 			var values []float64
 			for _, r := range rounds[name] {
 				values = append(values, m.value(r))
 			}
-			line += fmt.Sprintf("%s %.4g  ", name, quantile(values, .5))
+			line = append(line, fmt.Sprintf("%s %.4g", name, quantile(values, .5)))
 		}
 		var ratios []float64
 		for i := 0; len(peers) > 0 && i < *roundsFlag; i++ {
@@ -58,9 +58,9 @@ func (b *bench) compare() error {
 			ratios = append(ratios, m.value(rounds["nodgate"][i])/best)
 		}
 		if ratios != nil {
-			line += "ratio to the best " + spread(ratios)
+			line = append(line, "ratio to the best "+spread(ratios))
 		}
-		report(m.name, "%s", line)
+		report(m.name, "%s", strings.Join(line, ", "))
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func TestAuditSearch(t *testing.T) {
 		v.get("/inbox/audit?cursor=elsewhere").want(400, "cursor")
 	})
 	s.Scene("in a browser", func(t *testing.T, r *rig.Rig) {
-		b, agent, approver := newTab(t, chromium(t)), r.Agent("requester"), r.Person("approver", "Approve")
+		b, agent, approver := newTab(chromium(t), t), r.Agent("requester"), r.Person("approver", "Approve")
 		paid := agent.Ask("send_payment", payment(900))
 		approver.Approve(paid)
 		agent.Await(paid.ID)

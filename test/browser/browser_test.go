@@ -51,7 +51,7 @@ type tab struct {
 	ctx context.Context
 }
 
-func newTab(t *testing.T, browser context.Context) tab {
+func newTab(browser context.Context, t *testing.T) tab {
 	ctx, stop := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
 	t.Cleanup(stop)
 	rig.Must(t, chromedp.Do(ctx))

@@ -18,11 +18,12 @@ import (
 )
 
 func shop(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodGet {
+	switch {
+	case r.Method == http.MethodGet:
 		rig.Reply(200, `{"status":"paid","total_cents":12900,"customer":"C-2041"}`)(w, r)
-	} else if r.URL.Path == "/notes" {
+	case r.URL.Path == "/notes":
 		rig.Reply(500, "the mail server did not answer")(w, r)
-	} else {
+	default:
 		rig.Reply(200, `{"ok":true}`)(w, r)
 	}
 }
@@ -55,7 +56,7 @@ func TestInABrowser(t *testing.T) {
 	scene := func(name string, test func(*testing.T, *rig.Rig, tab, *rig.Agent)) {
 		s.Scene(name, func(t *testing.T, r *rig.Rig) {
 			r.Backend.Handle(shop)
-			test(t, r, newTab(t, browser), r.Connect(r.Token("requester", nil, identitytest.Claims{"name": "Requester", "act": map[string]string{"sub": "agent"}})))
+			test(t, r, newTab(browser, t), r.Connect(r.Token("requester", nil, identitytest.Claims{"name": "Requester", "act": map[string]string{"sub": "agent"}})))
 		})
 	}
 

@@ -92,7 +92,7 @@ type page[Content any] struct {
 
 func show[Content any](v *visit, name string, f frame, content Content) error {
 	p := page[Content]{frame: f, Content: content, Person: v.Person, Assets: assetVersion(), Alert: v.alert, Notice: notices[v.field("done")]}
-	if v.Session.ID != "" {
+	if v.ID != "" {
 		p.Token = v.FormToken()
 		for _, t := range tabs {
 			if t.Role == "" || v.Person.Has(t.Role) {
