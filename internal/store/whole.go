@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // ErrDamaged means that records which had been acknowledged are gone. What is left
@@ -33,8 +34,23 @@ func (s *Store) lengths(ctx context.Context) (map[string]uint64, error) {
 }
 
 // checkWhole holds the streams against what the bookmark and the audit log say of them.
-// The witnesses are read first, since other processes go on writing.
+// In a cluster, a server that has just come back can answer with what it knew before, so a loss has to last.
 func (s *Store) checkWhole(ctx context.Context, mark *bookmark) error {
+	for giveUp := time.Now().Add(patience); ; {
+		err := s.compare(ctx, mark)
+		if !errors.Is(err, ErrDamaged) || s.conn.Replicas <= 1 || time.Now().After(giveUp) {
+			return err
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// compare reads the witnesses first, since other processes go on writing.
+func (s *Store) compare(ctx context.Context, mark *bookmark) error {
 	head, err := s.AuditHead(ctx)
 	if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 		return err

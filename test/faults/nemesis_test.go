@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -119,6 +120,9 @@ func (w *world) revive(m *cluster.Member) {
 			return
 		}
 		logs := m.Logs()
+		if strings.Contains(logs, "has lost data") {
+			w.T.Errorf("%s took a whole store for a damaged one", m.Name)
+		}
 		w.T.Logf("%v: %s", err, logs[max(len(logs)-300, 0):])
 	}
 	w.T.Error(err)
