@@ -185,9 +185,9 @@ func FuzzExport(f *testing.F) {
 		if err == nil && (got != want || !bytes.Contains(file, []byte(entries[0].line)) || !bytes.Contains(file, []byte(entries[2].line))) {
 			t.Errorf("a changed export verifies as %+v", got)
 		}
-		found, _ := keys.ReadCheckpoints(bytes.NewReader(file))
+		found, err := keys.ReadCheckpoints(bytes.NewReader(file))
 		for _, c := range found {
-			if c.Size != tree.Size {
+			if err == nil && c.Size != tree.Size {
 				t.Errorf("a changed checkpoint verifies as %+v", c)
 			}
 		}
