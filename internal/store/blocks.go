@@ -35,9 +35,12 @@ func (c *Conn) startIfWhole(dir string, log *slog.Logger) (err error) {
 	if c.marks, err = openMarks(filepath.Join(home, "acknowledged")); err != nil {
 		return err
 	}
+	blocksOf := func(stream string) string { return filepath.Join(home, "streams", stream, "msgs") }
 	var torn [len(guarded)]int
+	var sizes [len(guarded)]int64
 	for i, name := range guarded {
-		if torn[i], err = checkBlocks(filepath.Join(home, "streams", name, "msgs"), name, c.marks.seqs[i]); err != nil {
+		sizes[i] = blockBytes(blocksOf(name))
+		if torn[i], err = checkBlocks(blocksOf(name), name, c.marks.seqs[i]); err != nil {
 			return err
 		}
 	}
@@ -45,7 +48,7 @@ func (c *Conn) startIfWhole(dir string, log *slog.Logger) (err error) {
 		return err
 	}
 	for i, name := range guarded {
-		finding, err := c.reportedLoss(name, c.marks.seqs[i], torn[i])
+		finding, err := c.reportedLoss(name, c.marks.seqs[i], torn[i], blockBytes(blocksOf(name)) < sizes[i]-int64(torn[i]))
 		if err != nil {
 			return err
 		}
@@ -57,9 +60,20 @@ func (c *Conn) startIfWhole(dir string, log *slog.Logger) (err error) {
 	return nil
 }
 
+func blockBytes(dir string) (total int64) {
+	files, _ := os.ReadDir(dir) // checkBlocks reports what is wrong with it.
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && filepath.Ext(file.Name()) == ".blk" {
+			total += info.Size()
+		}
+	}
+	return total
+}
+
 // reportedLoss covers the older blocks, which the server reads whenever its index is out of date.
-func (c *Conn) reportedLoss(name string, acknowledged uint64, torn int) (finding string, err error) {
-	reply, err := c.Request(c.api("STREAM.INFO."+name), nil, patience)
+// Its report comes with a list of every deleted record, so it is asked for only if the files have shrunk.
+func (c *Conn) reportedLoss(name string, acknowledged uint64, torn int, shrunk bool) (finding string, err error) {
+	reply, err := c.Request(c.api("STREAM.INFO."+name), fmt.Appendf(nil, `{"deleted_details":%t}`, shrunk), patience)
 	if err != nil {
 		return "", err
 	}
