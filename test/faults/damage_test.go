@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/rig"
@@ -46,7 +47,7 @@ func lastRecord(b []byte) int {
 
 func dropIndex(dir string) error { return os.RemoveAll(filepath.Join(dir, "msgs", "index.db")) }
 
-// The store is that of a gateway which died with a call under way, just after another was withdrawn.
+// The store is that of a gateway which died with a call under way, just after another was denied.
 // To lose its last records is to make the first look unsent, and the second still open.
 func TestDamagedStoreIsRefusedOrHarmless(t *testing.T) {
 	t.Parallel()
@@ -60,8 +61,10 @@ func TestDamagedStoreIsRefusedOrHarmless(t *testing.T) {
 	agent = second.Agent("requester", "Ask")
 	running := agent.Call("tip", `{"ref":"under-way"}`).ID
 	source.Backend.AwaitEffects(2)
-	withdrawn := agent.Ask("pay", `{"ref":"withdrawn"}`).ID
-	agent.Call("withdraw_intent", rig.ByID(withdrawn)).Want(intent.Withdrawn)
+	// Nothing else is being written by the time of the crash, so the last records are acknowledged ones.
+	second.Audit()
+	denied := agent.Ask("pay", `{"ref":"denied"}`)
+	rig.As[api.Intent](second.Person("approver", "Approve").Decide(denied, intent.Deny, ""))
 	second.Kill()
 
 	copyOf := func(t *testing.T) *rig.Rig {
@@ -109,7 +112,7 @@ func TestDamagedStoreIsRefusedOrHarmless(t *testing.T) {
 		r.Restart()
 		agent := r.Agent("requester", "Ask")
 		agent.Await(running).Want(intent.Unknown)
-		agent.Await(withdrawn).Want(intent.Withdrawn)
+		agent.Await(denied.ID).Want(intent.Denied)
 	})
 	source.Backend.WantEffects(2)
 }
