@@ -54,6 +54,7 @@ func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
 	}
 	if g := s.groups[w.stream]; g != nil && len(w.msg.Data) <= maxGroupedBytes {
 		if seq := g.commit(w.msg); seq > 0 {
+			s.conn.marks.raise(w.stream, seq)
 			return seq, nil
 		}
 	}
