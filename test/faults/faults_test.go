@@ -105,8 +105,10 @@ func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 		rule                     faults.Rule
 	}{
 		{"retries-any-backend", "services/executor/attempt.go", "retry && r.spend.Idempotent", "retry", faults.Once},
-		{"guesses-failure", "services/executor/attempt.go", "last = answer.Outcome; answer.Status == intent.Succeeded {",
-			"last = answer.Outcome; answer.Status == intent.Unknown { last.Status = intent.Failed; return &last, nil } else if answer.Status == intent.Succeeded {", faults.Truthful},
+		{
+			"guesses-failure", "services/executor/attempt.go", "last = answer.Outcome; answer.Status == intent.Succeeded {",
+			"last = answer.Outcome; answer.Status == intent.Unknown { last.Status = intent.Failed; return &last, nil } else if answer.Status == intent.Succeeded {", faults.Truthful,
+		},
 		{"audits-no-decision", "services/audit/audit.go", "case r.Event != nil:", "case r.Event != nil && r.Event.Decision != nil: return nil; case r.Event != nil:", faults.NothingLost},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
