@@ -17,7 +17,7 @@ import (
 
 var (
 	binaryFlag   = flag.String("binary", "", "the nodgate to measure; by default it is built from this checkout")
-	dirFlag      = flag.String("dir", "", "where data goes; it has to be a real disk (default: the user's cache directory)")
+	dirFlag      = flag.String("dir", "/var/tmp/nodgate-bench", "where data goes; it has to be a real disk")
 	peersFlag    = flag.String("peers", "dbos,restate,temporal", "the engines to compare with, or none")
 	roundsFlag   = flag.Int("rounds", 5, "how often each run is repeated, in alternation")
 	flowsFlag    = flag.Int("flows", 3000, "flows in one run")
@@ -58,13 +58,6 @@ func run(names []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	b := &bench{ctx: ctx, binary: *binaryFlag, dir: *dirFlag, sink: newSink()}
-	if b.dir == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return err
-		}
-		b.dir = filepath.Join(cache, "nodgate", "bench")
-	}
 	if err := os.MkdirAll(b.dir, 0o755); err != nil {
 		return err
 	}
