@@ -30,6 +30,7 @@ type Conn struct {
 	// restore names the restore that this connection is making, if any.
 	restore string
 	server  *server.Server
+	dir     string
 	lock    *flock.Flock
 	marks   *marks
 }
@@ -88,6 +89,8 @@ func Embed(dir string, log *slog.Logger) (conn *Conn, err error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s is in use by another nodgate; stop that one, or set another data_dir", dir)
 	}
+	conn.dir = dir
+	removeStagings(dir)
 	if err := conn.startIfWhole(dir, log); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("starting the embedded NATS in %s: %w", dir, err)
@@ -125,6 +128,7 @@ func (c *Conn) Close() {
 	if c.server != nil {
 		c.server.Shutdown()
 		c.server.WaitForShutdown()
+		removeStagings(c.dir)
 	}
 	c.marks.close()
 	if c.lock != nil {

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// An atomic batch costs the server six syncs, whatever its size.
-	minGroup = 7
-	maxGroup = 256
+	// A batch pays from minGroup writes on, or from minGroupOnDisk if it is staged there.
+	minGroup       = 3
+	minGroupOnDisk = 7
+	maxGroup       = 256
 	// A batch writes each message twice, which does not pay for a large one.
 	maxGroupedBytes = 32 << 10
 )
@@ -21,7 +22,8 @@ const (
 // A group commits the writes that wait on one stream together, as an atomic
 // batch. A cluster does as much by itself, but a single server syncs each message alone.
 type group struct {
-	js jetstream.JetStream
+	js      jetstream.JetStream
+	staging *staging
 
 	mu      sync.Mutex
 	waiting []*member
@@ -66,7 +68,7 @@ func (g *group) next() (members []*member) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	most, subjects := maxGroup, map[string]bool{}
-	if len(g.waiting) < minGroup {
+	if n := len(g.waiting); n < minGroup || !g.staging.inMemory() && n < minGroupOnDisk {
 		most = 1
 	}
 	g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {

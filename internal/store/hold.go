@@ -54,7 +54,7 @@ func (c *Conn) HoldRetention(ctx context.Context, work func(context.Context) err
 		}
 		if renewed = started; err != nil {
 			cancel()
-			<-done
+			_ = <-done // It only reports the cancellation.
 			return err
 		}
 	}

@@ -79,7 +79,10 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
 	if conn.server != nil {
-		s.groups = map[string]*group{intentsStream: {js: js}, decisionsStream: {js: js}}
+		s.groups = map[string]*group{}
+		for _, stream := range grouped {
+			s.groups[stream] = &group{js: js, staging: newStaging(conn.dir, stream)}
+		}
 	}
 	for _, stream := range conn.streams() {
 		if err := s.provision(ctx, stream); err != nil {

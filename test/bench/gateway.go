@@ -92,8 +92,7 @@ func (g *gateway) stop() error {
 }
 
 func (g *gateway) remove() {
-	_ = g.process.Process.Kill() // It may have been stopped already.
-	_ = g.process.Wait()
+	_ = g.stop() // It may have been stopped already.
 	_ = os.RemoveAll(g.dir)
 }
 

@@ -57,6 +57,7 @@ func TestAKillUnderLoadLosesNothingAcknowledged(t *testing.T) {
 	load.Wait()
 
 	after := r.Spawn()
+	defer after.Stop()
 	agent, approver = after.Agent("requester", "Ask"), after.Person("approver", "Approve")
 	statuses := map[intent.ID]intent.Status{}
 	for id, acknowledged := range verdicts {
