@@ -11,10 +11,9 @@ import (
 )
 
 const (
-	// A batch pays from minGroup writes on, or from minGroupOnDisk if it is staged there.
-	minGroup       = 3
-	minGroupOnDisk = 7
-	maxGroup       = 256
+	// Fewer writes than this are quicker one by one.
+	minGroup = 7
+	maxGroup = 256
 	// A batch writes each message twice, which does not pay for a large one.
 	maxGroupedBytes = 32 << 10
 )
@@ -68,7 +67,7 @@ func (g *group) next() (members []*member) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	most, subjects := maxGroup, map[string]bool{}
-	if n := len(g.waiting); n < minGroup || !g.staging.inMemory() && n < minGroupOnDisk {
+	if len(g.waiting) < minGroup {
 		most = 1
 	}
 	g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
@@ -102,6 +101,7 @@ func (g *group) publish(members []*member) (last uint64, err error) {
 		}
 		return ack.Sequence, nil
 	}
+	g.staging.prepare()
 	messages := make([]*nats.Msg, len(members))
 	for i, m := range members {
 		messages[i] = m.msg

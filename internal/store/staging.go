@@ -27,22 +27,20 @@ func newStaging(dataDir, stream string) *staging {
 	return &staging{link: filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream, "batches")}
 }
 
-// inMemory makes the link if need be, and reports whether it is in place. Call it only between batches.
-func (s *staging) inMemory() bool {
+// prepare makes the link if need be. Where it cannot, batches are only slower. Call it only between them.
+func (s *staging) prepare() {
 	// Systems clean their RAM disk, and anybody could then take the name.
 	if now, err := os.Stat(s.link); err == nil && s.made != nil && os.SameFile(now, s.made) {
-		return true
+		return
 	}
 	s.remove()
 	dir, err := os.MkdirTemp(ramDisk, stagingPrefix)
 	if err != nil {
-		return false
+		return
 	}
 	if s.made, err = os.Stat(dir); err != nil || os.Symlink(dir, s.link) != nil {
 		_ = os.Remove(dir)
-		return false
 	}
-	return true
 }
 
 // remove also clears up after a process that crashed. What it cannot remove goes at the next boot.
