@@ -54,7 +54,7 @@ func (c *Conn) HoldRetention(ctx context.Context, work func(context.Context) err
 		}
 		if renewed = started; err != nil {
 			cancel()
-			_ = <-done // It only reports the cancellation.
+			<-done //nolint:errcheck // It only reports the cancellation.
 			return err
 		}
 	}

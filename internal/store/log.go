@@ -15,7 +15,17 @@ const (
 	controlSubjects = "nodgate.control." // tenant token
 )
 
-func tenantToken(tenant string) string { return intent.Hash("tenant", tenant)[:24] }
+// tokens spares each step of a flow several hashes.
+var tokens = newCache[string]()
+
+func tenantToken(tenant string) string {
+	if token, ok := tokens.Peek(tenant); ok {
+		return *token
+	}
+	token := intent.Hash("tenant", tenant)[:24]
+	tokens.Add(tenant, &token)
+	return token
+}
 
 func intentSubject(tenant string, key intent.Key) string {
 	return intentSubjects + tenantToken(tenant) + "." + string(key)

@@ -45,6 +45,8 @@ type response struct {
 	key  string
 	body *bytes.Buffer
 
+	// answered is set once a call has its result, unless it is one of a batch, which has no key.
+	answered atomic.Bool
 	broken   atomic.Bool
 	mu       sync.Mutex
 	outcomes []*intent.Intent
@@ -58,6 +60,9 @@ func (x *response) Write(data []byte) (int, error) {
 
 // FlushError is how http.ResponseController flushes.
 func (x *response) FlushError() error {
+	if x.answered.Load() {
+		return nil // The response is about to end, and then goes out in one packet instead of two.
+	}
 	return x.check(http.NewResponseController(x.ResponseWriter).Flush())
 }
 
@@ -83,6 +88,7 @@ func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.C
 	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
 	x.turn = newTurn(ctx, request)
 	result, err := s.callTool(&x, request.Params)
+	x.answered.Store(x.key != "")
 	if x.fault != nil {
 		return nil, x.fault
 	} else if x.question != nil {
