@@ -18,6 +18,9 @@ type doctorCmd struct {
 }
 
 func (c *doctorCmd) Run(ctx context.Context, con *console) error {
+	if err := c.likeServed(); err != nil {
+		return err
+	}
 	if c.Token == "-" {
 		// One byte more than a token may have, so that a longer one is refused and not cut.
 		token, err := interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(con.in, 64<<10+1)) })

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/personal"
 )
 
 // configured is the flags of the commands that read a configuration.
@@ -28,9 +30,26 @@ func (c configured) services() (services []gateway.Service) {
 	return services
 }
 
+// likeServed makes a look at a personal gateway's file see the variables that it is served with.
+// If no file is named and there is none here, that gateway's is the one meant.
+func (c *configured) likeServed() error {
+	dir := filepath.Dir(c.Config)
+	if _, err := os.Stat(c.Config); err != nil && c.Config == personal.ConfigFile {
+		dir = ""
+	}
+	if home, err := personal.Locate(dir); err == nil && home.Exists() && filepath.Base(c.Config) == personal.ConfigFile {
+		c.Config = home.Path(personal.ConfigFile)
+		return home.LoadVariables()
+	}
+	return nil
+}
+
 type checkCmd struct{ configured }
 
 func (c *checkCmd) Run(con *console) error {
+	if err := c.likeServed(); err != nil {
+		return err
+	}
 	cfg, err := config.Load(c.Config)
 	if err != nil {
 		return err

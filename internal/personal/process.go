@@ -68,7 +68,7 @@ func (h Home) Claim(ctx context.Context) (announce func(url string) error, relea
 		}
 		return h.replace(stateFile, data)
 	}
-	if err := errors.Join(announce(""), h.loadVariables()); err != nil {
+	if err := errors.Join(announce(""), h.LoadVariables()); err != nil {
 		release()
 		return nil, nil, err
 	}

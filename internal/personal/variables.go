@@ -44,8 +44,8 @@ func readJSONC[T any](path string) (value T, err error) {
 	return value, nil
 }
 
-// loadVariables gives the gateway the same variables whichever client starts it.
-func (h Home) loadVariables() error {
+// LoadVariables gives the gateway the same variables whichever client starts it.
+func (h Home) LoadVariables() error {
 	variables, err := readJSONC[map[string]string](h.Path(EnvFile))
 	if err != nil {
 		return err

@@ -206,3 +206,10 @@ func TestAMissingSecretIsNamed(t *testing.T) {
 	rig.Equal(t, err != nil, true)
 	rig.Contains(t, string(said), "MCP_KEY is not set", "env.json")
 }
+
+func TestCheckSeesAPersonalGatewaysSecrets(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	l.run("", "init", "--personal", "--from", l.write("mcp.json", `{"mcpServers": {"files": {"command": "files", "env": {"KEY": "secret"}}}}`))
+	rig.Contains(t, l.run("", "check"), "is valid")
+}
