@@ -77,7 +77,7 @@ func (r *run) renew() (held bool, err error) {
 				return nil, nil
 			}
 			now := time.Now()
-			r.claim.SendBy = now.Add(sendWindow)
+			r.claim.SendBy = deadline(now, sendWindow)
 			return in.Claim(r.claim, now)
 		})
 		if err == nil {

@@ -76,7 +76,7 @@ func (r *run) take(seen *intent.Intent) (claimed bool, err error) {
 		default:
 			return nil, nil
 		}
-		r.claim.SendBy = now.Add(sendWindow)
+		r.claim.SendBy = deadline(now, sendWindow)
 		return in.Claim(r.claim, now)
 	})
 	if err != nil || !r.in.HeldBy(r.claim.ID) {
@@ -86,10 +86,13 @@ func (r *run) take(seen *intent.Intent) (claimed bool, err error) {
 	return true, nil
 }
 
+// deadline goes by the wall clock, as other executors do. The monotonic one stands still while a machine sleeps.
+func deadline(now time.Time, after time.Duration) time.Time { return now.Add(after).Round(0) }
+
 // plan says how the verified call may be retried.
 func (r *run) plan(now time.Time) {
 	target := r.tool.Call.Backend
-	r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, now.Add(target.RetryFor)
+	r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, deadline(now, target.RetryFor)
 }
 
 // execute spends the decisions and makes the attempts. It returns no outcome
