@@ -42,7 +42,7 @@ func TestFilesThatCannotBeRunHereAreWellFormed(t *testing.T) {
 	t.Run("nodgate.yaml, without the executor's secret", func(t *testing.T) {
 		contains(t, run(t, "", binary, "check", "--services", "mcp,approver,audit"), "is valid")
 	})
-	t.Run("Dockerfile", func(t *testing.T) { run(t, "", "hadolint", "Dockerfile") })
+	t.Run("Dockerfile", func(t *testing.T) { run(t, "", "dockerfile-utils", "lint", "Dockerfile") })
 	t.Run("Compose", func(t *testing.T) {
 		if n := strings.Count(run(t, "", "docker-compose", "config"), "secrets/approver\n"); n != 1 {
 			t.Errorf("the decision key is mounted %d times", n)
