@@ -81,16 +81,32 @@ func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToo
 	return b.run(x, args, params.Meta)
 }
 
-// own applies step to one of the caller's intents. Nobody else's can be told from none.
-func (s *Server) own(x *exchange, text string, step store.Step) (*intent.Intent, error) {
+// ref names an intent of the caller's tenant.
+func (x *exchange) ref(text string) (intent.Ref, error) {
 	id, ok := intent.ParseID(text)
 	if !ok {
-		return nil, intent.ErrNotFound
+		return intent.Ref{}, intent.ErrNotFound
 	}
-	ref := intent.Ref{Tenant: x.caller.Tenant, ID: id}
+	return intent.Ref{Tenant: x.caller.Tenant, ID: id}, nil
+}
+
+// owns keeps somebody else's intent from being told from none.
+func (x *exchange) owns(in *intent.Intent) error {
+	if !in.Caller.Is(x.caller) {
+		return intent.ErrNotFound
+	}
+	return nil
+}
+
+// own applies step to one of the caller's intents.
+func (s *Server) own(x *exchange, text string, step store.Step) (*intent.Intent, error) {
+	ref, err := x.ref(text)
+	if err != nil {
+		return nil, err
+	}
 	return s.Intents.Change(x.connection, ref, func(in *intent.Intent) (*intent.Event, error) {
-		if !in.Caller.Is(x.caller) {
-			return nil, intent.ErrNotFound
+		if err := x.owns(in); err != nil {
+			return nil, err
 		}
 		return step(in)
 	})
@@ -101,20 +117,20 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallT
 	if err != nil {
 		return nil, err
 	}
-	id, ok := intent.ParseID(args.ID)
-	if !ok {
-		return nil, intent.ErrNotFound
+	ref, err := x.ref(args.ID)
+	if err != nil {
+		return nil, err
 	}
 	read := s.Intents.Recall
 	if wait <= 0 {
 		read = s.Intents.Get
 	}
-	in, err := read(x.connection, intent.Ref{Tenant: x.caller.Tenant, ID: id})
+	in, err := read(x.connection, ref)
+	if err == nil {
+		err = x.owns(in)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if !in.Caller.Is(x.caller) {
-		return nil, intent.ErrNotFound
 	}
 	return s.hold(x, in, wait, false), nil
 }
