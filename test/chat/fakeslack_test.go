@@ -49,6 +49,10 @@ type fakeSlack struct {
 	// retryAt holds the time that each 429 named.
 	retryAt   map[string]time.Time
 	throttled int
+	// unlimited lifts the rate limits.
+	unlimited bool
+	// shown, if set, gets each message as it is posted or updated.
+	shown chan slackMessage
 	// fault returns an error code for a request, "down" for a 503, or "".
 	fault   func(method string, form url.Values) string
 	sockets chan *websocket.Conn
@@ -115,7 +119,7 @@ func (s *fakeSlack) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	case r.Header.Get("Authorization") != "Bearer "+token && form.Get("token") != token:
 		answer = object{"error": "invalid_auth"}
-	case s.throttle(w, method, form.Get("channel")):
+	case !s.unlimited && s.throttle(w, method, form.Get("channel")):
 		return
 	case fault == "":
 		answer = s.call(method, form, decode(string(body)))
@@ -179,15 +183,23 @@ func (s *fakeSlack) call(method string, form url.Values, body any) object {
 	}
 	if method != "chat.update" {
 		s.messages = append(s.messages, m)
+		s.show(m)
 		return object{"channel": m.channel, "ts": m.ts, "message_ts": m.ts}
 	}
 	for _, old := range s.messages {
 		if old.channel == m.channel && old.ts == form.Get("ts") {
 			old.text, old.blocks, old.updates = m.text, m.blocks, old.updates+1
+			s.show(old)
 			return object{"channel": old.channel, "ts": old.ts}
 		}
 	}
 	return object{"error": "message_not_found"}
+}
+
+func (s *fakeSlack) show(m *slackMessage) {
+	if s.shown != nil {
+		s.shown <- *m
+	}
 }
 
 func (s *fakeSlack) fits(what, text string, least, most int) bool {

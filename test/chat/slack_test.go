@@ -18,6 +18,10 @@ const callbacks = "signing_secret: " + signingSecret
 
 func prepareSlack(t *testing.T, transport string) (*rig.Rig, *fakeSlack) {
 	t.Parallel()
+	return slackRig(t, transport)
+}
+
+func slackRig(t testing.TB, transport string) (*rig.Rig, *fakeSlack) {
 	s := newFakeSlack(t)
 	return rig.Prepare(t, shop+`
 slack:
