@@ -29,19 +29,30 @@ type backlog struct {
 	order   list.List
 	jobs    map[intent.ID]*list.Element
 	lanes   map[string]rest
+	// A job that no worker has is resting, or else ready in its lane. Finding the next one passes no other.
+	resting queue
+	ready   map[string]*queue
+	added   uint64
 	// read is the last record of the log that has been seen.
 	read uint64
 }
 
 type job struct {
-	id intent.ID
+	id     intent.ID
+	number uint64
 	// after is where reading would have to start to find this job again.
 	after uint64
 	// lane is the one that it last waited for, or empty if it needs a look.
 	lane string
 	rest
-	busy, again bool
+	again bool
+	// queue is nil while a worker has the job.
+	queue *queue
+	place int
 }
+
+func older(a, b *job) bool  { return a.number < b.number }
+func sooner(a, b *job) bool { return a.until.Before(b.until) }
 
 // A rest is a pause that grows with each failure.
 type rest struct {
@@ -55,7 +66,10 @@ func (r rest) longer(longest time.Duration) rest {
 }
 
 func newBacklog(ctx context.Context, after uint64) *backlog {
-	b := &backlog{jobs: map[intent.ID]*list.Element{}, lanes: map[string]rest{}, read: after}
+	b := &backlog{
+		jobs: map[intent.ID]*list.Element{}, lanes: map[string]rest{}, read: after,
+		resting: queue{before: sooner}, ready: map[string]*queue{},
+	}
 	b.changed = sync.NewCond(&b.mu)
 	context.AfterFunc(ctx, b.wake)
 	return b
@@ -89,9 +103,14 @@ func (b *backlog) add(id intent.ID) {
 func (b *backlog) push(id intent.ID) {
 	if e := b.jobs[id]; e != nil {
 		j := e.Value.(*job)
-		j.again, j.lane = true, ""
+		if j.again, j.lane = true, ""; j.queue != nil {
+			j.join(&b.resting)
+		}
 	} else {
-		b.jobs[id] = b.order.PushBack(&job{id: id, after: b.read, rest: rest{until: time.Now().Add(settle)}})
+		b.added++
+		j := &job{id: id, number: b.added, after: b.read, rest: rest{until: time.Now().Add(settle)}}
+		b.jobs[id] = b.order.PushBack(j)
+		j.join(&b.resting)
 	}
 	b.changed.Broadcast()
 }
@@ -111,24 +130,42 @@ func (b *backlog) take(ctx context.Context) *job {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for ctx.Err() == nil {
-		now, wait := time.Now(), time.Hour
-		for e := b.order.Front(); e != nil; e = e.Next() {
-			j := e.Value.(*job)
-			if j.busy {
-				continue
-			}
-			left := max(j.until.Sub(now), b.lanes[j.lane].until.Sub(now))
-			if left <= 0 {
-				j.busy, j.again = true, false
-				return j
-			}
-			wait = min(wait, left)
+		j, wait := b.next(time.Now())
+		if j != nil {
+			j.leave()
+			j.again = false
+			return j
 		}
-		timer := time.AfterFunc(max(wait, settle/4), b.wake)
+		timer := time.AfterFunc(wait, b.wake)
 		b.changed.Wait()
 		timer.Stop()
 	}
 	return nil
+}
+
+// next returns the oldest job that need not wait, or else how long until there may be one.
+func (b *backlog) next(now time.Time) (oldest *job, wait time.Duration) {
+	wait = time.Hour
+	for j := b.resting.first(); j != nil; j = b.resting.first() {
+		if j.until.After(now) {
+			wait = j.until.Sub(now)
+			break
+		}
+		if b.ready[j.lane] == nil {
+			b.ready[j.lane] = &queue{before: older}
+		}
+		j.join(b.ready[j.lane])
+	}
+	for lane, ready := range b.ready {
+		switch j, left := ready.first(), b.lanes[lane].until.Sub(now); {
+		case j == nil:
+		case left > 0:
+			wait = min(wait, left)
+		case oldest == nil || older(j, oldest):
+			oldest = j
+		}
+	}
+	return oldest, wait
 }
 
 // errResting means that an errand was not tried, because its lane rests.
@@ -160,13 +197,14 @@ func (b *backlog) finish(j *job, lane string, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.changed.Broadcast()
-	j.busy, j.lane = false, lane
+	j.lane = lane
 	switch _, throttled := errors.AsType[Throttled](err); {
 	case err == nil && j.again:
 		j.rest = rest{until: time.Now().Add(settle)}
 	case err == nil:
 		b.order.Remove(b.jobs[j.id])
 		delete(b.jobs, j.id)
+		return
 	case throttled || errors.Is(err, errResting):
 	case errors.Is(err, ErrRejected):
 		j.rest = j.longer(longestReject)
@@ -175,4 +213,5 @@ func (b *backlog) finish(j *job, lane string, err error) {
 		j.failures = max(j.failures, b.lanes[lane].failures+1)
 		j.rest = j.longer(4 * longestOutage)
 	}
+	j.join(&b.resting)
 }
