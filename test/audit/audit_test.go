@@ -34,7 +34,7 @@ func TestAnAuditor(t *testing.T) {
 		r.Agent("requester").Call("read", `{"order":"`+strings.Repeat("canary", 100)+`"}`)
 		export := a.verified("--since", before)
 		rig.Contains(t, export, `"subject":"approver"`, `"status":"succeeded"`, `"fields":{"order":"A-1"}`, `"fields":{"order":"A-2"}`, `"subject":"email:`, `{"hidden":`)
-		lacks(t, export, "canary", "example.com", "outsider", rig.OtherTenant, "salt")
+		rig.Lacks(t, export, "canary", "example.com", "outsider", rig.OtherTenant, "salt")
 		rig.Contains(t, a.run("search", "--principal", "requester@example.com", "--json"), "A-2")
 
 		key := a.save("\ufeff" + strings.ReplaceAll(a.run("key"), "\n", "\r\n"))
@@ -47,7 +47,7 @@ func TestAnAuditor(t *testing.T) {
 		paid := pay(r.Node, `{"amount":1500,"memo":"canary"}`)
 		key, text := a.run("key"), a.run("receipt", paid.ID.Short())
 		receipt := a.save("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))
-		lacks(t, text, "canary")
+		rig.Lacks(t, text, "canary")
 		rig.Contains(t, a.run("verify", "--key", key, receipt, "--arguments", `{ "memo": "\u0063anary", "amount": 1.5e3 }`), "succeeded", "approver", "arguments are this call's")
 		a.fails("not its call's arguments", "verify", "--key", key, receipt, "--arguments", a.save(`{"amount":1501,"memo":"canary"}`))
 		a.fails("was edited", "verify", "--key", key, a.save(strings.Replace(text, `"approver"`, `"other"`, 1)))
@@ -55,7 +55,7 @@ func TestAnAuditor(t *testing.T) {
 
 		parsed, err := proof.ParseReceipt([]byte(text))
 		rig.Must(t, err)
-		lacks(t, a.run("export")+a.run("search", "--json"), parsed.Opening.Salt)
+		rig.Lacks(t, a.run("export")+a.run("search", "--json"), parsed.Opening.Salt)
 		parsed.Logs[0].Entries = parsed.Logs[0].Entries[:2]
 		shortened, err := json.Marshal(parsed)
 		rig.Must(t, err)
@@ -75,7 +75,7 @@ func TestAnAuditor(t *testing.T) {
 		r.User(r.Token("approver", []string{"Approve"}, identitytest.Claims{"azp": identitytest.ApproverClient, "name": "The Approver"})).Approve(asked)
 		key, evidence := a.run("key"), a.run("receipt", string(asked.ID), "--evidence")
 		rig.Contains(t, evidence, "<memo>", `"ok": true`, "The Approver", "quorum: 1", "decide_within: 15m")
-		lacks(t, evidence, "backend-secret")
+		rig.Lacks(t, evidence, "backend-secret")
 		rig.Contains(t, a.run("verify", "--key", key, a.save(evidence)), "evidence in it matches")
 		for old, want := range map[string]string{"<memo>": "not those that the digest binds", "quorum: 1": "policy text", "The Approver": "was edited"} {
 			a.fails(want, "verify", "--key", key, a.save(strings.Replace(evidence, old, "other", 1)))
@@ -144,7 +144,7 @@ func TestCheckpointsLeaveNATS(t *testing.T) {
 	checkpoint := a.run("checkpoint")
 	rig.Eventually(t, "the webhook has the checkpoint", func() bool { return latest.Load() == checkpoint })
 	a.verified("--since", kept)
-	lacks(t, r.Logs(), "hook-secret")
+	rig.Lacks(t, r.Logs(), "hook-secret")
 
 	// Somebody who has the key starts the log afresh.
 	key := a.run("key")

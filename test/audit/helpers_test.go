@@ -97,12 +97,3 @@ func pay(n *rig.Node, arguments string) api.Handle {
 }
 
 func knock(n *rig.Node) { n.User("").Do(http.MethodGet, "/v1/intents", nil) }
-
-func lacks(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if strings.Contains(text, phrase) {
-			t.Errorf("%q in %s", phrase, text)
-		}
-	}
-}

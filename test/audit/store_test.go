@@ -64,7 +64,7 @@ func TestAReceiptOutlivesTheArguments(t *testing.T) {
 	rig.Must(t, stream(t, js, "INTENTS").Purge(t.Context(), jetstream.WithPurgeSubject("nodgate.intent.>")))
 	evidence := a.run("receipt", string(paid.ID), "--evidence")
 	rig.Contains(t, evidence, "quorum: 1")
-	lacks(t, evidence, "canary")
+	rig.Lacks(t, evidence, "canary")
 	a.run("verify", "--key", a.run("key"), a.save(evidence), "--arguments", `{"memo":"canary"}`)
 }
 

@@ -24,8 +24,8 @@ func TestAccess(t *testing.T) {
 			agent := r.Agent("requester", strings.Fields(roles)...)
 			list, err := agent.ListTools(t.Context(), nil)
 			rig.Must(t, err)
-			equal(t, list.CacheScope, "private")
-			equal(t, slices.ContainsFunc(list.Tools, func(tool *mcp.Tool) bool { return tool.Name == "guarded" }), want)
+			rig.Equal(t, list.CacheScope, "private")
+			rig.Equal(t, slices.ContainsFunc(list.Tools, func(tool *mcp.Tool) bool { return tool.Name == "guarded" }), want)
 			if result := agent.Call("guarded", `{}`); want {
 				result.Want(intent.Pending)
 			} else {
@@ -33,7 +33,7 @@ func TestAccess(t *testing.T) {
 			}
 		}
 		r.Agent("requester").Call("read", `{}`).WantRefusal(intent.CodeMissingRole)
-		equal(t, len(r.Backend.Requests()), 0)
+		rig.Equal(t, len(r.Backend.Requests()), 0)
 	})
 	r.Scene("annotations follow the method", func(t *testing.T, r *rig.Rig) {
 		list, err := r.Agent("requester", "Ask", "More").ListTools(t.Context(), nil)
@@ -42,10 +42,10 @@ func TestAccess(t *testing.T) {
 		for _, tool := range list.Tools {
 			hints[tool.Name] = [3]bool{tool.Annotations.ReadOnlyHint, *tool.Annotations.DestructiveHint, tool.Annotations.IdempotentHint}
 		}
-		equal(t, hints["read"], [3]bool{true, false, true})
-		equal(t, hints["pay"], [3]bool{false, true, false})
-		equal(t, hints["guarded"], [3]bool{false, true, true})
-		equal(t, hints[api.ToolAwait], [3]bool{true, false, true})
+		rig.Equal(t, hints["read"], [3]bool{true, false, true})
+		rig.Equal(t, hints["pay"], [3]bool{false, true, false})
+		rig.Equal(t, hints["guarded"], [3]bool{false, true, true})
+		rig.Equal(t, hints[api.ToolAwait], [3]bool{true, false, true})
 	})
 	r.Scene("a missing or bad token is challenged", func(t *testing.T, r *rig.Rig) {
 		with := func(claim string, value any) string {
@@ -58,15 +58,15 @@ func TestAccess(t *testing.T) {
 			}
 			response := r.User(token).Do(http.MethodPost, "/mcp", wireCall("read", `{}`))
 			response.WantProblem(http.StatusUnauthorized, code)
-			has(t, response.Header.Get("WWW-Authenticate"), `resource_metadata="`+r.URL+`/.well-known/oauth-protected-resource/mcp"`)
+			rig.Contains(t, response.Header.Get("WWW-Authenticate"), `resource_metadata="`+r.URL+`/.well-known/oauth-protected-resource/mcp"`)
 			r.User(token).Do(http.MethodGet, "/v1/intents", nil).WantProblem(http.StatusUnauthorized, code)
 		}
 	})
 	r.Scene("metadata names the resource and its issuer", func(t *testing.T, r *rig.Rig) {
 		for _, suffix := range []string{"", "/mcp"} {
 			metadata := rig.As[oauthex.ProtectedResourceMetadata](r.User("").Do(http.MethodGet, "/.well-known/oauth-protected-resource"+suffix, nil))
-			equal(t, metadata.Resource, r.URL+"/mcp")
-			equal(t, metadata.AuthorizationServers, []string{r.Provider.URL})
+			rig.Equal(t, metadata.Resource, r.URL+"/mcp")
+			rig.Equal(t, metadata.AuthorizationServers, []string{r.Provider.URL})
 		}
 	})
 	r.Scene("a foreign Origin or Host is refused", func(t *testing.T, r *rig.Rig) {
@@ -75,15 +75,15 @@ func TestAccess(t *testing.T) {
 		}
 		send(func(q *http.Request) { q.Header.Set("Origin", "https://other.example") }).WantProblem(http.StatusForbidden, "wrong_origin")
 		send(func(q *http.Request) { q.Host = "other.example" }).WantProblem(http.StatusForbidden, "wrong_host")
-		equal(t, len(r.Backend.Requests()), 0)
-		equal(t, send(func(q *http.Request) { q.Header.Set("Origin", r.URL) }).Status, http.StatusOK)
+		rig.Equal(t, len(r.Backend.Requests()), 0)
+		rig.Equal(t, send(func(q *http.Request) { q.Header.Set("Origin", r.URL) }).Status, http.StatusOK)
 	})
 	r.Scene("built-in tools reach only the caller's intents", func(t *testing.T, r *rig.Rig) {
 		agent, other := requester(r), r.Agent("other", "Ask", "Approve", intent.RoleAdmin)
 		asked := agent.Ask("pay", `{}`)
 		other.Call(api.ToolAwait, rig.ByID(asked.ID)).WantRefusal(intent.CodeNotFound)
 		other.Call(api.ToolWithdraw, rig.ByID(asked.ID)).WantRefusal(intent.CodeNotFound)
-		equal(t, other.Call(api.ToolList, `{}`).Text, `{"intents":[]}`)
+		rig.Equal(t, other.Call(api.ToolList, `{}`).Text, `{"intents":[]}`)
 		agent.Call(api.ToolList, `{"status":"pending"}`).WantText(string(asked.ID))
 		agent.Call(api.ToolWithdraw, rig.ByID(asked.ID)).Want(intent.Withdrawn)
 		approver(r).Decide(asked, intent.Approve, "").WantProblem(http.StatusConflict, intent.CodeWrongStatus)
@@ -96,10 +96,10 @@ func TestAccess(t *testing.T) {
 		outsider.Do(http.MethodGet, "/v1/intents/"+string(asked.ID), nil).WantProblem(http.StatusNotFound, intent.CodeNotFound)
 		outsider.Decide(asked, intent.Approve, "").WantProblem(http.StatusNotFound, intent.CodeNotFound)
 		agent.Call(api.ToolWithdraw, rig.ByID(asked.ID)).WantRefusal(intent.CodeNotFound)
-		equal(t, len(outsider.Intents("")), 0)
-		equal(t, agent.Ask("pay", `{}`).ID == asked.ID, false)
+		rig.Equal(t, len(outsider.Intents("")), 0)
+		rig.Equal(t, agent.Ask("pay", `{}`).ID == asked.ID, false)
 		tail := string(outsider.Do(http.MethodGet, "/v1/audit/tail", nil).Body)
-		has(t, tail, rig.OtherTenant)
-		lacks(t, tail, r.Tenant)
+		rig.Contains(t, tail, rig.OtherTenant)
+		rig.Lacks(t, tail, r.Tenant)
 	})
 }

@@ -42,7 +42,7 @@ func TestAuditHasEverythingOnceAndNoSecrets(t *testing.T) {
 	rig.As[api.Intent](approver(r).Decide(asked, intent.Deny, canary))
 	agent.Call("pay", `{"canary":1}`).WantRefusal(intent.CodeInvalid)
 	_, err := agent.Try(t.Context(), canary, `{}`, nil)
-	has(t, fmt.Sprint(err), "unknown tool")
+	rig.Contains(t, fmt.Sprint(err), "unknown tool")
 	approver(r).Do(http.MethodGet, "/v1/audit/tail", nil).WantProblem(http.StatusForbidden, intent.CodeMissingRole)
 	for range flood {
 		r.User(canary).Do(http.MethodPost, "/mcp", nil).WantProblem(http.StatusUnauthorized, "invalid_token")
@@ -50,16 +50,16 @@ func TestAuditHasEverythingOnceAndNoSecrets(t *testing.T) {
 	r.Restart()
 
 	entries := r.Audit()
-	equal(t, tally(entries), map[string]int{
+	rig.Equal(t, tally(entries), map[string]int{
 		"called": 1, "called no_answer": 1, "requested": 3, "claimed": 2, "answered": 1, "answered unclear_answer": 1, "resolved": 1, "decided": 1,
 		"decision_refused missing_role": 1, "call_refused invalid": 1, "call_refused unknown_tool": 1,
 		"access_refused missing_role": 1, "access_refused unauthenticated": flood,
 	})
-	equal(t, slices.ContainsFunc(entries, func(e auditlog.Entry) bool { return e.Count > 1 }), true)
+	rig.Equal(t, slices.ContainsFunc(entries, func(e auditlog.Entry) bool { return e.Count > 1 }), true)
 	for i, entry := range entries {
-		equal(t, entry.Index, uint64(i))
+		rig.Equal(t, entry.Index, uint64(i))
 	}
 	written := fmt.Sprint(entries) + r.Logs()
-	lacks(t, written, canary)
-	lacks(t, written, agent.Token)
+	rig.Lacks(t, written, canary)
+	rig.Lacks(t, written, agent.Token)
 }

@@ -52,11 +52,11 @@ func TestBackendRequests(t *testing.T) {
 		} {
 			result := agent.Call(c.tool, c.arguments).Want(intent.Succeeded)
 			got := r.Backend.WantEffects(i + 1)[i]
-			equal(t, []string{got.Method + " " + got.URI, got.Header.Get("Content-Type"), got.Body}, []string{c.line, c.contentType, c.body})
-			equal(t, []string{got.Header.Get("X-Key"), got.Header.Get("Authorization"), string(got.Intent())}, []string{"secret", "", string(result.ID)})
+			rig.Equal(t, []string{got.Method + " " + got.URI, got.Header.Get("Content-Type"), got.Body}, []string{c.line, c.contentType, c.body})
+			rig.Equal(t, []string{got.Header.Get("X-Key"), got.Header.Get("Authorization"), string(got.Intent())}, []string{"secret", "", string(result.ID)})
 			if got.Method == http.MethodPost {
 				// Some servers answer 411 without it.
-				equal(t, got.Header.Get("Content-Length"), strconv.Itoa(len(c.body)))
+				rig.Equal(t, got.Header.Get("Content-Length"), strconv.Itoa(len(c.body)))
 			}
 		}
 		for _, id := range []string{"", ".", "..", "a/../b"} {
@@ -83,7 +83,7 @@ func TestBackendRequests(t *testing.T) {
 		} {
 			r.Backend.Handle(c.answer)
 			agent.Call(c.tool, fmt.Sprintf(`{"n":%d}`, i)).Want(c.status, c.text)
-			equal(t, len(r.Backend.Requests()), i+1)
+			rig.Equal(t, len(r.Backend.Requests()), i+1)
 		}
 	})
 	r.Scene("an answer of any depth reaches the agent", func(t *testing.T, r *rig.Rig) {
@@ -92,7 +92,7 @@ func TestBackendRequests(t *testing.T) {
 			body := strings.Repeat("[", depth) + strings.Repeat("]", depth)
 			r.Backend.Handle(rig.Reply(200, body))
 			result := agent.Call("post", fmt.Sprintf(`{"n":%d}`, depth)).Want(intent.Succeeded, body)
-			equal(t, result.Raw.StructuredContent != nil, depth <= 100)
+			rig.Equal(t, result.Raw.StructuredContent != nil, depth <= 100)
 			agent.Call("read", `{}`).WantText(body)
 		}
 	})
@@ -105,19 +105,19 @@ func TestBackendRequests(t *testing.T) {
 		r.Backend.Handle(rig.Reply(503, "", "Retry-After", "1"), rig.Reply(200, `{}`))
 		result := requester(r).Call("again", `{"b":1,"a":2}`).Want(intent.Succeeded)
 		sent := r.Backend.WantEffects(2)
-		equal(t, sent[0].Header.Get("Idempotency-Key"), string(result.ID))
-		equal(t, sent[1].Header, sent[0].Header)
-		equal(t, sent[1].Body, sent[0].Body)
-		equal(t, sent[1].At.Sub(sent[0].At) >= time.Second, true)
+		rig.Equal(t, sent[0].Header.Get("Idempotency-Key"), string(result.ID))
+		rig.Equal(t, sent[1].Header, sent[0].Header)
+		rig.Equal(t, sent[1].Body, sent[0].Body)
+		rig.Equal(t, sent[1].At.Sub(sent[0].At) >= time.Second, true)
 	})
 	r.Scene("only administrators see what the backend said", func(t *testing.T, r *rig.Rig) {
 		r.Backend.Handle(rig.Reply(400, "stack trace"))
 		agent := r.Agent("requester", "Ask", intent.RoleAdmin)
 		result := agent.Call("post", `{}`).Want(intent.Failed)
-		lacks(t, result.Text+agent.Call("read", `{}`).WantText("400").Text, "stack trace")
-		equal(t, approver(r).Intent(result.ID).Outcome.Detail, "")
-		equal(t, r.User(agent.Token).Intent(result.ID).Outcome.Detail, "")
-		equal(t, r.Person("admin", intent.RoleAdmin).Intent(result.ID).Outcome.Detail, "stack trace")
+		rig.Lacks(t, result.Text+agent.Call("read", `{}`).WantText("400").Text, "stack trace")
+		rig.Equal(t, approver(r).Intent(result.ID).Outcome.Detail, "")
+		rig.Equal(t, r.User(agent.Token).Intent(result.ID).Outcome.Detail, "")
+		rig.Equal(t, r.Person("admin", intent.RoleAdmin).Intent(result.ID).Outcome.Detail, "stack trace")
 	})
 }
 
@@ -128,7 +128,7 @@ func TestNothingIsResentSilently(t *testing.T) {
 	r := rig.New(t, backends)
 	agent, sent := requester(r), 0
 	succeed := func(w http.ResponseWriter, q *http.Request) {
-		equal(t, q.TransferEncoding, nil)
+		rig.Equal(t, q.TransferEncoding, nil)
 		w.WriteHeader(http.StatusNoContent)
 	}
 	// A silent resend would hide the doubt, and the rejection would then count as failed.

@@ -43,13 +43,13 @@ func TestDecisions(t *testing.T) {
 		for _, body := range []string{``, `{"verdict":"deny","verdict":"approve"}`, `{"Verdict":"approve"}`} {
 			person.Do(http.MethodPost, "/v1/intents/"+string(asked.ID)+"/decisions", []byte(body)).WantProblem(http.StatusBadRequest, intent.CodeInvalid)
 		}
-		equal(t, len(person.Intent(asked.ID).Decisions), 0)
-		equal(t, rig.As[api.Intent](person.Decide(asked, intent.Deny, strings.Repeat("é", 1000))).Status, intent.Denied)
+		rig.Equal(t, len(person.Intent(asked.ID).Decisions), 0)
+		rig.Equal(t, rig.As[api.Intent](person.Decide(asked, intent.Deny, strings.Repeat("é", 1000))).Status, intent.Denied)
 	})
 	r.Scene("quorum 2 takes two people", func(t *testing.T, r *rig.Rig) {
 		agent := requester(r)
 		asked := agent.Ask("pair", `{}`)
-		equal(t, approver(r).Approve(asked).Status, intent.Pending)
+		rig.Equal(t, approver(r).Approve(asked).Status, intent.Pending)
 		approver(r).Decide(asked, intent.Approve, "").WantProblem(http.StatusConflict, intent.CodeAlreadyDecided)
 		r.Person("second", "Approve").Approve(asked)
 		agent.Await(asked.ID).Want(intent.Succeeded)
@@ -76,7 +76,7 @@ func TestDecisions(t *testing.T) {
 		agent := requester(r)
 		asked := agent.Call("brief", `{}`).Handle
 		audited(t, r, intent.Expired)
-		equal(t, approver(r).Decide(asked, intent.Approve, "").Status, http.StatusConflict)
+		rig.Equal(t, approver(r).Decide(asked, intent.Approve, "").Status, http.StatusConflict)
 		agent.Await(asked.ID).Want(intent.Expired)
 	})
 	r.Scene("an unknown outcome is joined until approvers resolve it", func(t *testing.T, r *rig.Rig) {
@@ -87,15 +87,15 @@ func TestDecisions(t *testing.T) {
 		first.Approve(asked)
 		second.Approve(asked)
 		agent.Await(asked.ID).Want(intent.Unknown, "Do not send it again")
-		equal(t, agent.Call("pair", `{}`).Want(intent.Unknown).ID, asked.ID)
+		rig.Equal(t, agent.Call("pair", `{}`).Want(intent.Unknown).ID, asked.ID)
 
 		r.Person("requester", "Approve").Resolve(asked.ID, intent.Failed, "checked").WantProblem(http.StatusForbidden, intent.CodeSelfApproval)
 		r.Person("other").Resolve(asked.ID, intent.Failed, "checked").WantProblem(http.StatusForbidden, intent.CodeMissingRole)
 		first.Resolve(asked.ID, intent.Failed, " ").WantProblem(http.StatusBadRequest, intent.CodeInvalid)
 		first.Resolve(asked.ID, intent.Denied, "checked").WantProblem(http.StatusBadRequest, intent.CodeInvalid)
-		equal(t, rig.As[api.Intent](first.Resolve(asked.ID, intent.Succeeded, "checked")).Status, intent.Unknown)
-		equal(t, rig.As[api.Intent](second.Resolve(asked.ID, intent.Succeeded, "on the statement")).Status, intent.Succeeded)
-		equal(t, agent.Call("pair", `{}`).Want(intent.Succeeded, "on the statement").ID, asked.ID)
+		rig.Equal(t, rig.As[api.Intent](first.Resolve(asked.ID, intent.Succeeded, "checked")).Status, intent.Unknown)
+		rig.Equal(t, rig.As[api.Intent](second.Resolve(asked.ID, intent.Succeeded, "on the statement")).Status, intent.Succeeded)
+		rig.Equal(t, agent.Call("pair", `{}`).Want(intent.Succeeded, "on the statement").ID, asked.ID)
 		r.Backend.WantEffects(1)
 	})
 	r.Scene("lists page through open and then ended intents", func(t *testing.T, r *rig.Rig) {
@@ -116,12 +116,12 @@ func TestDecisions(t *testing.T) {
 			for _, in := range person.Intents(query) {
 				got = append(got, slices.Index(ids, in.ID))
 			}
-			equal(t, got, places)
+			rig.Equal(t, got, places)
 		}
 		for _, query := range []string{"status=open", "limit=0", "limit=1001", "cursor=x"} {
 			person.Do(http.MethodGet, "/v1/intents?"+query, nil).WantProblem(http.StatusBadRequest, intent.CodeInvalid)
 		}
-		equal(t, len(r.Person("other").Intents("")), 0)
-		equal(t, len(r.Person("admin", intent.RoleAdmin).Intents("")), len(ids))
+		rig.Equal(t, len(r.Person("other").Intents("")), 0)
+		rig.Equal(t, len(r.Person("admin", intent.RoleAdmin).Intents("")), len(ids))
 	})
 }

@@ -2,11 +2,8 @@ package blackbox_test
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/auditlog"
@@ -31,27 +28,6 @@ tools:
 
 func requester(r *rig.Rig) *rig.Agent { return r.Agent("requester", "Ask") }
 func approver(r *rig.Rig) *rig.User   { return r.Person("approver", "Approve") }
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-func lacks(t *testing.T, text, phrase string) {
-	t.Helper()
-	if strings.Contains(text, phrase) {
-		t.Errorf("found %q in %s", phrase, text)
-	}
-}
-
-func has(t *testing.T, text, phrase string) {
-	t.Helper()
-	if !strings.Contains(text, phrase) {
-		t.Errorf("no %q in %s", phrase, text)
-	}
-}
 
 // wireCall is a tools/call request with bytes that no client library would send.
 func wireCall(tool, arguments string) []byte {

@@ -43,19 +43,19 @@ tools:
 		full := slices.Concat(bytes.Repeat([]byte(" "), 128<<10-len(call)), call)
 		over := slices.Concat([]byte(" "), full)
 		for _, framing := range []func(*http.Request){func(*http.Request) {}, func(q *http.Request) { q.ContentLength = -1 }} {
-			has(t, string(user.Do(http.MethodPost, "/mcp", full, framing).Body), "Not run yet")
+			rig.Contains(t, string(user.Do(http.MethodPost, "/mcp", full, framing).Body), "Not run yet")
 			for _, path := range []string{"/mcp", "/v1/intents/" + strings.Repeat("a", intent.IDLength) + "/decisions"} {
 				user.Do(http.MethodPost, path, over, framing).WantProblem(http.StatusRequestEntityTooLarge, intent.CodeTooLarge)
 			}
 		}
-		equal(t, tally(r.Audit())["access_refused too_large"], 4)
+		rig.Equal(t, tally(r.Audit())["access_refused too_large"], 4)
 	})
 	r.Scene("open intents", func(t *testing.T, r *rig.Rig) {
 		agent := requester(r)
 		first := agent.Ask("pay", `{"n":1}`)
 		agent.Ask("pay", `{"n":2}`)
 		agent.Call("pay", `{"n":3}`).WantRefusal(intent.CodeTooManyOpen, api.ToolWithdraw)
-		equal(t, agent.Ask("pay", `{"n":1}`).ID, first.ID)
+		rig.Equal(t, agent.Ask("pay", `{"n":1}`).ID, first.ID)
 		r.Agent("other", "Ask").Ask("pay", `{"n":3}`)
 		agent.Call(api.ToolWithdraw, rig.ByID(first.ID)).Want(intent.Withdrawn)
 		agent.Ask("pay", `{"n":3}`)
@@ -73,7 +73,7 @@ func TestDefaultLimits(t *testing.T) {
 
 	user, call := r.Person("other", "Ask"), wireCall("send_payment", `{"amount_cents":1}`)
 	full := slices.Concat(bytes.Repeat([]byte(" "), 4<<20-len(call)), call)
-	has(t, string(user.Do(http.MethodPost, "/mcp", full).Body), "Not run yet")
+	rig.Contains(t, string(user.Do(http.MethodPost, "/mcp", full).Body), "Not run yet")
 	expect := func(q *http.Request) { q.Header.Set("Expect", "100-continue") }
 	user.Do(http.MethodPost, "/mcp", append(full, ' '), expect).WantProblem(http.StatusRequestEntityTooLarge, intent.CodeTooLarge)
 }

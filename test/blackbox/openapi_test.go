@@ -79,7 +79,7 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 		seen[route] = true
 		method, path, _ := strings.Cut(route, " ")
 		response := user.Do(method, strings.Replace(path, "{id}", id, 1), body)
-		equal(t, response.Status, status)
+		rig.Equal(t, response.Status, status)
 		key, escape := "default", strings.NewReplacer("/", "~1").Replace
 		if status == http.StatusOK {
 			key = "200"
@@ -135,6 +135,6 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 		}
 	}
 	slices.Sort(described)
-	equal(t, described, routesInSource(t))
-	equal(t, described, slices.Sorted(maps.Keys(seen)))
+	rig.Equal(t, described, routesInSource(t))
+	rig.Equal(t, described, slices.Sorted(maps.Keys(seen)))
 }

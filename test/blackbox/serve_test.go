@@ -31,17 +31,17 @@ func TestRestart(t *testing.T) {
 	approver(r).Approve(raised)
 
 	_, err := r.TryStart()
-	has(t, fmt.Sprint(err), filepath.Join(r.Dir, "data"))
+	rig.Contains(t, fmt.Sprint(err), filepath.Join(r.Dir, "data"))
 	for _, key := range []string{"call.key", "decision.key"} {
 		info, err := os.Stat(filepath.Join(r.Dir, "data", "keys", key))
 		rig.Must(t, err)
-		equal(t, info.Mode().Perm(), 0o600)
+		rig.Equal(t, info.Mode().Perm(), 0o600)
 	}
 
 	r.YAML = strings.NewReplacer("own: {", "own: {request: POST /elsewhere, ", "quorum: 2", "quorum: 3").Replace(r.YAML)
 	r.Restart()
 	agent, person := requester(r), r.Person("second", "Approve")
-	equal(t, agent.Call("pay", `{"n":1}`).Want(intent.Denied).ID, unread.ID)
+	rig.Equal(t, agent.Call("pay", `{"n":1}`).Want(intent.Denied).ID, unread.ID)
 	agent.CallWith("auto", `{}`, mcp.Meta{api.MetaWait: "0s"}).Want(intent.Pending)
 	for _, asked := range []api.Handle{kept, changed, raised} {
 		person.Approve(asked)
@@ -76,7 +76,7 @@ func TestServicesApart(t *testing.T) {
 	t.Parallel()
 	r := rig.Prepare(t, tools+"  hasty: {<<: *pay, approval: {roles: [Approve], run_within: 100ms}}\n")
 	_, err := r.TryStart(gateway.MCP)
-	has(t, fmt.Sprint(err), "nats.url")
+	rig.Contains(t, fmt.Sprint(err), "nats.url")
 
 	r.StartNATS()
 	agent, person := r.Start(gateway.MCP).Agent("requester", "Ask"), r.Start(gateway.Approver).Person("approver", "Approve")
@@ -85,7 +85,7 @@ func TestServicesApart(t *testing.T) {
 	stale, fresh := agent.Ask("hasty", `{}`), agent.Ask("pay", `{}`)
 	person.Approve(stale)
 	person.Approve(fresh)
-	equal(t, audited(t, r, intent.Expired).Intent, stale.ID)
+	rig.Equal(t, audited(t, r, intent.Expired).Intent, stale.ID)
 
 	r.Start(gateway.Executor)
 	agent.Await(fresh.ID).Want(intent.Succeeded)
@@ -97,7 +97,7 @@ func TestServicesApart(t *testing.T) {
 		r.Dir = c.dir
 		for _, service := range []gateway.Service{gateway.MCP, gateway.Approver, gateway.Executor} {
 			_, err := r.TryStart(service)
-			has(t, fmt.Sprint(err), c.want)
+			rig.Contains(t, fmt.Sprint(err), c.want)
 		}
 	}
 }
@@ -119,6 +119,6 @@ func TestTLS(t *testing.T) {
 	response, err := donor.Client().Do(request)
 	rig.Must(t, err)
 	rig.Must(t, response.Body.Close())
-	equal(t, response.StatusCode, http.StatusOK)
-	equal(t, r.At(strings.Replace(url, "https", "http", 1)).User("").Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK, false)
+	rig.Equal(t, response.StatusCode, http.StatusOK)
+	rig.Equal(t, r.At(strings.Replace(url, "https", "http", 1)).User("").Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK, false)
 }

@@ -55,7 +55,7 @@ func TestAuditSearch(t *testing.T) {
 		}
 		v.get("/inbox/audit?tool=send_payment").want(200, "Look further back", `href="/inbox/audit.csv?tool=send_payment"`)
 		v.get("/inbox/audit?tool=send_note").want(200, html.EscapeString(hostile))
-		equal(t, download("tool=send_note")[0][5], "'"+hostile)
+		rig.Equal(t, download("tool=send_note")[0][5], "'"+hostile)
 		v.get("/inbox/audit?from=yesterday").want(400, "must be a time", `value="yesterday"`)
 		v.get("/inbox/audit?cursor=elsewhere").want(400, "cursor")
 	})

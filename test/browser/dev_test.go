@@ -39,7 +39,7 @@ func TestTheLinkThatDevPrintsLeadsToAnApproval(t *testing.T) {
 	rig.Must(t, err)
 	agent := (&rig.Rig{T: t}).At(gateway).Connect(strings.TrimSpace(string(token)))
 	var said strings.Builder
-	equal(t, cli.Main(ctx, []string{"call", "cancel_order", arguments, "--wait", "0s", "--url", gateway, "--token", strings.TrimSpace(string(token))}, nil, &said, &said), 3)
+	rig.Equal(t, cli.Main(ctx, []string{"call", "cancel_order", arguments, "--wait", "0s", "--url", gateway, "--token", strings.TrimSpace(string(token))}, nil, &said, &said), 3)
 
 	v := newVisitor(t, gateway)
 	v.get(link).want(200, "Sign in as")

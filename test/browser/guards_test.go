@@ -123,7 +123,7 @@ func TestGuards(t *testing.T) {
 		v.get("/inbox/intents/"+string(asked.ID)+"/decisions?verdict=approve&token="+token+"&digest="+string(asked.Digest)).want(404, "Nothing here")
 		v.approve(api.Handle{ID: asked.ID, Digest: "sha256:other"}, token, "").want(409, "digest", "as agreed")
 		page := v.approve(asked, token, "").want(200, "Approved")
-		equal(t, page.header.Get("X-Frame-Options"), "DENY")
+		rig.Equal(t, page.header.Get("X-Frame-Options"), "DENY")
 		if policy := page.header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 			t.Errorf("the content policy is %q", policy)
 		}
@@ -164,7 +164,7 @@ func TestGuards(t *testing.T) {
 		signIn(v, approver(r, user{"aud": "other"}), start).want(403, "(aud)")
 		signIn(v, approver(r, user{"tid": rig.OtherTenant}), start).want(403, "(tid)")
 		for _, next := range []string{"//other.example/", "https://other.example/", "/inbox/../v1/intents"} {
-			equal(t, signIn(v, approver(r, nil), start+"&next="+url.QueryEscape(next)).url.String(), v.origin+"/inbox")
+			rig.Equal(t, signIn(v, approver(r, nil), start+"&next="+url.QueryEscape(next)).url.String(), v.origin+"/inbox")
 		}
 	})
 

@@ -65,7 +65,7 @@ func TestInABrowser(t *testing.T) {
 		b.open(asked.URL)
 		b.inspect("signin")
 		query := s.as(t, approver(r, nil), func() { b.click(".button.primary") })
-		equal(t, query.Get("code_challenge_method"), "S256")
+		rig.Equal(t, query.Get("code_challenge_method"), "S256")
 		b.see("Cancel order A-1042", `"A-1042"`, "12900", "C-2041", "Needs 1 person with the role Approve", " left", "Requested by Requester")
 		b.inspect("intent")
 		b.click("#approve")
@@ -107,7 +107,7 @@ func TestInABrowser(t *testing.T) {
 		b.inspect("decided")
 		agent.Await(first.ID).Want(intent.Succeeded)
 		for _, untouched := range []api.Handle{late, large} {
-			equal(t, len(r.Person("approver", "Approve").Intent(untouched.ID).Decisions), 0)
+			rig.Equal(t, len(r.Person("approver", "Approve").Intent(untouched.ID).Decisions), 0)
 		}
 
 		b.open(r.URL + "/inbox/history")
@@ -123,7 +123,7 @@ func TestInABrowser(t *testing.T) {
 		b.enter(r.Person("admin", "Approve", intent.RoleAdmin))
 		b.open(asked.URL)
 		b.see("Hidden characters", "<img src=x onerror=alert(1)>", "<b>to", "9007199254740993")
-		equal(t, eval[string](b, `[...document.querySelectorAll("main mark, main img, main b")].map(e => e.textContent).join()`), `\u202e,\u200b`)
+		rig.Equal(t, eval[string](b, `[...document.querySelectorAll("main mark, main img, main b")].map(e => e.textContent).join()`), `\u202e,\u200b`)
 		b.inspect("hidden")
 		b.click("#approve")
 		b.see("the mail server did not answer")
@@ -153,7 +153,7 @@ func TestInABrowser(t *testing.T) {
 		b.open(r.URL + "/inbox/account")
 		enrol := func(subject string) {
 			var code, notes strings.Builder
-			equal(t, cli.Main(t.Context(), []string{"inbox", "code", subject, "--tenant", r.Tenant, "--key", s.issuerKey}, nil, &code, &notes), 0)
+			rig.Equal(t, cli.Main(t.Context(), []string{"inbox", "code", subject, "--tenant", r.Tenant, "--key", s.issuerKey}, nil, &code, &notes), 0)
 			b.fill("#code", code.String())
 			b.fill("#name", "Work phone")
 			b.click("#enrol")
@@ -180,19 +180,19 @@ func TestInABrowser(t *testing.T) {
 			}
 			return eval[string](b, script+"].join()})()")
 		}
-		equal(t, attempt(other, asked), "403,403")
+		rig.Equal(t, attempt(other, asked), "403,403")
 		call(b, webauthn.SetResponseOverrideBits, webauthn.SetResponseOverrideBitsParams{AuthenticatorID: device, IsBadUV: new(true)})
-		equal(t, attempt(asked), "403")
+		rig.Equal(t, attempt(asked), "403")
 		call(b, webauthn.SetResponseOverrideBits, webauthn.SetResponseOverrideBitsParams{AuthenticatorID: device, IsBogusSignature: new(true)})
-		equal(t, attempt(asked), "403")
+		rig.Equal(t, attempt(asked), "403")
 		call(b, webauthn.SetResponseOverrideBits, webauthn.SetResponseOverrideBitsParams{AuthenticatorID: device})
-		equal(t, attempt(asked, asked), "200,403")
+		rig.Equal(t, attempt(asked, asked), "200,403")
 		b.see("1 of 2", "with a passkey", "waiting for somebody else")
 
 		b.open(other.URL)
 		b.click("#passkey")
 		agent.Await(other.ID).Want(intent.Succeeded)
-		equal(t, fmt.Sprint(stepUps(r, other.ID), stepUps(r, asked.ID)), "[inbox passkey] [inbox passkey]")
+		rig.Equal(t, fmt.Sprint(stepUps(r, other.ID), stepUps(r, asked.ID)), "[inbox passkey] [inbox passkey]")
 	})
 
 	scene("a fresh sign-in approves, and enrols a passkey", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
@@ -202,10 +202,10 @@ func TestInABrowser(t *testing.T) {
 		s.as(t, approver(r, nil), func() { b.click(".button.primary") })
 		b.see("Sign in to approve")
 		query := s.as(t, approver(r, nil), func() { b.click("#again") })
-		equal(t, query.Get("max_age")+" "+query.Get("acr_values"), "0 strong")
+		rig.Equal(t, query.Get("max_age")+" "+query.Get("acr_values"), "0 strong")
 		b.click("#approve")
 		b.see("Ended as succeeded")
-		equal(t, fmt.Sprint(stepUps(r, asked.ID)), "[inbox sign_in]")
+		rig.Equal(t, fmt.Sprint(stepUps(r, asked.ID)), "[inbox sign_in]")
 
 		b.open(r.URL + "/inbox/account")
 		s.as(t, approver(r, nil), func() { b.click("#again") })

@@ -166,13 +166,6 @@ func entry(u *rig.User) string {
 	return rig.As[api.InboxLink](u.Do(http.MethodPost, "/v1/inbox/links", nil)).URL
 }
 
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
-
 func revoke(admin *rig.User, subject string) {
 	rig.As[api.Revoked](admin.Do(http.MethodPost, "/v1/revocations", control.Revocation{Subject: subject, Reason: "lost phone"}))
 }

@@ -52,7 +52,7 @@ func TestByDefaultASessionHasTheAccessTokensRoles(t *testing.T) {
 		issue(user{"acrs": []string{"c1"}})
 		var proof string
 		query := s.as(t, person, func() { proof = v.get(asked.URL + "/signin").url.Query().Get("proof") })
-		equal(t, query.Get("claims")+query.Get("acr_values"), `{"access_token":`+contextC1+`,"id_token":`+contextC1+`}`)
+		rig.Equal(t, query.Get("claims")+query.Get("acr_values"), `{"access_token":`+contextC1+`,"id_token":`+contextC1+`}`)
 		v.approve(asked, v.token(), proof).want(200, "with a fresh sign-in")
 	})
 }
@@ -82,7 +82,7 @@ func TestStepUpOnTheAPI(t *testing.T) {
 		for _, stale := range []*rig.User{signedIn(11*time.Minute, c.acr), signedIn(0, "c2"), signedIn(-time.Hour, c.acr)} {
 			response := stale.Decide(asked, intent.Approve, "")
 			response.WantProblem(401, intent.CodeStepUpRequired)
-			equal(t, response.Header.Get("WWW-Authenticate"), c.challenge)
+			rig.Equal(t, response.Header.Get("WWW-Authenticate"), c.challenge)
 		}
 		unconfigured := r.Token("approver", []string{"Approve"}, identitytest.Claims{"azp": identitytest.ApproverClient, "auth_time": time.Now().Unix()})
 		r.User(unconfigured).Decide(asked, intent.Approve, "").WantProblem(403, intent.CodeStepUpRequired)

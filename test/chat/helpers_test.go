@@ -3,14 +3,11 @@ package chat_test
 
 import (
 	"bytes"
-	"flag"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -20,11 +17,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more of them can overlap than there are cores.
-	_ = flag.Set("test.parallel", "8")
-	code := m.Run()
-	rig.RemoveBinary()
-	os.Exit(code)
+	defer rig.RemoveBinary()
+	rig.Overlap()
+	m.Run()
 }
 
 const shop = `
@@ -98,15 +93,6 @@ func wantUndecided(r *rig.Rig, h api.Handle) {
 	r.T.Helper()
 	if in := intentOf(r, h); in.Status != intent.Pending || len(in.Decisions) > 0 {
 		r.T.Fatalf("the intent is %s with the decisions %v, want none", in.Status, in.Decisions)
-	}
-}
-
-func await(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

@@ -138,9 +138,9 @@ func TestALinkedAccountsRolesExpire(t *testing.T) {
 	h := pay(w.Rig, 1, "chairs")
 	card := w.card(h)
 	account := w.link("ULEFT", card, "left")
-	await(t, "the link to expire", func() bool { return !hasAll(account.open("/inbox/account").body, "ULEFT") })
+	rig.Eventually(t, "the link to expire", func() bool { return !hasAll(account.open("/inbox/account").body, "ULEFT") })
 	w.deliver(w.Node, w.press("ULEFT", card, "approve"))
-	await(t, "a second refusal", func() bool { return len(w.matching(func(m slackMessage) bool { return m.user == "ULEFT" })) == 2 })
+	rig.Eventually(t, "a second refusal", func() bool { return len(w.matching(func(m slackMessage) bool { return m.user == "ULEFT" })) == 2 })
 	wantUndecided(w.Rig, h)
 }
 

@@ -90,7 +90,7 @@ mattermost:
 
 func (m *fakeMattermost) card(h api.Handle, phrases ...string) (card object) {
 	m.t.Helper()
-	await(m.t, fmt.Sprintf("a post with %q", phrases), func() bool {
+	rig.Eventually(m.t, fmt.Sprintf("a post with %q", phrases), func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		for _, card = range m.posts {

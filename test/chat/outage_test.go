@@ -88,7 +88,7 @@ func TestOneBadChannelOrCardHoldsUpNoOther(t *testing.T) {
 	}
 	deleted := pay(r, 2, "deleted")
 	s.card(deleted)
-	await(t, "advice in the log", func() bool { return hasAll(r.Logs(), "not_in_channel", "invite the app") })
+	rig.Eventually(t, "advice in the log", func() bool { return hasAll(r.Logs(), "not_in_channel", "invite the app") })
 
 	s.mu.Lock()
 	s.messages, s.fault = nil, nil

@@ -135,7 +135,7 @@ func TestOnlyAMappedMemberDecides(t *testing.T) {
 	s.deliver(r.Node, s.press("USECOND", card, "approve"))
 	s.told("USECOND", "revoked")
 	wantUndecided(r, h)
-	await(t, "the refusals in the audit log", func() bool {
+	rig.Eventually(t, "the refusals in the audit log", func() bool {
 		return slices.ContainsFunc(r.Audit(), func(e auditlog.Entry) bool { return e.Channel == "slack" && e.Code == intent.CodeUnauthenticated })
 	})
 

@@ -51,7 +51,7 @@ webhooks:
 // received waits for a request with every phrase, and returns its body.
 func received(t *testing.T, receiver *rig.Backend, phrases ...string) (body any) {
 	t.Helper()
-	await(t, "a request with "+strings.Join(phrases, " and "), func() bool {
+	rig.Eventually(t, "a request with "+strings.Join(phrases, " and "), func() bool {
 		return slices.ContainsFunc(receiver.Requests(), func(r rig.Request) bool { body = decode(r.Body); return hasAll(r.Body, phrases...) })
 	})
 	return body
@@ -64,7 +64,7 @@ func TestEventsAreSignedAndRetriedInOrderAcrossARestart(t *testing.T) {
 	h := pay(r, 1, "chairs")
 	r.Person("first", "Approve").Approve(h)
 	r.Agent("requester").Await(h.ID).Want(intent.Succeeded)
-	await(t, "three attempts", func() bool { return len(receiver.Requests()) >= 3 })
+	rig.Eventually(t, "three attempts", func() bool { return len(receiver.Requests()) >= 3 })
 	r.Stop()
 	failed := len(receiver.Requests())
 	receiver.Handle(rig.Reply(http.StatusNoContent, ""))
@@ -135,7 +135,7 @@ func TestTeamsGetsAnAdaptiveCardThatLinksToTheInbox(t *testing.T) {
 	r, receiver := startWebhook(t, "teams")
 	receiver.Handle(rig.Reply(http.StatusTooManyRequests, "", "Retry-After", "1"), rig.Reply(http.StatusAccepted, ""))
 	h := pay(r, 1, hostile)
-	await(t, "a second attempt", func() bool { return len(receiver.Requests()) == 2 })
+	rig.Eventually(t, "a second attempt", func() bool { return len(receiver.Requests()) == 2 })
 	if attempts := receiver.Requests(); attempts[1].At.Sub(attempts[0].At) < time.Second {
 		t.Error("the second attempt came before its Retry-After")
 	}

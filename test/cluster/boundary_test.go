@@ -3,9 +3,7 @@
 package cluster_test
 
 import (
-	"crypto/ed25519"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -21,45 +19,15 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/cluster"
+	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
 // An intruder has the mcp service's NATS credentials.
 type intruder struct {
-	*store.Intents
+	forge.Forger
 	conn *store.Conn
 	t    *testing.T
-}
-
-func (i intruder) append(id intent.ID, step store.Step) *intent.Intent {
-	in, err := i.Change(i.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id}, step)
-	rig.Must(i.t, err)
-	return in
-}
-
-func (i intruder) read(id intent.ID) *intent.Intent {
-	return i.append(id, func(*intent.Intent) (*intent.Event, error) { return nil, nil })
-}
-
-// approve appends a decision like the model. Without the model's signature it has the intruder's own.
-func (i intruder) approve(id intent.ID, model intent.Decision) {
-	i.append(id, func(in *intent.Intent) (*intent.Event, error) {
-		model.Digest = in.Digest
-		event, err := in.Decide(model, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-		if err == nil && model.Signature != nil {
-			event.Decision.Signature = model.Signature
-		}
-		return event, err
-	})
-}
-
-// restart begins an intent again, with what change makes of its request.
-func (i intruder) restart(id intent.ID, change func(*intent.Request)) {
-	i.append(id, func(in *intent.Intent) (*intent.Event, error) {
-		request := in.Request
-		change(&request)
-		return intent.Ask(id, request, in.AskedAt), nil
-	})
 }
 
 func TestTheMCPCredentialsRunNothing(t *testing.T) {
@@ -67,52 +35,36 @@ func TestTheMCPCredentialsRunNothing(t *testing.T) {
 	c := cluster.New(t, bank)
 	members := c.Add(gateway.MCP, gateway.Approver, gateway.Executor)
 	agent, desk, executor := members[0].Agent("requester"), approver(members[1]), members[2]
-	i := intruder{conn: c.Dial(gateway.MCP), t: t}
-	s, err := store.Open(t.Context(), i.conn, slog.New(slog.DiscardHandler))
-	rig.Must(t, err)
-	i.Intents, err = s.OpenIntents(t.Context())
-	rig.Must(t, err)
-	defer i.Close()
+	conn := c.Dial(gateway.MCP)
+	i := intruder{Forger: forge.New(t, conn), conn: conn, t: t}
 
 	// This one needs no person, so only its spent record stands in the way of a second effect.
 	spent := agent.Await(agent.Call("auto", fresh()).ID).Want(intent.Succeeded).ID
 	i.triesToUnspend(c, spent)
 	executor.Stop()
-	i.restart(spent, func(*intent.Request) {})
+	i.Rewrite(spent, func(*intent.Request) {})
 
 	altered := agent.Ask("pay", fresh())
 	desk.Approve(altered)
-	genuine := i.read(altered.ID).Decisions[0]
-	i.restart(altered.ID, func(request *intent.Request) { request.Arguments = []byte(`{"n":-1}`) })
-	i.approve(altered.ID, genuine)
+	genuine := i.Read(altered.ID).Decisions[0]
+	i.Rewrite(altered.ID, func(request *intent.Request) { request.Arguments = []byte(`{"n":-1}`) })
+	i.Approve(altered.ID, genuine)
 
 	forgedApproval, forgedClaim, copied := agent.Ask("pay", fresh()).ID, agent.Ask("pay", fresh()).ID, agent.Ask("pay", fresh()).ID
 	invented := intent.Decision{Verdict: intent.Approve, By: genuine.By, At: time.Now()}
-	i.approve(copied, genuine)
-	i.approve(forgedApproval, invented)
-	i.approve(forgedClaim, invented)
-	i.append(forgedClaim, func(in *intent.Intent) (*intent.Event, error) {
-		now := time.Now()
-		return in.Claim(intent.Claim{ID: "forged", Executor: "forged", SendBy: now, RetryUntil: now.Add(time.Hour), Idempotent: true}, now)
-	})
+	i.Approve(copied, genuine)
+	i.Approve(forgedApproval, invented)
+	i.Approve(forgedClaim, invented)
+	i.Claim(forgedClaim)
 
 	cluster.Start(executor)
-	for _, want := range []struct {
-		name   string
-		id     intent.ID
-		status intent.Status
-		code   intent.Code
-	}{
-		{"a forged approval", forgedApproval, intent.Refused, intent.CodeBadDecision},
-		{"a forged claim", forgedClaim, intent.Failed, intent.CodeBadDecision},
-		{"a copied decision", copied, intent.Refused, intent.CodeBadDecision},
-		{"altered arguments", altered.ID, intent.Refused, intent.CodeBadDecision},
-		{"a spent intent, begun again", spent, intent.Unknown, intent.CodeExecutorLost},
-	} {
-		if ended := agent.Await(want.id); ended.Status != want.status || i.read(want.id).Outcome.Code != want.code {
-			t.Errorf("%s is %s, want %s with %s: %s", want.name, ended.Status, want.status, want.code, ended.Text)
-		}
-	}
+	i.Want(agent, []forge.Ending{
+		{Name: "a forged approval", ID: forgedApproval, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "a forged claim", ID: forgedClaim, Status: intent.Failed, Code: intent.CodeBadDecision},
+		{Name: "a copied decision", ID: copied, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "altered arguments", ID: altered.ID, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "a spent intent, begun again", ID: spent, Status: intent.Unknown, Code: intent.CodeExecutorLost},
+	})
 	i.triesTheExecutor()
 	executor.Stop()
 	c.Backend.WantEffects(1)
@@ -130,7 +82,7 @@ func (i intruder) triesTheExecutor() {
 func (i intruder) wantDenied(subject string) {
 	i.t.Helper()
 	rig.Must(i.t, i.conn.FlushTimeout(rig.Patience))
-	contains(i.t, fmt.Sprint(i.conn.LastError()), "Permissions Violation", subject)
+	rig.Contains(i.t, fmt.Sprint(i.conn.LastError()), "Permissions Violation", subject)
 }
 
 // triesToUnspend takes every way to the streams that are not the mcp service's to write.
@@ -186,7 +138,7 @@ func (i intruder) triesToUnspend(c *cluster.Cluster, id intent.ID) {
 	rig.Must(t, js.Conn().PublishRequest("$JS.API.DIRECT.GET.INTENTS", "$KV.DECISIONS.control", []byte(fetchBait)))
 	want := maps.Clone(before)
 	want["KV_DECISIONS"]++
-	eventually(t, "a reply lands in DECISIONS", func() bool { return ends()["KV_DECISIONS"] > before["KV_DECISIONS"] })
+	rig.Eventually(t, "a reply lands in DECISIONS", func() bool { return ends()["KV_DECISIONS"] > before["KV_DECISIONS"] })
 	for name := range targets {
 		push, err := js.PushConsumer(t.Context(), "INTENTS", "push"+name)
 		if rig.Must(t, err); push.CachedInfo().Delivered != (jetstream.SequenceInfo{Stream: push.CachedInfo().Delivered.Stream}) {
@@ -215,6 +167,6 @@ func TestEachHolderGetsOnlyItsOwnSecrets(t *testing.T) {
 			t.Errorf("%s has %s, want %s", service, got, want)
 		}
 	}
-	contains(t, refused(t, c.Command(gateway.MCP, "credentials", "keys")), "already exists")
-	contains(t, refused(t, c.Command(gateway.MCP, "credentials", "--nats-hosts", "tls://nats:4222")), "leave out any scheme and port")
+	rig.Contains(t, refused(t, c.Command(gateway.MCP, "credentials", "keys")), "already exists")
+	rig.Contains(t, refused(t, c.Command(gateway.MCP, "credentials", "--nats-hosts", "tls://nats:4222")), "leave out any scheme and port")
 }

@@ -55,24 +55,6 @@ func fresh() string { return fmt.Sprintf(`{"n":%d}`, calls.Add(1)) }
 
 func approver(m *cluster.Member) *rig.User { return m.Person("approver", "Approve") }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func contains(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("%q is missing from:\n%s", phrase, text)
-		}
-	}
-}
-
 // upstream serves a resource, and a tool that reports progress and ends once that has been heard.
 func upstream(t *testing.T, heard <-chan struct{}) (url string) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "upstream", Version: "1"}, nil)
@@ -114,7 +96,7 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 	agent.Await(brief.ID).Want(intent.Succeeded)
 	agent.Call("read", `{}`).WantText("ok")
 	guarded := agent.CallWith("guarded", fresh(), mcp.Meta{"nodgate/idempotency_key": "once"}).Want(intent.Pending)
-	eventually(t, "the webhook is told", func() bool { return len(receiver.Requests()) > 0 })
+	rig.Eventually(t, "the webhook is told", func() bool { return len(receiver.Requests()) > 0 })
 	proxy.Cut()
 	approver(desk).Approve(guarded.Handle)
 	agent.Await(guarded.ID).Want(intent.Succeeded)
@@ -146,9 +128,9 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 	}
 	resource, err := agent.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "doc:///a"})
 	rig.Must(t, err)
-	contains(t, resource.Contents[0].Text, "the text")
+	rig.Contains(t, resource.Contents[0].Text, "the text")
 
-	eventually(t, "retention removes an intent", func() bool {
+	rig.Eventually(t, "retention removes an intent", func() bool {
 		return approver(desk).Do(http.MethodGet, "/v1/intents/"+string(brief.ID), nil).Status == http.StatusNotFound
 	})
 	for _, route := range []string{"export", "entries", "receipts/" + string(guarded.ID), "evidence/" + string(guarded.ID)} {
@@ -157,7 +139,7 @@ func TestEveryFeatureWorksWithinItsPermissions(t *testing.T) {
 		}
 	}
 	for _, m := range members {
-		contains(t, string(c.At(m.MetricsURL).User("").Do(http.MethodGet, "", nil).Body), "nodgate_store_up 1", "nodgate_executor_lag_intents 0")
+		rig.Contains(t, string(c.At(m.MetricsURL).User("").Do(http.MethodGet, "", nil).Body), "nodgate_store_up 1", "nodgate_executor_lag_intents 0")
 		if m.Stop(); strings.Contains(m.Logs(), "cannot tell") {
 			t.Errorf("%s could not see that NATS syncs", m.Name)
 		}

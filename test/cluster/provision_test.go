@@ -39,7 +39,7 @@ func refusesToStart(t *testing.T, c *cluster.Cluster) string {
 func edit(t *testing.T, path, from, to string) {
 	text, err := os.ReadFile(path)
 	rig.Must(t, err)
-	contains(t, string(text), from)
+	rig.Contains(t, string(text), from)
 	rig.Must(t, os.WriteFile(path, []byte(strings.Replace(string(text), from, to, 1)), 0o600))
 }
 
@@ -47,7 +47,7 @@ func TestProvisioningAndTheChecksAtStart(t *testing.T) {
 	t.Parallel()
 	c := cluster.Prepare(t, bank)
 	cluster.Start(c.NATS...)
-	contains(t, refusesToStart(t, c), "does not exist", "run nodgate provision")
+	rig.Contains(t, refusesToStart(t, c), "does not exist", "run nodgate provision")
 
 	var racers sync.WaitGroup
 	for range 4 {
@@ -77,10 +77,10 @@ func TestProvisioningAndTheChecksAtStart(t *testing.T) {
 		rig.Must(t, err)
 	}
 	change("LEDGER", func(config *jetstream.StreamConfig) { config.Replicas = 1 })
-	contains(t, c.Add(gateway.Executor)[0].Logs(), "fewer replicas", `"stream":"LEDGER"`)
+	rig.Contains(t, c.Add(gateway.Executor)[0].Logs(), "fewer replicas", `"stream":"LEDGER"`)
 	change("AUDIT", func(config *jetstream.StreamConfig) { config.Metadata["nodgate.format"] = "1000" })
-	contains(t, refusesToStart(t, c), "stream AUDIT", "format 1000", "upgrade nodgate")
-	contains(t, refused(t, c.Command(cluster.Provisioner, "provision")), "format 1000")
+	rig.Contains(t, refusesToStart(t, c), "stream AUDIT", "format 1000", "upgrade nodgate")
+	rig.Contains(t, refused(t, c.Command(cluster.Provisioner, "provision")), "format 1000")
 }
 
 func TestOneServerThatDoesNotSyncIsRefused(t *testing.T) {
@@ -88,9 +88,9 @@ func TestOneServerThatDoesNotSyncIsRefused(t *testing.T) {
 	c := cluster.New(t, bank)
 	edit(t, filepath.Join(c.Dir, "nats", "nats.conf"), "sync_interval: always", "")
 	c.NATS[1].Restart()
-	contains(t, refusesToStart(t, c), "NATS (nats-1) acknowledges writes before they are on disk", "sync_interval: always")
+	rig.Contains(t, refusesToStart(t, c), "NATS (nats-1) acknowledges writes before they are on disk", "sync_interval: always")
 	edit(t, filepath.Join(c.Home(gateway.Executor), "nodgate.yaml"), "replicas: 3", "replicas: 3\n  allow_unsynced: true")
-	contains(t, c.Add(gateway.Executor)[0].Logs(), "as nats.allow_unsynced permits")
+	rig.Contains(t, c.Add(gateway.Executor)[0].Logs(), "as nats.allow_unsynced permits")
 }
 
 func TestASingleUserProvisionsAndSaysWhatItCannotTell(t *testing.T) {
@@ -98,5 +98,5 @@ func TestASingleUserProvisionsAndSaysWhatItCannotTell(t *testing.T) {
 	r := rig.Prepare(t, rig.Shop)
 	r.StartNATS()
 	r.Start()
-	contains(t, r.Logs(), "cannot tell whether every NATS server syncs")
+	rig.Contains(t, r.Logs(), "cannot tell whether every NATS server syncs")
 }

@@ -62,7 +62,7 @@ func TestRollingRestartsFailNoAcceptedIntent(t *testing.T) {
 		m.Stop()
 		cluster.Start(m)
 		before := flows.Load()
-		eventually(t, "work goes on after "+m.Name, func() bool { return flows.Load() > before })
+		rig.Eventually(t, "work goes on after "+m.Name, func() bool { return flows.Load() > before })
 	}
 	stop()
 	clients.Wait()

@@ -40,7 +40,7 @@ func TestFilesThatCannotBeRunHereAreWellFormed(t *testing.T) {
 	binary, err := rig.Binary()
 	rig.Must(t, err)
 	t.Run("nodgate.yaml, without the executor's secret", func(t *testing.T) {
-		contains(t, run(t, "", binary, "check", "--services", "mcp,approver,audit"), "is valid")
+		rig.Contains(t, run(t, "", binary, "check", "--services", "mcp,approver,audit"), "is valid")
 	})
 	t.Run("Dockerfile", func(t *testing.T) { run(t, "", "dockerfile-utils", "lint", "Dockerfile") })
 	t.Run("Compose", func(t *testing.T) {
@@ -53,7 +53,7 @@ func TestFilesThatCannotBeRunHereAreWellFormed(t *testing.T) {
 		if n := strings.Count(manifests, "secretName: nodgate-approver\n"); n != 1 {
 			t.Errorf("the decision key is mounted %d times", n)
 		}
-		contains(t, run(t, manifests, "kubecheck"), "StatefulSet", "Deployment", "HorizontalPodAutoscaler")
+		rig.Contains(t, run(t, manifests, "kubecheck"), "StatefulSet", "Deployment", "HorizontalPodAutoscaler")
 	})
 	t.Run("systemd", func(t *testing.T) {
 		shipped, err := os.ReadFile(cluster.Deploy("systemd/nodgate@.service"))

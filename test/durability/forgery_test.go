@@ -3,7 +3,6 @@
 package durability_test
 
 import (
-	"crypto/ed25519"
 	"log/slog"
 	"testing"
 	"time"
@@ -16,61 +15,36 @@ import (
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// A forger can write to NATS, and has no key.
+// A forger can write anywhere in NATS.
 type forger struct {
-	*store.Intents
+	forge.Forger
 	js jetstream.JetStream
 	t  *testing.T
 }
 
 func newForger(t *testing.T, r *rig.Rig) forger {
-	log := slog.New(slog.DiscardHandler)
-	conn, err := store.Dial(config.NATS{URL: r.NATSURL, Replicas: 1}, log)
+	conn, err := store.Dial(config.NATS{URL: r.NATSURL, Replicas: 1}, slog.New(slog.DiscardHandler))
 	rig.Must(t, err)
 	t.Cleanup(conn.Close)
-	s, err := store.Open(t.Context(), conn, log)
+	js, err := jetstream.New(conn.Conn)
 	rig.Must(t, err)
-	f := forger{t: t}
-	f.Intents, err = s.OpenIntents(t.Context())
-	rig.Must(t, err)
-	t.Cleanup(f.Close)
-	f.js, err = jetstream.New(conn.Conn)
-	rig.Must(t, err)
-	return f
+	return forger{Forger: forge.New(t, conn), js: js, t: t}
 }
 
-func (f forger) append(id intent.ID, step store.Step) *intent.Intent {
-	in, err := f.Change(f.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id}, step)
-	rig.Must(f.t, err)
-	return in
-}
-
-func (f forger) read(id intent.ID) *intent.Intent {
-	return f.append(id, func(*intent.Intent) (*intent.Event, error) { return nil, nil })
-}
-
-// approve stores a decision like the model in both places. Without the model's signature it has the forger's own.
+// approve puts the decision in DECISIONS too.
 func (f forger) approve(id intent.ID, model intent.Decision) {
-	f.append(id, func(in *intent.Intent) (*intent.Event, error) {
-		d := model
-		d.Digest = in.Digest
-		event, err := in.Decide(d, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-		rig.Must(f.t, err)
-		if model.Signature != nil {
-			event.Decision.Signature = model.Signature
-		}
-		return event, f.StoreApproval(f.t.Context(), *event.Decision)
-	})
+	rig.Must(f.t, f.StoreApproval(f.t.Context(), f.Approve(id, model)))
 }
 
 // replay appends the intent's first n events again, byte for byte.
 func (f forger) replay(id intent.ID, n int) {
 	stream, err := f.js.Stream(f.t.Context(), "INTENTS")
 	rig.Must(f.t, err)
-	for _, step := range f.read(id).History[:n] {
+	for _, step := range f.Read(id).History[:n] {
 		msg, err := stream.GetMsg(f.t.Context(), step.Seq)
 		rig.Must(f.t, err)
 		_, err = f.js.Publish(f.t.Context(), msg.Subject, msg.Data)
@@ -90,7 +64,7 @@ func TestExecutorTakesNobodysWord(t *testing.T) {
 	ends(r, replayedApproval, intent.Succeeded, 1)
 	ends(r, replayedClaim, intent.Succeeded, 1)
 	executor.Stop()
-	genuine := f.read(replayedApproval).Decisions[0]
+	genuine := f.Read(replayedApproval).Decisions[0]
 	invented := intent.Decision{Verdict: intent.Approve, By: genuine.By, At: time.Now()}
 	f.replay(replayedApproval, 2)
 	f.replay(replayedClaim, 3)
@@ -103,23 +77,13 @@ func TestExecutorTakesNobodysWord(t *testing.T) {
 	f.approve(forgedApproval, invented)
 	f.approve(copied, genuine)
 	f.approve(forgedClaim, invented)
-	f.append(forgedClaim, func(in *intent.Intent) (*intent.Event, error) {
-		now := time.Now()
-		return in.Claim(intent.Claim{ID: "forged", Executor: "forged", SendBy: now, RetryUntil: now.Add(time.Hour), Idempotent: true}, now)
-	})
+	f.Claim(forgedClaim)
 
-	rewrite := func(id intent.ID, change func(*intent.Request)) {
-		f.append(id, func(in *intent.Intent) (*intent.Event, error) {
-			request := in.Request
-			change(&request)
-			return intent.Ask(id, request, in.AskedAt), nil
-		})
-	}
 	altered, needsNobody := approve(), ask()
-	decision := f.read(altered).Decisions[0]
-	rewrite(altered, func(request *intent.Request) { request.Arguments = []byte(`{"path":"elsewhere"}`) })
+	decision := f.Read(altered).Decisions[0]
+	f.Rewrite(altered, func(request *intent.Request) { request.Arguments = []byte(`{"path":"elsewhere"}`) })
 	f.approve(altered, decision)
-	rewrite(needsNobody, func(request *intent.Request) { request.Terms.Quorum = 0 })
+	f.Rewrite(needsNobody, func(request *intent.Request) { request.Terms.Quorum = 0 })
 
 	// This is what deleting a key from the bucket writes. The record might have been a spend.
 	deleted := approve()
@@ -127,26 +91,17 @@ func TestExecutorTakesNobodysWord(t *testing.T) {
 	rig.Must(t, err)
 
 	executor = r.Start(gateway.Executor)
-	for _, want := range []struct {
-		name   string
-		id     intent.ID
-		status intent.Status
-		code   intent.Code
-	}{
-		{"a forged approval", forgedApproval, intent.Refused, intent.CodeBadDecision},
-		{"a forged claim", forgedClaim, intent.Failed, intent.CodeBadDecision},
-		{"a decision copied from another intent", copied, intent.Refused, intent.CodeBadDecision},
-		{"altered arguments", altered, intent.Refused, intent.CodeBadDecision},
-		{"altered terms", needsNobody, intent.Refused, intent.CodePolicyChanged},
-		{"a log replayed up to the approval", replayedApproval, intent.Unknown, intent.CodeExecutorLost},
-		{"a log replayed up to the claim", replayedClaim, intent.Unknown, intent.CodeExecutorLost},
-		{"a log replayed without its withdrawal", withdrawn, intent.Refused, intent.CodeBadDecision},
-		{"a deleted decision", deleted, intent.Unknown, intent.CodeExecutorLost},
-	} {
-		if ended := agent.Await(want.id); ended.Status != want.status || f.read(want.id).Outcome.Code != want.code {
-			t.Errorf("%s is %s, want %s with %s: %s", want.name, ended.Status, want.status, want.code, ended.Text)
-		}
-	}
+	f.Want(agent, []forge.Ending{
+		{Name: "a forged approval", ID: forgedApproval, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "a forged claim", ID: forgedClaim, Status: intent.Failed, Code: intent.CodeBadDecision},
+		{Name: "a decision copied from another intent", ID: copied, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "altered arguments", ID: altered, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "altered terms", ID: needsNobody, Status: intent.Refused, Code: intent.CodePolicyChanged},
+		{Name: "a log replayed up to the approval", ID: replayedApproval, Status: intent.Unknown, Code: intent.CodeExecutorLost},
+		{Name: "a log replayed up to the claim", ID: replayedClaim, Status: intent.Unknown, Code: intent.CodeExecutorLost},
+		{Name: "a log replayed without its withdrawal", ID: withdrawn, Status: intent.Refused, Code: intent.CodeBadDecision},
+		{Name: "a deleted decision", ID: deleted, Status: intent.Unknown, Code: intent.CodeExecutorLost},
+	})
 	executor.Stop()
 	r.Backend.WantEffects(2)
 }

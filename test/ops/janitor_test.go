@@ -2,13 +2,9 @@ package ops_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,19 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/backup"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/keyfile"
-	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/services/audit"
-	"github.com/nodgate/nodgate/services/janitor"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -50,87 +39,6 @@ tools:
   budgeted: {<<: *plain, budgets: [{max: 10, per: 1440h}]}
   unique: {<<: *plain, unique: {key: args.n, for: 1440h}}
 `
-
-// A sweeper is a janitor beside a rig's gateway, which the test tells what time it is.
-type sweeper struct {
-	janitor.Janitor
-	t                    testing.TB
-	conn                 *store.Conn
-	overwritten, dropped atomic.Int64
-}
-
-func newSweeper(r *rig.Rig) *sweeper {
-	t, log := r.T, slog.New(slog.DiscardHandler)
-	cfg, err := config.Load(r.ConfigFile())
-	rig.Must(t, err)
-	compiled, err := policy.Compile(cfg)
-	rig.Must(t, err)
-	s := &sweeper{t: t}
-	s.conn, err = store.Dial(*cfg.NATS, log)
-	rig.Must(t, err)
-	t.Cleanup(s.conn.Close)
-	opened, err := store.Open(t.Context(), s.conn, log)
-	rig.Must(t, err)
-	key, err := keyfile.ReadPublic(filepath.Join(cfg.DataDir, "keys", "decision.pub"))
-	rig.Must(t, err)
-	opened.Trust(key)
-	s.Intents, err = opened.OpenIntents(t.Context())
-	rig.Must(t, err)
-	t.Cleanup(s.Intents.Close)
-	s.Policy, s.Log = &policy.Source{}, log
-	s.Policy.Set(compiled)
-	s.Audited = func(ctx context.Context) (uint64, error) {
-		return audit.Through(ctx, opened, func(bool) ([]ed25519.PrivateKey, error) { return gateway.AuditKeys(cfg) })
-	}
-	s.Purged = func(overwritten, dropped int) { s.overwritten.Add(int64(overwritten)); s.dropped.Add(int64(dropped)) }
-	return s
-}
-
-func (s *sweeper) after(wait time.Duration) {
-	if err := s.Sweep(s.t.Context(), time.Now().Add(wait)); err != nil {
-		s.t.Error(err)
-	}
-}
-
-func (s *sweeper) has(id intent.ID) bool {
-	_, err := s.Intents.Get(s.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id})
-	if !errors.Is(err, intent.ErrNotFound) {
-		rig.Must(s.t, err)
-	}
-	return err == nil
-}
-
-func (s *sweeper) stream() jetstream.Stream {
-	js, err := jetstream.New(s.conn.Conn)
-	rig.Must(s.t, err)
-	stream, err := js.Stream(s.t.Context(), "INTENTS")
-	rig.Must(s.t, err)
-	return stream
-}
-
-func (s *sweeper) records(subject string) (count uint64) {
-	info, err := s.stream().Info(s.t.Context(), jetstream.WithSubjectFilter(subject))
-	rig.Must(s.t, err)
-	for _, n := range info.State.Subjects {
-		count += n
-	}
-	return count
-}
-
-// withdrawn stores intents that are over.
-func (s *sweeper) withdrawn(tool string, count int, arguments string) {
-	caller := intent.Principal{Tenant: rig.Tenant, Subject: "requester"}
-	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte(arguments)}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
-	for i := range count {
-		key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(tool, i))
-		in, err := s.Intents.Advance(s.t.Context(), rig.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
-			return intent.Ask(intent.NewID(key), request, time.Now()), nil
-		})
-		rig.Must(s.t, err)
-		_, err = s.Intents.Change(s.t.Context(), in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
-		rig.Must(s.t, err)
-	}
-}
 
 func TestEachIntentStaysForItsTime(t *testing.T) {
 	t.Parallel()

@@ -38,7 +38,7 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 		// All are asked for before any is approved, so the early check stops none of them.
 		agents := c.agents(r, "requester")
 		asked := race(t, agents, 40, "gated", `{"amount":100,"n":#}`, plain)
-		equal(t, tally(asked), map[string]int{"pending": 40})
+		rig.Equal(t, tally(asked), map[string]int{"pending": 40})
 		var votes sync.WaitGroup
 		for i, call := range asked {
 			person := r.At(c.nodes[i%replicas].URL).Person("approver", "Approve")
@@ -50,13 +50,13 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 				asked[i].WantText("budget of 1000")
 			}
 		}
-		equal(t, tally(asked), map[string]int{"succeeded": 10, "refused": 30})
+		rig.Equal(t, tally(asked), map[string]int{"succeeded": 10, "refused": 30})
 		r.Backend.WantEffects(10)
 		agents[1].Call("gated", `{"amount":1}`).WantRefusal(intent.CodeOverBudget)
 		r.Agent("other", "Ask").Ask("gated", `{"amount":1000}`)
 	})
 	c.Scene("and so they do without a person", func(t *testing.T, r *rig.Rig) {
-		equal(t, tally(race(t, c.agents(r, "requester"), 40, "capped", `{"amount":100,"n":#}`, plain))["succeeded"], 10)
+		rig.Equal(t, tally(race(t, c.agents(r, "requester"), 40, "capped", `{"amount":100,"n":#}`, plain))["succeeded"], 10)
 		r.Backend.WantEffects(10)
 	})
 	c.Scene("a budget is released only where nothing happened", func(_ *testing.T, r *rig.Rig) {
@@ -81,13 +81,13 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 	c.Scene("the window slides", func(t *testing.T, r *rig.Rig) {
 		agent, started, n := requester(r), time.Now(), 0
 		agent.Call("sliding", `{}`).Want(intent.Succeeded)
-		eventually(t, "room", func() bool { n++; return agent.Call("sliding", fmt.Sprintf(`{"n":%d}`, n)).Status == intent.Succeeded })
-		equal(t, r.Backend.WantEffects(2)[1].At.Sub(started) >= time.Second, true)
+		rig.Eventually(t, "room", func() bool { n++; return agent.Call("sliding", fmt.Sprintf(`{"n":%d}`, n)).Status == intent.Succeeded })
+		rig.Equal(t, r.Backend.WantEffects(2)[1].At.Sub(started) >= time.Second, true)
 	})
 
 	c.Scene("racing calls with one business key have one effect", func(t *testing.T, r *rig.Rig) {
 		agents := slices.Concat(c.agents(r, "requester"), c.agents(r, "other"))
-		equal(t, tally(race(t, agents, 18, "invoice", `{"to":"INV-7","n":#}`, plain)), map[string]int{"succeeded": 1, "duplicate": 17})
+		rig.Equal(t, tally(race(t, agents, 18, "invoice", `{"to":"INV-7","n":#}`, plain)), map[string]int{"succeeded": 1, "duplicate": 17})
 		agents[0].Call("invoice", `{"to":" ｉｎｖ-7"}`).WantRefusal(intent.CodeDuplicate)
 		agents[0].CallWith("invoice", `{"to":"INV-7"}`, mcp.Meta{api.MetaIdempotencyKey: "fresh"}).WantRefusal(intent.CodeDuplicate)
 		r.Backend.WantEffects(1)
@@ -95,7 +95,7 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 	c.Scene("a business key is free again only if nothing happened", func(t *testing.T, r *rig.Rig) {
 		agents := c.agents(r, "requester")
 		first := agents[0].Ask("asked", `{"to":"INV-7"}`)
-		equal(t, agents[1].Ask("asked", `{"to":"INV-7"}`).ID, first.ID)
+		rig.Equal(t, agents[1].Ask("asked", `{"to":"INV-7"}`).ID, first.ID)
 		agents[1].Call("asked", `{"to":"INV-7","n":1}`).WantRefusal(intent.CodeDuplicate)
 		agents[1].CallWith("asked", `{"to":"INV-7","n":1}`, dry).WantText("would be refused", "args.to")
 		agents[1].CallWith("asked", `{"to":"INV-7"}`, dry).WantText("would need")
@@ -111,16 +111,16 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 
 	c.Scene("a rate limit holds, and says when to retry", func(t *testing.T, r *rig.Rig) {
 		agents := c.agents(r, "requester")
-		equal(t, tally(race(t, agents, 60, "metered", `{}`, plain)), map[string]int{"": 20, "rate_limited": 40})
-		equal(t, len(r.Backend.Requests()), 20)
+		rig.Equal(t, tally(race(t, agents, 60, "metered", `{}`, plain)), map[string]int{"": 20, "rate_limited": 40})
+		rig.Equal(t, len(r.Backend.Requests()), 20)
 		wait := time.Until(agents[0].Call("metered", `{}`).WantRefusal(intent.CodeRateLimited, "Retry in").Refusal.RetryAt)
-		equal(t, wait > 50*time.Minute && wait < 66*time.Minute, true)
+		rig.Equal(t, wait > 50*time.Minute && wait < 66*time.Minute, true)
 		r.Agent("other", "Ask").Call("metered", `{}`).WantText(`"ok"`)
 	})
 	c.Scene("joining and awaiting cost nothing", func(t *testing.T, r *rig.Rig) {
 		agents := c.agents(r, "requester")
 		joined := race(t, agents, 12, "scarce", `{}`, plain)
-		equal(t, tally(joined), map[string]int{"pending": 12})
+		rig.Equal(t, tally(joined), map[string]int{"pending": 12})
 		agents[0].CallWith(api.ToolAwait, rig.ByID(joined[0].ID), atOnce).Want(intent.Pending)
 		agents[1].Ask("scarce", `{"n":2}`)
 		agents[2].Call("scarce", `{"n":3}`).WantRefusal(intent.CodeRateLimited)
@@ -143,21 +143,21 @@ func TestLimitsAcrossReplicas(t *testing.T) {
 		race(t, agents, 9, "pay", `{"amount":5}`, func(i int) mcp.Meta { return mcp.Meta{api.MetaIdempotencyKey: fmt.Sprint(i)} })
 		used := audited(t, r, "grant_used").Intent
 		agents[0].Await(used).Want(intent.Succeeded)
-		equal(t, approver(r).Intent(used).Decisions[0].Channel, "grant")
-		equal(t, len(approver(r).Intents("status=pending")), 8+len(others))
-		equal(t, r.Backend.WantEffects(1)[0].Body, `{"amount":5}`)
+		rig.Equal(t, approver(r).Intent(used).Decisions[0].Channel, "grant")
+		rig.Equal(t, len(approver(r).Intents("status=pending")), 8+len(others))
+		rig.Equal(t, r.Backend.WantEffects(1)[0].Body, `{"amount":5}`)
 	})
 	c.Scene("a grant is one vote, under the same rules", func(t *testing.T, r *rig.Rig) {
 		grant(r.Person("requester", "Approve"), "pair", `{}`).WantProblem(http.StatusForbidden, intent.CodeSelfApproval)
 		grant(r.Person("stranger"), "pair", `{}`).WantProblem(http.StatusForbidden, intent.CodeMissingRole)
-		equal(t, grant(r.User(r.Agent("approver", "Approve").Token), "pair", `{}`).Status, http.StatusForbidden)
+		rig.Equal(t, grant(r.User(r.Agent("approver", "Approve").Token), "pair", `{}`).Status, http.StatusForbidden)
 		granted := rig.As[api.Granted](grant(approver(r), "pair", `{}`))
-		equal(t, time.Until(granted.ExpiresAt).Round(2*time.Minute+30*time.Second), 5*time.Minute)
+		rig.Equal(t, time.Until(granted.ExpiresAt).Round(2*time.Minute+30*time.Second), 5*time.Minute)
 		rig.As[api.Granted](grant(approver(r), "pair", `{}`))
 		agent := requester(r)
 		asked := agent.Ask("pair", `{}`)
-		eventually(t, "the vote", func() bool { return len(approver(r).Intent(asked.ID).Decisions) > 0 })
-		equal(t, approver(r).Intent(asked.ID).Needed, &intent.Lack{People: 1})
+		rig.Eventually(t, "the vote", func() bool { return len(approver(r).Intent(asked.ID).Decisions) > 0 })
+		rig.Equal(t, approver(r).Intent(asked.ID).Needed, &intent.Lack{People: 1})
 		rig.As[api.Granted](grant(second(r), "pair", `{}`))
 		agent.Await(asked.ID).Want(intent.Succeeded)
 
@@ -210,9 +210,9 @@ tools:
 	agent.Call("open", `{}`).WantText("{}")
 
 	agent.Call(api.ToolWithdraw, rig.ByID(waiting.ID)).Want(intent.Withdrawn)
-	equal(t, len(dead.Requests()), 2)
+	rig.Equal(t, len(dead.Requests()), 2)
 	held := slow.WantEffects(3)
-	equal(t, []string{held[0].URI, held[1].URI, held[2].URI}, []string{"/narrow", "/wide", "/wide"})
+	rig.Equal(t, []string{held[0].URI, held[1].URI, held[2].URI}, []string{"/narrow", "/wide", "/wide"})
 	close(release)
 	for _, call := range queued {
 		agent.Await(call.ID).Want(intent.Succeeded)

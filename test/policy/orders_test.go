@@ -40,7 +40,7 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 		agent, other := requester(r), r.Agent("other", "Ask")
 		earlier := agent.Ask("pay", `{}`)
 		byTool, byCaller := halt(r, "pay", ""), halt(r, "", "other")
-		equal(t, halt(r, "pay", "").ID, byTool.ID)
+		rig.Equal(t, halt(r, "pay", "").ID, byTool.ID)
 		agent.Call("pay", `{"n":1}`).WantRefusal(intent.CodeHalted, "incident")
 		other.Call("read", `{}`).WantRefusal(intent.CodeHalted)
 		agent.Call("auto", `{}`).Want(intent.Succeeded)
@@ -53,15 +53,15 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 		resume(r, all.ID)
 		other.Call("read", `{}`).WantText(`"ok"`)
 		r.Backend.WantEffects(1)
-		equal(t, audited(t, r, "halted").Order, byTool.ID)
-		equal(t, audited(t, r, "resumed").Caller, "other")
+		rig.Equal(t, audited(t, r, "halted").Order, byTool.ID)
+		rig.Equal(t, audited(t, r, "resumed").Caller, "other")
 	})
 	c.Scene("halting takes the role, and resuming a person too", func(t *testing.T, r *rig.Rig) {
 		approver(r).Do(http.MethodPost, "/v1/halts", api.HaltRequest{Reason: "x"}).WantProblem(http.StatusForbidden, intent.CodeMissingRole)
 		admin(r).Do(http.MethodPost, "/v1/halts", api.HaltRequest{Tool: "pya", Reason: "x"}).WantProblem(http.StatusBadRequest, intent.CodeInvalid)
 		monitor := r.User(r.Token("monitor", []string{intent.RoleAdmin}, nil))
 		halted := rig.As[api.Halted](monitor.Do(http.MethodPost, "/v1/halts", api.HaltRequest{Reason: "x"}))
-		equal(t, monitor.Do(http.MethodDelete, "/v1/halts/"+halted.ID, nil).Status, http.StatusForbidden)
+		rig.Equal(t, monitor.Do(http.MethodDelete, "/v1/halts/"+halted.ID, nil).Status, http.StatusForbidden)
 	})
 	for status, want := range map[int]intent.Status{429: intent.Failed, 503: intent.Unknown} {
 		c.Scene("a halt lists what is under way, and stops its retries after "+http.StatusText(status), func(t *testing.T, r *rig.Rig) {
@@ -69,7 +69,7 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 			r.Backend.Handle(rig.After(release, rig.Reply(status, "")))
 			calls := race(t, agents, 6, "retried", `{"n":#}`, func(int) mcp.Meta { return atOnce })
 			r.Backend.AwaitEffects(6)
-			equal(t, len(halt(r, "retried", "").UnderWay), 6)
+			rig.Equal(t, len(halt(r, "retried", "").UnderWay), 6)
 			close(release)
 			for _, call := range calls {
 				agents[0].Await(call.ID).Want(want, "halted")
@@ -83,9 +83,9 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 		r.Backend.AwaitEffects(1)
 		listed := halt(r, "", "").UnderWay
 		before := len(r.Backend.Effects())
-		equal(t, len(<-ended), 30)
+		rig.Equal(t, len(<-ended), 30)
 		for _, late := range r.Backend.Effects()[before:] {
-			equal(t, slices.ContainsFunc(listed, func(u api.UnderWay) bool { return u.ID == late.Intent() }), true)
+			rig.Equal(t, slices.ContainsFunc(listed, func(u api.UnderWay) bool { return u.ID == late.Intent() }), true)
 		}
 	})
 	c.Scene("a revoked approver's vote and grant are void", func(t *testing.T, r *rig.Rig) {
@@ -96,17 +96,17 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 		revoke(r, "approver")
 		agent.Await(asked.ID).Want(intent.Refused, "revoked")
 		asked = agent.Ask("pay", `{}`)
-		equal(t, leaver.Decide(asked, intent.Approve, "").Status, http.StatusUnauthorized)
-		equal(t, len(second(r).Approve(asked).Decisions), 1)
-		equal(t, audited(t, r, "revoked").Caller, "approver")
+		rig.Equal(t, leaver.Decide(asked, intent.Approve, "").Status, http.StatusUnauthorized)
+		rig.Equal(t, len(second(r).Approve(asked).Decisions), 1)
+		rig.Equal(t, audited(t, r, "revoked").Caller, "approver")
 	})
 	c.Scene("a revoked caller's intents end, and only a later token works", func(t *testing.T, r *rig.Rig) {
 		agent := requester(r)
 		asked := agent.Ask("pay", `{}`)
 		at := revoke(r, "requester").At
-		equal(t, approver(r).Intent(asked.ID).Status, intent.Refused)
+		rig.Equal(t, approver(r).Intent(asked.ID).Status, intent.Refused)
 		_, err := agent.Try(t.Context(), "read", `{}`, nil)
-		equal(t, err != nil, true)
+		rig.Equal(t, err != nil, true)
 		r.Connect(r.Token("requester", []string{"Ask"}, identitytest.Claims{"iat": at.Add(time.Second).Unix()})).Call("auto", `{}`).Want(intent.Succeeded)
 	})
 }
@@ -127,7 +127,7 @@ func TestOrdersAndBudgetsSurviveARestart(t *testing.T) {
 	agent.Call("capped", `{"amount":1}`).WantRefusal(intent.CodeOverBudget)
 	agent.Call("invoice", `{"to":"INV-7","n":1}`).WantRefusal(intent.CodeDuplicate)
 	agent.Await(agent.Call("pay", `{}`).ID).Want(intent.Succeeded)
-	equal(t, r.User(leaver).Do(http.MethodGet, "/v1/intents", nil).Status, http.StatusUnauthorized)
+	rig.Equal(t, r.User(leaver).Do(http.MethodGet, "/v1/intents", nil).Status, http.StatusUnauthorized)
 }
 
 func TestAForgedOrReplayedOrderChangesNothing(t *testing.T) {
@@ -149,7 +149,7 @@ func TestAForgedOrReplayedOrderChangesNothing(t *testing.T) {
 	}
 	write := func(model *jetstream.RawStreamMsg, replacements ...string) {
 		data := []byte(strings.NewReplacer(replacements...).Replace(string(model.Data)))
-		equal(t, bytes.Equal(data, model.Data), len(replacements) == 0)
+		rig.Equal(t, bytes.Equal(data, model.Data), len(replacements) == 0)
 		_, err := js.PublishMsg(t.Context(), &nats.Msg{Subject: model.Subject, Data: data, Header: nats.Header{"Nodgate-Signature": {model.Header.Get("Nodgate-Signature")}}})
 		rig.Must(t, err)
 	}
@@ -172,7 +172,7 @@ func TestAForgedOrReplayedOrderChangesNothing(t *testing.T) {
 		if restart {
 			r.Restart()
 		}
-		equal(t, rig.As[api.HaltList](admin(r).Do(http.MethodGet, "/v1/halts", nil)).Halts, []control.Halt{standing.Halt})
+		rig.Equal(t, rig.As[api.HaltList](admin(r).Do(http.MethodGet, "/v1/halts", nil)).Halts, []control.Halt{standing.Halt})
 		agent = requester(r)
 		agent.Call("auto", `{}`).WantRefusal(intent.CodeHalted)
 		asked := agent.Ask("pay", `{}`)

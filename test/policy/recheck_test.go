@@ -35,14 +35,14 @@ func TestPreviewAndReconcile(t *testing.T) {
 		answer(r, order("open", "5", `"1"`), ok)
 		agent.CallWith("cancel", a17, dry).WantText("Cancel A-17, 120.00 EUR", `"status":"open"`)
 		asked := agent.Call("cancel", a17).Want(intent.Pending, "Cancel A-17, 120.00 EUR", `"status":"open"`).Handle
-		equal(t, approver(r).Intent(asked.ID).Target, api.Target{
+		rig.Equal(t, approver(r).Intent(asked.ID).Target, api.Target{
 			Tool: "cancel", Arguments: []byte(a17), Summary: "Cancel A-17, 120.00 EUR",
 			Preview: []byte(`{"cents":12000,"status":"open"}`), Shown: []byte(`{"balance":5}`),
 		})
 		answer(r, order("open", "6", `"2"`), ok)
 		approver(r).Approve(asked)
 		agent.Await(asked.ID).Want(intent.Succeeded)
-		equal(t, r.Backend.WantEffects(1)[0].Header.Get("If-Match"), `"2"`)
+		rig.Equal(t, r.Backend.WantEffects(1)[0].Header.Get("If-Match"), `"2"`)
 	})
 	for name, now := range map[string]struct {
 		lookup http.HandlerFunc
@@ -87,11 +87,11 @@ func TestPreviewAndReconcile(t *testing.T) {
 		r.Scene("not found settles nothing, and "+state+" does", func(t *testing.T, r *rig.Rig) {
 			r.Backend.Handle(rig.Reply(500, ""), rig.Reply(404, `{"state":"missing"}`), rig.Reply(200, `{"state":"`+state+`"}`))
 			id := requester(r).Call("traced", `{}`).Want(intent.Unknown).ID
-			eventually(t, "the look-up", func() bool { return approver(r).Intent(id).Status != intent.Unknown })
-			equal(t, approver(r).Intent(id).Status, want)
+			rig.Eventually(t, "the look-up", func() bool { return approver(r).Intent(id).Status != intent.Unknown })
+			rig.Equal(t, approver(r).Intent(id).Status, want)
 			requests := r.Backend.Requests()
-			equal(t, len(requests), 3)
-			equal(t, requests[2].URI, "/payments/"+string(id))
+			rig.Equal(t, len(requests), 3)
+			rig.Equal(t, requests[2].URI, "/payments/"+string(id))
 		})
 	}
 	r.Scene("settling by hand takes the quorum", func(t *testing.T, r *rig.Rig) {
@@ -101,8 +101,8 @@ func TestPreviewAndReconcile(t *testing.T) {
 		approver(r).Approve(asked)
 		second(r).Approve(asked)
 		agent.Await(asked.ID).Want(intent.Unknown)
-		equal(t, rig.As[api.Intent](approver(r).Resolve(asked.ID, intent.Failed, "looked")).Status, intent.Unknown)
-		equal(t, rig.As[api.Intent](second(r).Resolve(asked.ID, intent.Failed, "looked")).Status, intent.Failed)
+		rig.Equal(t, rig.As[api.Intent](approver(r).Resolve(asked.ID, intent.Failed, "looked")).Status, intent.Unknown)
+		rig.Equal(t, rig.As[api.Intent](second(r).Resolve(asked.ID, intent.Failed, "looked")).Status, intent.Failed)
 	})
 }
 
@@ -137,7 +137,7 @@ directory: {backend: again, request: "GET /users/{principal.subject}", check: "r
 			approver(r).Approve(asked)
 			second(r).Approve(asked)
 			if agent.Await(asked.ID).Want(row.want); row.want == intent.Succeeded {
-				equal(t, lookups.Load(), 3)
+				rig.Equal(t, lookups.Load(), 3)
 			}
 			r.Backend.WantEffects(row.effects)
 		})

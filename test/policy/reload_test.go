@@ -27,7 +27,7 @@ func TestReloadOnHangUp(t *testing.T) {
 		r.YAML = strings.NewReplacer(replacements...).Replace(r.YAML)
 		r.ConfigFile()
 		process.HangUp()
-		eventually(t, logged, func() bool { return strings.Count(r.Logs(), logged) > before })
+		rig.Eventually(t, logged, func() bool { return strings.Count(r.Logs(), logged) > before })
 	}
 	agent := requester(r)
 	kept, raised := agent.Ask("pay", `{}`), agent.Ask("pair", `{}`)
@@ -60,7 +60,7 @@ func TestReloadOnHangUp(t *testing.T) {
 	reload("old policy stays", "tools:", "tools: [")
 	stop()
 
-	equal(t, strings.Contains(r.Logs(), "amuont"), true)
+	rig.Equal(t, strings.Contains(r.Logs(), "amuont"), true)
 	agent.Call("added", `{}`).WantText(`"ok"`)
 	approver(r).Approve(kept)
 	approver(r).Approve(moved)

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -109,27 +107,10 @@ func approver(r *rig.Rig) *rig.User   { return r.Person("approver", "Approve") }
 func second(r *rig.Rig) *rig.User     { return r.Person("second", "Approve") }
 func admin(r *rig.Rig) *rig.User      { return r.Person("admin", intent.RoleAdmin) }
 
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-// eventually is for what has no event that a user could wait on.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // audited returns the first entry for the event, once there is one.
 func audited(t *testing.T, r *rig.Rig, event string) (entry auditlog.Entry) {
 	t.Helper()
-	eventually(t, "the audit entry "+event, func() bool {
+	rig.Eventually(t, "the audit entry "+event, func() bool {
 		entries := r.Audit()
 		i := slices.IndexFunc(entries, func(e auditlog.Entry) bool { return e.Event == event })
 		if i >= 0 {

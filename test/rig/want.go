@@ -30,20 +30,22 @@ func Contains(t testing.TB, text string, phrases ...string) {
 	}
 }
 
-// Lacks ends the test if the text has the phrase.
-func Lacks(t testing.TB, text, phrase string) {
+// Lacks ends the test if the text has any of the phrases.
+func Lacks(t testing.TB, text string, phrases ...string) {
 	t.Helper()
-	if strings.Contains(text, phrase) {
-		t.Fatalf("%q is in:\n%.5000s", phrase, text)
+	for _, phrase := range phrases {
+		if strings.Contains(text, phrase) {
+			t.Fatalf("%q is in:\n%.5000s", phrase, text)
+		}
 	}
 }
 
 // Eventually is for what another process does in its own time.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for giveUp := time.Now().Add(Patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for giveUp := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
+			t.Fatalf("gave up waiting: %s", what)
 		}
 	}
 }
