@@ -52,7 +52,7 @@ func TestAnOutageAndARestartLoseNothingAndBlockNothing(t *testing.T) {
 	wantCards(t, s, 1, posted, kept, waiting)
 }
 
-func TestABurstKeepsToRetryAfter(t *testing.T) {
+func TestABurstKeepsToRetryAfterAndToItsOrder(t *testing.T) {
 	r, s := startSlack(t, callbacks)
 	s.fail(down)
 	var burst []api.Handle
@@ -66,6 +66,11 @@ func TestABurstKeepsToRetryAfter(t *testing.T) {
 		s.card(h)
 	}
 	wantCards(t, s, 1, burst...)
+	for n, card := range s.matching(func(slackMessage) bool { return true }) {
+		if !isCard(burst[n])(card) {
+			t.Fatalf("card %d is another call's: %s", n, card.words())
+		}
+	}
 	if locked(&s.mu, func() int { return s.throttled }) == 0 {
 		t.Error("the burst never met the rate limit")
 	}

@@ -3,6 +3,7 @@ package chat
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -140,7 +141,9 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 	owed := newBacklog(ctx, after)
 	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
 	// The cursor has passed these, but their reminders may be due.
-	for _, in := range n.desk.Intents.Select(n.desk.Tenant, func(in *intent.Intent) bool { return in.Status == intent.Pending }) {
+	pending := n.desk.Intents.Select(n.desk.Tenant, func(in *intent.Intent) bool { return in.Status == intent.Pending })
+	slices.SortFunc(pending, func(a, b *intent.Intent) int { return a.AskedAt.Compare(b.AskedAt) })
+	for _, in := range pending {
 		owed.add(in.ID)
 	}
 	unfollow, err := n.desk.Intents.Follow(ctx, after, func(r store.Record) {
