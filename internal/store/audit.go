@@ -102,6 +102,8 @@ func (s *Store) AppendAudit(ctx context.Context, b *AuditBatch, signer *proof.Si
 	seq, err := s.writeSigned(ctx, newWrite(auditStream, auditSubject, b.Seq-1, b.data), b.signed(), signer)
 	if err == nil && seq != b.Seq {
 		return fmt.Errorf("batch %d of %s was stored at %d, so batches have been removed", b.Seq, auditStream, seq)
+	} else if err == nil {
+		s.silence(b.Through)
 	}
 	return err
 }

@@ -31,11 +31,28 @@ func (s *Store) Authority(ctx context.Context, id intent.ID) (Authority, error) 
 	return Authority{Authority: *stored, id: id, revision: msg.seq}, nil
 }
 
+// LikelyAuthority is Authority for an intent's first claim. It saves the read if what this process
+// wrote backs the intent. That may be out of date, which Spend finds out.
+func (s *Store) LikelyAuthority(ctx context.Context, in *intent.Intent) (Authority, error) {
+	likely := Authority{id: in.ID}
+	if written, ok := s.approved.Peek(string(in.ID)); ok {
+		likely = *written
+		s.approved.Remove(string(in.ID))
+	}
+	if likely.Backs(in) {
+		return likely, nil
+	}
+	return s.Authority(ctx, in.ID)
+}
+
 // StoreApproval adds a signed approval to its intent's record. It counts for
 // nothing until an event carries it too.
 func (s *Store) StoreApproval(ctx context.Context, approval intent.Decision) error {
 	approval.Reason, approval.By.Name = "", "" // Unsigned, and INTENTS is the one place for free text.
-	_, err := s.amend(ctx, Authority{id: approval.Intent}, func(a *intent.Authority) { a.Approvals = append(a.Approvals, approval) })
+	a, err := s.amend(ctx, Authority{id: approval.Intent}, func(a *intent.Authority) { a.Approvals = append(a.Approvals, approval) })
+	if err == nil {
+		s.approved.Add(string(a.id), &a)
+	}
 	return err
 }
 
@@ -48,6 +65,7 @@ func (s *Store) Spend(ctx context.Context, a Authority, spend intent.Spend) (*in
 // amend changes a record that has not been spent. A spent one never changes.
 func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Authority)) (Authority, error) {
 	for a.Spent == nil {
+		approvals := len(a.Approvals)
 		change(&a.Authority)
 		data, err := encode(a.Authority)
 		if err != nil {
@@ -62,6 +80,10 @@ func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Auth
 		}
 		if err != nil {
 			return Authority{}, err
+		}
+		if a.Spent == nil && len(a.Approvals) < approvals {
+			// A spend may have gone with them.
+			return Authority{}, damaged("approvals of intent %s are gone from %s", a.id, decisionsStream)
 		}
 	}
 	return a, nil

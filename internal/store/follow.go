@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A follower in a cluster looks for itself once its consumer has brought nothing for this long,
+	// A follower looks for itself once its consumer has brought nothing for this long,
 	quietFor = 500 * time.Millisecond
 	// and goes on looking at this interval while that finds records which the consumer has not.
 	standInEvery = 20 * time.Millisecond
@@ -33,30 +33,43 @@ type follower struct {
 
 // Follow passes each record of INTENTS after the given sequence to handle, in
 // order and once, until stop is called. It rides out reconnections and lost servers.
+// Records are shared between followers, and must not be changed.
 func (s *Store) Follow(ctx context.Context, after uint64, handle func(Record)) (stop func(), err error) {
 	f := &follower{Store: s, handle: handle}
 	f.after.Store(after)
-	consumer, err := s.orderedConsumer(ctx, intentsStream, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
+	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	if s.echo != nil {
+		go f.listen(following)
+	} else if err := f.subscribe(ctx, following); err != nil {
+		cancel()
+		return nil, err
+	}
+	if s.echo != nil || s.conn.Replicas > 1 {
+		go f.standIn(following)
+	}
+	return cancel, nil
+}
+
+func (f *follower) subscribe(ctx, following context.Context) error {
+	consumer, err := f.orderedConsumer(ctx, intentsStream, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after.Load() + 1,
 		InactiveThreshold: 30 * time.Second,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		meta, err := msg.Metadata()
-		if err == nil && f.deliver(&message{subject: msg.Subject(), seq: meta.Sequence.Stream, header: msg.Headers(), data: msg.Data()}) {
-			f.consumed.Store(true)
+		if meta, err := msg.Metadata(); err == nil && following.Err() == nil {
+			seq := meta.Sequence.Stream
+			f.consume(seq, func() Record {
+				return f.parse(&message{subject: msg.Subject(), seq: seq, header: msg.Headers(), data: msg.Data()})
+			})
 		}
 	}, jetstream.PullMaxMessagesWithBytesLimit(1024, followBytes), jetstream.PullHeartbeat(time.Second))
-	if err != nil {
-		return nil, err
+	if err == nil {
+		context.AfterFunc(following, consuming.Stop)
 	}
-	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	if s.conn.Replicas > 1 {
-		go f.standIn(following)
-	}
-	return func() { cancel(); consuming.Stop() }, nil
+	return err
 }
 
 // orderedConsumer tries again, because a cluster may be electing, or may choose a server that has just been lost.
@@ -68,18 +81,25 @@ func (s *Store) orderedConsumer(ctx context.Context, stream string, cfg jetstrea
 	return consumer, err
 }
 
-func (f *follower) deliver(msg *message) (first bool) {
+func (f *follower) consume(seq uint64, record func() Record) {
+	if f.deliver(seq, record) {
+		f.consumed.Store(true)
+	}
+}
+
+func (f *follower) deliver(seq uint64, record func() Record) (first bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if first = msg.seq > f.after.Load(); first {
-		f.handle(f.parse(msg))
-		f.after.Store(msg.seq)
+	if first = seq > f.after.Load(); first {
+		f.handle(record())
+		f.after.Store(seq)
 	}
 	return first
 }
 
 // standIn reads the log while the consumer cannot. A consumer lives on one server. Replacing it takes
 // an election, and ten seconds more for each time that the cluster places it on the lost server again.
+// On the embedded server, it finds a write that was stored though its writer was never told.
 func (f *follower) standIn(ctx context.Context) {
 	var found time.Time
 	for pause := quietFor; ; {
@@ -111,10 +131,12 @@ func (f *follower) readAhead(ctx context.Context) (found bool) {
 	}
 	for raw, err := range batch {
 		// A gap may be retention's, or a message that a broken route has lost.
-		if err != nil || raw.Sequence != next && !f.isNext(ctx, next, raw.Sequence) {
+		if err != nil || raw.Sequence != next && f.echo == nil && !f.isNext(ctx, next, raw.Sequence) {
 			break
 		}
-		found = f.deliver(&message{subject: raw.Subject, seq: raw.Sequence, header: raw.Header, data: raw.Data}) || found
+		found = f.deliver(raw.Sequence, func() Record {
+			return f.parse(&message{subject: raw.Subject, seq: raw.Sequence, header: raw.Header, data: raw.Data})
+		}) || found
 		next = raw.Sequence + 1
 	}
 	return found

@@ -21,7 +21,7 @@ const (
 // A group commits the writes that wait on one stream together, as an atomic
 // batch. A cluster does as much by itself, but a single server syncs each message alone.
 type group struct {
-	js      jetstream.JetStream
+	store   *Store
 	staging *staging
 
 	mu      sync.Mutex
@@ -31,15 +31,15 @@ type group struct {
 }
 
 type member struct {
-	msg  *nats.Msg
+	write
 	seq  uint64
 	done chan struct{}
 }
 
 // commit returns where the message was stored. Zero means that it may or may
 // not have been, for one conflict fails a whole batch, and that the writer has to find out alone.
-func (g *group) commit(msg *nats.Msg) uint64 {
-	m := &member{msg: msg, done: make(chan struct{})}
+func (g *group) commit(w write) uint64 {
+	m := &member{write: w, done: make(chan struct{})}
 	g.mu.Lock()
 	lead := !g.busy
 	if g.busy = true; !lead {
@@ -82,7 +82,14 @@ func (g *group) next() (members []*member) {
 }
 
 func (g *group) send(members []*member) {
-	last, err := g.publish(members)
+	writes := make([]write, len(members))
+	for i, m := range members {
+		writes[i] = m.write
+	}
+	last, err := g.publish(writes)
+	if err == nil {
+		g.store.stored(last, writes...)
+	}
 	for i, m := range members {
 		if err == nil {
 			m.seq = last - uint64(len(members)-1-i)
@@ -91,22 +98,22 @@ func (g *group) send(members []*member) {
 	}
 }
 
-func (g *group) publish(members []*member) (last uint64, err error) {
+func (g *group) publish(writes []write) (last uint64, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
 	defer cancel()
-	if len(members) == 1 {
-		ack, err := g.js.PublishMsg(ctx, members[0].msg, jetstream.WithRetryAttempts(0))
+	if len(writes) == 1 {
+		ack, err := g.store.js.PublishMsg(ctx, writes[0].msg, jetstream.WithRetryAttempts(0))
 		if err != nil {
 			return 0, err
 		}
 		return ack.Sequence, nil
 	}
 	g.staging.prepare()
-	messages := make([]*nats.Msg, len(members))
-	for i, m := range members {
-		messages[i] = m.msg
+	messages := make([]*nats.Msg, len(writes))
+	for i, w := range writes {
+		messages[i] = w.msg
 	}
-	ack, err := jetstreamext.PublishMsgBatch(ctx, g.js, messages, jetstreamext.BatchFlowControl{AckTimeout: attemptTimeout})
+	ack, err := jetstreamext.PublishMsgBatch(ctx, g.store.js, messages, jetstreamext.BatchFlowControl{AckTimeout: attemptTimeout})
 	if err != nil {
 		return 0, err
 	}

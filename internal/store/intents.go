@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -45,7 +46,7 @@ func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
 	}()
 	end, err := s.End(ctx)
 	if err == nil {
-		err = x.view.reach(ctx, end)
+		err = x.view.reach(ctx, end, math.MaxInt64)
 	}
 	if err != nil {
 		x.Close()
@@ -59,12 +60,7 @@ func (x *Intents) Close() { x.stop() }
 
 // reach waits until the view includes the record at seq.
 func (x *Intents) reach(ctx context.Context, seq uint64) error {
-	if x.view.includes(seq) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, ErrUnavailable)
-	defer cancel()
-	return x.view.reach(ctx, seq)
+	return x.view.reach(ctx, seq, patience)
 }
 
 // A Step returns the event that should follow an intent, or nil for none. It
@@ -144,10 +140,11 @@ func (x *Intents) append(ctx context.Context, subject string, t thread, event *i
 		return thread{}, err
 	}
 	// The event is stored whatever happens now. Waiting lets this process read its own writes.
-	wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
-	defer cancel()
-	_ = x.view.reach(wait, event.Seq)
-	next := t.after(Record{Seq: event.Seq, Event: event, subject: subject})
+	_ = x.view.reach(context.WithoutCancel(ctx), event.Seq, attemptTimeout)
+	next := x.remembered(subject)
+	if next.revision != event.Seq || next.intent == nil {
+		next = t.after(Record{Seq: event.Seq, Event: event, subject: subject})
+	}
 	x.observe(t, next, event)
 	return next, nil
 }
@@ -289,7 +286,7 @@ func (x *Intents) MarkRead(ctx context.Context, in *intent.Intent, notes *Notebo
 
 // catchUp waits until the view includes everything that has been acknowledged.
 func (x *Intents) catchUp(ctx context.Context) error {
-	end, err := x.End(ctx)
+	end, err := x.acknowledged(ctx)
 	if err != nil {
 		return err
 	}

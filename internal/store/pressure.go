@@ -18,27 +18,49 @@ type Backlog struct {
 
 // AuditBacklog finds out how far behind the audit log is.
 func (s *Store) AuditBacklog(ctx context.Context) (backlog Backlog, err error) {
-	head, err := s.AuditHead(ctx)
-	if err != nil {
+	after := s.silent.Load()
+	if after == 0 || s.echo == nil {
+		head, err := s.AuditHead(ctx)
+		if err != nil {
+			return backlog, err
+		}
+		after = max(after, head.Through)
+	}
+	if backlog.End, err = s.acknowledged(ctx); err != nil {
 		return backlog, err
 	}
-	if backlog.End, err = s.End(ctx); err != nil {
-		return backlog, err
-	}
-	for after := max(head.Through, s.silent.Load()); after < backlog.End; {
-		msg, err := s.next(ctx, intentsStream, ">", after+1)
-		if msg == nil {
+	for after < backlog.End {
+		record, at, err := s.recordAfter(ctx, after)
+		if record.Seq == 0 {
 			return backlog, err
 		}
 		// Notes that make no entry do not move the audit log on, and do not wait for it.
-		if notes := s.parse(msg).Notes; notes == nil || len(notes.Activities) > 0 {
-			backlog.Records, backlog.Age = max(backlog.End, msg.seq)-msg.seq+1, max(time.Since(msg.at), 0)
+		if record.Notes == nil || len(record.Notes.Activities) > 0 {
+			backlog.Records, backlog.Age = max(backlog.End, record.Seq)-record.Seq+1, max(time.Since(at), 0)
 			break
 		}
-		after = msg.seq
-		s.silent.Store(after)
+		after = record.Seq
+		s.silence(after)
 	}
 	return backlog, nil
+}
+
+func (s *Store) silence(through uint64) {
+	for old := s.silent.Load(); old < through && !s.silent.CompareAndSwap(old, through); {
+		old = s.silent.Load()
+	}
+}
+
+// recordAfter returns the next record of INTENTS, if there is one, and when it was stored.
+func (s *Store) recordAfter(ctx context.Context, seq uint64) (record Record, at time.Time, err error) {
+	if found, ok := s.echo.get(seq + 1); ok {
+		return found.record(), found.at, nil
+	}
+	msg, err := s.next(ctx, intentsStream, ">", seq+1)
+	if msg == nil {
+		return record, at, err
+	}
+	return s.parse(msg), msg.at, nil
 }
 
 // Usage is how much is stored, and how much could be.

@@ -58,8 +58,11 @@ type Store struct {
 	log     *slog.Logger
 	trusted ed25519.PublicKey
 	meters  cache[meter]
-	// groups is empty unless the server is embedded.
+	// approved holds the records of DECISIONS that this process wrote last, until it spends them.
+	approved cache[Authority]
+	// groups and echo are nil unless the server is embedded.
 	groups map[string]*group
+	echo   *echo
 
 	observer Observer
 	// silent is a record of INTENTS up to which nothing waits for audit.
@@ -77,11 +80,11 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter]()}
+	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter](), approved: newCache[Authority]()}
 	if conn.server != nil {
-		s.groups = map[string]*group{}
+		s.groups, s.echo = map[string]*group{}, &echo{kept: map[uint64]echoed{}}
 		for _, stream := range grouped {
-			s.groups[stream] = &group{js: js, staging: newStaging(conn.dir, stream)}
+			s.groups[stream] = &group{store: s, staging: newStaging(conn.dir, stream)}
 		}
 	}
 	for _, stream := range conn.streams() {

@@ -188,14 +188,8 @@ func (v *view) get(subject string) entry {
 	return v.threads[subject]
 }
 
-func (v *view) includes(seq uint64) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.seq >= seq
-}
-
 // reach returns once the view includes the record at seq.
-func (v *view) reach(ctx context.Context, seq uint64) error {
+func (v *view) reach(ctx context.Context, seq uint64, within time.Duration) error {
 	v.mu.Lock()
 	if v.seq >= seq {
 		v.mu.Unlock()
@@ -207,6 +201,8 @@ func (v *view) reach(ctx context.Context, seq uint64) error {
 	select {
 	case <-done:
 		return nil
+	case <-time.After(within):
+		return ErrUnavailable
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

@@ -53,8 +53,7 @@ func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
 		return 0, context.Cause(ctx)
 	}
 	if g := s.groups[w.stream]; g != nil && len(w.msg.Data) <= maxGroupedBytes {
-		if seq := g.commit(w.msg); seq > 0 {
-			s.conn.marks.raise(w.stream, seq)
+		if seq := g.commit(w); seq > 0 {
 			return seq, nil
 		}
 	}
@@ -82,7 +81,7 @@ func (s *Store) write(ctx context.Context, w write) (seq uint64, err error) {
 		return nil
 	})
 	if err == nil {
-		s.conn.marks.raise(w.stream, seq)
+		s.stored(seq, w)
 	}
 	return seq, err
 }

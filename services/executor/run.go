@@ -98,7 +98,7 @@ func (r *run) plan(now time.Time) {
 // execute spends the decisions and makes the attempts. It returns no outcome
 // where the intent is better left to another claim.
 func (r *run) execute() (*intent.Outcome, error) {
-	authority, err := r.Intents.Authority(r.alive, r.ref.ID)
+	authority, err := r.authority()
 	if err != nil {
 		return nil, err
 	}
@@ -153,6 +153,14 @@ func (r *run) execute() (*intent.Outcome, error) {
 		return r.giveUp(refusal.Outcome(), len(r.in.Claims) == 1), nil
 	}
 	return r.attempt()
+}
+
+// authority is read afresh for a takeover, which has to know of a spend before it looks at anything else.
+func (r *run) authority() (store.Authority, error) {
+	if len(r.in.Claims) > 1 {
+		return r.Intents.Authority(r.alive, r.ref.ID)
+	}
+	return r.Intents.LikelyAuthority(r.alive, r.in)
 }
 
 // giveUp words the end of a run that did not succeed. Only one that is
