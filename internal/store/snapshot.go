@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
@@ -74,11 +75,16 @@ type transferAnswer struct {
 	DeliverSubject string         `json:"deliver_subject"`
 }
 
-// transfer makes one request of the snapshot API. None of them can be repeated.
+// transfer makes one request of the snapshot API. None of them can be repeated, unless it reached nobody:
+// in a cluster, a server can name a subject before the others have heard that it listens there.
 func (c *Conn) transfer(ctx context.Context, subject string, request []byte) (*transferAnswer, error) {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	reply, err := c.RequestWithContext(ctx, subject, request)
+	for giveUp := time.Now().Add(attemptTimeout); errors.Is(err, nats.ErrNoResponders) && time.Now().Before(giveUp); {
+		time.Sleep(10 * time.Millisecond)
+		reply, err = c.RequestWithContext(ctx, subject, request)
+	}
 	if err != nil || len(reply.Data) == 0 {
 		return &transferAnswer{}, err
 	}

@@ -1,0 +1,27 @@
+package store
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+)
+
+func TestATransferWaitsForItsListener(t *testing.T) {
+	t.Parallel()
+	conn, err := Embed(t.TempDir(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	before := conn.Stats().InMsgs
+	go func() {
+		// The next message to come in says that nobody listens.
+		for conn.Stats().InMsgs == before && conn.Flush() == nil {
+		}
+		_, _ = conn.Subscribe("late", func(msg *nats.Msg) { _ = msg.Respond(nil) })
+	}()
+	if _, err := conn.transfer(t.Context(), "late", []byte("chunk")); err != nil {
+		t.Error(err)
+	}
+}
