@@ -25,23 +25,16 @@ func CompileForeignSchema(schema jsontext.Value) (*Schema, error) {
 		delete(object, "$schema")
 	}
 	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020)
-	compiler.UseLoader(nil) // The default reads files.
 	compiler.UseRegexpEngine(foreignPattern)
-	if err := compiler.AddResource(schemaURL, document); err != nil {
-		return nil, compileError(err)
+	root, err := compile(compiler, document)
+	if err == nil {
+		err = checkReferences(root)
 	}
-	root, err := compiler.Compile(schemaURL)
 	if err != nil {
-		return nil, compileError(err)
-	}
-	if err := checkReferences(root); err != nil {
 		return nil, err
 	}
-	compiled := &Schema{root: root, advertised: schema, foreign: true}
-	if bytes.Contains(schema, []byte(`"$ref"`)) {
-		compiled.effortPerByte = bytes.Count(schema, []byte("{"))
-	}
+	compiled := newSchema(root, schema)
+	compiled.foreign = true
 	return compiled, nil
 }
 

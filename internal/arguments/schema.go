@@ -40,8 +40,22 @@ func CompileSchema(schema jsontext.Value) (*Schema, error) {
 	}
 
 	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.AssertFormat()
+	root, err := compile(compiler, document)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkKeywords(compiler, document, ""); err != nil {
+		return nil, err
+	}
+	if closesPlainly(root) {
+		source = append(source[:len(source)-1], `,"additionalProperties":false}`...)
+	}
+	return newSchema(root, source), nil
+}
+
+func compile(compiler *jsonschema.Compiler, document any) (*jsonschema.Schema, error) {
+	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(nil) // The default reads files.
 	if err := compiler.AddResource(schemaURL, document); err != nil {
 		return nil, compileError(err)
@@ -50,17 +64,15 @@ func CompileSchema(schema jsontext.Value) (*Schema, error) {
 	if err != nil {
 		return nil, compileError(err)
 	}
-	if err := checkKeywords(compiler, document, ""); err != nil {
-		return nil, err
+	return root, nil
+}
+
+func newSchema(root *jsonschema.Schema, advertised jsontext.Value) *Schema {
+	s := &Schema{root: root, advertised: advertised}
+	if bytes.Contains(advertised, []byte(`"$ref"`)) {
+		s.effortPerByte = bytes.Count(advertised, []byte("{"))
 	}
-	if closesPlainly(root) {
-		source = append(source[:len(source)-1], `,"additionalProperties":false}`...)
-	}
-	compiled := &Schema{root: root, advertised: source}
-	if bytes.Contains(source, []byte(`"$ref"`)) {
-		compiled.effortPerByte = bytes.Count(source, []byte("{"))
-	}
-	return compiled, nil
+	return s
 }
 
 // Validate checks the result of Canonical. Any error is an *Error.
