@@ -88,15 +88,15 @@ type Reading struct {
 // Read measures the store, and changes nothing.
 func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 	// Intents are counted first: one that ends meanwhile is then allowed for twice, and not missed.
-	live, _ := v.intents.Live()
+	census, _ := v.intents.Census()
 	p := v.policy.Current()
 	var owed int64
-	for _, in := range live {
+	for group, tally := range census {
 		limits := p.Limits.ToolLimits
-		if tool := p.Tool(in.Tool); tool != nil {
+		if tool := p.Tool(group.Tool); tool != nil {
 			limits = tool.Spec.Limits
 		}
-		owed += toEnd(limits)
+		owed += int64(tally.Count) * toEnd(limits)
 	}
 	usage, err := v.intents.Usage(ctx)
 	if err != nil {

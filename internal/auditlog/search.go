@@ -3,7 +3,6 @@ package auditlog
 import (
 	"encoding/binary"
 	"hash/crc32"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -85,37 +84,42 @@ func (t term) sum() [4]byte {
 	return [4]byte(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(t.tenant+"\n"+t.field+"\n"+t.value))))
 }
 
-// Summarize returns the summary of entries.
-func Summarize(entries []Entry) (s Summary) {
-	terms := map[term]bool{}
-	for i := range entries {
-		e := &entries[i]
-		if i == 0 || e.Time.Before(s.Earliest) {
-			s.Earliest = e.Time
-		}
-		if e.Time.After(s.Latest) {
-			s.Latest = e.Time
-		}
-		terms[term{tenant: e.Tenant}] = true
-		for _, t := range [...]term{
-			{e.Tenant, "intent", e.Intent.Short()},
-			{e.Tenant, "principal", e.Subject},
-			{e.Tenant, "principal", e.Caller},
-			{e.Tenant, "tool", e.Tool},
-			{e.Tenant, "outcome", string(e.Status)},
-			{e.Tenant, "outcome", string(e.Outcome)},
-		} {
-			if t.value != "" {
-				terms[t] = true
-			}
-		}
-	}
-	for t := range maps.Keys(terms) {
-		sum := t.sum()
-		s.Terms = append(s.Terms, sum[:]...)
-	}
-	return s
+// A Summarizer makes the summary of the entries that it is given.
+type Summarizer struct {
+	summary Summary
+	terms   map[term]bool
 }
+
+// Add takes an entry into the summary.
+func (z *Summarizer) Add(e *Entry) {
+	s := &z.summary
+	if z.terms == nil {
+		z.terms, s.Earliest = map[term]bool{}, e.Time
+	}
+	if e.Time.Before(s.Earliest) {
+		s.Earliest = e.Time
+	}
+	if e.Time.After(s.Latest) {
+		s.Latest = e.Time
+	}
+	for _, t := range [...]term{
+		{tenant: e.Tenant},
+		{e.Tenant, "intent", e.Intent.Short()},
+		{e.Tenant, "principal", e.Subject},
+		{e.Tenant, "principal", e.Caller},
+		{e.Tenant, "tool", e.Tool},
+		{e.Tenant, "outcome", string(e.Status)},
+		{e.Tenant, "outcome", string(e.Outcome)},
+	} {
+		if (t.field == "" || t.value != "") && !z.terms[t] {
+			sum := t.sum()
+			z.terms[t], s.Terms = true, append(s.Terms, sum[:]...)
+		}
+	}
+}
+
+// Summary returns the summary so far.
+func (z *Summarizer) Summary() Summary { return z.summary }
 
 // Screen returns a test that every summary with a selected entry passes, and few others.
 func (f Filter) Screen() func(Summary) bool {

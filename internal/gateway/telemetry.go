@@ -100,7 +100,7 @@ func (g *Gateway) state(ctx context.Context) (state telemetry.State) {
 	}
 	reading, err := g.observer.valve.Read(ctx)
 	var seen uint64
-	if state.Live, seen = g.intents.Live(); err != nil {
+	if state.Live, seen = g.intents.Census(); err != nil {
 		return state
 	}
 	state.Store = &telemetry.StoreState{

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -81,12 +82,14 @@ func (h Hasher) sum(parts ...string) string {
 
 // frame joins parts so that no two lists give the same bytes. Whatever is
 // hashed or signed goes through it, with a first part that names the purpose.
-func frame(parts ...string) []byte {
+func frame(parts ...string) []byte { return appendFrame(nil, parts) }
+
+func appendFrame(framed []byte, parts []string) []byte {
 	size := 0
 	for _, part := range parts {
 		size += 4 + len(part)
 	}
-	framed := make([]byte, 0, size)
+	framed = slices.Grow(framed, size)
 	for _, part := range parts {
 		framed = binary.BigEndian.AppendUint32(framed, uint32(len(part)))
 		framed = append(framed, part...)

@@ -84,7 +84,12 @@ func (in *Intent) Ending() (Step, bool) {
 	if in.Status.Open() {
 		return Step{}, false
 	}
-	return in.History[slices.IndexFunc(in.History, func(s Step) bool { return s.Status == in.Status })], true
+	return in.Became(), true
+}
+
+// Became returns the step that gave the intent its present status.
+func (in *Intent) Became() Step {
+	return in.History[slices.IndexFunc(in.History, func(s Step) bool { return s.Status == in.Status })]
 }
 
 // VisibleTo reports whether p may read the intent: its caller, those who could

@@ -99,8 +99,11 @@ func PolicyVersion(text string) string { return Hash("nodgate policy v1", text)[
 
 // Hash returns the SHA-256 of a list of strings, in hexadecimal.
 func Hash(parts ...string) string {
-	sum := sha256.Sum256(frame(parts...))
-	return hex.EncodeToString(sum[:])
+	var room [512]byte
+	var text [2 * sha256.Size]byte
+	sum := sha256.Sum256(appendFrame(room[:0], parts))
+	hex.Encode(text[:], sum[:])
+	return string(text[:])
 }
 
 // Excerpt returns a value for use in a message, or its size if it is long.

@@ -3,7 +3,6 @@ package store_test
 import (
 	"crypto/ed25519"
 	"fmt"
-	"log/slog"
 	"slices"
 	"testing"
 	"time"
@@ -26,31 +25,30 @@ func sampleEntry(i int) auditlog.Entry {
 
 // sampleLog stores batches of sample entries, and indexes them up to a batch.
 func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.Conn, *proof.Signer) {
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	quiet := slog.New(slog.DiscardHandler)
-	conn, err := store.Embed(t.TempDir(), quiet)
-	check(err)
-	t.Cleanup(conn.Close)
-	s, err := store.Open(t.Context(), conn, quiet)
-	check(err)
+	conn, s := embed(t)
+	var latest []auditlog.Summary
 	signer, err := proof.NewSigner("log", ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-	check(err)
+	must(t, err)
 	for n := range batches {
 		batch, entries := &store.AuditBatch{Seq: uint64(n + 1)}, make([]auditlog.Entry, each)
 		for i := range entries {
 			entries[i] = sampleEntry(n*each + i)
 			line, err := json.Marshal(entries[i])
-			check(err)
+			must(t, err)
 			batch.Lines = append(batch.Lines, line)
 		}
-		batch.Summary = auditlog.Summarize(entries)
-		check(s.AppendAudit(t.Context(), batch, signer))
+		var z auditlog.Summarizer
+		for i := range entries {
+			z.Add(&entries[i])
+		}
+		batch.Summary = z.Summary()
+		must(t, s.AppendAudit(t.Context(), batch, signer))
 		if n < indexed {
-			check(s.ReadAudit(batch, proof.Keys{signer}, signer).Index(t.Context()))
+			// As after a takeover, the writer has only the later summaries of the first segment.
+			if n >= 100 {
+				latest = append(latest, batch.Summary)
+			}
+			latest = s.ReadAudit(batch, proof.Keys{signer}, signer).Index(t.Context(), latest)
 		}
 	}
 	return s, conn, signer
@@ -89,7 +87,7 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 func TestAForgedIndexHidesNothingFromACheckedSearch(t *testing.T) {
 	t.Parallel()
 	s, conn, signer := sampleLog(t, 128, 1, 128)
-	empty, err := json.Marshal(slices.Repeat([]auditlog.Summary{auditlog.Summarize(nil)}, 128))
+	empty, err := json.Marshal(make([]auditlog.Summary, 128))
 	must(t, err)
 	_, err = conn.RequestWithContext(t.Context(), "$KV.META.audit."+intent.Hash("")[:12]+".0", empty)
 	must(t, err)

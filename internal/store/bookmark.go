@@ -35,7 +35,7 @@ func (v *view) bookmark() bookmark {
 	defer v.mu.Unlock()
 	var starts []uint64
 	for _, e := range v.threads {
-		if !e.intent.Status.Final() {
+		if !e.common.Status.Final() {
 			starts = append(starts, e.origin)
 		}
 	}
@@ -48,7 +48,7 @@ func (v *view) bookmark() bookmark {
 		mark.After = min(v.seq, starts[maxStragglers]-1)
 	}
 	for subject, e := range v.threads {
-		if !e.intent.Status.Final() && e.origin <= mark.After {
+		if !e.common.Status.Final() && e.origin <= mark.After {
 			mark.Subjects = append(mark.Subjects, subject)
 		}
 	}

@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"testing"
 	"time"
@@ -12,47 +11,19 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // A bookmark holds 2,000 intents. With more, it stops short and the log supplies the rest.
 func TestViewFromABookmarkMissesNothing(t *testing.T) {
 	t.Parallel()
 	const count = 2100
-	ctx, log := t.Context(), slog.New(slog.DiscardHandler)
-	conn, err := store.Embed(t.TempDir(), log)
-	must(t, err)
-	defer conn.Close()
-	s, err := store.Open(ctx, conn, log)
-	must(t, err)
-	before, err := s.OpenIntents(ctx)
-	must(t, err)
-	defer before.Close()
-
-	caller := intent.Principal{Tenant: "tenant", Subject: "requester"}
-	request := intent.Request{
-		Call:  intent.Call{Caller: caller, Tool: "pay", Arguments: []byte(`{}`)},
-		Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour},
-	}
-	withdraw := func(in *intent.Intent) *intent.Intent {
-		in, err := before.Change(ctx, in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
-		must(t, err)
-		return in
-	}
+	ctx := t.Context()
+	_, s := embed(t)
+	before := openIntents(t, s)
 	notes := s.OpenNotebook()
 	all, read := make([]*intent.Intent, count), map[intent.ID]bool{}
 	for i := range all {
-		key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(i))
-		all[i], err = before.Advance(ctx, caller.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
-			return intent.Ask(intent.NewID(key), request, time.Now()), nil
-		})
-		must(t, err)
+		all[i] = ask(t, before, fmt.Sprint(i), `{}`)
 		if i%25 == 0 {
-			all[i] = withdraw(all[i])
+			all[i] = withdraw(t, before, all[i])
 		}
 		if i%50 == 0 {
 			before.MarkRead(ctx, all[i], notes)
@@ -61,11 +32,9 @@ func TestViewFromABookmarkMissesNothing(t *testing.T) {
 	}
 	notes.Close()
 	must(t, before.SaveBookmark(ctx))
-	all[1], all[count-1] = withdraw(all[1]), withdraw(all[count-1])
+	all[1], all[count-1] = withdraw(t, before, all[1]), withdraw(t, before, all[count-1])
 
-	after, err := s.OpenIntents(ctx)
-	must(t, err)
-	defer after.Close()
+	after := openIntents(t, s)
 	watched := map[intent.ID]bool{}
 	after.Watch(func(in *intent.Intent, _ control.State) { watched[in.ID] = true })
 	var listed []intent.ID

@@ -2,13 +2,15 @@ package store
 
 import (
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // An echo keeps this many records, unless together they are larger than echoBytes.
 const (
-	echoRecords = 2048
+	echoRecords = 1024
 	echoBytes   = 4 << 20
 )
 
@@ -17,6 +19,9 @@ const (
 //
 // That saves memory too: the server keeps a block for ten seconds if anybody read it, and otherwise reuses its buffer.
 type echo struct {
+	// prompt is a follower that never blocks. Writers feed it themselves, since they would wait for it in any case.
+	prompt atomic.Pointer[follower]
+
 	mu   sync.Mutex
 	kept map[uint64]echoed
 	// order lists what is kept, oldest first.
@@ -37,17 +42,23 @@ type echoed struct {
 // stored follows the acknowledgement of writes to one stream, which lie side by side up to last.
 func (s *Store) stored(last uint64, writes ...write) {
 	s.conn.marks.raise(writes[0].stream, last)
-	e := s.echo
-	if e == nil || writes[0].stream != intentsStream {
+	if s.echo == nil || writes[0].stream != intentsStream {
 		return
 	}
+	s.echo.keep(s.parse, last, writes)
+	if f := s.echo.prompt.Load(); f != nil {
+		f.hear()
+	}
+}
+
+func (e *echo) keep(parse func(*message) Record, last uint64, writes []write) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
 	for i, w := range writes {
 		msg := &message{subject: w.msg.Subject, seq: last - uint64(len(writes)-1-i), header: w.msg.Header, data: w.msg.Data}
 		if _, again := e.kept[msg.seq]; !again {
-			e.kept[msg.seq] = echoed{record: sync.OnceValue(func() Record { return s.parse(msg) }), at: now, bytes: len(msg.data)}
+			e.kept[msg.seq] = echoed{record: sync.OnceValue(func() Record { return parse(msg) }), at: now, bytes: len(msg.data)}
 			e.order, e.bytes = append(e.order, msg.seq), e.bytes+len(msg.data)
 		}
 	}
@@ -83,22 +94,34 @@ func (e *echo) newest() (end uint64, grown <-chan struct{}) {
 }
 
 // listen does for a follower what a consumer would.
-func (f *follower) listen(ctx context.Context) {
-	for f.readAhead(ctx) {
-	}
-	for ctx.Err() == nil {
+func (f *follower) listen() {
+	f.readUpTo(math.MaxUint64)
+	for f.following.Err() == nil {
 		end, grown := f.echo.newest()
-		for next := f.after.Load() + 1; next <= end && ctx.Err() == nil; next = f.after.Load() + 1 {
-			if found, ok := f.echo.get(next); ok {
-				f.consume(next, found.record)
-			} else if !f.readAhead(ctx) {
-				break
-			}
-		}
+		f.readUpTo(end)
 		select {
 		case <-grown:
-		case <-ctx.Done():
+		case <-f.following.Done():
 		}
+	}
+}
+
+// readUpTo stops early where the stream ends or cannot be read.
+func (f *follower) readUpTo(end uint64) {
+	for f.hear(); f.after.Load() < end && f.readAhead(f.following); f.hear() {
+		f.consumed.Store(true)
+	}
+}
+
+// hear delivers the next records for as long as the echo has them.
+func (f *follower) hear() {
+	for {
+		next := f.after.Load() + 1
+		found, ok := f.echo.get(next)
+		if !ok || f.following.Err() != nil {
+			return
+		}
+		f.consume(next, found.record)
 	}
 }
 

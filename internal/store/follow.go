@@ -19,11 +19,13 @@ const (
 	followBytes = 16 << 20
 )
 
-// A follower merges two readers of INTENTS. Each reads in order from a record
+// A follower merges several readers of INTENTS. Each reads in order from a record
 // that has been handled, so whichever is ahead skips nothing.
 type follower struct {
 	*Store
 	handle func(Record)
+	// following ends when the follower is stopped.
+	following context.Context
 
 	mu    sync.Mutex
 	after atomic.Uint64
@@ -35,22 +37,27 @@ type follower struct {
 // order and once, until stop is called. It rides out reconnections and lost servers.
 // Records are shared between followers, and must not be changed.
 func (s *Store) Follow(ctx context.Context, after uint64, handle func(Record)) (stop func(), err error) {
-	f := &follower{Store: s, handle: handle}
-	f.after.Store(after)
-	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	if s.echo != nil {
-		go f.listen(following)
-	} else if err := f.subscribe(ctx, following); err != nil {
-		cancel()
-		return nil, err
-	}
-	if s.echo != nil || s.conn.Replicas > 1 {
-		go f.standIn(following)
-	}
-	return cancel, nil
+	_, stop, err = s.follow(ctx, after, handle)
+	return stop, err
 }
 
-func (f *follower) subscribe(ctx, following context.Context) error {
+func (s *Store) follow(ctx context.Context, after uint64, handle func(Record)) (f *follower, stop func(), err error) {
+	f = &follower{Store: s, handle: handle}
+	f.after.Store(after)
+	f.following, stop = context.WithCancel(context.WithoutCancel(ctx))
+	if s.echo != nil {
+		go f.listen()
+	} else if err := f.subscribe(ctx); err != nil {
+		stop()
+		return nil, nil, err
+	}
+	if s.echo != nil || s.conn.Replicas > 1 {
+		go f.standIn(f.following)
+	}
+	return f, stop, nil
+}
+
+func (f *follower) subscribe(ctx context.Context) error {
 	consumer, err := f.orderedConsumer(ctx, intentsStream, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after.Load() + 1,
 		InactiveThreshold: 30 * time.Second,
@@ -59,7 +66,7 @@ func (f *follower) subscribe(ctx, following context.Context) error {
 		return err
 	}
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		if meta, err := msg.Metadata(); err == nil && following.Err() == nil {
+		if meta, err := msg.Metadata(); err == nil && f.following.Err() == nil {
 			seq := meta.Sequence.Stream
 			f.consume(seq, func() Record {
 				return f.parse(&message{subject: msg.Subject(), seq: seq, header: msg.Headers(), data: msg.Data()})
@@ -67,7 +74,7 @@ func (f *follower) subscribe(ctx, following context.Context) error {
 		}
 	}, jetstream.PullMaxMessagesWithBytesLimit(1024, followBytes), jetstream.PullHeartbeat(time.Second))
 	if err == nil {
-		context.AfterFunc(following, consuming.Stop)
+		context.AfterFunc(f.following, consuming.Stop)
 	}
 	return err
 }

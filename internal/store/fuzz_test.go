@@ -43,7 +43,9 @@ func FuzzBlock(f *testing.F) {
 // Searches read batches that nobody has verified.
 func FuzzAuditBatch(f *testing.F) {
 	entry := auditlog.Entry{Tenant: "ours", Tool: "pay"}
-	header, err := encode(AuditBatch{Through: 1, Summary: auditlog.Summarize([]auditlog.Entry{entry})})
+	var z auditlog.Summarizer
+	z.Add(&entry)
+	header, err := encode(AuditBatch{Through: 1, Summary: z.Summary()})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -35,14 +35,14 @@ func (v *view) list(tenant string, p place) {
 	ix.places = append(ix.places, p)
 }
 
-func (v *view) at(p place) (e entry, live bool) {
+func (v *view) at(p place) (e slot, live bool) {
 	e = v.threads[p.subject]
-	return e, e.origin == p.origin && e.intent != nil && !e.intent.Status.Final()
+	return e, e.origin == p.origin && e.common != nil && !e.common.Status.Final()
 }
 
 // window appends to found the live intents among the scanWindow places before
 // the origin below, newest first. It returns where to go on, or zero.
-func (v *view) window(tenant string, below uint64, found []entry) ([]entry, uint64) {
+func (v *view) window(tenant string, below uint64, found []slot) ([]slot, uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	ix := v.indexes[tenant]

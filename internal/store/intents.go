@@ -8,11 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// Intents reads and advances intents. It follows the log with one consumer,
+// Intents reads and advances intents. It follows the log once,
 // however many calls wait on it.
 type Intents struct {
 	*Store
@@ -27,19 +26,22 @@ func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
 	if err := x.restore(ctx); err != nil {
 		return nil, fmt.Errorf("reading the open intents: %w", err)
 	}
-	stopFollowing, err := s.Follow(ctx, x.view.seq, x.view.apply)
+	f, stopFollowing, err := s.follow(ctx, x.view.seq, x.view.apply)
 	if err != nil {
 		return nil, fmt.Errorf("following %s: %w", intentsStream, err)
 	}
-	ticker, closed := time.NewTicker(time.Minute), make(chan struct{})
-	x.stop = func() { stopFollowing(); ticker.Stop(); close(closed) }
+	if s.echo != nil {
+		s.echo.prompt.Store(f)
+	}
+	ticker := time.NewTicker(time.Minute)
+	x.stop = func() { stopFollowing(); ticker.Stop() }
 	go func() {
 		for {
 			select {
 			case now := <-ticker.C:
 				x.view.forgetStale(now)
 				_ = x.forgetPurged(context.Background()) // It is tried again in a minute.
-			case <-closed:
+			case <-f.following.Done():
 				return
 			}
 		}
@@ -210,33 +212,6 @@ func (x *Intents) Await(ctx context.Context, in *intent.Intent, hold <-chan stru
 	return in, nil
 }
 
-// Watch calls see with each intent that is not final, and then with every
-// change, along with its tenant's orders. The intent may be an outline. see must
-// not block or use the store.
-func (x *Intents) Watch(see func(*intent.Intent, control.State)) {
-	v := x.view
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.watchers = append(v.watchers, see)
-	for subject, e := range v.threads {
-		if !e.intent.Status.Final() {
-			see(e.intent, v.ordersOn(controlSubjectOf(subject)).state)
-		}
-	}
-}
-
-// Select returns the tenant's intents in view that match. They may be outlines. match must not use the store.
-func (x *Intents) Select(tenant string, match func(*intent.Intent) bool) (found []*intent.Intent) {
-	x.view.mu.Lock()
-	defer x.view.mu.Unlock()
-	for _, e := range x.view.threads {
-		if e.intent.Caller.Tenant == tenant && match(e.intent) {
-			found = append(found, e.intent)
-		}
-	}
-	return found
-}
-
 // Reserve counts an intent that is about to be made among its caller's open
 // ones, or returns nil if there are limit of those. Call release when it has been made, or not.
 func (x *Intents) Reserve(caller intent.Principal, key intent.Key, limit int) (release func()) {
@@ -250,7 +225,7 @@ func (x *Intents) Reserve(caller intent.Principal, key intent.Key, limit int) (r
 	return func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		if in := v.threads[subject].intent; in == nil || !in.Status.Open() {
+		if in := v.threads[subject].common; in == nil || !in.Status.Open() {
 			v.uncount(who, subject)
 		}
 	}

@@ -114,12 +114,17 @@ func (x *Intents) List(ctx context.Context, q Query) (*Page, error) {
 }
 
 func (x *Intents) listLive(ctx context.Context, q Query, below uint64, page *Page) (err error) {
-	window := make([]entry, 0, scanWindow)
+	broad := q
+	broad.Prefix = ""
+	window := make([]slot, 0, scanWindow)
 	for below > 0 {
 		window, below = x.view.window(q.Viewer.Tenant, below, window[:0])
 		for _, e := range window {
-			in := e.intent
-			if !q.admits(in) || !q.selects(in.About(), in.Status) || !e.outline && !q.finds(in) {
+			if !q.admits(e.common) || !broad.selects(e.common.About(), e.common.Status) {
+				continue
+			}
+			in := e.entry().intent
+			if !strings.HasPrefix(string(in.ID), q.Prefix) || !e.outline && !q.finds(in) {
 				continue
 			}
 			if page.full(q) {

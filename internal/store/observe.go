@@ -24,15 +24,3 @@ func (s *Store) observe(before, after thread, e *intent.Event) {
 	}
 	s.observer.Appended(before.intent, after.intent, e)
 }
-
-// Live returns every tenant's intents that are not final, which may be outlines, and the last record that they reflect.
-func (x *Intents) Live() (live []*intent.Intent, seq uint64) {
-	x.view.mu.Lock()
-	defer x.view.mu.Unlock()
-	for _, e := range x.view.threads {
-		if !e.intent.Status.Final() {
-			live = append(live, e.intent)
-		}
-	}
-	return live, x.view.seq
-}

@@ -237,9 +237,9 @@ func (s *Store) SaveSweeps(ctx context.Context, sweeps *Sweeps) error {
 // forgetPurged corrects a view that was so far behind that the ending of one of its intents was purged unread.
 func (x *Intents) forgetPurged(ctx context.Context) error {
 	x.view.mu.Lock()
-	suspects := map[string]entry{}
+	suspects := map[string]slot{}
 	for subject, e := range x.view.threads {
-		if e.revision < x.view.gap && !e.intent.Status.Final() {
+		if e.revision < x.view.gap && !e.common.Status.Final() {
 			suspects[subject] = e
 		}
 	}
@@ -252,7 +252,7 @@ func (x *Intents) forgetPurged(ctx context.Context) error {
 		}
 		x.view.mu.Lock()
 		if (msg == nil || msg.seq != e.origin) && x.view.threads[subject].origin == e.origin {
-			x.view.uncount(partyOf(e.intent.Caller), subject)
+			x.view.uncount(partyOf(e.common.Caller), subject)
 			x.view.remove(subject)
 		}
 		x.view.mu.Unlock()

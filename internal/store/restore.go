@@ -173,11 +173,7 @@ func (s *Store) Disarm(ctx context.Context, key ed25519.PrivateKey, from control
 func (v *view) openRefs() (refs []intent.Ref) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, e := range v.threads {
-		if e.intent.Status.Open() {
-			refs = append(refs, e.intent.Ref())
-		}
-	}
+	v.show(func(in *intent.Intent, _ control.State) { refs = append(refs, in.Ref()) }, func(s slot) bool { return s.common.Status.Open() })
 	return refs
 }
 

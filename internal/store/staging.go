@@ -43,6 +43,14 @@ func (s *staging) prepare() {
 	}
 }
 
+// leastBatch is the fewest writes that are quicker together than one by one.
+func (s *staging) leastBatch() int {
+	if s.made != nil {
+		return 4
+	}
+	return 7
+}
+
 // remove also clears up after a process that crashed. What it cannot remove goes at the next boot.
 func (s *staging) remove() {
 	dir, _ := os.Readlink(s.link)

@@ -83,8 +83,9 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter](), approved: newCache[Authority]()}
 	if conn.server != nil {
 		s.groups, s.echo = map[string]*group{}, &echo{kept: map[uint64]echoed{}}
+		writers := &crowd{}
 		for _, stream := range grouped {
-			s.groups[stream] = &group{store: s, staging: newStaging(conn.dir, stream)}
+			s.groups[stream] = &group{crowd: writers, store: s, staging: newStaging(conn.dir, stream)}
 		}
 	}
 	for _, stream := range conn.streams() {

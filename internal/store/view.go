@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// linger is how long an intent stays in view after it is final, for those who waited on it.
-	linger = 2 * time.Second
+	// linger is how long an intent stays in view after it is final, for those who waited on it, unless maxLingering others end first.
+	linger       = 2 * time.Second
+	maxLingering = 256
 	// Intents heavier than lightWeight are held whole only while they fit in heavyBudget together.
 	lightWeight = 1 << 10
 	heavyBudget = 16 << 20
@@ -28,7 +29,9 @@ type view struct {
 	seq uint64
 	// gap is the latest record before which others had been purged unread, until that has been looked into.
 	gap     uint64
-	threads map[string]entry
+	threads map[string]slot
+	// commons holds the latest that each caller's intents of a tool have shared.
+	commons cache[*intent.Intent]
 	indexes map[string]*index
 	heavy   int
 	ended   []ending
@@ -40,12 +43,6 @@ type view struct {
 	reaching []reach
 	changes  map[string]*change
 	watchers []func(*intent.Intent, control.State)
-}
-
-type entry struct {
-	thread
-	// outline is set if the intent is only an outline.
-	outline bool
 }
 
 type (
@@ -73,7 +70,7 @@ func partyOf(p intent.Principal) party { return party{p.Tenant, p.Subject} }
 
 func newView() *view {
 	return &view{
-		threads: map[string]entry{}, indexes: map[string]*index{}, open: map[party]map[string]struct{}{},
+		threads: map[string]slot{}, commons: newCache[*intent.Intent](), indexes: map[string]*index{}, open: map[party]map[string]struct{}{},
 		unread: map[intent.ID]unread{}, changes: map[string]*change{}, controls: map[string]orders{},
 	}
 }
@@ -93,12 +90,12 @@ func (v *view) apply(r Record) {
 	if e := r.Event; e != nil && e.Status.Final() && e.Type != intent.EventAnsweredLate && now.Sub(e.At) < intent.RepeatWindow {
 		v.unread[e.About.Intent] = unread{Seq: r.Seq, At: e.At}
 	}
-	if old := v.threads[r.subject]; r.Seq > old.revision {
+	if old := v.threads[r.subject].entry(); r.Seq > old.revision {
 		if next := old.after(r); next.intent != nil {
 			v.put(r.subject, entry{thread: next, outline: old.outline && next.origin == old.origin})
 		}
 	}
-	for len(v.ended) > 0 && now.Sub(v.ended[0].at) > linger {
+	for len(v.ended) > maxLingering || len(v.ended) > 0 && now.Sub(v.ended[0].at) > linger {
 		if first := v.ended[0]; v.threads[first.subject].revision == first.revision {
 			v.remove(first.subject)
 		}
@@ -122,21 +119,20 @@ func (v *view) apply(r Record) {
 }
 
 func (v *view) put(subject string, e entry) {
-	if old := v.threads[subject].intent; old != nil {
-		v.heavy -= heaviness(old)
-		if old.Status.Open() && (!e.intent.Status.Open() || !old.Caller.Is(e.intent.Caller)) {
-			v.uncount(partyOf(old.Caller), subject)
-		}
+	old := v.threads[subject]
+	v.heavy -= int(old.heaviness)
+	if was := old.common; was != nil && was.Status.Open() && (!e.intent.Status.Open() || !was.Caller.Is(e.intent.Caller)) {
+		v.uncount(partyOf(was.Caller), subject)
 	}
 	if e.outline || v.heavy+heaviness(e.intent) > heavyBudget {
 		e.intent, e.outline = e.intent.Outline(), true
 	}
 	in := e.intent
 	v.heavy += heaviness(in)
-	if v.threads[subject].origin != e.origin {
+	if old.origin != e.origin {
 		v.list(in.Caller.Tenant, place{e.origin, subject})
 	}
-	v.threads[subject] = e
+	v.threads[subject] = v.pack(e)
 	if in.Status.Open() {
 		v.count(partyOf(in.Caller), subject)
 	}
@@ -151,7 +147,7 @@ func (v *view) put(subject string, e entry) {
 }
 
 func (v *view) remove(subject string) {
-	v.heavy -= heaviness(v.threads[subject].intent)
+	v.heavy -= int(v.threads[subject].heaviness)
 	delete(v.threads, subject)
 }
 
@@ -184,8 +180,9 @@ func (v *view) uncount(caller party, subject string) {
 
 func (v *view) get(subject string) entry {
 	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.threads[subject]
+	s := v.threads[subject]
+	v.mu.Unlock()
+	return s.entry()
 }
 
 // reach returns once the view includes the record at seq.

@@ -14,8 +14,8 @@ import (
 type State struct {
 	// Tools get a series each even while they have no intents.
 	Tools []string
-	// Live holds the intents that are not final.
-	Live []*intent.Intent
+	// Live counts the intents that are not final.
+	Live intent.Census
 	// Store is nil if NATS did not answer.
 	Store *StoreState
 }
@@ -71,19 +71,19 @@ func (read gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	var unclaimed float64
 	var longest time.Duration
-	for _, in := range state.Live {
-		tool := in.Tool
+	for group, tally := range state.Live {
+		tool := group.Tool
 		if counts[tool] == nil {
 			if tool = otherTool; counts[tool] == nil {
 				counts[tool] = map[intent.Status]float64{}
 			}
 		}
-		counts[tool][in.Status]++
-		if in.Status == intent.Pending {
-			ages[tool] = max(ages[tool], time.Since(in.AskedAt))
+		counts[tool][group.Status] += float64(tally.Count)
+		if group.Status == intent.Pending {
+			ages[tool] = max(ages[tool], time.Since(tally.Since))
 		}
-		if in.Status == intent.Approved {
-			unclaimed, longest = unclaimed+1, max(longest, time.Since(in.History[len(in.History)-1].At))
+		if group.Status == intent.Approved {
+			unclaimed, longest = unclaimed+float64(tally.Count), max(longest, time.Since(tally.Since))
 		}
 	}
 	for tool, count := range counts {

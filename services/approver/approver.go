@@ -13,7 +13,6 @@ import (
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
@@ -50,7 +49,8 @@ func Start(opts Options) *Approver {
 	a := &Approver{opts: opts, attending: make(chan struct{}, 16)}
 	a.alive, a.stop = context.WithCancel(context.Background())
 	a.agenda = agenda.New(a.attend)
-	opts.Intents.Watch(func(in *intent.Intent, state control.State) { a.agenda.Set(in.Ref(), due(in, state)) })
+	opts.Intents.Watch(a.plan)
+	go a.lookAhead()
 	return a
 }
 

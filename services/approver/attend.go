@@ -7,13 +7,34 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// due returns when an intent next needs this service, or zero.
+// horizon is how near a deadline is when it gets a timer. Most intents are decided before that.
+const horizon = 10 * time.Second
+
+func (a *Approver) plan(in *intent.Intent, state control.State) {
+	a.agenda.Set(in.Ref(), due(in, state))
+}
+
+// lookAhead plans the deadlines that have come over the horizon.
+func (a *Approver) lookAhead() {
+	for ticks := time.Tick(horizon / 2); ; {
+		select {
+		case <-ticks:
+			a.opts.Intents.Nearing(time.Now().Add(horizon), a.plan)
+		case <-a.alive.Done():
+			return
+		}
+	}
+}
+
+// due returns when an intent next needs this service, or zero if that is not soon.
 func due(in *intent.Intent, state control.State) time.Time {
 	switch {
 	case !in.Waiting():
 		return time.Time{}
 	case state.Voided(in) != nil || mayBeGranted(in, state) || mayBeAllowed(in, state):
 		return time.Now()
+	case time.Until(in.Deadline) > horizon:
+		return time.Time{}
 	}
 	return in.Deadline
 }

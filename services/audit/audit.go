@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,8 +44,10 @@ type Options struct {
 type Auditor struct {
 	opts    Options
 	records chan source
-	stop    func()
-	chain   chain
+	// hurry takes a record that somebody waits to have audited.
+	hurry chan uint64
+	stop  func()
+	chain chain
 	// head is the newest that this process has seen.
 	head      atomic.Pointer[head]
 	witnesses []*witness
@@ -71,7 +74,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	}
 	a := &Auditor{
 		opts: opts, chain: chain{store: opts.Store, keys: opts.Keys}, witnesses: witnesses,
-		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}),
+		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}), hurry: make(chan uint64),
 	}
 	head, err := a.refresh(ctx)
 	if err != nil {
@@ -189,8 +192,10 @@ func (a *Auditor) run(ctx context.Context) {
 
 func (a *Auditor) collect(ctx context.Context) (sources []source) {
 	var enough <-chan time.Time
-	for count := 0; count < batchEntries; {
+	for count, awaited := 0, uint64(math.MaxUint64); count < batchEntries && (count == 0 || sources[len(sources)-1].seq < awaited); {
 		select {
+		case seq := <-a.hurry:
+			awaited = min(awaited, seq)
 		case s := <-a.records:
 			if sources, count = append(sources, s), count+max(len(s.entries), 1); enough == nil {
 				enough = time.After(gather)
@@ -270,9 +275,13 @@ func (a *Auditor) catchUp(ctx context.Context) {
 		return
 	}
 	end, _ := a.opts.Store.End(ctx) // Zero, and so no wait, if it cannot be read.
+	hurry := a.hurry
 	for through, advanced := a.progress(); through < end; through, advanced = a.progress() {
 		select {
+		case hurry <- end:
+			hurry = nil
 		case <-advanced:
+			hurry = a.hurry
 		case <-ctx.Done():
 			return
 		}

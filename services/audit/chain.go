@@ -32,6 +32,8 @@ type head struct {
 	signer *proof.Signer
 	// keys have signed this batch or earlier ones.
 	keys proof.Keys
+	// summaries are those of the latest batches, up to this one, that this process wrote and has not indexed.
+	summaries []auditlog.Summary
 }
 
 // A chain is the log in its store.
@@ -143,12 +145,12 @@ func (c chain) reader(h *head) store.AuditReader {
 // A draft is a batch that is being filled.
 type draft struct {
 	head
-	entries []auditlog.Entry
-	bytes   int
+	summarizer auditlog.Summarizer
+	bytes      int
 }
 
 func (h *head) draft() *draft {
-	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, AuditBatch: &store.AuditBatch{
+	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, summaries: h.summaries, AuditBatch: &store.AuditBatch{
 		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys,
 		Openings: map[intent.ID]intent.Opening{},
 	}}}
@@ -163,7 +165,8 @@ func (d *draft) add(entries ...auditlog.Entry) error {
 			return err
 		}
 		d.tree.Append(proof.NewLeaf(d.tree.Size, entry.Tenant, line).Hash())
-		d.Lines, d.entries, d.bytes = append(d.Lines, line), append(d.entries, entry), d.bytes+len(line)
+		d.summarizer.Add(&entry)
+		d.Lines, d.bytes = append(d.Lines, line), d.bytes+len(line)
 	}
 	return nil
 }
@@ -171,15 +174,16 @@ func (d *draft) add(entries ...auditlog.Entry) error {
 // commit signs a draft and appends it. One that loses the race is never shown to
 // anybody, so no two checkpoints that leave this package disagree.
 func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
-	d.Summary = auditlog.Summarize(d.entries)
+	d.Summary = d.summarizer.Summary()
 	if d.Checkpoint, err = d.signer.Checkpoint(d.Origin, d.tree); err != nil {
 		return nil, err
 	}
 	if err := c.store.AppendAudit(ctx, d.AuditBatch, d.signer); err != nil {
 		return nil, err
 	}
-	_ = c.reader(&d.head).Index(ctx) // A receipt makes what is missing.
-	return &d.head, nil
+	h := d.head
+	h.summaries = c.reader(&h).Index(ctx, append(slices.Clip(h.summaries), d.Summary))
+	return &h, nil
 }
 
 // OpenOrigin starts a new tree, whose first entry holds the last checkpoint of the

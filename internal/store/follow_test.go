@@ -1,0 +1,67 @@
+package store_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodgate/nodgate/internal/store"
+)
+
+func follow(t *testing.T, s *store.Store, buffer int) <-chan store.Record {
+	records := make(chan store.Record, buffer)
+	stop, err := s.Follow(t.Context(), 0, func(r store.Record) {
+		select {
+		case records <- r:
+		case <-t.Context().Done():
+		}
+	})
+	must(t, err)
+	t.Cleanup(stop)
+	return records
+}
+
+func TestEveryFollowerGetsWhatIsStoredInOrderAndOnce(t *testing.T) {
+	t.Parallel()
+	const writers, each = 40, 30
+	conn, s := embed(t)
+	x := openIntents(t, s)
+	// One keeps up, and the other is stuck until more has been written than the process remembers.
+	quick, stuck := follow(t, s, writers*each), follow(t, s, 0)
+	var writing sync.WaitGroup
+	for w := range writers {
+		writing.Go(func() {
+			for i := range each {
+				ask(t, x, fmt.Sprint(w, " ", i), `{}`)
+			}
+			// This one loses a race but once, and is too large for a batch half of the time.
+			ask(t, x, fmt.Sprint("contested ", w%2), `{"a":"`+strings.Repeat("a", w%2*40_000)+`"}`)
+		})
+	}
+	writing.Wait()
+
+	stored := follow(t, reopen(t, conn), 0)
+	for seq := uint64(1); seq <= writers*each+2; seq++ {
+		want := <-stored
+		for _, got := range []store.Record{<-quick, <-stuck} {
+			if diff := cmp.Diff(want.Event, got.Event); got.Seq != seq || want.Event == nil || diff != "" {
+				t.Fatalf("got record %d, want %d:\n%s", got.Seq, seq, diff)
+			}
+		}
+	}
+}
+
+func TestAFollowerFindsAWriteThatItsProcessWasNotToldOf(t *testing.T) {
+	t.Parallel()
+	conn, s := embed(t)
+	records := follow(t, s, 0)
+	ask(t, openIntents(t, s), "told", `{}`)
+	<-records
+	untold := ask(t, openIntents(t, reopen(t, conn)), "untold", `{}`)
+	if got := (<-records).Event.About.Intent; got != untold.ID {
+		t.Errorf("got %s, want %s", got, untold.ID)
+	}
+}

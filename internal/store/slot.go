@@ -1,0 +1,57 @@
+package store
+
+import (
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// An entry is a thread as the view knows it.
+type entry struct {
+	thread
+	// outline is set if the intent is only an outline.
+	outline bool
+}
+
+// A slot is how the view keeps an entry. Scans go by common where they can, and unpack only what they need.
+type slot struct {
+	revision, origin uint64
+	// common has the intent's status, caller, tool and terms, and may lack all else.
+	common *intent.Intent
+	own    intent.Packed
+	// heaviness is what the slot takes of heavyBudget.
+	heaviness int32
+	outline   bool
+}
+
+func (v *view) pack(e entry) slot {
+	in := e.intent
+	s := slot{revision: e.revision, origin: e.origin, common: in, outline: e.outline, heaviness: int32(heaviness(in))} //nolint:gosec // No record is that large.
+	if in.Status == intent.Pending && len(in.History) == 1 {
+		latest := v.commons.use(in.Caller.Subject + " " + in.Tool)
+		s.common, s.own = in.Pack(*latest)
+		*latest = s.common
+	}
+	return s
+}
+
+func (s slot) entry() entry {
+	return entry{thread: thread{revision: s.revision, origin: s.origin, intent: s.own.Unpack(s.common, s.origin)}, outline: s.outline}
+}
+
+func (s slot) packed() bool { return s.own != intent.Packed{} }
+
+func (s slot) deadline() time.Time {
+	if s.packed() {
+		return s.own.AskedAt.Add(s.common.Terms.DecideWithin)
+	}
+	return s.common.Deadline
+}
+
+// since is when the intent came to have its status.
+func (s slot) since() time.Time {
+	if s.packed() {
+		return s.own.AskedAt
+	}
+	return s.common.Became().At
+}
