@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/personal"
 )
 
@@ -90,6 +91,7 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
+	memory.PaceCollector()
 	log := con.logger(c.LogLevel)
 	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
 	if err != nil {

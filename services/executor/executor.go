@@ -15,6 +15,7 @@ import (
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
@@ -116,6 +117,7 @@ func due(in *intent.Intent) time.Time {
 
 // attend takes up an intent if it still needs that, and returns when to look again.
 func (e *Executor) attend(ref intent.Ref) time.Time {
+	memory.GrowStack()
 	seen := e.Intents.Peek(ref)
 	if seen == nil {
 		return time.Time{}

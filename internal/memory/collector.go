@@ -1,0 +1,45 @@
+// Package memory fits Go's runtime to a gateway's load.
+package memory
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+)
+
+// The room for garbage between two collections.
+const (
+	leastRoom = 32 << 20
+	mostRoom  = 80 << 20
+)
+
+// PaceCollector sets the room for garbage after every collection from now on, unless GOGC is set.
+//
+// Go would allow as much again as is live. That is too little for a small heap under load, and doubles a
+// large one, even where it is NATS's block buffers, which cost a collection nothing.
+var PaceCollector = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		pace(100)
+	}
+})
+
+func pace(percent int) {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}, {Name: "/gc/scan/total:bytes"},
+	}
+	metrics.Read(samples)
+	read := func(i int) float64 { return float64(samples[i].Value.Uint64()) }
+	if live, scanned := read(0), read(3); live > 0 {
+		// The room follows the work of a collection. The last term keeps that work in proportion at any size.
+		room := max(leastRoom, min(scanned, mostRoom), scanned/8)
+		// A change stops the world, so small ones are not made.
+		if want := max(int(100*room/(live+read(1)+read(2))), 1); want > percent*9/8 || want < percent*15/16 {
+			percent = want
+			debug.SetGCPercent(percent)
+		}
+	}
+	// Nothing refers to this, so the next collection finds it.
+	runtime.AddCleanup(new(*byte), pace, percent)
+}
