@@ -49,7 +49,7 @@ func (g *Gateway) route() {
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
 		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
 			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
-		}, g.unrevoked(g.limit(next)))
+		}, guarded(next, g.unrevoked, g.withinLimit))
 	}}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	g.router.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -79,53 +79,63 @@ func (g *Gateway) notReady() string {
 	return ""
 }
 
-// unrevoked turns away a token that was issued before its subject was revoked.
-func (g *Gateway) unrevoked(next http.Handler) http.Handler {
+// A guard reports whether a request may go on, and answers one that may not.
+type guard func(http.ResponseWriter, *http.Request) bool
+
+// guarded has each guard return before next is called, so that a held call's stack does not keep them.
+func guarded(next http.Handler, guards ...guard) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p := identity.From(r.Context()); g.intents.Controls(p.Tenant).Void(p, time.Now()) {
-			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, p, intent.CodeRevoked))
-			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+g.url+metadataPath+`/mcp"`)
-			problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")
-			return
+		for _, passes := range guards {
+			if !passes(w, r) {
+				return
+			}
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-// limit refuses a body that is too large in the same way on every route. One
+// unrevoked turns away a token that was issued before its subject was revoked.
+func (g *Gateway) unrevoked(w http.ResponseWriter, r *http.Request) bool {
+	if p := identity.From(r.Context()); g.intents.Controls(p.Tenant).Void(p, time.Now()) {
+		g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, p, intent.CodeRevoked))
+		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+g.url+metadataPath+`/mcp"`)
+		problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")
+		return false
+	}
+	return true
+}
+
+// withinLimit refuses a body that is too large in the same way on every route. One
 // that does not declare its length has to be read to find out.
-func (g *Gateway) limit(next http.Handler) http.Handler {
-	most := int64(g.cfg.Limits.RequestBytes)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		size := r.ContentLength
-		if size < 0 {
-			body, err := io.ReadAll(io.LimitReader(r.Body, most+1))
-			if err != nil {
-				g.router.Fail(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
-				return
-			}
-			size, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
+func (g *Gateway) withinLimit(w http.ResponseWriter, r *http.Request) bool {
+	size, most := r.ContentLength, int64(g.cfg.Limits.RequestBytes)
+	if size < 0 {
+		body, err := io.ReadAll(io.LimitReader(r.Body, most+1))
+		if err != nil {
+			g.router.Fail(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
+			return false
 		}
-		if size > most {
-			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
-			g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+		size, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
+	}
+	if size > most {
+		g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
+		g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
+		return false
+	}
+	return true
 }
 
 // guardHost stops DNS rebinding: what arrives on loopback must be addressed to loopback or to the public URL.
 func (g *Gateway) guardHost(next http.Handler) http.Handler {
 	public, _ := url.Parse(g.url) // The configuration checked it.
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return guarded(next, func(w http.ResponseWriter, r *http.Request) bool {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		host := (&url.URL{Host: r.Host}).Hostname()
 		if local != nil && local.IP.IsLoopback() && !config.IsLoopback(host) && !strings.EqualFold(host, public.Hostname()) {
 			problem.Write(w, http.StatusForbidden, "wrong_host", "The Host header is not this gateway's; set public_url if it should be.")
-			return
+			return false
 		}
-		next.ServeHTTP(w, r)
+		return true
 	})
 }
 

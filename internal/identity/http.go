@@ -32,9 +32,9 @@ func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), nex
 		challenge += ", " + parameter("scope", strings.Join(scopes, " "))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c, err := v.authenticate(r)
+		r, err := v.authenticate(r)
 		if err == nil {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), credentialKey{}, c)))
+			next.ServeHTTP(w, r)
 			return
 		}
 		if refused != nil {
@@ -54,15 +54,20 @@ func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), nex
 	})
 }
 
-func (v *Verifier) authenticate(r *http.Request) (Credential, *Error) {
+// authenticate returns the request with its credential in its context.
+func (v *Verifier) authenticate(r *http.Request) (*http.Request, *Error) {
 	if len(r.Header.Values("Authorization")) > 1 {
-		return Credential{}, invalid("", "the request has more than one Authorization header")
+		return nil, invalid("", "the request has more than one Authorization header")
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return Credential{}, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
+		return nil, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
 	}
-	return v.verify(r.Context(), token)
+	c, err := v.verify(r.Context(), token)
+	if err != nil {
+		return nil, err
+	}
+	return r.WithContext(context.WithValue(r.Context(), credentialKey{}, c)), nil
 }
 
 var quotedPairs = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

@@ -28,7 +28,7 @@ var (
 type builtin struct {
 	tool   *sdk.Tool
 	schema *arguments.Schema
-	run    func(*exchange, builtinArgs, sdk.Meta) (*sdk.CallToolResult, error)
+	run    func(*exchange, builtinArgs, sdk.Meta) (*toolResult, error)
 }
 
 type builtinArgs struct {
@@ -47,7 +47,7 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 	for _, b := range []struct {
 		name, description, input string
 		readOnly                 bool
-		run                      func(*exchange, builtinArgs, sdk.Meta) (*sdk.CallToolResult, error)
+		run                      func(*exchange, builtinArgs, sdk.Meta) (*toolResult, error)
 	}{
 		{api.ToolAwait, "Wait up to 45 seconds for one of your calls that needs approval, and get its result.", byID, true, s.await},
 		{api.ToolWithdraw, "Take back one of your calls that has not started to run.", byID, false, s.withdraw},
@@ -69,7 +69,7 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 	return builtins, nil
 }
 
-func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	canonical, err := policy.Arguments(params.Arguments, b.schema, builtinLimits)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (s *Server) own(x *exchange, text string, step store.Step) (*intent.Intent,
 	})
 }
 
-func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallToolResult, error) {
+func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult, error) {
 	wait, err := holdFor(meta, awaitFor)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*sdk.CallT
 	return s.hold(x, in, wait, false), nil
 }
 
-func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallToolResult, error) {
+func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResult, error) {
 	in, err := s.own(x, args.ID, withdrawIfWaiting)
 	if err != nil {
 		return nil, err
@@ -144,10 +144,10 @@ func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallT
 		return s.about(in, failure(fmt.Sprintf("Too late to withdraw: the intent's status is %s. Call %s for its outcome.", in.Status, api.ToolAwait))), nil
 	}
 	s.deliver(x, in)
-	return s.about(in, &sdk.CallToolResult{Content: say("Withdrawn. The call will not run.")}), nil
+	return s.about(in, &toolResult{Content: say("Withdrawn. The call will not run.")}), nil
 }
 
-func (s *Server) list(x *exchange, args builtinArgs, _ sdk.Meta) (*sdk.CallToolResult, error) {
+func (s *Server) list(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResult, error) {
 	page, err := s.Intents.List(x.connection, store.Query{Viewer: x.caller, Own: true, Status: args.Status, Cursor: args.Cursor, Limit: 100})
 	if err != nil {
 		return nil, err

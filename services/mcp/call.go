@@ -17,7 +17,7 @@ import (
 
 const maxIdempotencyKey = 255
 
-func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	// This comes first, since what is wrong with arguments would quote the definition.
 	if tool.Offers != nil && tool.Allows(x.caller) {
 		if refusal := tool.Withheld(s.Intents.Controls(x.caller.Tenant).Accepted); refusal != nil {
@@ -55,29 +55,7 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 	return s.hold(x, in, wait, joined), nil
 }
 
-// hold waits for the intent to end, and reports how it stands then.
-func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined bool) *sdk.CallToolResult {
-	if x.tasks {
-		wait = min(wait, taskHold)
-	}
-	if wait > 0 && in.Status.Open() {
-		defer s.narrate(x, in)()
-		held, release := context.WithTimeout(x.wanted, wait)
-		defer release()
-		defer context.AfterFunc(s.Closing, release)()
-		// If the store cannot be read, what is already known is still true.
-		if later, err := s.Intents.Await(x.connection, in, held.Done()); err == nil {
-			in = later
-		}
-	}
-	if x.tasks && in.Status.Open() {
-		x.open = in
-	}
-	s.deliver(x, in)
-	return s.report(in, joined)
-}
-
-func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (*toolResult, error) {
 	if s.Notes.Backlogged() {
 		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}

@@ -41,7 +41,7 @@ func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestS
 	x := ctx.Value(exchangeKey{}).(*exchange)
 	switch {
 	case request.RequestID.IsValid():
-		x.key = requestKey(x.caller, request.RequestID)
+		x.id, x.key, x.body = request.RequestID, requestKey(x.caller, request.RequestID), nil
 		s.underWay.add(x.response)
 	case request.Method == "notifications/cancelled" && x.body != nil:
 		id, ok := cancelledID(x.body.Bytes())

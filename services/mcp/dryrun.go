@@ -13,7 +13,7 @@ import (
 )
 
 // dryRun says what a call would need, and neither creates nor runs anything.
-func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call) (*sdk.CallToolResult, error) {
+func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call) (*toolResult, error) {
 	if _, err := s.takeRate(ctx, tool, call.Caller, "dry run", ""); err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (s *Server) foresee(ctx context.Context, tool *policy.Tool, call intent.Cal
 }
 
 // noDryRun stands in for a built-in tool, which would otherwise act on a request to do nothing.
-func noDryRun(_ *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+func noDryRun(_ *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	return nil, intent.Refuse(intent.CodeInvalid, "%s has no dry run. Leave out _meta[%q].", params.Name, api.MetaDryRun)
 }
 

@@ -25,7 +25,9 @@ type exchange struct {
 	trace      intent.Trace
 	// progress is nil unless a tool call has a progress token.
 	progress func(sdk.ProgressNotificationParams)
-	turn     turn
+	// keepAlive is nil while the SDK sees to that.
+	keepAlive func()
+	turn      turn
 	// question or fault is set if an interactive upstream answered a tool call with one.
 	question *readResult
 	fault    *jsonrpc.Error
@@ -41,12 +43,16 @@ type response struct {
 	// wanted ends when the client goes or cancels.
 	wanted  context.Context
 	abandon context.CancelFunc
+	// id is the request's, unless it is a batch or a notification.
+	id jsonrpc.ID
 	// key is what a cancellation would name, and body is kept in case this is one.
 	key  string
 	body *bytes.Buffer
 
-	// answered is set once a call has its result, unless it is one of a batch, which has no key.
+	// answered is set once a call has its result, unless it is one of a batch.
 	answered atomic.Bool
+	// Once held is set, what the SDK writes is dropped.
+	held     atomic.Pointer[held]
 	broken   atomic.Bool
 	mu       sync.Mutex
 	outcomes []*intent.Intent
@@ -54,6 +60,9 @@ type response struct {
 }
 
 func (x *response) Write(data []byte) (int, error) {
+	if x.held.Load() != nil {
+		return len(data), nil
+	}
 	n, err := x.ResponseWriter.Write(data)
 	return n, x.check(err)
 }
@@ -78,7 +87,6 @@ func (x *response) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{response: &response{ResponseWriter: w}, caller: identity.From(r.Context()), connection: r.Context()}
 	x.wanted, x.abandon = context.WithCancel(x.connection)
-	x.keepBody(r)
 	return x
 }
 
@@ -88,16 +96,23 @@ func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.C
 	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
 	x.turn = newTurn(ctx, request)
 	result, err := s.callTool(&x, request.Params)
-	x.answered.Store(x.key != "")
-	if x.fault != nil {
+	x.answered.Store(x.id.IsValid())
+	switch {
+	case err != nil:
+		return nil, err
+	case x.fault != nil:
 		return nil, x.fault
-	} else if x.question != nil {
+	case x.question != nil:
 		return x.question, nil
-	}
-	if err == nil && x.open != nil {
+	case x.open != nil:
 		return s.newTask(x.open, "task"), nil
+	case request.Params.Meta[sdk.MetaKeyProtocolVersion] != nil:
+		result.ResultType = "complete"
 	}
-	return result, err
+	if result.later != nil {
+		x.held.Store(&held{token: request.Params.GetProgressToken(), standIn: result})
+	}
+	return result, nil
 }
 
 // deliver notes that the response is about to carry a final intent's outcome.

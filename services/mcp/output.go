@@ -3,9 +3,6 @@ package mcp
 import (
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
@@ -18,17 +15,16 @@ func outputSchema(output *policy.Output) any {
 }
 
 // conform gives every success structured content that the tool's output schema admits.
-func conform(result *sdk.CallToolResult, output *policy.Output) *sdk.CallToolResult {
+func conform(result *toolResult, output *policy.Output) *toolResult {
 	if result == nil || result.IsError || output == nil {
 		return result
 	}
-	content, _ := result.StructuredContent.(jsontext.Value)
-	if content != nil && output.Admits(content) {
+	if content := result.StructuredContent; content != nil && output.Admits(content) {
 		return result
 	}
 	sentences := []string{"The call succeeded, without a result that fits the tool's output schema."}
 	for _, part := range result.Content {
-		if text, ok := part.(*sdk.TextContent); ok && text.Text != "The call succeeded." {
+		if text, ok := part.(textContent); ok && text.Text != "The call succeeded." {
 			sentences = append(sentences, text.Text)
 		}
 	}

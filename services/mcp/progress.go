@@ -1,8 +1,10 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -10,8 +12,12 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// progressEvery is well inside the time-out of any client that restarts its clock on progress.
-const progressEvery = 2 * time.Second
+const (
+	// progressEvery is well inside the time-out of any client that restarts its clock on progress.
+	progressEvery = 2 * time.Second
+	// keepAliveEvery keeps proxies from closing a quiet stream.
+	keepAliveEvery = 15 * time.Second
+)
 
 // progressFor returns how to tell the request's client of progress, or nil if it did not ask.
 func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(sdk.ProgressNotificationParams) {
@@ -28,26 +34,41 @@ func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(sdk.Pro
 
 // narrate reports how a held intent stands until stop is called. Nothing is sent after stop returns.
 func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
-	if x.progress == nil {
-		return func() {}
-	}
-	x.progress(sdk.ProgressNotificationParams{Progress: 1, Message: standing(in)})
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for step, ticks := 2, time.Tick(progressEvery); ; step++ {
-			select {
-			case <-stopping:
-				return
-			case <-ticks:
-			}
-			if later := s.Intents.Peek(in.Ref()); later != nil {
-				in = later
-			}
-			x.progress(sdk.ProgressNotificationParams{Progress: float64(step), Message: standing(in)})
+	switch {
+	case x.progress != nil:
+		step := 0.0
+		tell := func() {
+			step++
+			x.progress(sdk.ProgressNotificationParams{Progress: step, Message: standing(cmp.Or(s.Intents.Peek(in.Ref()), in))})
 		}
-	}()
-	return func() { close(stopping); <-stopped }
+		tell()
+		return repeat(progressEvery, tell)
+	case x.keepAlive != nil:
+		return repeat(keepAliveEvery, x.keepAlive)
+	}
+	return func() {}
+}
+
+// repeat calls do at intervals, with no goroutine in between, and never after stop has returned.
+func repeat(interval time.Duration, do func()) (stop func()) {
+	var mu sync.Mutex
+	var timer *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(interval, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer != nil {
+			do()
+			timer.Reset(interval)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+	}
 }
 
 // standing is an intent's status in a line, for a client to show to its user.

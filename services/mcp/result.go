@@ -14,8 +14,27 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
+// A toolResult is written in one pass. The SDK's own type has every result encoded once and checked three times.
+type toolResult struct {
+	sdk.ResultBase
+	// ResultType is left out for older clients.
+	ResultType string `json:"resultType,omitempty"`
+	// Content holds a textContent, or an upstream's JSON.
+	Content           []any          `json:"content"`
+	StructuredContent jsontext.Value `json:"structuredContent,omitempty"`
+	IsError           bool           `json:"isError,omitempty"`
+
+	// later is set in a stand-in, and waits for the true result.
+	later func(*exchange) *toolResult
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
 // report words an intent for a model: first whether the call ran, then what to do next.
-func (s *Server) report(in *intent.Intent, joined bool) *sdk.CallToolResult {
+func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 	if result := passOn(in.Outcome); result != nil && !in.Status.Open() {
 		if joined && in.Status == intent.Unknown {
 			result.Content = append(result.Content, say("(This is the error of an identical, earlier call, which may have had an effect. It is not sent again until an approver has settled it.)")...)
@@ -72,11 +91,11 @@ func preview(r *intent.Request) string {
 	return text
 }
 
-func (s *Server) about(in *intent.Intent, result *sdk.CallToolResult) *sdk.CallToolResult {
+func (s *Server) about(in *intent.Intent, result *toolResult) *toolResult {
 	return withMeta(result, api.MetaIntent, api.NewHandle(in, s.PublicURL))
 }
 
-func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *sdk.CallToolResult {
+func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *toolResult {
 	if result := passOn(&outcome); result != nil {
 		return result
 	}
@@ -96,7 +115,7 @@ func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *sdk.CallToolResul
 	return failure("Failed: " + outcome.Message)
 }
 
-func success(outcome intent.Outcome) *sdk.CallToolResult {
+func success(outcome intent.Outcome) *toolResult {
 	result := outcome.Result
 	switch {
 	case result.JSON.Kind() == '{':
@@ -105,24 +124,24 @@ func success(outcome intent.Outcome) *sdk.CallToolResult {
 		// Before revision 2026-07-28, structured content has to be an object.
 		return structured(slices.Concat([]byte(`{"result":`), result.JSON, []byte(`}`)))
 	case result.Text != "":
-		return &sdk.CallToolResult{Content: say(result.Text)}
+		return &toolResult{Content: say(result.Text)}
 	case result.Dropped:
-		return &sdk.CallToolResult{Content: say("The call succeeded. The backend's answer was cut off or too large, and is left out.")}
+		return &toolResult{Content: say("The call succeeded. The backend's answer was cut off or too large, and is left out.")}
 	}
-	return &sdk.CallToolResult{Content: say(strings.TrimSpace("The call succeeded. " + outcome.Message))}
+	return &toolResult{Content: say(strings.TrimSpace("The call succeeded. " + outcome.Message))}
 }
 
-func structured(object jsontext.Value) *sdk.CallToolResult {
-	return &sdk.CallToolResult{Content: say(string(object)), StructuredContent: object}
+func structured(object jsontext.Value) *toolResult {
+	return &toolResult{Content: say(string(object)), StructuredContent: object}
 }
 
-func refused(refusal *intent.Refusal) *sdk.CallToolResult {
+func refused(refusal *intent.Refusal) *toolResult {
 	result := failure("Refused: " + refusal.Message)
 	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: refusal.Code, Rule: refusal.Rule, RetryAt: refusal.RetryAt}}
 	return result
 }
 
-func unavailable() *sdk.CallToolResult {
+func unavailable() *toolResult {
 	result := failure("The gateway's store is unavailable, so this request may or may not have been recorded. " +
 		"Send exactly the same call again: it will join the first if that was recorded.")
 	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: intent.CodeUnavailable}}
@@ -130,8 +149,8 @@ func unavailable() *sdk.CallToolResult {
 }
 
 // failure has no structured content, which clients would hold to the tool's output schema.
-func failure(text string) *sdk.CallToolResult {
-	return &sdk.CallToolResult{IsError: true, Content: say(text)}
+func failure(text string) *toolResult {
+	return &toolResult{IsError: true, Content: say(text)}
 }
 
-func say(text string) []sdk.Content { return []sdk.Content{&sdk.TextContent{Text: text}} }
+func say(text string) []any { return []any{textContent{Type: "text", Text: text}} }

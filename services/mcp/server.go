@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -16,6 +15,7 @@ import (
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
@@ -72,7 +72,7 @@ func New(opts Options) (*Server, error) {
 		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.
 		DisableLocalhostProtection: true,
-		StreamKeepAlive:            15 * time.Second,
+		StreamKeepAlive:            keepAliveEvery,
 		OnRequestSummary:           s.observe,
 	})
 	return s, relay.Cancelled.Listen(opts.Closing, opts.Conn.Conn, s.underWay.cancel)
@@ -85,7 +85,19 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r)
 	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
 	defer s.settle(x)
-	s.transport.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+	s.serveSDK(x, r)
+	if h := x.held.Load(); h != nil {
+		x.resume(h)
+	}
+}
+
+// serveSDK leaves nothing of the SDK's behind.
+func (s *Server) serveSDK(x *exchange, r *http.Request) {
+	ctx, done := context.WithCancel(r.Context())
+	defer done()
+	r = r.WithContext(context.WithValue(ctx, exchangeKey{}, x))
+	x.keepBody(r)
+	s.transport.ServeHTTP(x, r)
 }
 
 // dispatch answers for tools itself, because what exists depends on who asks.
@@ -98,6 +110,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
 			}
 		}()
+		memory.GrowStack()
 		x := ctx.Value(exchangeKey{}).(*exchange)
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
@@ -134,19 +147,18 @@ func describe(tool *policy.Tool) *sdk.Tool {
 	}
 }
 
-func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	var trace intent.Trace
-	var call func(*exchange, *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error)
+	var call func(*exchange, *sdk.CallToolParamsRaw) (*toolResult, error)
 	if tool := s.Policy.Current().Tool(params.Name); tool != nil {
-		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
+		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 			// _meta belongs to this call, and the header to whatever carried it.
 			own, _ := params.Meta[telemetry.TraceKey].(string)
 			ctx, span := s.Tracer.Call(telemetry.Continue(x.connection, intent.Trace(own), x.trace), tool.Name)
-			defer span.End()
 			trace = telemetry.Carry(ctx)
 			result, err := s.call(ctx, span, x, tool, params)
 			span.Fail(err)
-			return conform(result, tool.Output), err
+			return result.then(func(result *toolResult) *toolResult { span.End(); return conform(result, tool.Output) }), err
 		}
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
 		if call = builtin.call; wantsDryRun(params.Meta) {

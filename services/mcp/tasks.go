@@ -2,9 +2,7 @@ package mcp
 
 import (
 	"context"
-	jsonv1 "encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -35,14 +33,14 @@ type acknowledgement struct {
 
 type task struct {
 	acknowledgement
-	TaskID         string            `json:"taskId"`
-	Status         string            `json:"status"`
-	StatusMessage  string            `json:"statusMessage"`
-	CreatedAt      time.Time         `json:"createdAt"`
-	LastUpdatedAt  time.Time         `json:"lastUpdatedAt"`
-	TTLMs          int64             `json:"ttlMs"`
-	PollIntervalMs int64             `json:"pollIntervalMs"`
-	Result         jsonv1.RawMessage `json:"result,omitempty"`
+	TaskID         string      `json:"taskId"`
+	Status         string      `json:"status"`
+	StatusMessage  string      `json:"statusMessage"`
+	CreatedAt      time.Time   `json:"createdAt"`
+	LastUpdatedAt  time.Time   `json:"lastUpdatedAt"`
+	TTLMs          int64       `json:"ttlMs"`
+	PollIntervalMs int64       `json:"pollIntervalMs"`
+	Result         *toolResult `json:"result,omitempty"`
 }
 
 // declaresTasks reads the request alone: what its client declared earlier does not count.
@@ -122,12 +120,8 @@ func (s *Server) poll(x *exchange, in *intent.Intent) (sdk.Result, error) {
 	case in.Status == intent.Withdrawn:
 		t.Status = "cancelled"
 	default:
-		result, err := jsonv1.Marshal(s.report(in, false))
-		if err != nil {
-			return nil, err
-		}
-		// The SDK labels only the results that it sends itself.
-		t.Status, t.Result = "completed", slices.Concat([]byte(`{"resultType":"complete",`), result[1:])
+		t.Status, t.Result = "completed", s.report(in, false)
+		t.Result.ResultType = "complete"
 	}
 	s.deliver(x, in)
 	return t, nil

@@ -13,24 +13,15 @@ import (
 	"github.com/nodgate/nodgate/internal/relay"
 )
 
-// The SDK's types drop the members that they do not know, and round numbers.
-// Those here embed them to satisfy its interfaces, and write what an upstream wrote.
-
+// A toolList writes what an upstream wrote. The SDK's types drop the members that they do not know, and round numbers.
 type toolList struct {
 	*sdk.ListToolsResult
 	// Tools holds an *sdk.Tool, or an upstream's JSON.
 	Tools []any `json:"tools"`
 }
 
-type rawContent struct {
-	*sdk.TextContent
-	raw jsontext.Value
-}
-
-func (c rawContent) MarshalJSON() ([]byte, error) { return c.raw, nil }
-
 // passOn returns an upstream's result or tool error, or nil if the outcome has none.
-func passOn(outcome *intent.Outcome) *sdk.CallToolResult {
+func passOn(outcome *intent.Outcome) *toolResult {
 	if outcome == nil || !outcome.Result.MCP {
 		return nil
 	}
@@ -47,12 +38,10 @@ func passOn(outcome *intent.Outcome) *sdk.CallToolResult {
 		// Clients would hold anything but an error to the tool's output schema.
 		return failure("The call succeeded, but its result is unsound or larger than the tool's result_bytes, and is left out.")
 	}
-	result := &sdk.CallToolResult{Content: []sdk.Content{}, IsError: parts.IsError, Meta: foreignMeta(parts.Meta)}
+	result := &toolResult{Content: []any{}, StructuredContent: parts.Structured, IsError: parts.IsError}
+	result.Meta = foreignMeta(parts.Meta)
 	for _, content := range parts.Content {
-		result.Content = append(result.Content, rawContent{raw: content})
-	}
-	if parts.Structured != nil {
-		result.StructuredContent = parts.Structured
+		result.Content = append(result.Content, content)
 	}
 	return result
 }
@@ -68,7 +57,7 @@ func foreignMeta(members map[string]jsontext.Value) sdk.Meta {
 	return meta
 }
 
-func withMeta[T any](result *sdk.CallToolResult, key string, value T) *sdk.CallToolResult {
+func withMeta[T any](result *toolResult, key string, value T) *toolResult {
 	meta := sdk.Meta{}
 	maps.Copy(meta, result.Meta)
 	meta[key], result.Meta = value, meta
