@@ -35,7 +35,9 @@ func newEnv(sets ...expr.Shapes) *expr.Env {
 func Scope(call intent.Call, id intent.ID) expr.Scope {
 	return expr.Scope{
 		"args": call.Arguments, "caller": describe(call.Caller), "preview": call.Preview,
-		"intent": encode(map[string]intent.ID{"id": id}),
+		"intent": encode(struct {
+			ID intent.ID `json:"id"`
+		}{id}),
 	}
 }
 

@@ -170,6 +170,9 @@ func (r *Request) encode(body jsontext.Value, encoding config.Encoding) error {
 }
 
 func fill(template string, value, escape func(string) (string, error)) (filled string, err error) {
+	if !strings.Contains(template, "{") {
+		return template, nil
+	}
 	filled = placeholder.ReplaceAllStringFunc(template, func(match string) string {
 		name := match[1 : len(match)-1]
 		text, problem := value(name)

@@ -77,7 +77,7 @@ func (b *bench) round(name string) (r round, err error) {
 	if name == "temporal" {
 		loaded, single = min(loaded, 400), 50 // More would pass the minute that a peer's run may take.
 	}
-	if r.loaded, err = run(loaded, 64); err == nil {
+	if r.loaded, err = run(loaded, *inFlightFlag); err == nil {
 		r.single, err = run(single, 1)
 	}
 	return r, err

@@ -21,6 +21,7 @@ var (
 	peersFlag    = flag.String("peers", "dbos,restate,temporal", "the engines to compare with, or none")
 	roundsFlag   = flag.Int("rounds", 5, "how often each run is repeated, in alternation")
 	flowsFlag    = flag.Int("flows", 3000, "flows in one run")
+	inFlightFlag = flag.Int("in-flight", 64, "flows in flight in the measure \"flows\"")
 	seedFlag     = flag.String("seed-dir", "", "where the measure \"finished\" fills its store before copying it to -dir, such as a RAM disk")
 	finishedFlag = flag.Int("finished", 1_000_000, "intents in the store of the measure \"finished\"")
 )
