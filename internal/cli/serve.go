@@ -14,8 +14,8 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/personal"
+	"github.com/nodgate/nodgate/internal/tune"
 )
 
 // configured is the flags of the commands that read a configuration.
@@ -91,7 +91,10 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	memory.PaceCollector()
+	tune.Collector()
+	if cfg.NATS == nil {
+		tune.SpareProcessor()
+	}
 	log := con.logger(c.LogLevel)
 	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
 	if err != nil {

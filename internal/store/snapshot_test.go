@@ -17,7 +17,8 @@ func TestATransferWaitsForItsListener(t *testing.T) {
 	before := conn.Stats().InMsgs
 	go func() {
 		// The next message to come in says that nobody listens.
-		for conn.Stats().InMsgs == before && conn.Flush() == nil {
+		for conn.Stats().InMsgs == before && !conn.IsClosed() {
+			_ = conn.Flush()
 		}
 		_, _ = conn.Subscribe("late", func(msg *nats.Msg) { _ = msg.Respond(nil) })
 	}()

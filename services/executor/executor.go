@@ -15,11 +15,11 @@ import (
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
+	"github.com/nodgate/nodgate/internal/tune"
 )
 
 const (
@@ -117,7 +117,7 @@ func due(in *intent.Intent) time.Time {
 
 // attend takes up an intent if it still needs that, and returns when to look again.
 func (e *Executor) attend(ref intent.Ref) time.Time {
-	memory.GrowStack()
+	tune.GrowStack()
 	seen := e.Intents.Peek(ref)
 	if seen == nil {
 		return time.Time{}

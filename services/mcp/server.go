@@ -15,11 +15,11 @@ import (
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/memory"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
+	"github.com/nodgate/nodgate/internal/tune"
 )
 
 const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
@@ -110,7 +110,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
 			}
 		}()
-		memory.GrowStack()
+		tune.GrowStack()
 		x := ctx.Value(exchangeKey{}).(*exchange)
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:

@@ -1,4 +1,4 @@
-package memory
+package tune
 
 // GrowStack gives a new goroutine the stack that a call will need. Moving a
 // stack costs by its depth, so once at the top is cheaper than three times on the way down.

@@ -1,5 +1,5 @@
-// Package memory fits Go's runtime to a gateway's load.
-package memory
+// Package tune fits Go's runtime to a gateway's load.
+package tune
 
 import (
 	"os"
@@ -15,11 +15,11 @@ const (
 	mostRoom  = 80 << 20
 )
 
-// PaceCollector sets the room for garbage after every collection from now on, unless GOGC is set.
+// Collector sets the room for garbage after every collection from now on, unless GOGC is set.
 //
 // Go would allow as much again as is live. That is too little for a small heap under load, and doubles a
 // large one, even where it is NATS's block buffers, which cost a collection nothing.
-var PaceCollector = sync.OnceFunc(func() {
+var Collector = sync.OnceFunc(func() {
 	if os.Getenv("GOGC") == "" {
 		pace(100)
 	}

@@ -1,16 +1,16 @@
-package memory_test
+package tune_test
 
 import (
 	"runtime"
 	"runtime/metrics"
 	"testing"
 
-	"github.com/nodgate/nodgate/internal/memory"
+	"github.com/nodgate/nodgate/internal/tune"
 )
 
 func TestBuffersDoNotDoubleTheHeap(t *testing.T) {
 	t.Setenv("GOGC", "")
-	memory.PaceCollector()
+	tune.Collector()
 	buffer := make([]byte, 256<<20)
 	defer runtime.KeepAlive(buffer)
 	goal := []metrics.Sample{{Name: "/gc/heap/goal:bytes"}}
