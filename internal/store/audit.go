@@ -104,6 +104,7 @@ func (s *Store) AppendAudit(ctx context.Context, b *AuditBatch, signer *proof.Si
 		return fmt.Errorf("batch %d of %s was stored at %d, so batches have been removed", b.Seq, auditStream, seq)
 	} else if err == nil {
 		s.silence(b.Through)
+		s.summaries.Add(seq, b.Summary)
 	}
 	return err
 }

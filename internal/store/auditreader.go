@@ -42,14 +42,12 @@ func (r AuditReader) Batch(ctx context.Context, seq uint64) (*AuditBatch, error)
 	return batch, nil
 }
 
-// Index adds to the search index if the head completes a segment of it. It takes the summaries
-// of the batches up to the head, as far back as the caller has them, and returns those that are still needed.
-func (r AuditReader) Index(ctx context.Context, latest []auditlog.Summary) []auditlog.Summary {
-	if r.head.Seq%segmentBatches != 0 {
-		return latest
+// Index adds to the search index if the head completes a segment of it.
+func (r AuditReader) Index(ctx context.Context) (err error) {
+	if r.head.Seq%segmentBatches == 0 {
+		_, err = r.segment(ctx, r.head.Seq/segmentBatches-1)
 	}
-	_, _ = r.segment(ctx, r.head.Seq/segmentBatches-1, latest...) // A receipt makes what is missing.
-	return nil
+	return err
 }
 
 // Reindex makes the whole index, which a new origin starts without.
@@ -62,8 +60,7 @@ func (r AuditReader) Reindex(ctx context.Context) (err error) {
 
 // segment reads a segment, or makes it, so one that is missing or forged costs
 // only time. Its name has the head's origin, since a restore can reuse sequences.
-// The last of its summaries may be given, which saves reading their batches.
-func (r AuditReader) segment(ctx context.Context, n uint64, last ...auditlog.Summary) ([]auditlog.Summary, error) {
+func (r AuditReader) segment(ctx context.Context, n uint64) ([]auditlog.Summary, error) {
 	subject := fmt.Sprintf("%saudit.%s.%d", metaSubjects, intent.Hash(r.head.Origin)[:12], n)
 	msg, err := r.store.last(ctx, metaStream, subject)
 	if err != nil {
@@ -77,8 +74,12 @@ func (r AuditReader) segment(ctx context.Context, n uint64, last ...auditlog.Sum
 		}
 		revision = msg.seq
 	}
-	segment := append(make([]auditlog.Summary, segmentBatches-len(last)), last...)
-	for i := range uint64(len(segment) - len(last)) { //nolint:gosec // It is not negative.
+	segment := make([]auditlog.Summary, segmentBatches)
+	for i := range uint64(segmentBatches) {
+		var known bool
+		if segment[i], known = r.store.summaries.Peek(n*segmentBatches + i + 1); known {
+			continue
+		}
 		batch, err := r.Batch(ctx, n*segmentBatches+i+1)
 		if err != nil {
 			return nil, err

@@ -50,6 +50,8 @@ func (r AuditReader) Search(ctx context.Context, filter auditlog.Filter, cursor 
 			if !screen(segment[(seq-1)%segmentBatches]) {
 				continue
 			}
+		} else if summary, known := r.store.summaries.Peek(seq); known && !screen(summary) {
+			continue
 		}
 		if reads++; reads > maxSearchReads {
 			page.Next = fmt.Sprintf("%d-%d", seq, below)

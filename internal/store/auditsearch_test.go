@@ -26,10 +26,12 @@ func sampleEntry(i int) auditlog.Entry {
 // sampleLog stores batches of sample entries, and indexes them up to a batch.
 func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.Conn, *proof.Signer) {
 	conn, s := embed(t)
-	var latest []auditlog.Summary
 	signer, err := proof.NewSigner("log", ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
 	must(t, err)
 	for n := range batches {
+		if n%90 == 0 {
+			s = reopen(t, conn) // Another process takes over, and remembers none of the batches so far.
+		}
 		batch, entries := &store.AuditBatch{Seq: uint64(n + 1)}, make([]auditlog.Entry, each)
 		for i := range entries {
 			entries[i] = sampleEntry(n*each + i)
@@ -44,11 +46,7 @@ func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.C
 		batch.Summary = z.Summary()
 		must(t, s.AppendAudit(t.Context(), batch, signer))
 		if n < indexed {
-			// As after a takeover, the writer has only the later summaries of the first segment.
-			if n >= 100 {
-				latest = append(latest, batch.Summary)
-			}
-			latest = s.ReadAudit(batch, proof.Keys{signer}, signer).Index(t.Context(), latest)
+			must(t, s.ReadAudit(batch, proof.Keys{signer}, signer).Index(t.Context()))
 		}
 	}
 	return s, conn, signer
@@ -56,7 +54,7 @@ func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.C
 
 func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 	t.Parallel()
-	const batches, each = 270, 3
+	const batches, each = 280, 3
 	s, _, _ := sampleLog(t, batches, each, 130)
 	for _, filter := range []auditlog.Filter{
 		{}, {Intent: "00000096"}, {Principal: "person-7"}, {Tool: "tool-3", Outcome: intent.Running}, {From: time.Unix(380, 0), Until: time.Unix(390, 0)},

@@ -17,7 +17,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/nodgate/nodgate/internal/auditlog"
 )
 
 // The streams. DECISIONS, CHANNELS and META are key-value buckets.
@@ -60,6 +63,8 @@ type Store struct {
 	meters  cache[meter]
 	// approved holds the records of DECISIONS that this process wrote last, until it spends them.
 	approved cache[Authority]
+	// summaries are those of the last audit batches that this process wrote, for searching and indexing without a read.
+	summaries *lru.Cache[uint64, auditlog.Summary]
 	// groups and echo are nil unless the server is embedded.
 	groups map[string]*group
 	echo   *echo
@@ -81,6 +86,7 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter](), approved: newCache[Authority]()}
+	s.summaries, _ = lru.New[uint64, auditlog.Summary](segmentBatches) // It fails only for a size below one.
 	if conn.server != nil {
 		s.groups, s.echo = map[string]*group{}, &echo{kept: map[uint64]echoed{}}
 		writers := &crowd{}

@@ -32,8 +32,6 @@ type head struct {
 	signer *proof.Signer
 	// keys have signed this batch or earlier ones.
 	keys proof.Keys
-	// summaries are those of the latest batches, up to this one, that this process wrote and has not indexed.
-	summaries []auditlog.Summary
 }
 
 // A chain is the log in its store.
@@ -150,7 +148,7 @@ type draft struct {
 }
 
 func (h *head) draft() *draft {
-	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, summaries: h.summaries, AuditBatch: &store.AuditBatch{
+	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, AuditBatch: &store.AuditBatch{
 		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys,
 		Openings: map[intent.ID]intent.Opening{},
 	}}}
@@ -181,9 +179,8 @@ func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
 	if err := c.store.AppendAudit(ctx, d.AuditBatch, d.signer); err != nil {
 		return nil, err
 	}
-	h := d.head
-	h.summaries = c.reader(&h).Index(ctx, append(slices.Clip(h.summaries), d.Summary))
-	return &h, nil
+	_ = c.reader(&d.head).Index(ctx) // A receipt makes what is missing.
+	return &d.head, nil
 }
 
 // OpenOrigin starts a new tree, whose first entry holds the last checkpoint of the

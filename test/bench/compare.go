@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A round holds one run with 64 flows in flight and one with a single flow.
+// A round holds one run with many flows in flight and one with a single flow.
 type round struct{ loaded, single sample }
 
 // compare alternates nodgate with the peers. Each ratio is taken within a round, against that round's best peer.
@@ -29,15 +29,16 @@ func (b *bench) compare() error {
 			rounds[name] = append(rounds[name], r)
 		}
 	}
+	load := fmt.Sprint(*inFlightFlag, " in flight")
 	for _, m := range []struct {
 		name   string
 		value  func(round) float64
 		higher bool
 	}{
-		{"flows/s, 64 in flight", func(r round) float64 { return r.loaded.perSecond }, true},
-		{"p99 of the flow, 64 in flight, ms", func(r round) float64 { return r.loaded.p99 }, false},
+		{"flows/s, " + load, func(r round) float64 { return r.loaded.perSecond }, true},
+		{"p99 of the flow, " + load + ", ms", func(r round) float64 { return r.loaded.p99 }, false},
 		{"decision to result, 1 in flight, p50 ms", func(r round) float64 { return r.single.decisionToResult }, false},
-		{"memory, 64 in flight, MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
+		{"memory, " + load + ", MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
 	} {
 		var line []string
 		for _, name := range append([]string{"nodgate"}, peers...) {

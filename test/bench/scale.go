@@ -61,7 +61,7 @@ func (b *bench) ungated() error {
 	return errors.Join(throughErr, directErr)
 }
 
-// againstEmpty alternates a gateway with new ones, and returns the ratios of their flows per second.
+// againstEmpty alternates a gateway with new ones, and reports the ratios of their flows per second, and its peak memory.
 func (b *bench) againstEmpty(g *gateway) (string, error) {
 	var ratios []float64
 	for range *roundsFlag {
@@ -72,7 +72,8 @@ func (b *bench) againstEmpty(g *gateway) (string, error) {
 		}
 		ratios = append(ratios, full.perSecond/empty.perSecond)
 	}
-	return spread(ratios), nil
+	memory, err := g.peakMiB()
+	return fmt.Sprintf("flows/s against empty %s; %.0f MiB", spread(ratios), memory), err
 }
 
 func (b *bench) pending() error {
@@ -88,10 +89,9 @@ func (b *bench) pending() error {
 	}
 	approver := g.approver()
 	list, listErr := median(20, func() error { _, err := get[api.IntentList](approver, "/v1/intents?status=pending"); return err })
-	ratio, ratioErr := b.againstEmpty(g)
-	memory, memoryErr := g.peakMiB()
-	report("100,000 pending", "%.0f MiB; flows/s against empty %s; first page %.1f ms", memory, ratio, list)
-	return errors.Join(listErr, ratioErr, memoryErr)
+	loaded, err := b.againstEmpty(g)
+	report("100,000 pending", "%s; first page %.1f ms", loaded, list)
+	return errors.Join(listErr, err)
 }
 
 func (b *bench) finished() error {
@@ -120,16 +120,15 @@ func (b *bench) finished() error {
 	if err != nil {
 		return err
 	}
-	ratio, ratioErr := b.againstEmpty(g)
-	memory, memoryErr := g.peakMiB()
+	loaded, loadedErr := b.againstEmpty(g)
 	size, sizeErr := output(b.ctx, g.dir, "sh", "-c", "du -sm data | cut -f1 | tr -d '\n'")
-	if err := errors.Join(ratioErr, memoryErr, sizeErr, g.process.Process.Kill()); err != nil {
+	if err := errors.Join(loadedErr, sizeErr, g.process.Process.Kill()); err != nil {
 		return err
 	}
 	_ = g.process.Wait() // It reports the kill.
 	recovered, err := g.start(b.ctx)
-	report(fmt.Sprintf("%d finished", *finishedFlag), "ready in %.1f s, %.1f s after a kill; flows/s against empty %s; %.0f MiB; %s MiB on disk",
-		ready.Seconds(), recovered.Seconds(), ratio, memory, size)
+	report(fmt.Sprintf("%d finished", *finishedFlag), "ready in %.1f s, %.1f s after a kill; %s; %s MiB on disk",
+		ready.Seconds(), recovered.Seconds(), loaded, size)
 	return err
 }
 
