@@ -13,8 +13,11 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// maxScanned is the size of the largest record that a scan keeps, to save reading it again.
-const maxScanned = 16 << 10
+// A scan keeps what it reads, to save reading it again: small records always, and large ones up to maxKept together.
+const (
+	smallRecord = 16 << 10
+	maxKept     = 2 * maxPageSize
+)
 
 // listFinal reads INTENTS backwards. The audit log has an index of short IDs, so for one of those it reads only what is not audited yet.
 func (x *Intents) listFinal(ctx context.Context, q Query, below uint64, page *Page) error {
@@ -103,8 +106,9 @@ func (x *Intents) scanFinal(ctx context.Context, q Query, above, below uint64, p
 // A window is a stretch of one tenant's records, from a sequence on.
 type window struct {
 	from uint64
-	// threads holds them by subject. Large ones have no data.
+	// threads holds them by subject. Large ones may have no data.
 	threads map[string][]*message
+	bytes   int
 	// endings are those that claim to end an intent which the query selects.
 	endings []*message
 }
@@ -151,7 +155,7 @@ func (s *Store) scan(ctx context.Context, q Query, w *window, below uint64) erro
 					w.endings = append(w.endings, msg)
 				}
 			}
-			if len(msg.data) > maxScanned {
+			if w.bytes += len(msg.data); len(msg.data) > smallRecord && w.bytes > maxKept {
 				msg.data = nil
 			}
 			w.threads[msg.subject] = append(w.threads[msg.subject], msg)
