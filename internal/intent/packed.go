@@ -12,20 +12,28 @@ import (
 // A long queue of them is a third the size of the intents, and little work for the collector.
 type Packed struct {
 	AskedAt time.Time
+	repeat  *Repeat
 	parts   string
 }
 
-// Pack splits an intent that is pending and has had no vote. common has its status, caller, tool
-// and terms, and is like if that will do, so that many can share one.
+// Pack splits an intent that is pending and has had no vote. common has its status, tool and
+// terms and who its caller is, and is like if that will do, so that many can share one.
 func (in *Intent) Pack(like *Intent) (common *Intent, own Packed) {
-	own = Packed{AskedAt: in.AskedAt, parts: string(frame(
+	issued, _ := in.Caller.IssuedAt.UTC().MarshalBinary() // It fails only for an odd time zone.
+	own = Packed{AskedAt: in.AskedAt, repeat: in.Repeat, parts: string(frame(
 		string(in.ID), string(in.Digest), in.Salt, in.Summary, string(in.Idempotency), string(in.Trace),
-		string(in.Arguments), string(in.Preview), string(in.Shown), string(in.Audited),
+		string(in.Arguments), string(in.Preview), string(in.Shown), string(in.Audited), string(issued),
 	))}
 	if common = (Packed{}).fill(in, 0); reflect.DeepEqual(common, like) {
 		common = like
 	}
 	return common, own
+}
+
+// Likeness is the same for intents that can probably share what Pack leaves in common.
+func (in *Intent) Likeness() string {
+	caller, terms := in.Caller, in.Terms
+	return string(frame(append([]string{caller.Tenant, caller.Subject, caller.Client, in.Tool, terms.Policy, terms.Rule, terms.When}, caller.Roles...)...))
 }
 
 // Unpack returns the intent that was packed. origin is the sequence of its first event. The zero Packed returns common.
@@ -48,6 +56,10 @@ func (p Packed) fill(common *Intent, origin uint64) *Intent {
 	in, first := *common, common.History[0]
 	in.ID, in.Digest, in.Salt, in.Summary, in.Idempotency, in.Trace = ID(text()), Digest(text()), text(), text(), Key(text()), Trace(text())
 	in.Arguments, in.Preview, in.Shown, in.Audited = value(), value(), value(), value()
+	in.Repeat, in.Caller.IssuedAt = p.repeat, time.Time{}
+	if issued := text(); issued != "" {
+		_ = in.Caller.IssuedAt.UnmarshalBinary([]byte(issued)) // Pack wrote it.
+	}
 	first.At, first.Seq = p.AskedAt, origin
 	in.AskedAt, in.Deadline, in.History = p.AskedAt, p.AskedAt.Add(in.Terms.DecideWithin), []Step{first}
 	return &in

@@ -41,7 +41,8 @@ func TestPackingLosesNothingAndSharesOnlyWhatIsTheSame(t *testing.T) {
 		}, true},
 		"other roles": {func(r *intent.Request) { r.Caller.Roles = []string{"Admin"} }, false},
 		"other terms": {func(r *intent.Request) { r.Terms.Quorum = 2 }, false},
-		"a repeat":    {func(r *intent.Request) { r.Repeat = &intent.Repeat{ID: "earlier"} }, false},
+		"a repeat":    {func(r *intent.Request) { r.Repeat = &intent.Repeat{ID: "earlier"} }, true},
+		"a new token": {func(r *intent.Request) { r.Caller.IssuedAt = time.Now() }, true},
 	} {
 		request := plain
 		if c.change(&request); (pack(request, first) == first) != c.shares {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
@@ -33,14 +34,17 @@ func (v *view) show(see func(*intent.Intent, control.State), match func(slot) bo
 	}
 }
 
-// Select returns the tenant's intents in view that match. They may be outlines. match must not use the store.
-func (x *Intents) Select(tenant string, match func(*intent.Intent) bool) (found []*intent.Intent) {
+// Select returns the tenant's intents in view that have one of the statuses and match. They may be outlines.
+func (x *Intents) Select(tenant string, match func(*intent.Intent) bool, statuses ...intent.Status) (found []*intent.Intent) {
+	var slots []slot
 	x.view.mu.Lock()
-	defer x.view.mu.Unlock()
 	for _, s := range x.view.threads {
-		if s.common.Caller.Tenant != tenant {
-			continue
+		if slices.Contains(statuses, s.common.Status) && s.common.Caller.Tenant == tenant {
+			slots = append(slots, s)
 		}
+	}
+	x.view.mu.Unlock() // Unpacking a long queue would hold up every write.
+	for _, s := range slots {
 		if in := s.entry().intent; match(in) {
 			found = append(found, in)
 		}

@@ -21,15 +21,17 @@ const (
 type echo struct {
 	// prompt is a follower that never blocks. Writers feed it themselves, since they would wait for it in any case.
 	prompt atomic.Pointer[follower]
+	// written is set by the first write. Until then, the stream may go on past end.
+	written atomic.Bool
 
 	mu   sync.Mutex
 	kept map[uint64]echoed
 	// order lists what is kept, oldest first.
 	order []uint64
 	bytes int
-	// end is the newest record that this process has written, or zero.
+	// end is the newest record that this process has written or fetched.
 	end uint64
-	// grown is closed by the next write. It is nil while nobody waits.
+	// grown is closed when end moves. It is nil while nobody waits.
 	grown chan struct{}
 }
 
@@ -66,10 +68,23 @@ func (e *echo) keep(parse func(*message) Record, last uint64, writes []write) {
 		e.bytes -= e.kept[e.order[0]].bytes
 		delete(e.kept, e.order[0])
 	}
-	if e.end = max(e.end, last); e.grown != nil {
+	e.extend(last)
+	e.written.Store(true)
+}
+
+// fetched notes a read, which can see a record before its writer is told. Whoever then catches up must get that far.
+func (e *echo) fetched(seq uint64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.extend(seq)
+}
+
+func (e *echo) extend(seq uint64) {
+	if seq > e.end && e.grown != nil {
 		close(e.grown)
 		e.grown = nil
 	}
+	e.end = max(e.end, seq)
 }
 
 // get returns the record at seq if it is kept.
@@ -125,12 +140,11 @@ func (f *follower) hear() {
 	}
 }
 
-// acknowledged returns a record of INTENTS that no acknowledged write comes after.
+// acknowledged returns a record of INTENTS that is as new as any that has been acknowledged, or that this process has fetched.
 func (s *Store) acknowledged(ctx context.Context) (uint64, error) {
-	if s.echo != nil {
-		if end, _ := s.echo.newest(); end > 0 {
-			return end, nil
-		}
+	if s.echo != nil && s.echo.written.Load() {
+		end, _ := s.echo.newest()
+		return end, nil
 	}
 	return s.End(ctx)
 }

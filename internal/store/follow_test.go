@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -63,5 +64,19 @@ func TestAFollowerFindsAWriteThatItsProcessWasNotToldOf(t *testing.T) {
 	untold := ask(t, openIntents(t, reopen(t, conn)), "untold", `{}`)
 	if got := (<-records).Event.About.Intent; got != untold.ID {
 		t.Errorf("got %s, want %s", got, untold.ID)
+	}
+}
+
+// A read can be ahead of the view. If an outcome then counted as read, a retry of its call would ask for it a second time.
+func TestTheViewIsBroughtAsFarAsAnyRead(t *testing.T) {
+	t.Parallel()
+	conn, s := embed(t)
+	here := openIntents(t, s)
+	in := ask(t, here, "call", `{}`)
+	withdraw(t, openIntents(t, reopen(t, conn)), in)
+	in, err := here.Get(t.Context(), in.Ref())
+	must(t, err)
+	if unread, err := here.Unread(t.Context(), in, time.Now()); !unread || err != nil {
+		t.Errorf("the %s intent's outcome: unread = %t, %v", in.Status, unread, err)
 	}
 }

@@ -259,7 +259,7 @@ func (x *Intents) MarkRead(ctx context.Context, in *intent.Intent, notes *Notebo
 	}
 }
 
-// catchUp waits until the view includes everything that has been acknowledged.
+// catchUp waits until the view includes everything that has been acknowledged or fetched.
 func (x *Intents) catchUp(ctx context.Context) error {
 	end, err := x.acknowledged(ctx)
 	if err != nil {

@@ -25,7 +25,7 @@ func TestAViewThatMissedAPurgedEndingForgetsTheIntent(t *testing.T) {
 	must(t, s.Erase(ctx, remains, func(time.Duration) {}))
 
 	must(t, paused.Resume(ctx))
-	if live := paused.Select(caller.Tenant, func(in *intent.Intent) bool { return !in.Status.Final() }); len(live) != 1 || live[0].ID != open.ID {
+	if live := paused.Select(caller.Tenant, func(*intent.Intent) bool { return true }, intent.Pending); len(live) != 1 || live[0].ID != open.ID {
 		t.Errorf("the view holds %d intents, want only the open one", len(live))
 	}
 }

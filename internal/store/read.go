@@ -78,6 +78,9 @@ func (s *Store) fetch(ctx context.Context, stream string, q query) (*message, er
 		return nil, answer.Error
 	}
 	msg := &message{subject: answer.Message.Subject, seq: answer.Message.Seq, data: answer.Message.Data, at: answer.Message.Time}
+	if s.echo != nil && stream == intentsStream {
+		s.echo.fetched(msg.seq)
+	}
 	if len(answer.Message.Header) > 0 {
 		msg.header, err = nats.DecodeHeadersMsg(answer.Message.Header)
 	}

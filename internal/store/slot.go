@@ -16,7 +16,7 @@ type entry struct {
 // A slot is how the view keeps an entry. Scans go by common where they can, and unpack only what they need.
 type slot struct {
 	revision, origin uint64
-	// common has the intent's status, caller, tool and terms, and may lack all else.
+	// common has the intent's status, tool and terms and who its caller is, and may lack all else.
 	common *intent.Intent
 	own    intent.Packed
 	// heaviness is what the slot takes of heavyBudget.
@@ -28,7 +28,7 @@ func (v *view) pack(e entry) slot {
 	in := e.intent
 	s := slot{revision: e.revision, origin: e.origin, common: in, outline: e.outline, heaviness: int32(heaviness(in))} //nolint:gosec // No record is that large.
 	if in.Status == intent.Pending && len(in.History) == 1 {
-		latest := v.commons.use(in.Caller.Subject + " " + in.Tool)
+		latest := v.commons.use(in.Likeness())
 		s.common, s.own = in.Pack(*latest)
 		*latest = s.common
 	}

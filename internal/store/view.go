@@ -30,7 +30,7 @@ type view struct {
 	// gap is the latest record before which others had been purged unread, until that has been looked into.
 	gap     uint64
 	threads map[string]slot
-	// commons holds the latest that each caller's intents of a tool have shared.
+	// commons holds what packed intents share, by their likeness.
 	commons cache[*intent.Intent]
 	indexes map[string]*index
 	heavy   int

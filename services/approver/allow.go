@@ -35,7 +35,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 	if err != nil {
 		return allowance, a.audited(by, err)
 	}
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return allowance.MayFit(in, time.Now()) }) {
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return allowance.MayFit(in, time.Now()) }, intent.Pending) {
 		a.agenda.Set(in.Ref(), time.Now())
 	}
 	return allowance, nil
@@ -100,7 +100,7 @@ func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string)
 		return a.audited(by, err)
 	}
 	state := a.opts.Intents.Controls(by.Tenant)
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return in.Waiting() && state.Voided(in) != nil }) {
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return state.Voided(in) != nil }, intent.Pending, intent.Approved) {
 		a.attend(in.Ref()) // Executors would refuse it in any case.
 	}
 	return nil

@@ -42,7 +42,7 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 	if err != nil {
 		return api.Granted{}, a.audited(by, err)
 	}
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return grant.MayFit(in, time.Now()) }) {
+	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return grant.MayFit(in, time.Now()) }, intent.Pending) {
 		a.agenda.Set(in.Ref(), time.Now())
 	}
 	granted.ID, granted.ExpiresAt = grant.ID, grant.Deadline

@@ -88,9 +88,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 	if err != nil {
 		return halt, nil, err
 	}
-	return halt, a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool {
-		return in.Status == intent.Running && halt.Covers(in.Caller, in.Tool)
-	}), nil
+	return halt, a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool) }, intent.Running), nil
 }
 
 // Resume lifts a halt. Unlike halting, it takes a person.
@@ -128,7 +126,8 @@ func (a *Approver) Revoke(ctx context.Context, by intent.Principal, revocation c
 		return at, nil, err
 	}
 	state := a.opts.Intents.Controls(by.Tenant)
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return in.Status.Open() && state.Voided(in) != nil }) {
+	voided := func(in *intent.Intent) bool { return state.Voided(in) != nil }
+	for _, in := range a.opts.Intents.Select(by.Tenant, voided, intent.Pending, intent.Approved, intent.Running) {
 		// Executors would refuse these in any case. Ending them now tells the agent, and spares approvers.
 		if a.attend(in.Ref()); in.Status == intent.Running {
 			running = append(running, in)

@@ -41,7 +41,7 @@ func (t turn) dialogue(backend *policy.Backend) *policy.Dialogue {
 		return data
 	}
 	d := &policy.Dialogue{LogLevel: encode(t.meta[sdk.MetaKeyLogLevel], t.meta[sdk.MetaKeyLogLevel] != nil)}
-	if t.meta[sdk.MetaKeyProtocolVersion] == nil {
+	if !modern(t.meta) {
 		// An older client sets its level for a session, which is not kept, and cannot be asked for input.
 		d.LogLevel = encode("info", true)
 		return d

@@ -106,13 +106,19 @@ func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.C
 		return x.question, nil
 	case x.open != nil:
 		return s.newTask(x.open, "task"), nil
-	case request.Params.Meta[sdk.MetaKeyProtocolVersion] != nil:
+	case modern(request.Params.Meta):
 		result.ResultType = "complete"
 	}
 	if result.later != nil {
 		x.held.Store(&held{token: request.Params.GetProgressToken(), standIn: result})
 	}
 	return result, nil
+}
+
+// modern reports whether a request is of revision 2026-07-28 or later. Those name their revision in _meta, which older ones may.
+func modern(meta sdk.Meta) bool {
+	revision, _ := meta[sdk.MetaKeyProtocolVersion].(string)
+	return revision >= "2026-07-28"
 }
 
 // deliver notes that the response is about to carry a final intent's outcome.

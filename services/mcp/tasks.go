@@ -47,7 +47,7 @@ type task struct {
 func declaresTasks(meta sdk.Meta) bool {
 	capabilities, _ := meta[sdk.MetaKeyClientCapabilities].(map[string]any)
 	extensions, _ := capabilities["extensions"].(map[string]any)
-	return extensions[tasksExtension] != nil && meta[sdk.MetaKeyProtocolVersion] != nil
+	return extensions[tasksExtension] != nil && modern(meta)
 }
 
 func (s *Server) newTask(in *intent.Intent, resultType string) *task {

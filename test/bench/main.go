@@ -56,6 +56,9 @@ func run(names []string) (err error) {
 	if i := slices.IndexFunc(names, func(name string) bool { return measures[name] == nil }); i >= 0 {
 		return fmt.Errorf("there is no measure %q; see -help", names[i])
 	}
+	if *inFlightFlag < 1 || *inFlightFlag > openPerCaller {
+		return fmt.Errorf("-in-flight must be from 1 to %d, which is how many intents one caller may have open", openPerCaller)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	b := &bench{ctx: ctx, binary: *binaryFlag, dir: *dirFlag, sink: newSink()}

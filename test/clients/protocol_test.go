@@ -106,6 +106,19 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		rig.Equal(t, retried.Status, intent.Succeeded)
 	})
 
+	r.Scene("only a modern client is told a result's type", func(t *testing.T, r *rig.Rig) {
+		token, held := r.Token("requester", []string{"Ask"}, nil), strings.Replace(modern, "{", `{"nodgate/wait":"1ms",`, 1)
+		for revision, want := range map[string]string{"2025-11-25": "", "2026-07-28": "complete"} {
+			for _, tool := range []string{"pay", "held"} {
+				call := request(1, "tools/call", `"name":"`+tool+`",`+strings.Replace(held, "2026-07-28", revision, 1))
+				got := answer(post(t, r.Node, token, call, "Mcp-Protocol-Version", revision, "Mcp-Method", "tools/call", "Mcp-Name", tool))
+				rig.Equal(t, got.Result.Meta.Intent.Status, intent.Pending)
+				rig.Equal(t, got.Result.Type, want)
+				rig.Equal(t, strings.Contains(got.raw, "serverInfo"), want != "")
+			}
+		}
+	})
+
 	r.Scene("nobody cancels another's call", func(t *testing.T, r *rig.Rig) {
 		held := post(t, r.Node, r.Token("requester", []string{"Ask"}, nil), request(5, "tools/call", `"name":"held","arguments":{},"_meta":{"progressToken":1}`))
 		held()
@@ -158,4 +171,22 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		rig.Equal(t, approver.Intent(intent.ID(cancelled.TaskID)).Status, intent.Withdrawn)
 		r.Backend.WantEffects(1)
 	})
+}
+
+func TestHeldCallsAddNoConsumer(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, tools)
+	nats := r.StartNATS()
+	r.Node = r.Start()
+	consumers := func() int {
+		info, err := nats.Jsz(nil)
+		rig.Must(t, err)
+		return info.Consumers
+	}
+	before, token := consumers(), r.Token("requester", []string{"Ask"}, nil)
+	for n := range 20 {
+		next := post(t, r.Node, token, request(n, "tools/call", fmt.Sprintf(`"name":"held","arguments":{"n":%d},"_meta":{"progressToken":1}`, n)))
+		rig.Contains(t, next().Params.Message, "waiting for approval")
+	}
+	rig.Equal(t, consumers(), before)
 }

@@ -141,7 +141,7 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 	owed := newBacklog(ctx, after)
 	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
 	// The cursor has passed these, but their reminders may be due.
-	pending := n.desk.Intents.Select(n.desk.Tenant, func(in *intent.Intent) bool { return in.Status == intent.Pending })
+	pending := n.desk.Intents.Select(n.desk.Tenant, func(*intent.Intent) bool { return true }, intent.Pending)
 	slices.SortFunc(pending, func(a, b *intent.Intent) int { return a.AskedAt.Compare(b.AskedAt) })
 	for _, in := range pending {
 		owed.add(in.ID)
