@@ -48,7 +48,7 @@ func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // Decide signs d, which names the digest that the person saw, and returns the event that carries it.
 func (in *Intent) Decide(d Decision, key ed25519.PrivateKey) (*Event, error) {
-	d.Intent, d.Origin = in.ID, in.History[0].Seq
+	d.Intent, d.Origin, d.At = in.ID, in.History[0].Seq, wall(d.At)
 	// A vote that leaves the intent pending has to last as long as the intent does.
 	d.Deadline = in.Deadline.Add(in.Terms.RunWithin)
 	if in.Terms.MetBy(append(slices.Clip(in.Decisions), d), in.Caller) {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // EventType says what happened.
@@ -69,8 +71,23 @@ var ErrMalformed = errors.New("malformed event")
 
 // Ask returns the first event of a new intent.
 func Ask(id ID, request Request, now time.Time) *Event {
+	now = wall(now)
 	in := start(id, &request, now)
 	return &Event{Type: EventRequested, At: now, Status: in.Status, About: in.About(), Request: &request}
+}
+
+// wall drops a time's monotonic reading, as storing it would. That clock stands still while a machine sleeps, and deadlines must not.
+func wall(t time.Time) time.Time { return t.Round(0) }
+
+// Values returns the JSON in the event that came from elsewhere.
+func (e *Event) Values() []jsontext.Value {
+	switch {
+	case e.Request != nil:
+		return []jsontext.Value{e.Request.Arguments, e.Request.Preview, e.Request.Shown, e.Request.Audited}
+	case e.Outcome != nil:
+		return []jsontext.Value{e.Outcome.Result.JSON}
+	}
+	return nil
 }
 
 // Start returns the intent that begins with e. The digest is computed afresh,
@@ -104,6 +121,7 @@ func (in *Intent) Apply(e *Event) (*Intent, error) {
 // propose completes e if it can follow.
 func (in *Intent) propose(e Event) (*Event, error) {
 	next := *in
+	e.At = wall(e.At)
 	if err := next.apply(&e); err != nil {
 		return nil, err
 	}

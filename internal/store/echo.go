@@ -15,7 +15,7 @@ const (
 )
 
 // An echo holds what this process last wrote to INTENTS. On the embedded server nobody else writes,
-// so followers need no consumer, and share one decoding. Whatever it lacks, they read from the stream.
+// so followers need no consumer, and seldom any decoding. Whatever it lacks, they read from the stream.
 //
 // That saves memory too: the server keeps a block for ten seconds if anybody read it, and otherwise reuses its buffer.
 type echo struct {
@@ -58,10 +58,10 @@ func (e *echo) keep(parse func(*message) Record, last uint64, writes []write) {
 	defer e.mu.Unlock()
 	now := time.Now()
 	for i, w := range writes {
-		msg := &message{subject: w.msg.Subject, seq: last - uint64(len(writes)-1-i), header: w.msg.Header, data: w.msg.Data}
-		if _, again := e.kept[msg.seq]; !again {
-			e.kept[msg.seq] = echoed{record: sync.OnceValue(func() Record { return parse(msg) }), at: now, bytes: len(msg.data)}
-			e.order, e.bytes = append(e.order, msg.seq), e.bytes+len(msg.data)
+		seq := last - uint64(len(writes)-1-i)
+		if _, again := e.kept[seq]; !again {
+			e.kept[seq] = echoed{record: w.record(seq, parse), at: now, bytes: len(w.msg.Data)}
+			e.order, e.bytes = append(e.order, seq), e.bytes+len(w.msg.Data)
 		}
 	}
 	for ; len(e.order) > echoRecords || e.bytes > echoBytes; e.order = e.order[1:] {
@@ -70,6 +70,18 @@ func (e *echo) keep(parse func(*message) Record, last uint64, writes []write) {
 	}
 	e.extend(last)
 	e.written.Store(true)
+}
+
+// record returns a way to get the write as a reader would, which decodes at most once.
+func (w write) record(seq uint64, parse func(*message) Record) func() Record {
+	if w.event != nil {
+		w.event.Seq = seq
+		record := Record{Seq: seq, Event: w.event, subject: w.msg.Subject}
+		return func() Record { return record }
+	}
+	return sync.OnceValue(func() Record {
+		return parse(&message{subject: w.msg.Subject, seq: seq, header: w.msg.Header, data: w.msg.Data})
+	})
 }
 
 // fetched notes a read, which can see a record before its writer is told. Whoever then catches up must get that far.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"strings"
 	"sync"
@@ -8,7 +9,9 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -48,7 +51,7 @@ func TestEveryFollowerGetsWhatIsStoredInOrderAndOnce(t *testing.T) {
 	for seq := uint64(1); seq <= writers*each+2; seq++ {
 		want := <-stored
 		for _, got := range []store.Record{<-quick, <-stuck} {
-			if diff := cmp.Diff(want.Event, got.Event); got.Seq != seq || want.Event == nil || diff != "" {
+			if diff := cmp.Diff(want.Event, got.Event, cmpopts.EquateEmpty()); got.Seq != seq || want.Event == nil || diff != "" {
 				t.Fatalf("got record %d, want %d:\n%s", got.Seq, seq, diff)
 			}
 		}
@@ -78,5 +81,39 @@ func TestTheViewIsBroughtAsFarAsAnyRead(t *testing.T) {
 	must(t, err)
 	if unread, err := here.Unread(t.Context(), in, time.Now()); !unread || err != nil {
 		t.Errorf("the %s intent's outcome: unread = %t, %v", in.Status, unread, err)
+	}
+}
+
+// A follower of the writing process is spared decoding, and must not be able to tell.
+func TestAWriterHearsItsEventsAsAReaderReadsThem(t *testing.T) {
+	t.Parallel()
+	conn, s := embed(t)
+	x, heard := openIntents(t, s), follow(t, s, 0)
+	approver := intent.Principal{Tenant: caller.Tenant, Subject: "approver", Kind: intent.Person, ApproverClient: true, Roles: []string{"Approve"}}
+	claim := intent.Claim{ID: "claim"}
+	results := []string{`{"a":"é<"}`, `{"a": 1}`, `{"a":"\u00e9"}`}
+	for _, result := range results {
+		in := ask(t, x, result, `{}`)
+		for _, step := range []store.Step{
+			func(in *intent.Intent) (*intent.Event, error) {
+				d := intent.Decision{Digest: in.Digest, Verdict: intent.Approve, By: approver, At: time.Now()}
+				return in.Decide(d, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+			},
+			func(in *intent.Intent) (*intent.Event, error) { return in.Claim(claim, time.Now()) },
+			func(in *intent.Intent) (*intent.Event, error) {
+				return in.Answer(claim, intent.Outcome{Status: intent.Succeeded, Result: intent.Result{JSON: []byte(result)}}, time.Now())
+			},
+		} {
+			_, err := x.Change(t.Context(), in.Ref(), step)
+			must(t, err)
+		}
+	}
+	read := follow(t, reopen(t, conn), 0)
+	// A monotonic reading would hold a deadline back while the machine sleeps.
+	onTheWall := cmp.Comparer(func(a, b time.Time) bool { return a.Equal(b) && a == a.Round(0) && b == b.Round(0) }) //nolint:staticcheck,revive // Only == sees that reading.
+	for range 4 * len(results) {
+		if diff := cmp.Diff((<-read).Event, (<-heard).Event, onTheWall, cmpopts.EquateEmpty()); diff != "" {
+			t.Error(diff)
+		}
 	}
 }

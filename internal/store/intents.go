@@ -1,12 +1,16 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -136,6 +140,9 @@ func (x *Intents) append(ctx context.Context, subject string, t thread, event *i
 		return thread{}, err
 	}
 	w := newWrite(intentsStream, subject, t.revision, data)
+	if len(data) <= maxGroupedBytes && !slices.ContainsFunc(event.Values(), func(v jsontext.Value) bool { return !bytes.Contains(data, v) }) {
+		w.event = new(*event) // Encoding has respelled nothing.
+	}
 	w.msg.Header.Set(originHeader, strconv.FormatUint(t.origin, 10))
 	w.msg.Header.Set(statusHeader, string(event.Status))
 	if event.Seq, err = x.write(ctx, w); err != nil {

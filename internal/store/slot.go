@@ -24,15 +24,25 @@ type slot struct {
 	outline   bool
 }
 
-func (v *view) pack(e entry) slot {
-	in := e.intent
-	s := slot{revision: e.revision, origin: e.origin, common: in, outline: e.outline, heaviness: int32(heaviness(in))} //nolint:gosec // No record is that large.
-	if in.Status == intent.Pending && len(in.History) == 1 {
-		latest := v.commons.use(in.Likeness())
-		s.common, s.own = in.Pack(*latest)
-		*latest = s.common
+func newSlot(e entry) slot {
+	return slot{revision: e.revision, origin: e.origin, common: e.intent, outline: e.outline, heaviness: int32(heaviness(e.intent))} //nolint:gosec // No record is that large.
+}
+
+// keptWhole is how many of the newest intents are left unpacked, since they may well be decided at once.
+const keptWhole = 128
+
+// packOldest follows the arrival of a new intent.
+func (v *view) packOldest(arrived string) {
+	if v.newest = append(v.newest, arrived); len(v.newest) <= keptWhole {
+		return
 	}
-	return s
+	subject := v.newest[0]
+	v.newest = v.newest[1:]
+	if s := v.threads[subject]; s.common != nil && !s.packed() && s.common.Status == intent.Pending && len(s.common.History) == 1 {
+		shared := v.commons.use(s.common.Likeness())
+		s.common, s.own = s.common.Pack(*shared)
+		*shared, v.threads[subject] = s.common, s
+	}
 }
 
 func (s slot) entry() entry {

@@ -32,6 +32,7 @@ type view struct {
 	threads map[string]slot
 	// commons holds what packed intents share, by their likeness.
 	commons cache[*intent.Intent]
+	newest  []string
 	indexes map[string]*index
 	heavy   int
 	ended   []ending
@@ -129,10 +130,11 @@ func (v *view) put(subject string, e entry) {
 	}
 	in := e.intent
 	v.heavy += heaviness(in)
+	v.threads[subject] = newSlot(e)
 	if old.origin != e.origin {
 		v.list(in.Caller.Tenant, place{e.origin, subject})
+		v.packOldest(subject)
 	}
-	v.threads[subject] = v.pack(e)
 	if in.Status.Open() {
 		v.count(partyOf(in.Caller), subject)
 	}

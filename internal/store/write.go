@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 var (
@@ -36,6 +38,8 @@ type write struct {
 	stream string
 	after  uint64
 	msg    *nats.Msg
+	// event is what decoding msg would give, or nil if that is not known.
+	event *intent.Event
 }
 
 func newWrite(stream, subject string, after uint64, data []byte) write {

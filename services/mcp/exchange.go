@@ -1,11 +1,9 @@
 package mcp
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,9 +23,7 @@ type exchange struct {
 	trace      intent.Trace
 	// progress is nil unless a tool call has a progress token.
 	progress func(sdk.ProgressNotificationParams)
-	// keepAlive is nil while the SDK sees to that.
-	keepAlive func()
-	turn      turn
+	turn     turn
 	// question or fault is set if an interactive upstream answered a tool call with one.
 	question *readResult
 	fault    *jsonrpc.Error
@@ -35,54 +31,6 @@ type exchange struct {
 	tasks bool
 	open  *intent.Intent
 }
-
-// A response answers one HTTP request, which can be a batch. It finds out whether its
-// outcomes reached a client that still wanted them: until then, an identical call gets the same outcome.
-type response struct {
-	http.ResponseWriter
-	// wanted ends when the client goes or cancels.
-	wanted  context.Context
-	abandon context.CancelFunc
-	// id is the request's, unless it is a batch or a notification.
-	id jsonrpc.ID
-	// key is what a cancellation would name, and body is kept in case this is one.
-	key  string
-	body *bytes.Buffer
-
-	// answered is set once a call has its result, unless it is one of a batch.
-	answered atomic.Bool
-	// Once held is set, what the SDK writes is dropped.
-	held     atomic.Pointer[held]
-	broken   atomic.Bool
-	mu       sync.Mutex
-	outcomes []*intent.Intent
-	settled  bool
-}
-
-func (x *response) Write(data []byte) (int, error) {
-	if x.held.Load() != nil {
-		return len(data), nil
-	}
-	n, err := x.ResponseWriter.Write(data)
-	return n, x.check(err)
-}
-
-// FlushError is how http.ResponseController flushes.
-func (x *response) FlushError() error {
-	if x.answered.Load() {
-		return nil // The response is about to end, and then goes out in one packet instead of two.
-	}
-	return x.check(http.NewResponseController(x.ResponseWriter).Flush())
-}
-
-func (x *response) check(err error) error {
-	if err != nil {
-		x.broken.Store(true)
-	}
-	return err
-}
-
-func (x *response) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{response: &response{ResponseWriter: w}, caller: identity.From(r.Context()), connection: r.Context()}
@@ -139,7 +87,7 @@ func (s *Server) settle(x *exchange) {
 	defer x.mu.Unlock()
 	x.settled = true
 	for _, in := range x.outcomes {
-		if !x.broken.Load() {
+		if !x.broken {
 			s.Intents.MarkRead(context.WithoutCancel(x.connection), in, s.Notes)
 		}
 		s.delivering.add(in.ID, -1)

@@ -2,9 +2,7 @@ package mcp
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"net/http"
 	"time"
 
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -14,7 +12,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// The SDK gives each request a session and three goroutines, which is most of what a held call would
+// The SDK gives each request a session and goroutines of its own, which is most of what a held call would
 // cost. So it checks the request and begins the response, and is then let go with a stand-in result
 // that nobody sees. The call waits on net/http's goroutine, and its true result ends the same stream.
 
@@ -70,37 +68,32 @@ func (r *toolResult) then(finish func(*toolResult) *toolResult) *toolResult {
 
 // resume answers a held call, after the SDK has returned.
 func (x *exchange) resume(h *held) {
-	x.keepAlive = func() { x.emit(":\n\n"); x.flush() }
 	if h.token != nil {
 		x.progress = func(params sdk.ProgressNotificationParams) {
 			params.ProgressToken = h.token
-			x.send(&params, func(data []byte) jsonrpc.Message {
+			x.send(&params, true, func(data []byte) jsonrpc.Message {
 				return &jsonrpc.Request{Method: "notifications/progress", Params: data}
 			})
-			x.flush()
 		}
 	}
+	defer x.keepAlive()()
 	result := h.standIn.later(x)
 	// What the SDK adds to a result, it has added to the stand-in.
 	result.ResultType = h.standIn.ResultType
 	maps.Copy(result.Meta, h.standIn.Meta)
-	x.send(result, func(data []byte) jsonrpc.Message { return &jsonrpc.Response{ID: x.id, Result: data} })
+	x.send(result, false, func(data []byte) jsonrpc.Message { return &jsonrpc.Response{ID: x.id, Result: data} })
 }
 
-func (r *response) send(value any, message func([]byte) jsonrpc.Message) {
+func (r *response) send(value any, flush bool, message func([]byte) jsonrpc.Message) {
 	data, err := jsonv1.Marshal(value)
 	if err == nil {
 		data, err = jsonrpc.EncodeMessage(message(data))
 	}
-	if r.check(err) == nil {
-		r.emit("event: message\ndata: %s\n\n", data)
+	if err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.broken = true
+		return
 	}
+	r.stream(event(data), flush)
 }
-
-// emit and flush report a failure by marking the response as broken.
-func (r *response) emit(format string, args ...any) {
-	_, err := fmt.Fprintf(r.ResponseWriter, format, args...)
-	_ = r.check(err)
-}
-
-func (r *response) flush() { _ = r.check(http.NewResponseController(r.ResponseWriter).Flush()) }

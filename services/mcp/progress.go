@@ -12,12 +12,8 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-const (
-	// progressEvery is well inside the time-out of any client that restarts its clock on progress.
-	progressEvery = 2 * time.Second
-	// keepAliveEvery keeps proxies from closing a quiet stream.
-	keepAliveEvery = 15 * time.Second
-)
+// progressEvery is well inside the time-out of any client that restarts its clock on progress.
+const progressEvery = 2 * time.Second
 
 // progressFor returns how to tell the request's client of progress, or nil if it did not ask.
 func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(sdk.ProgressNotificationParams) {
@@ -34,19 +30,16 @@ func progressFor(ctx context.Context, request *sdk.CallToolRequest) func(sdk.Pro
 
 // narrate reports how a held intent stands until stop is called. Nothing is sent after stop returns.
 func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
-	switch {
-	case x.progress != nil:
-		step := 0.0
-		tell := func() {
-			step++
-			x.progress(sdk.ProgressNotificationParams{Progress: step, Message: standing(cmp.Or(s.Intents.Peek(in.Ref()), in))})
-		}
-		tell()
-		return repeat(progressEvery, tell)
-	case x.keepAlive != nil:
-		return repeat(keepAliveEvery, x.keepAlive)
+	if x.progress == nil {
+		return func() {}
 	}
-	return func() {}
+	step := 0.0
+	tell := func() {
+		step++
+		x.progress(sdk.ProgressNotificationParams{Progress: step, Message: standing(cmp.Or(s.Intents.Peek(in.Ref()), in))})
+	}
+	tell()
+	return repeat(progressEvery, tell)
 }
 
 // repeat calls do at intervals, with no goroutine in between, and never after stop has returned.

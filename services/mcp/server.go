@@ -72,7 +72,7 @@ func New(opts Options) (*Server, error) {
 		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.
 		DisableLocalhostProtection: true,
-		StreamKeepAlive:            keepAliveEvery,
+		StreamKeepAlive:            -1,
 		OnRequestSummary:           s.observe,
 	})
 	return s, relay.Cancelled.Listen(opts.Closing, opts.Conn.Conn, s.underWay.cancel)
@@ -91,11 +91,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveSDK leaves nothing of the SDK's behind.
+// serveSDK works on a copy of the request, so that a held call keeps none of its body.
 func (s *Server) serveSDK(x *exchange, r *http.Request) {
-	ctx, done := context.WithCancel(r.Context())
-	defer done()
-	r = r.WithContext(context.WithValue(ctx, exchangeKey{}, x))
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	x.keepBody(r)
 	s.transport.ServeHTTP(x, r)
 }
@@ -112,6 +110,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 		}()
 		tune.GrowStack()
 		x := ctx.Value(exchangeKey{}).(*exchange)
+		defer x.keepAlive()()
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
 			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x.caller)}, nil
