@@ -110,7 +110,7 @@ func TestAWriterHearsItsEventsAsAReaderReadsThem(t *testing.T) {
 	}
 	read := follow(t, reopen(t, conn), 0)
 	// A monotonic reading would hold a deadline back while the machine sleeps.
-	onTheWall := cmp.Comparer(func(a, b time.Time) bool { return a.Equal(b) && a == a.Round(0) && b == b.Round(0) }) //nolint:staticcheck,revive // Only == sees that reading.
+	onTheWall := cmp.Comparer(func(a, b time.Time) bool { return a.Equal(b) && a == a.Round(0) && b == b.Round(0) }) //nolint:staticcheck // Only == sees that reading.
 	for range 4 * len(results) {
 		if diff := cmp.Diff((<-read).Event, (<-heard).Event, onTheWall, cmpopts.EquateEmpty()); diff != "" {
 			t.Error(diff)

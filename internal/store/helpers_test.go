@@ -50,7 +50,7 @@ func ask(t *testing.T, x *store.Intents, name, arguments string) *intent.Intent 
 			return nil, nil
 		}
 		return intent.Ask(intent.NewID(key), intent.Request{
-			Call: intent.Call{Caller: caller, Tool: "pay", Arguments: []byte(arguments)}, Terms: intent.Terms{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: time.Hour},
+			Call: intent.Call{Caller: caller, Tool: "pay", Arguments: []byte(arguments)}, Terms: intent.Terms{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: time.Hour, RunWithin: time.Hour},
 		}, time.Now()), nil
 	})
 	if err != nil {
