@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -150,13 +149,4 @@ func (f *follower) hear() {
 		}
 		f.consume(next, found.record)
 	}
-}
-
-// acknowledged returns a record of INTENTS that is as new as any that has been acknowledged, or that this process has fetched.
-func (s *Store) acknowledged(ctx context.Context) (uint64, error) {
-	if s.echo != nil && s.echo.written.Load() {
-		end, _ := s.echo.newest()
-		return end, nil
-	}
-	return s.End(ctx)
 }

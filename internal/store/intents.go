@@ -268,7 +268,7 @@ func (x *Intents) MarkRead(ctx context.Context, in *intent.Intent, notes *Notebo
 
 // catchUp waits until the view includes everything that has been acknowledged or fetched.
 func (x *Intents) catchUp(ctx context.Context) error {
-	end, err := x.acknowledged(ctx)
+	end, err := x.End(ctx)
 	if err != nil {
 		return err
 	}

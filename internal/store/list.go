@@ -93,7 +93,7 @@ func (x *Intents) List(ctx context.Context, q Query) (*Page, error) {
 			return nil, intent.Refuse(intent.CodeInvalid, "The cursor is not one that a list returned.")
 		}
 	}
-	end, err := x.acknowledged(ctx)
+	end, err := x.End(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,12 @@ func (s *Store) parse(msg *message) Record {
 }
 
 // End returns the sequence of the newest record of INTENTS, or zero.
+// It may leave out one that has been neither acknowledged nor fetched.
 func (s *Store) End(ctx context.Context) (uint64, error) {
+	if s.echo != nil && s.echo.written.Load() {
+		end, _ := s.echo.newest()
+		return end, nil
+	}
 	msg, err := s.last(ctx, intentsStream, ">")
 	if msg == nil {
 		return 0, err

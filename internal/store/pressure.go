@@ -26,7 +26,7 @@ func (s *Store) AuditBacklog(ctx context.Context) (backlog Backlog, err error) {
 		}
 		after = max(after, head.Through)
 	}
-	if backlog.End, err = s.acknowledged(ctx); err != nil {
+	if backlog.End, err = s.End(ctx); err != nil {
 		return backlog, err
 	}
 	for after < backlog.End {

@@ -33,7 +33,7 @@ func pace(percent int) {
 	read := func(i int) float64 { return float64(samples[i].Value.Uint64()) }
 	if live, scanned := read(0), read(3); live > 0 {
 		// The room follows the work of a collection. The last term keeps that work in proportion at any size.
-		room := max(leastRoom, min(scanned, mostRoom), scanned/8)
+		room := max(leastRoom, min(1.25*scanned, mostRoom), scanned/8)
 		// A change stops the world, so small ones are not made.
 		if want := max(int(100*room/(live+read(1)+read(2))), 1); want > percent*9/8 || want < percent*15/16 {
 			percent = want
