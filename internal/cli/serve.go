@@ -91,14 +91,14 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	tune.Collector()
-	if cfg.NATS == nil {
-		tune.SpareProcessor()
-	}
 	log := con.logger(c.LogLevel)
 	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
 	if err != nil {
 		return err
+	}
+	tune.Collector()
+	if cfg.NATS == nil {
+		tune.SpareProcessor()
 	}
 	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
 	if c.started != nil {
