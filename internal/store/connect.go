@@ -103,6 +103,8 @@ func (c *Conn) startServer(dir string, log *slog.Logger) (err error) {
 		ServerName: "nodgate", DontListen: true, NoSigs: true,
 		JetStream: true, StoreDir: dir, SyncAlways: true,
 		MaxPayload: 8 << 20,
+		// The server would cut off a client that falls behind, and this process is its only one.
+		MaxPending: 1 << 30, WriteDeadline: transferTimeout,
 	})
 	if err != nil {
 		return err

@@ -17,6 +17,8 @@ const (
 	standInEvery = 20 * time.Millisecond
 
 	followBytes = 16 << 20
+	// readBytes is smaller, since nothing holds the server back from sending what was asked for.
+	readBytes = 2 << 20
 )
 
 // A follower merges several readers of INTENTS. Each reads in order from a record
@@ -26,6 +28,9 @@ type follower struct {
 	handle func(Record)
 	// following ends when the follower is stopped.
 	following context.Context
+
+	// reading keeps two readers from asking for the same records.
+	reading sync.Mutex
 
 	mu    sync.Mutex
 	after atomic.Uint64
@@ -128,11 +133,17 @@ func (f *follower) standIn(ctx context.Context) {
 
 // readAhead asks any replica. One that is behind has fewer records, and never other ones.
 func (f *follower) readAhead(ctx context.Context) (found bool) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	f.reading.Lock()
+	defer f.reading.Unlock()
+	within := time.Second
+	if f.echo != nil {
+		within = transferTimeout // No answer is lost here, and asking again would only add to a slow one.
+	}
+	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	next := f.after.Load() + 1
 	batch, err := jetstreamext.GetBatch(ctx, f.js, intentsStream, 512,
-		jetstreamext.GetBatchSeq(next), jetstreamext.GetBatchMaxBytes(followBytes), jetstreamext.GetBatchSubject(">"))
+		jetstreamext.GetBatchSeq(next), jetstreamext.GetBatchMaxBytes(readBytes), jetstreamext.GetBatchSubject(">"))
 	if err != nil {
 		return false
 	}

@@ -117,3 +117,29 @@ func TestAWriterHearsItsEventsAsAReaderReadsThem(t *testing.T) {
 		}
 	}
 }
+
+func TestFollowersCatchUpOnLargeRecordsWithoutLosingTheConnection(t *testing.T) {
+	t.Parallel()
+	const records, followers = 4, 8
+	conn, s := embed(t)
+	for range records {
+		_, err := conn.RequestWithContext(t.Context(), "nodgate.notes.filler", []byte(`{"a":"`+strings.Repeat("a", 4<<20)+`"}`))
+		must(t, err)
+	}
+	var all []<-chan store.Record
+	for range followers {
+		all = append(all, follow(t, s, records))
+	}
+	for _, heard := range all {
+		for range records {
+			select {
+			case <-heard:
+			case <-time.After(time.Minute):
+				t.Fatalf("a follower is stuck; the connection is %v", conn.Status())
+			}
+		}
+	}
+	if n := conn.Stats().Reconnects; n > 0 {
+		t.Errorf("the connection was cut %d times", n)
+	}
+}
