@@ -17,8 +17,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
-	"github.com/nodgate/nodgate/internal/client"
-	"github.com/nodgate/nodgate/internal/demo"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/demo"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 )

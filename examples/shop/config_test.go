@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/nodgate/nodgate/examples/shop"
-	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
 )
 
 func TestConfigGatesExactlyTheToolsThatChangeThings(t *testing.T) {

@@ -5,7 +5,7 @@ package api
 import (
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -47,7 +47,7 @@ func NewHandle(in *intent.Intent, publicURL string) Handle {
 		URL: publicURL + "/inbox/intents/" + string(in.ID),
 	}
 	if ending, ok := in.Ending(); ok {
-		handle.AuditID = auditlog.EntryID(ending.Seq)
+		handle.AuditID = entry.EntryID(ending.Seq)
 	}
 	return handle
 }
@@ -165,6 +165,6 @@ type ResolutionRequest struct {
 // ?limit= entries of the viewer's tenant. With ?cursor= it holds the entries
 // that follow, and waits up to ?wait= (a duration) for one.
 type AuditTail struct {
-	Entries []auditlog.Entry `json:"entries"`
-	Next    string           `json:"next"`
+	Entries []entry.Entry `json:"entries"`
+	Next    string        `json:"next"`
 }

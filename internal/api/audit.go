@@ -1,11 +1,11 @@
 package api
 
-import "github.com/nodgate/nodgate/internal/auditlog"
+import "github.com/nodgate/nodgate/internal/audit/entry"
 
 // AuditEntries answers GET /v1/audit/entries, newest first. Next is empty after the last page.
 type AuditEntries struct {
-	Entries []auditlog.Entry `json:"entries"`
-	Next    string           `json:"next"`
+	Entries []entry.Entry `json:"entries"`
+	Next    string        `json:"next"`
 }
 
 // AuditCheckpoint answers GET /v1/audit/checkpoint with a signed note.

@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
 )
 
 type auditCmd struct {

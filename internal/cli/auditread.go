@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/client"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/inert"
@@ -70,13 +70,13 @@ func (c *auditSearchCmd) Run(ctx context.Context, con *console) error {
 }
 
 // entryWriter returns a function that adds entries to a table, or to JSON Lines.
-func entryWriter(con *console, asJSON bool) func([]auditlog.Entry) error {
+func entryWriter(con *console, asJSON bool) func([]entry.Entry) error {
 	table, rows := &view.Table{Out: con.out}, [][]string{view.AuditHeader}
-	return func(entries []auditlog.Entry) error {
-		for _, entry := range entries {
+	return func(entries []entry.Entry) error {
+		for _, logged := range entries {
 			if !asJSON {
-				rows = append(rows, view.AuditRow(entry))
-			} else if err := sayAs(con, inert.JSONLine, entry); err != nil {
+				rows = append(rows, view.AuditRow(logged))
+			} else if err := sayAs(con, inert.JSONLine, logged); err != nil {
 				return err
 			}
 		}
@@ -88,11 +88,11 @@ func entryWriter(con *console, asJSON bool) func([]auditlog.Entry) error {
 	}
 }
 
-func csvWriter(con *console) func([]auditlog.Entry) error {
-	out, rows := csv.NewWriter(con.out), [][]string{auditlog.CSVHeader}
-	return func(entries []auditlog.Entry) error {
-		for _, entry := range entries {
-			rows = append(rows, entry.CSV())
+func csvWriter(con *console) func([]entry.Entry) error {
+	out, rows := csv.NewWriter(con.out), [][]string{entry.CSVHeader}
+	return func(entries []entry.Entry) error {
+		for _, logged := range entries {
+			rows = append(rows, logged.CSV())
 		}
 		defer func() { rows = nil }()
 		return out.WriteAll(rows)

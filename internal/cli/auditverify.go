@@ -11,10 +11,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 )
 
 type auditVerifyCmd struct {
@@ -109,7 +109,7 @@ func (c *auditVerifyCmd) receipt(con *console, keys proof.Keys, in io.Reader) er
 		return err
 	}
 	receipt, err := proof.ParseReceipt(text)
-	var entries []auditlog.Entry
+	var entries []entry.Entry
 	if err == nil {
 		entries, err = keys.VerifyReceipt(receipt)
 	}
@@ -130,10 +130,10 @@ func (c *auditVerifyCmd) receipt(con *console, keys proof.Keys, in io.Reader) er
 	}
 	if c.JSON {
 		return sayJSON(con, struct {
-			Intent    intent.ID        `json:"intent"`
-			Status    intent.Status    `json:"status"`
-			Confirmed bool             `json:"arguments_confirmed"`
-			Entries   []auditlog.Entry `json:"entries"`
+			Intent    intent.ID     `json:"intent"`
+			Status    intent.Status `json:"status"`
+			Confirmed bool          `json:"arguments_confirmed"`
+			Entries   []entry.Entry `json:"entries"`
 		}{receipt.Intent, last.Status, c.Arguments != nil, entries})
 	}
 	con.say("Verified the receipt of %s. Its status was %s.", inert.Text(string(receipt.Intent)), inert.Text(string(last.Status)))

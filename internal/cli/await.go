@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/client"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/nodgate/nodgate/internal/cli/credentials"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/credentials"
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 

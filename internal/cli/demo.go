@@ -6,7 +6,7 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/nodgate/nodgate/internal/demo"
+	"github.com/nodgate/nodgate/internal/cli/demo"
 )
 
 type demoCmd struct{}

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/nodgate/nodgate/internal/cli/demo"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/demo"
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/nodgate/nodgate/internal/doctor"
+	"github.com/nodgate/nodgate/internal/cli/doctor"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -157,7 +157,7 @@ func TestAuditTailFollows(t *testing.T) {
 		t.Errorf("following ended with %d", following.stop())
 	}
 	last := tm.approver.run("audit", "tail", "-n", "1", "--json").want(0)
-	if decoded[auditlog.Entry](last).Status != intent.Withdrawn || strings.Count(last.out, "\n") != 1 {
+	if decoded[entry.Entry](last).Status != intent.Withdrawn || strings.Count(last.out, "\n") != 1 {
 		t.Errorf("the last entry is %s", last.out)
 	}
 	tm.agent.run("audit", "tail").want(1, intent.RoleAudit)

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/client"
-	"github.com/nodgate/nodgate/internal/demo"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/demo"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/inert"
 )

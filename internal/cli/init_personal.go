@@ -16,11 +16,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
 
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/inert"
-	"github.com/nodgate/nodgate/internal/personal"
 	"github.com/nodgate/nodgate/services/executor/mcpbackend"
 )
 

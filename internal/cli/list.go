@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/client"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 

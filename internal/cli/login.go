@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/login"
 	"github.com/nodgate/nodgate/internal/inert"
-	"github.com/nodgate/nodgate/internal/login"
 )
 
 // gatewayFlag is what a sign-in is kept under.

@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/personal"
 )
 
 // personalHome returns the personal gateway that a command is meant for: the one

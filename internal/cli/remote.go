@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
 )
 
 const defaultListen = "127.0.0.1:8080"

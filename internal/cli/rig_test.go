@@ -16,8 +16,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli"
-	"github.com/nodgate/nodgate/internal/client"
 )
 
 // A result is what a command left behind.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/personal"
 	"github.com/nodgate/nodgate/internal/tune"
 )
 

@@ -7,8 +7,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/nodgate/nodgate/internal/bridge"
-	"github.com/nodgate/nodgate/internal/client"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/bridge"
 )
 
 type stdioCmd struct {

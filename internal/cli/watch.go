@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/nodgate/nodgate/internal/watch"
+	"github.com/nodgate/nodgate/internal/cli/watch"
 )
 
 type watchCmd struct {

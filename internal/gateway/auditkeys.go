@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 )
 
 // The audit keys are numbered, and the highest signs. The log itself records

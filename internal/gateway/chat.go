@@ -6,14 +6,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
-	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/chat"
-	"github.com/nodgate/nodgate/services/approver/mattermost"
-	"github.com/nodgate/nodgate/services/approver/slack"
-	"github.com/nodgate/nodgate/services/approver/webhook"
+	"github.com/nodgate/nodgate/services/approver/chat/mattermost"
+	"github.com/nodgate/nodgate/services/approver/chat/slack"
+	"github.com/nodgate/nodgate/services/approver/chat/webhook"
 )
 
 // A chatChannel is Slack, Mattermost or a webhook, and the tenant that it serves.

@@ -13,11 +13,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/executor"
 )
 

@@ -15,12 +15,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/api/problem"
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/problem"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 const metadataPath = "/.well-known/oauth-protected-resource"
@@ -48,7 +48,7 @@ func (g *Gateway) route() {
 	g.background(g.plan.verifier.Run)
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
 		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
-			g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
+			g.notes.Note(entry.Refusal(entry.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
 		}, guarded(next, g.unrevoked, g.withinLimit))
 	}}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
@@ -97,7 +97,7 @@ func guarded(next http.Handler, guards ...guard) http.Handler {
 // unrevoked turns away a token that was issued before its subject was revoked.
 func (g *Gateway) unrevoked(w http.ResponseWriter, r *http.Request) bool {
 	if p := identity.From(r.Context()); g.intents.Controls(p.Tenant).Void(p, time.Now()) {
-		g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, p, intent.CodeRevoked))
+		g.notes.Note(entry.Refusal(entry.AccessRefused, p, intent.CodeRevoked))
 		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+g.url+metadataPath+`/mcp"`)
 		problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")
 		return false
@@ -118,7 +118,7 @@ func (g *Gateway) withinLimit(w http.ResponseWriter, r *http.Request) bool {
 		size, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
 	}
 	if size > most {
-		g.notes.Note(auditlog.Refusal(auditlog.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
+		g.notes.Note(entry.Refusal(entry.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
 		g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
 		return false
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/internal/store"
 )
 

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strconv"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -22,7 +22,7 @@ func (g *Gateway) ReloadFile(path string) {
 	}
 	if err != nil {
 		version := g.plan.policy.Current().Version
-		g.notes.Note(auditlog.Activity{Action: auditlog.ReloadRefused, Status: intent.Refused, Code: intent.CodeInvalid, Policy: version})
+		g.notes.Note(entry.Activity{Action: entry.ReloadRefused, Status: intent.Refused, Code: intent.CodeInvalid, Policy: version})
 		g.opts.Log.Error("the file was not reloaded, and the old policy stays in force", "policy", version, "error", err)
 	}
 }
@@ -43,7 +43,7 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 	if g.executor != nil {
 		g.executor.SyncUpstreams()
 	}
-	g.notes.Note(auditlog.Activity{Action: auditlog.Reloaded, Policy: p.Version})
+	g.notes.Note(entry.Activity{Action: entry.Reloaded, Policy: p.Version})
 	g.opts.Log.Info("reloaded the policy", "policy", p.Version, "tools", len(p.Tools()))
 	if keys := needRestart(g.cfg, cfg); len(keys) > 0 {
 		g.opts.Log.Warn("some changes take effect only after a restart", "keys", keys)

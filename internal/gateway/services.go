@@ -6,14 +6,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/identity"
-	"github.com/nodgate/nodgate/internal/problem"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
 	"github.com/nodgate/nodgate/services/audit"
+	"github.com/nodgate/nodgate/services/audit/janitor"
 	"github.com/nodgate/nodgate/services/executor"
-	"github.com/nodgate/nodgate/services/janitor"
 	"github.com/nodgate/nodgate/services/mcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -181,12 +181,12 @@ func (g *Gateway) recordListing(ctx context.Context, backend string, listing cat
 		_, err = g.store.RecordListing(ctx, backend, catalog.Listing{Identity: listing.Identity, Problem: err.Error()})
 	}
 	for _, seen := range sightings {
-		activity := auditlog.Activity{Action: auditlog.ToolPinned, Tool: backend, Policy: seen.Hash}
+		activity := entry.Activity{Action: entry.ToolPinned, Tool: backend, Policy: seen.Hash}
 		if config.CheckToolName(seen.Tool) == nil {
 			activity.Tool += "/" + seen.Tool
 		}
 		if !seen.Pinned {
-			activity.Action = auditlog.ToolWithheld
+			activity.Action = entry.ToolWithheld
 			g.opts.Log.Warn("an upstream's tool is new or has changed; review it with nodgate tools", "tool", activity.Tool)
 		}
 		g.notes.Note(activity)

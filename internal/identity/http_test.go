@@ -9,10 +9,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
-	"github.com/nodgate/nodgate/internal/problem"
 )
 
 func TestRequire(t *testing.T) {

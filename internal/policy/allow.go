@@ -3,8 +3,8 @@ package policy
 import (
 	"time"
 
-	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 // MaxAllow returns how long an allowance for the tool may last. Zero permits none.

@@ -2,8 +2,8 @@ package policy
 
 import (
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 // Reconcile asks the backend what became of a call whose outcome is unknown.

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
-	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/route"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/expr"
+	"github.com/nodgate/nodgate/internal/policy/fields"
+	"github.com/nodgate/nodgate/internal/policy/route"
 )
 
 // A Backend is a configured backend.

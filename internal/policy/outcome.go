@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 var responseShapes = expr.Shapes{"status": {Type: "integer"}, "headers": {Type: "object"}, "body": {}}

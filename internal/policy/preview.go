@@ -6,10 +6,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/arguments"
-	"github.com/nodgate/nodgate/internal/expr"
-	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/expr"
+	"github.com/nodgate/nodgate/internal/policy/fields"
 )
 
 // A Preview fetches the state that a call would act on.

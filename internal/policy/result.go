@@ -6,9 +6,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/fields"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/fields"
 )
 
 // noteKey is the only key of a result that stands in for one that the schema does not admit.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 type rule struct {

@@ -7,13 +7,13 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
-	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/route"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/expr"
+	"github.com/nodgate/nodgate/internal/policy/fields"
+	"github.com/nodgate/nodgate/internal/policy/route"
 )
 
 // A Tool is a configured tool, ready for use.

@@ -14,11 +14,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/arguments"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 // upstreamRetry is how long an approved call waits for an upstream that is down.

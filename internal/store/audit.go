@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 )
 
 const (
@@ -34,8 +34,8 @@ type AuditBatch struct {
 	Before     proof.Tree `json:"before"`
 	Checkpoint string     `json:"checkpoint"`
 	// Keys are all the checkpoint keys that the log has had, newest first.
-	Keys    []string         `json:"keys"`
-	Summary auditlog.Summary `json:"summary"`
+	Keys    []string      `json:"keys"`
+	Summary entry.Summary `json:"summary"`
 	// Openings are for the receipts of the intents that begin here. No entry holds them.
 	Openings map[intent.ID]intent.Opening `json:"openings,omitempty"`
 	// Lines are the entries, as the bytes that were hashed.
@@ -48,15 +48,15 @@ type AuditBatch struct {
 func (b *AuditBatch) Size() int64 { return b.Before.Size + int64(len(b.Lines)) }
 
 // Entries decodes the batch's lines, without their nonces.
-func (b *AuditBatch) Entries() ([]auditlog.Entry, error) {
-	entries := make([]auditlog.Entry, len(b.Lines))
+func (b *AuditBatch) Entries() ([]entry.Entry, error) {
+	entries := make([]entry.Entry, len(b.Lines))
 	for i, line := range b.Lines {
-		entry, err := decode[auditlog.Entry](line)
+		logged, err := decode[entry.Entry](line)
 		if err != nil {
 			return nil, fmt.Errorf("batch %d of %s cannot be read: %w", b.Seq, auditStream, err)
 		}
-		entry.Nonce = ""
-		entries[i] = *entry
+		logged.Nonce = ""
+		entries[i] = *logged
 	}
 	return entries, nil
 }

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 )
 
 // segmentBatches is how many batches' summaries one record of the search index holds.
@@ -60,7 +60,7 @@ func (r AuditReader) Reindex(ctx context.Context) (err error) {
 
 // segment reads a segment, or makes it, so one that is missing or forged costs
 // only time. Its name has the head's origin, since a restore can reuse sequences.
-func (r AuditReader) segment(ctx context.Context, n uint64) ([]auditlog.Summary, error) {
+func (r AuditReader) segment(ctx context.Context, n uint64) ([]entry.Summary, error) {
 	subject := fmt.Sprintf("%saudit.%s.%d", metaSubjects, intent.Hash(r.head.Origin)[:12], n)
 	msg, err := r.store.last(ctx, metaStream, subject)
 	if err != nil {
@@ -68,13 +68,13 @@ func (r AuditReader) segment(ctx context.Context, n uint64) ([]auditlog.Summary,
 	}
 	var revision uint64
 	if msg != nil {
-		stored, err := decode[[]auditlog.Summary](msg.data)
+		stored, err := decode[[]entry.Summary](msg.data)
 		if err == nil && len(*stored) == segmentBatches && (r.signer == nil || r.keys.Signed(signedSegment(subject, msg.data), msg.auditSignature())) {
 			return *stored, nil
 		}
 		revision = msg.seq
 	}
-	segment := make([]auditlog.Summary, segmentBatches)
+	segment := make([]entry.Summary, segmentBatches)
 	for i := range uint64(segmentBatches) {
 		var known bool
 		if segment[i], known = r.store.summaries.Peek(n*segmentBatches + i + 1); known {

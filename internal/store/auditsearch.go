@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -14,7 +14,7 @@ const maxSearchReads = 1000
 
 // An AuditPage is the entries that a search found, newest first.
 type AuditPage struct {
-	Entries []auditlog.Entry
+	Entries []entry.Entry
 	// Batches holds the Seq of each entry's batch.
 	Batches []uint64
 	// Next continues the search, and is empty at its end. A page can be short and still have one.
@@ -22,7 +22,7 @@ type AuditPage struct {
 }
 
 // BrowseAudit is a Search that checks no signature: exports and receipts are the proof.
-func (s *Store) BrowseAudit(ctx context.Context, filter auditlog.Filter, cursor string, limit int) (AuditPage, error) {
+func (s *Store) BrowseAudit(ctx context.Context, filter entry.Filter, cursor string, limit int) (AuditPage, error) {
 	head, err := s.AuditHead(ctx)
 	if err != nil {
 		return AuditPage{}, err
@@ -31,7 +31,7 @@ func (s *Store) BrowseAudit(ctx context.Context, filter auditlog.Filter, cursor 
 }
 
 // Search returns up to limit entries from the cursor back, or from the head.
-func (r AuditReader) Search(ctx context.Context, filter auditlog.Filter, cursor string, limit int) (page AuditPage, err error) {
+func (r AuditReader) Search(ctx context.Context, filter entry.Filter, cursor string, limit int) (page AuditPage, err error) {
 	seq, below := r.head.Seq, math.MaxInt
 	if cursor != "" {
 		if _, err := fmt.Sscanf(cursor, "%d-%d", &seq, &below); err != nil || seq > r.head.Seq || below < 0 {
@@ -39,7 +39,7 @@ func (r AuditReader) Search(ctx context.Context, filter auditlog.Filter, cursor 
 		}
 	}
 	screen, indexed := filter.Screen(), r.head.Seq/segmentBatches*segmentBatches
-	var segment []auditlog.Summary
+	var segment []entry.Summary
 	for reads := 0; seq > 0; seq, below = seq-1, math.MaxInt {
 		if seq <= indexed {
 			if segment == nil || seq%segmentBatches == 0 {
@@ -75,7 +75,7 @@ func (r AuditReader) Search(ctx context.Context, filter auditlog.Filter, cursor 
 	return page, nil
 }
 
-func (r AuditReader) candidates(ctx context.Context, seq uint64, screen func(auditlog.Summary) bool) ([]auditlog.Entry, error) {
+func (r AuditReader) candidates(ctx context.Context, seq uint64, screen func(entry.Summary) bool) ([]entry.Entry, error) {
 	batch, err := r.Batch(ctx, seq)
 	if err != nil || !screen(batch.Summary) {
 		return nil, err

@@ -9,14 +9,14 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
-func sampleEntry(i int) auditlog.Entry {
-	return auditlog.Entry{
+func sampleEntry(i int) entry.Entry {
+	return entry.Entry{
 		Index: uint64(i), Time: time.Unix(int64(i), 0).UTC(), Event: "answered", Tenant: []string{"ours", "ours", "theirs"}[i/4%3],
 		Intent: intent.ID(fmt.Sprintf("%08d%024d", i/4, 0)), Digest: intent.Digest(intent.Hash(fmt.Sprint(i / 4))), Subject: fmt.Sprint("person-", i%1009),
 		Caller: fmt.Sprint("person-", i/4%101), Tool: fmt.Sprint("tool-", i/4%7), Status: intent.Statuses[i%4],
@@ -32,14 +32,14 @@ func sampleLog(t testing.TB, batches, each, indexed int) (*store.Store, *store.C
 		if n%90 == 0 {
 			s = reopen(t, conn) // Another process takes over, and remembers none of the batches so far.
 		}
-		batch, entries := &store.AuditBatch{Seq: uint64(n + 1)}, make([]auditlog.Entry, each)
+		batch, entries := &store.AuditBatch{Seq: uint64(n + 1)}, make([]entry.Entry, each)
 		for i := range entries {
 			entries[i] = sampleEntry(n*each + i)
 			line, err := json.Marshal(entries[i])
 			must(t, err)
 			batch.Lines = append(batch.Lines, line)
 		}
-		var z auditlog.Summarizer
+		var z entry.Summarizer
 		for i := range entries {
 			z.Add(&entries[i])
 		}
@@ -56,14 +56,14 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 	t.Parallel()
 	const batches, each = 280, 3
 	s, _, _ := sampleLog(t, batches, each, 130)
-	for _, filter := range []auditlog.Filter{
+	for _, filter := range []entry.Filter{
 		{}, {Intent: "00000096"}, {Principal: "person-7"}, {Tool: "tool-3", Outcome: intent.Running}, {From: time.Unix(380, 0), Until: time.Unix(390, 0)},
 	} {
 		filter.Tenant = "ours"
 		var got, want []uint64
 		for i := batches*each - 1; i >= 0; i-- {
-			if entry := sampleEntry(i); filter.Selects(&entry) {
-				want = append(want, entry.Index)
+			if logged := sampleEntry(i); filter.Selects(&logged) {
+				want = append(want, logged.Index)
 			}
 		}
 		for cursor, more := "", true; more; more = cursor != "" {
@@ -71,8 +71,8 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, entry := range page.Entries {
-				got = append(got, entry.Index)
+			for _, logged := range page.Entries {
+				got = append(got, logged.Index)
 			}
 			cursor = page.Next
 		}
@@ -85,14 +85,14 @@ func TestPagesOfASearchAreWhatAScanFinds(t *testing.T) {
 func TestAForgedIndexHidesNothingFromACheckedSearch(t *testing.T) {
 	t.Parallel()
 	s, conn, signer := sampleLog(t, 128, 1, 128)
-	empty, err := json.Marshal(make([]auditlog.Summary, 128))
+	empty, err := json.Marshal(make([]entry.Summary, 128))
 	must(t, err)
 	_, err = conn.RequestWithContext(t.Context(), "$KV.META.audit."+intent.Hash("")[:12]+".0", empty)
 	must(t, err)
 	head, err := s.AuditHead(t.Context())
 	must(t, err)
 	found := func(page store.AuditPage, err error) int { must(t, err); return len(page.Entries) }
-	filter := auditlog.Filter{Tenant: "ours", Intent: "00000000"}
+	filter := entry.Filter{Tenant: "ours", Intent: "00000000"}
 	got := []int{
 		found(s.BrowseAudit(t.Context(), filter, "", 10)),
 		found(s.ReadAudit(head, proof.Keys{signer}, signer).Search(t.Context(), filter, "", 10)),
@@ -106,7 +106,7 @@ func TestAForgedIndexHidesNothingFromACheckedSearch(t *testing.T) {
 // BenchmarkSearchAudit reads the first page from a million entries.
 func BenchmarkSearchAudit(b *testing.B) {
 	s, _, _ := sampleLog(b, 4000, 250, 4000)
-	for name, filter := range map[string]auditlog.Filter{
+	for name, filter := range map[string]entry.Filter{
 		"oldest intent": {Intent: "00000000"}, "principal": {Principal: "person-500"}, "no match": {Outcome: intent.Denied}, "first hour": {Until: time.Unix(3600, 0)},
 	} {
 		filter.Tenant = "ours"

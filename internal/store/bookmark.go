@@ -119,7 +119,7 @@ func (x *Intents) restore(ctx context.Context) error {
 			if err == nil && t.intent != nil {
 				x.view.mu.Lock()
 				defer x.view.mu.Unlock()
-				x.view.put(subject, entry{thread: t})
+				x.view.put(subject, viewed{thread: t})
 			}
 			return err
 		})

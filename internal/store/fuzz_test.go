@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 )
 
 // The seed is a block that the embedded server wrote, so this also notices a change in its format.
@@ -42,16 +42,16 @@ func FuzzBlock(f *testing.F) {
 
 // Searches read batches that nobody has verified.
 func FuzzAuditBatch(f *testing.F) {
-	entry := auditlog.Entry{Tenant: "ours", Tool: "pay"}
-	var z auditlog.Summarizer
-	z.Add(&entry)
+	logged := entry.Entry{Tenant: "ours", Tool: "pay"}
+	var z entry.Summarizer
+	z.Add(&logged)
 	header, err := encode(AuditBatch{Through: 1, Summary: z.Summary()})
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(append(header, "\n"+`{"index":0,"tenant":"ours","tool":"pay"}`...))
 	f.Add([]byte("{}"))
-	screen := auditlog.Filter{Tenant: "ours", Tool: "pay"}.Screen()
+	screen := entry.Filter{Tenant: "ours", Tool: "pay"}.Screen()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		batch, err := parseAuditBatch(&message{seq: 1, data: data}, nil)
 		if err != nil {

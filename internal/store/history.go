@@ -9,7 +9,7 @@ import (
 
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -37,12 +37,12 @@ func (x *Intents) listFinal(ctx context.Context, q Query, below uint64, page *Pa
 func (x *Intents) lookUpFinal(ctx context.Context, q Query, below uint64, page *Page) error {
 	tried := map[intent.ID]bool{}
 	for cursor := ""; ; {
-		found, err := x.BrowseAudit(ctx, auditlog.Filter{Tenant: q.Viewer.Tenant, Intent: q.Prefix}, cursor, scanWindow)
+		found, err := x.BrowseAudit(ctx, entry.Filter{Tenant: q.Viewer.Tenant, Intent: q.Prefix}, cursor, scanWindow)
 		if err != nil {
 			return err
 		}
-		for _, entry := range found.Entries {
-			id, ok := intent.ParseID(string(entry.Intent))
+		for _, logged := range found.Entries {
+			id, ok := intent.ParseID(string(logged.Intent))
 			if !ok || tried[id] {
 				continue
 			}

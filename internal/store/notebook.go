@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // Notes are one batch of the things that are recorded without being waited for.
 type Notes struct {
-	Activities []auditlog.Activity `json:"activities,omitempty"`
+	Activities []entry.Activity `json:"activities,omitempty"`
 	// Read lists the intents whose outcome has reached the caller.
 	Read []intent.ID `json:"read,omitempty"`
 }
@@ -60,7 +60,7 @@ func (s *Store) OpenNotebook() *Notebook {
 }
 
 // Note records an activity. The repeats of a refusal are only counted.
-func (n *Notebook) Note(a auditlog.Activity) {
+func (n *Notebook) Note(a entry.Activity) {
 	if n.store.observer != nil {
 		n.store.observer.Noted(a)
 	}

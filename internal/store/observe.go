@@ -1,7 +1,7 @@
 package store
 
 import (
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -9,7 +9,7 @@ import (
 type Observer interface {
 	// Appended follows each event. before is nil for an intent's first.
 	Appended(before, after *intent.Intent, e *intent.Event)
-	Noted(auditlog.Activity)
+	Noted(entry.Activity)
 }
 
 // Observe sets the store's observer. Call it before anything is written.

@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 )
 
 // maxRepeatDelay is how far apart the counts of a lasting flood are written.
@@ -11,7 +11,7 @@ const maxRepeatDelay = time.Minute
 
 // repeats counts the refusals that are like one just recorded. Each count is
 // written after twice as long as the last, so a crash can lose a count, but not that there was a flood.
-type repeats map[auditlog.Activity]*tally
+type repeats map[entry.Activity]*tally
 
 type tally struct {
 	count     int
@@ -20,7 +20,7 @@ type tally struct {
 }
 
 // counted reports whether the refusal is a repeat, and so needs no note of its own.
-func (r repeats) counted(refusal auditlog.Activity, now time.Time) bool {
+func (r repeats) counted(refusal entry.Activity, now time.Time) bool {
 	refusal.Trace = ""
 	t, seen := r[refusal]
 	if seen {
@@ -32,7 +32,7 @@ func (r repeats) counted(refusal auditlog.Activity, now time.Time) bool {
 }
 
 // take returns the counts that are due, or all of them, and forgets the refusals that have stopped.
-func (r repeats) take(now time.Time, all bool) (counts []auditlog.Activity) {
+func (r repeats) take(now time.Time, all bool) (counts []entry.Activity) {
 	for refusal, t := range r {
 		switch due := !now.Before(t.due); {
 		case t.count > 0 && (due || all):

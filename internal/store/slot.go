@@ -7,7 +7,7 @@ import (
 )
 
 // An entry is a thread as the view knows it.
-type entry struct {
+type viewed struct {
 	thread
 	// outline is set if the intent is only an outline.
 	outline bool
@@ -24,7 +24,7 @@ type slot struct {
 	outline   bool
 }
 
-func newSlot(e entry) slot {
+func newSlot(e viewed) slot {
 	return slot{revision: e.revision, origin: e.origin, common: e.intent, outline: e.outline, heaviness: int32(heaviness(e.intent))} //nolint:gosec // No record is that large.
 }
 
@@ -45,8 +45,8 @@ func (v *view) packOldest(arrived string) {
 	}
 }
 
-func (s slot) entry() entry {
-	return entry{thread: thread{revision: s.revision, origin: s.origin, intent: s.own.Unpack(s.common, s.origin)}, outline: s.outline}
+func (s slot) entry() viewed {
+	return viewed{thread: thread{revision: s.revision, origin: s.origin, intent: s.own.Unpack(s.common, s.origin)}, outline: s.outline}
 }
 
 func (s slot) packed() bool { return s.own != intent.Packed{} }

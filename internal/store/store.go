@@ -20,7 +20,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 )
 
 // The streams. DECISIONS, CHANNELS and META are key-value buckets.
@@ -64,7 +64,7 @@ type Store struct {
 	// approved holds the records of DECISIONS that this process wrote last, until it spends them.
 	approved cache[Authority]
 	// summaries are those of the last audit batches that this process wrote, for searching and indexing without a read.
-	summaries *lru.Cache[uint64, auditlog.Summary]
+	summaries *lru.Cache[uint64, entry.Summary]
 	// groups and echo are nil unless the server is embedded.
 	groups map[string]*group
 	echo   *echo
@@ -86,7 +86,7 @@ func Open(ctx context.Context, conn *Conn, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{conn: conn, js: js, log: log, meters: newCache[meter](), approved: newCache[Authority]()}
-	s.summaries, _ = lru.New[uint64, auditlog.Summary](segmentBatches) // It fails only for a size below one.
+	s.summaries, _ = lru.New[uint64, entry.Summary](segmentBatches) // It fails only for a size below one.
 	if conn.server != nil {
 		s.groups, s.echo = map[string]*group{}, &echo{kept: map[uint64]echoed{}}
 		writers := &crowd{}

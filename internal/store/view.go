@@ -93,7 +93,7 @@ func (v *view) apply(r Record) {
 	}
 	if old := v.threads[r.subject].entry(); r.Seq > old.revision {
 		if next := old.after(r); next.intent != nil {
-			v.put(r.subject, entry{thread: next, outline: old.outline && next.origin == old.origin})
+			v.put(r.subject, viewed{thread: next, outline: old.outline && next.origin == old.origin})
 		}
 	}
 	for len(v.ended) > maxLingering || len(v.ended) > 0 && now.Sub(v.ended[0].at) > linger {
@@ -119,7 +119,7 @@ func (v *view) apply(r Record) {
 	}
 }
 
-func (v *view) put(subject string, e entry) {
+func (v *view) put(subject string, e viewed) {
 	old := v.threads[subject]
 	v.heavy -= int(old.heaviness)
 	if was := old.common; was != nil && was.Status.Open() && (!e.intent.Status.Open() || !was.Caller.Is(e.intent.Caller)) {
@@ -180,7 +180,7 @@ func (v *view) uncount(caller party, subject string) {
 	}
 }
 
-func (v *view) get(subject string) entry {
+func (v *view) get(subject string) viewed {
 	v.mu.Lock()
 	s := v.threads[subject]
 	v.mu.Unlock()

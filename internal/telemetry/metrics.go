@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -69,13 +69,13 @@ func (m *Metrics) Appended(before, after *intent.Intent, e *intent.Event) {
 	}
 }
 
-var stages = map[auditlog.Action]string{
-	auditlog.AccessRefused: "access", auditlog.CallRefused: "call", auditlog.Called: "call", auditlog.DecisionRefused: "decision",
+var stages = map[entry.Action]string{
+	entry.AccessRefused: "access", entry.CallRefused: "call", entry.Called: "call", entry.DecisionRefused: "decision",
 }
 
 // Noted counts an ungated call or a refusal.
-func (m *Metrics) Noted(a auditlog.Activity) {
-	if a.Action == auditlog.Called {
+func (m *Metrics) Noted(a entry.Activity) {
+	if a.Action == entry.Called {
 		m.ungated.WithLabelValues(a.Tool, string(a.Status)).Inc()
 	}
 	if stage := stages[a.Action]; stage != "" && a.Status == intent.Refused {

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/agenda"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -132,7 +132,7 @@ func (a *Approver) change(ctx context.Context, by intent.Principal, channel stri
 		return step(in)
 	})
 	if refusal := intent.AsRefusal(err); refusal != nil {
-		activity := auditlog.Refusal(auditlog.DecisionRefused, by, refusal.Code)
+		activity := entry.Refusal(entry.DecisionRefused, by, refusal.Code)
 		if activity.Channel = channel; in != nil {
 			activity.Intent, activity.Tool = in.ID, in.Tool
 		}

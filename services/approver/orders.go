@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -22,7 +22,7 @@ func newOrderID() string { return strings.ToLower(rand.Text()[:12]) }
 // audited records why an order or a read was refused, and returns err.
 func (a *Approver) audited(by intent.Principal, err error) error {
 	if refusal := intent.AsRefusal(err); refusal != nil {
-		a.opts.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, by, refusal.Code))
+		a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, by, refusal.Code))
 	}
 	return err
 }

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -61,7 +61,7 @@ type Auditor struct {
 // A source is the entries that one record of INTENTS makes. They stay in one batch.
 type source struct {
 	seq     uint64
-	entries []auditlog.Entry
+	entries []entry.Entry
 	// opening is set if the record begins an intent.
 	opening *intent.Opening
 }
@@ -106,20 +106,20 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	return a, nil
 }
 
-func entries(r store.Record) []auditlog.Entry {
+func entries(r store.Record) []entry.Entry {
 	switch {
 	case r.Event != nil:
-		return []auditlog.Entry{auditlog.FromEvent(r.Event)}
+		return []entry.Entry{entry.FromEvent(r.Event)}
 	case r.Control != nil:
-		return []auditlog.Entry{auditlog.FromControl(r.Control)}
+		return []entry.Entry{entry.FromControl(r.Control)}
 	case r.Notes != nil:
-		var made []auditlog.Entry
+		var made []entry.Entry
 		for n, activity := range r.Notes.Activities {
-			made = append(made, auditlog.FromActivity(r.Seq, n, activity))
+			made = append(made, entry.FromActivity(r.Seq, n, activity))
 		}
 		return made
 	}
-	return []auditlog.Entry{{ID: auditlog.EntryID(r.Seq), Time: time.Now().UTC(), Event: "unreadable"}}
+	return []entry.Entry{{ID: entry.EntryID(r.Seq), Time: time.Now().UTC(), Event: "unreadable"}}
 }
 
 // Close audits what has been recorded, if that is quick. The rest waits for the next start.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -77,7 +77,7 @@ func (c chain) tryRead(ctx context.Context, known *head) (*head, error) {
 	next := h.draft()
 	next.Keys = slices.Concat([]string{newest.Public}, h.Keys)
 	next.signer, next.keys = newest, append(slices.Clip(h.keys), newest)
-	if err := next.add(auditlog.Entry{ID: "key." + strconv.Itoa(len(next.Keys)), Time: time.Now().UTC(), Event: "key_rotated", Key: newest.Public}); err != nil {
+	if err := next.add(entry.Entry{ID: "key." + strconv.Itoa(len(next.Keys)), Time: time.Now().UTC(), Event: "key_rotated", Key: newest.Public}); err != nil {
 		return nil, err
 	}
 	return c.commit(ctx, next)
@@ -128,11 +128,11 @@ func leavesOf(batch *store.AuditBatch) ([]proof.Leaf, error) {
 }
 
 func tenantOf(line []byte) (string, error) {
-	var entry struct {
+	var logged struct {
 		Tenant string `json:"tenant"`
 	}
-	err := json.Unmarshal(line, &entry)
-	return entry.Tenant, err
+	err := json.Unmarshal(line, &logged)
+	return logged.Tenant, err
 }
 
 // reader checks all that it reads against a head.
@@ -143,7 +143,7 @@ func (c chain) reader(h *head) store.AuditReader {
 // A draft is a batch that is being filled.
 type draft struct {
 	head
-	summarizer auditlog.Summarizer
+	summarizer entry.Summarizer
 	bytes      int
 }
 
@@ -154,16 +154,16 @@ func (h *head) draft() *draft {
 	}}}
 }
 
-func (d *draft) add(entries ...auditlog.Entry) error {
-	for _, entry := range entries {
-		entry.Mask()
-		entry.Index, entry.Nonce = uint64(d.tree.Size), rand.Text() //nolint:gosec // No size is negative.
-		line, err := json.Marshal(&entry)
+func (d *draft) add(entries ...entry.Entry) error {
+	for _, logged := range entries {
+		logged.Mask()
+		logged.Index, logged.Nonce = uint64(d.tree.Size), rand.Text() //nolint:gosec // No size is negative.
+		line, err := json.Marshal(&logged)
 		if err != nil {
 			return err
 		}
-		d.tree.Append(proof.NewLeaf(d.tree.Size, entry.Tenant, line).Hash())
-		d.summarizer.Add(&entry)
+		d.tree.Append(proof.NewLeaf(d.tree.Size, logged.Tenant, line).Hash())
+		d.summarizer.Add(&logged)
 		d.Lines, d.bytes = append(d.Lines, line), d.bytes+len(line)
 	}
 	return nil
@@ -195,7 +195,7 @@ func OpenOrigin(ctx context.Context, s *store.Store, keys KeySource) (string, er
 	next := old.draft()
 	next.Origin, next.Start = old.signer.Name()+"/"+randomName(), next.Seq
 	next.Before, next.tree = proof.Tree{}, proof.Tree{}
-	if err := next.add(auditlog.Entry{ID: "origin", Time: time.Now().UTC(), Event: "origin_opened", Previous: old.Checkpoint}); err != nil {
+	if err := next.add(entry.Entry{ID: "origin", Time: time.Now().UTC(), Event: "origin_opened", Previous: old.Checkpoint}); err != nil {
 		return "", err
 	}
 	h, err := c.commit(ctx, next)

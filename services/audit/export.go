@@ -8,11 +8,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {

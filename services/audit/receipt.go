@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -28,7 +28,7 @@ func (a *Auditor) prove(r *http.Request, viewer intent.Principal, withEvidence b
 	if err != nil {
 		return nil, err
 	}
-	filter, err := auditlog.ParseFilter(viewer.Tenant, func(name string) string { return map[string]string{"intent": r.PathValue("id")}[name] })
+	filter, err := entry.ParseFilter(viewer.Tenant, func(name string) string { return map[string]string{"intent": r.PathValue("id")}[name] })
 	if err != nil {
 		return nil, err
 	}
@@ -50,21 +50,21 @@ func (a *Auditor) prove(r *http.Request, viewer intent.Principal, withEvidence b
 
 // A located entry knows its batch.
 type located struct {
-	auditlog.Entry
+	entry.Entry
 	seq uint64
 }
 
 // eventsOf returns the entries of one intent's own events, up to the head and oldest first.
 // The seal will say that they are all, so the search is one that checks what it reads.
-func (a *Auditor) eventsOf(ctx context.Context, h *head, filter auditlog.Filter) (events []located, err error) {
+func (a *Auditor) eventsOf(ctx context.Context, h *head, filter entry.Filter) (events []located, err error) {
 	for cursor, more := "", filter.Intent != ""; more; more = cursor != "" {
 		page, err := a.chain.reader(h).Search(ctx, filter, cursor, 1000)
 		if err != nil {
 			return nil, err
 		}
-		for i, entry := range page.Entries {
-			if entry.Digest != "" {
-				events = append(events, located{entry, page.Batches[i]})
+		for i, logged := range page.Entries {
+			if logged.Digest != "" {
+				events = append(events, located{logged, page.Batches[i]})
 			}
 		}
 		cursor = page.Next
@@ -180,9 +180,9 @@ func (p *prover) path(ctx context.Context, index int64) (tlog.RecordProof, error
 }
 
 // gather returns what is still retained about an intent, and records who asked.
-func (a *Auditor) gather(ctx context.Context, viewer intent.Principal, first auditlog.Entry) (evidence *proof.Evidence, err error) {
-	a.opts.Notes.Note(auditlog.Activity{
-		Action: auditlog.EvidenceExported, Tenant: viewer.Tenant, Subject: viewer.Subject, Client: viewer.Client, Tool: first.Tool, Intent: first.Intent,
+func (a *Auditor) gather(ctx context.Context, viewer intent.Principal, first entry.Entry) (evidence *proof.Evidence, err error) {
+	a.opts.Notes.Note(entry.Activity{
+		Action: entry.EvidenceExported, Tenant: viewer.Tenant, Subject: viewer.Subject, Client: viewer.Client, Tool: first.Tool, Intent: first.Intent,
 	})
 	if err := a.opts.Notes.Flush(ctx); err != nil {
 		return nil, err

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 // Route adds the audit routes. A request that is waiting for entries returns when closing is closed.
@@ -32,7 +32,7 @@ func (a *Auditor) admit(viewer intent.Principal) error {
 	if viewer.Has(intent.RoleAudit) {
 		return nil
 	}
-	a.opts.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, viewer, intent.CodeMissingRole))
+	a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, viewer, intent.CodeMissingRole))
 	return intent.Refuse(intent.CodeMissingRole, "Reading the audit log takes the role %s.", intent.RoleAudit)
 }
 
@@ -58,7 +58,7 @@ func (a *Auditor) search(r *http.Request, viewer intent.Principal) (found api.Au
 		return found, err
 	}
 	params := r.URL.Query()
-	filter, err := auditlog.ParseFilter(viewer.Tenant, params.Get)
+	filter, err := entry.ParseFilter(viewer.Tenant, params.Get)
 	if err != nil {
 		return found, err
 	}

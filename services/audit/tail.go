@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 const (
@@ -84,7 +84,7 @@ func (a *Auditor) latest(ctx context.Context, tenant string, limit int) (tail ap
 }
 
 // following reads whole batches, so it can return somewhat more than limit.
-func (a *Auditor) following(ctx context.Context, tenant string, after uint64, limit int) (entries []auditlog.Entry, last uint64, err error) {
+func (a *Auditor) following(ctx context.Context, tenant string, after uint64, limit int) (entries []entry.Entry, last uint64, err error) {
 	for reads := 0; reads < maxBatches && len(entries) < limit; reads++ {
 		batch, err := a.opts.Store.AuditBatch(ctx, after+1)
 		if err != nil || batch.Seq == 0 {
@@ -100,7 +100,7 @@ func (a *Auditor) following(ctx context.Context, tenant string, after uint64, li
 }
 
 // entriesOf includes the counts of anonymous requests, which belong to no tenant.
-func entriesOf(batch *store.AuditBatch, tenant string) ([]auditlog.Entry, error) {
+func entriesOf(batch *store.AuditBatch, tenant string) ([]entry.Entry, error) {
 	entries, err := batch.Entries()
-	return slices.DeleteFunc(entries, func(e auditlog.Entry) bool { return e.Tenant != tenant && e.Tenant != "" }), err
+	return slices.DeleteFunc(entries, func(e entry.Entry) bool { return e.Tenant != tenant && e.Tenant != "" }), err
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/proof"
 )
 
 // A witness keeps checkpoints where somebody who can rewrite NATS cannot.

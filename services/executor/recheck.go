@@ -6,9 +6,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/expr"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 

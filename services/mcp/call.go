@@ -8,7 +8,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -80,8 +80,8 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	} else if err != nil {
 		outcome = intent.Outcome{Status: intent.Unknown, Code: intent.CodeExecutorLost, Message: "The executor did not answer."}
 	}
-	s.Notes.Note(auditlog.Activity{
-		Action: auditlog.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
+	s.Notes.Note(entry.Activity{
+		Action: entry.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
 		Tool: call.Tool, Policy: tool.Version, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
 		Trace:  trace,
 		Fields: string(tool.Audited(call.Arguments)),

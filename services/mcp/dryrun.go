@@ -7,7 +7,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 )
@@ -27,8 +27,8 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 		}
 	}
 	verdict := api.NewVerdict(request, tool.Gated(), refusal)
-	s.Notes.Note(auditlog.Activity{
-		Action: auditlog.DryRun, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client, Tool: call.Tool, Policy: tool.Version,
+	s.Notes.Note(entry.Activity{
+		Action: entry.DryRun, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client, Tool: call.Tool, Policy: tool.Version,
 	})
 	// Like a pending call, it is an error to clients, which would hold anything else to the tool's output schema.
 	result := failure(strings.TrimSpace("Dry run: nothing was created or run. " + verdict.Sentence() + "\n" + preview(&request)))

@@ -13,7 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -148,7 +148,7 @@ func (s *Server) read(x *exchange, read policy.Read, t turn) (sdk.Result, error)
 		failed.Data, _ = json.Marshal(map[string]string{"uri": read.Name}) // Without it, the error still stands.
 	}
 	if len(backends) == 0 || read.Name == "" {
-		s.Notes.Note(auditlog.Refusal(auditlog.AccessRefused, x.caller, intent.CodeNotFound))
+		s.Notes.Note(entry.Refusal(entry.AccessRefused, x.caller, intent.CodeNotFound))
 		return nil, failed
 	}
 	if s.Notes.Backlogged() {
@@ -161,8 +161,8 @@ func (s *Server) read(x *exchange, read policy.Read, t turn) (sdk.Result, error)
 		read.Dialogue = t.dialogue(backend)
 		reply := s.fetch(x, backend, read, backend.Timeout)
 		result := readOut(reply.Result, read.Kind == policy.Resources, read.Dialogue != nil && read.Dialogue.Capabilities != nil)
-		activity := auditlog.Activity{
-			Action: auditlog.Read, Status: intent.Failed, Tenant: x.caller.Tenant, Subject: x.caller.Subject, Client: x.caller.Client,
+		activity := entry.Activity{
+			Action: entry.Read, Status: intent.Failed, Tenant: x.caller.Tenant, Subject: x.caller.Subject, Client: x.caller.Client,
 			Tool: backend.Name + ":" + string(read.Kind),
 		}
 		if result != nil {

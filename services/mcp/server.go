@@ -13,7 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/admission"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -164,7 +164,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 			call = noDryRun
 		}
 	} else {
-		s.Notes.Note(auditlog.Refusal(auditlog.CallRefused, x.caller, intent.CodeUnknownTool))
+		s.Notes.Note(entry.Refusal(entry.CallRefused, x.caller, intent.CodeUnknownTool))
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.128q", params.Name)}
 	}
 	result, err := call(x, params)
@@ -178,7 +178,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 		}
 		return unavailable(), nil
 	}
-	activity := auditlog.Refusal(auditlog.CallRefused, x.caller, refusal.Code)
+	activity := entry.Refusal(entry.CallRefused, x.caller, refusal.Code)
 	activity.Tool, activity.Rule, activity.Trace = params.Name, refusal.Rule, trace
 	s.Notes.Note(activity)
 	return refused(refusal), nil

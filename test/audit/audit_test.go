@@ -15,9 +15,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

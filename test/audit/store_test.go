@@ -14,7 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/test/rig"

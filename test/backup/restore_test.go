@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -83,7 +83,7 @@ func TestARestoreRunsNothingAgainAndRewritesNothing(t *testing.T) {
 
 			entries := r.Audit()
 			for event, want := range map[string]int{"origin_opened": 1, "store_restored": 1, "restored": 3, "requested": 7} {
-				if got := len(slices.DeleteFunc(slices.Clone(entries), func(e auditlog.Entry) bool { return e.Event != event })); got != want {
+				if got := len(slices.DeleteFunc(slices.Clone(entries), func(e entry.Entry) bool { return e.Event != event })); got != want {
 					t.Errorf("the audit log has %d %s entries, want %d", got, event, want)
 				}
 			}
@@ -140,9 +140,9 @@ func TestABackupUnderLoadRestoresWithEveryEventAuditedOnce(t *testing.T) {
 	run(t, "restore", "-c", r.ConfigFile(), file)
 	r.Node = r.Start()
 	audited := map[intent.ID]int{}
-	for _, entry := range r.Audit() {
-		if entry.Intent != "" {
-			audited[entry.Intent]++
+	for _, logged := range r.Audit() {
+		if logged.Intent != "" {
+			audited[logged.Intent]++
 		}
 	}
 	admin := r.Person("admin", intent.RoleAdmin)

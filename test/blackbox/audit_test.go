@@ -10,17 +10,17 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
 // tally counts entries by event and code.
-func tally(entries []auditlog.Entry) map[string]int {
+func tally(entries []entry.Entry) map[string]int {
 	counts := map[string]int{}
-	for _, entry := range entries {
-		counts[strings.TrimSpace(entry.Event+" "+string(entry.Code))] += max(entry.Count, 1)
+	for _, logged := range entries {
+		counts[strings.TrimSpace(logged.Event+" "+string(logged.Code))] += max(logged.Count, 1)
 	}
 	return counts
 }
@@ -55,9 +55,9 @@ func TestAuditHasEverythingOnceAndNoSecrets(t *testing.T) {
 		"decision_refused missing_role": 1, "call_refused invalid": 1, "call_refused unknown_tool": 1,
 		"access_refused missing_role": 1, "access_refused unauthenticated": flood,
 	})
-	rig.Equal(t, slices.ContainsFunc(entries, func(e auditlog.Entry) bool { return e.Count > 1 }), true)
-	for i, entry := range entries {
-		rig.Equal(t, entry.Index, uint64(i))
+	rig.Equal(t, slices.ContainsFunc(entries, func(e entry.Entry) bool { return e.Count > 1 }), true)
+	for i, logged := range entries {
+		rig.Equal(t, logged.Index, uint64(i))
 	}
 	written := fmt.Sprint(entries) + r.Logs()
 	rig.Lacks(t, written, canary)

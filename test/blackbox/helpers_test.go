@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -36,20 +36,20 @@ func wireCall(tool, arguments string) []byte {
 
 // audited follows the audit log until an intent has the status, without
 // touching any intent and so without its caller learning of it.
-func audited(t *testing.T, r *rig.Rig, status intent.Status) auditlog.Entry {
+func audited(t *testing.T, r *rig.Rig, status intent.Status) entry.Entry {
 	t.Helper()
 	auditor := r.Person("auditor", intent.RoleAudit)
 	for cursor, giveUp := "0", time.Now().Add(rig.Patience); time.Now().Before(giveUp); {
 		tail := rig.As[api.AuditTail](auditor.Do(http.MethodGet, "/v1/audit/tail?wait=5s&cursor="+cursor, nil))
-		for _, entry := range tail.Entries {
-			if entry.Intent != "" && entry.Status == status {
-				return entry
+		for _, logged := range tail.Entries {
+			if logged.Intent != "" && logged.Status == status {
+				return logged
 			}
 		}
 		cursor = tail.Next
 	}
 	t.Fatalf("no intent became %s", status)
-	return auditlog.Entry{}
+	return entry.Entry{}
 }
 
 // inBackground makes a call, and returns a function that waits for its result.
@@ -68,6 +68,6 @@ func inBackground(t *testing.T, agent *rig.Agent, tool, arguments string) func()
 	}
 }
 
-func handleOf(entry auditlog.Entry) api.Handle {
-	return api.Handle{ID: entry.Intent, Digest: entry.Digest}
+func handleOf(logged entry.Entry) api.Handle {
+	return api.Handle{ID: logged.Intent, Digest: logged.Digest}
 }

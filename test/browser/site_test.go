@@ -22,7 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/services/approver/seal"
 	"github.com/nodgate/nodgate/test/rig"
 )

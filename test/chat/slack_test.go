@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -136,7 +136,7 @@ func TestOnlyAMappedMemberDecides(t *testing.T) {
 	s.told("USECOND", "revoked")
 	wantUndecided(r, h)
 	rig.Eventually(t, "the refusals in the audit log", func() bool {
-		return slices.ContainsFunc(r.Audit(), func(e auditlog.Entry) bool { return e.Channel == "slack" && e.Code == intent.CodeUnauthenticated })
+		return slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Channel == "slack" && e.Code == intent.CodeUnauthenticated })
 	})
 
 	orgWide := s.press("UFIRST", card, "approve")

@@ -17,8 +17,8 @@ import (
 	"github.com/creack/pty"
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/cli/watch"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/watch"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

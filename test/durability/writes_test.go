@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -106,7 +106,7 @@ func failEveryWrite(t *testing.T, failure fate) {
 
 	wantAudited(r)
 	eventually(t, func() string {
-		reads := slices.DeleteFunc(r.Audit(), func(e auditlog.Entry) bool { return e.Event != string(auditlog.Called) })
+		reads := slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != string(entry.Called) })
 		if len(reads) != len(runs) {
 			return fmt.Sprintf("audit has %d ungated calls, want %d", len(reads), len(runs))
 		}

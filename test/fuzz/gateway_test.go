@@ -19,9 +19,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/proof"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -121,7 +121,7 @@ func FuzzStoredEvents(f *testing.F) {
 				continue
 			}
 			// An entry that could not be written would stop the audit log.
-			if _, err := json.Marshal(auditlog.FromEvent(event)); err != nil {
+			if _, err := json.Marshal(entry.FromEvent(event)); err != nil {
 				t.Fatalf("its audit entry cannot be written: %v", err)
 			}
 			next, err := intent.Start(event)

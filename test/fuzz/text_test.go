@@ -15,14 +15,14 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/arguments"
+	"github.com/nodgate/nodgate/internal/audit/proof"
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/expr"
-	"github.com/nodgate/nodgate/internal/fields"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/personal"
-	"github.com/nodgate/nodgate/internal/proof"
-	"github.com/nodgate/nodgate/internal/route"
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+	"github.com/nodgate/nodgate/internal/policy/expr"
+	"github.com/nodgate/nodgate/internal/policy/fields"
+	"github.com/nodgate/nodgate/internal/policy/route"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

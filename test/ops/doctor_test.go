@@ -17,9 +17,9 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/nodgate/nodgate/internal/cli"
-	"github.com/nodgate/nodgate/internal/doctor"
+	"github.com/nodgate/nodgate/internal/cli/doctor"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
-	"github.com/nodgate/nodgate/internal/backup"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/backup"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -97,7 +97,7 @@ func TestEachIntentStaysForItsTime(t *testing.T) {
 	approver.Approve(api.Handle{ID: stays["an open repeat of those"].id, Digest: approver.Intent(stays["an open repeat of those"].id).Digest})
 	agent.Await(stays["an open repeat of those"].id).Want(intent.Succeeded)
 	agent.Call("long", `{"n":1}`).WantRefusal(intent.CodeHalted)
-	if !slices.ContainsFunc(r.Audit(), func(e auditlog.Entry) bool { return e.Code == intent.CodeHalted }) {
+	if !slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Code == intent.CodeHalted }) {
 		t.Error("what was noted after the notes were purged is not audited")
 	}
 }

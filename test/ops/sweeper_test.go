@@ -16,11 +16,11 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/keyfile"
+	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/audit"
-	"github.com/nodgate/nodgate/services/janitor"
+	"github.com/nodgate/nodgate/services/audit/janitor"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

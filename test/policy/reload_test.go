@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -72,6 +72,6 @@ func TestReloadOnHangUp(t *testing.T) {
 	agent.Await(ruled.ID).Want(intent.Refused, "Too much.")
 	agent.Await(raised.ID).Want(intent.Refused, "current policy")
 	r.Backend.WantEffects(int(calls.Load()) + 1)
-	audited(t, r, string(auditlog.Reloaded))
-	audited(t, r, string(auditlog.ReloadRefused))
+	audited(t, r, string(entry.Reloaded))
+	audited(t, r, string(entry.ReloadRefused))
 }

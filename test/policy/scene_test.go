@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -108,17 +108,17 @@ func second(r *rig.Rig) *rig.User     { return r.Person("second", "Approve") }
 func admin(r *rig.Rig) *rig.User      { return r.Person("admin", intent.RoleAdmin) }
 
 // audited returns the first entry for the event, once there is one.
-func audited(t *testing.T, r *rig.Rig, event string) (entry auditlog.Entry) {
+func audited(t *testing.T, r *rig.Rig, event string) (logged entry.Entry) {
 	t.Helper()
 	rig.Eventually(t, "the audit entry "+event, func() bool {
 		entries := r.Audit()
-		i := slices.IndexFunc(entries, func(e auditlog.Entry) bool { return e.Event == event })
+		i := slices.IndexFunc(entries, func(e entry.Entry) bool { return e.Event == event })
 		if i >= 0 {
-			entry = entries[i]
+			logged = entries[i]
 		}
 		return i >= 0
 	})
-	return entry
+	return logged
 }
 
 // answer gives look-ups one handler, and calls another.

@@ -10,10 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/api/problem"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/problem"
 )
 
 // Token mints a token of the rig's tenant. claims replace its defaults.
@@ -142,7 +142,7 @@ func (u *User) Intents(query string) (all []api.Intent) {
 }
 
 // Audit returns the tenant's audit entries, up to 10,000 of the latest.
-func (n *Node) Audit() []auditlog.Entry {
+func (n *Node) Audit() []entry.Entry {
 	n.rig.T.Helper()
 	return As[api.AuditTail](n.Person("auditor", intent.RoleAudit).Do(http.MethodGet, "/v1/audit/tail?limit=10000", nil)).Entries
 }

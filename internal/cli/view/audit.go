@@ -6,14 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 )
 
 // AuditHeader names the columns of [AuditRow].
 var AuditHeader = []string{"TIME", "EVENT", "STATUS", "TOOL", "INTENT", "BY", "DETAIL"}
 
 // AuditRow is an entry as a row of a [Table].
-func AuditRow(e auditlog.Entry) []string {
+func AuditRow(e entry.Entry) []string {
 	detail := fmt.Sprint(e.Verdict, " ", e.Code)
 	if e.Outcome != e.Status {
 		detail += " " + string(e.Outcome)

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -123,7 +123,7 @@ func (d *Desk) TurnAway(why string) error {
 }
 
 func (d *Desk) refuse(p intent.Principal, id intent.ID, refusal *intent.Refusal) error {
-	activity := auditlog.Refusal(auditlog.DecisionRefused, p, refusal.Code)
+	activity := entry.Refusal(entry.DecisionRefused, p, refusal.Code)
 	activity.Channel, activity.Intent = d.Channel, id
 	d.Notes.Note(activity)
 	return refusal

@@ -11,8 +11,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 // maxBody bounds callbacks and answers, which quote at most one card.

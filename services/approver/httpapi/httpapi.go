@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/approver"
 )
 

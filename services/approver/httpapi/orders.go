@@ -4,10 +4,10 @@ import (
 	"net/http"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 func (h handlers) halt(r *http.Request, by intent.Principal) (api.Halted, error) {

@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/approver/signin"
 )
 

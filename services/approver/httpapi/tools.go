@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 func (h handlers) tools(r *http.Request, by intent.Principal) (api.Inventory, error) {

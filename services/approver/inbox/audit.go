@@ -6,21 +6,21 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
 const auditPath = "/inbox/audit"
 
-// searchFields are the parameters of auditlog.ParseFilter.
+// searchFields are the parameters of entry.ParseFilter.
 var searchFields = []string{"intent", "principal", "tool", "outcome", "from", "until"}
 
 // An auditSearch is one page of entries, and the form that found them.
 type auditSearch struct {
 	Asked    url.Values
 	Statuses []intent.Status
-	Entries  []auditlog.Entry
+	Entries  []entry.Entry
 	// Older is the address of the next page, if there is one, and CSV that of every match.
 	Older, CSV string
 }
@@ -41,7 +41,7 @@ func (b *inbox) auditPage(v *visit) error {
 			s.Asked.Set(name, value)
 		}
 	}
-	filter, err := auditlog.ParseFilter(v.Person.Tenant, v.field)
+	filter, err := entry.ParseFilter(v.Person.Tenant, v.field)
 	var found store.AuditPage
 	if err == nil {
 		found, err = b.Intents.BrowseAudit(v.Context(), filter, v.field("cursor"), pageSize)
@@ -64,7 +64,7 @@ func (b *inbox) auditPage(v *visit) error {
 // auditCSV streams every match.
 func (b *inbox) auditCSV(v *visit) error {
 	const rowsAtOnce = 1000
-	filter, err := auditlog.ParseFilter(v.Person.Tenant, v.field)
+	filter, err := entry.ParseFilter(v.Person.Tenant, v.field)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (b *inbox) auditCSV(v *visit) error {
 	v.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 	v.w.Header().Set("Content-Disposition", `attachment; filename="nodgate-audit.csv"`)
 	rows := csv.NewWriter(v.w)
-	_ = rows.Write(auditlog.CSVHeader) // Writes fail only if the client has gone, which ends the search too.
+	_ = rows.Write(entry.CSVHeader) // Writes fail only if the client has gone, which ends the search too.
 	for {
 		for i := range found.Entries {
 			_ = rows.Write(found.Entries[i].CSV())

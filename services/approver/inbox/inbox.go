@@ -13,11 +13,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/api/problem"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/problem"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/web"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"

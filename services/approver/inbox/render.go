@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"sync"
 
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/web"
 )
 
 //go:embed pages assets

@@ -1,0 +1,148 @@
+// Package client talks to a gateway with one token: to its HTTP API, and to
+// its tools over MCP. The text of its errors is inert; nothing else that it returns is.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/api/problem"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+const maxProblemBytes = 64 << 10
+
+// A Client is safe for concurrent use.
+type Client struct {
+	url  string
+	http *http.Client
+}
+
+// Address returns the one spelling of a gateway's address, which must be https or on loopback.
+func Address(address string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	switch {
+	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "", u.User != nil, strings.ContainsAny(address, "?#"):
+		return "", errors.New("the gateway's address is not a plain http or https URL; set NODGATE_URL or --url to one such as https://gate.example.com")
+	case u.Scheme == "http" && !config.IsLoopback(u.Hostname()):
+		return "", fmt.Errorf("refusing to send a token over plain HTTP to %s; use an https address", inert.Text(u.Host))
+	}
+	// People paste the address that they gave their MCP client.
+	u.Host, u.Path = strings.ToLower(u.Host), strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/mcp")
+	return u.String(), nil
+}
+
+// New returns a client of the gateway at address.
+func New(address, token string) (*Client, error) {
+	address, err := Address(address)
+	if err != nil {
+		return nil, err
+	}
+	// People paste the header's whole value.
+	words := strings.Fields(strings.TrimPrefix(token, "\ufeff"))
+	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
+		words = words[1:]
+	}
+	switch {
+	case len(words) == 0:
+		return nil, errors.New("there is no token; set NODGATE_TOKEN to one from your identity provider, or from nodgate token; to decide, you can run nodgate login instead")
+	case len(words) > 1 || inert.Text(words[0]) != words[0]:
+		return nil, errors.New("the token has spaces, line breaks or control characters in it; set NODGATE_TOKEN to the token alone")
+	}
+	return connect(address, words[0]), nil
+}
+
+func connect(address, token string) *Client {
+	return &Client{url: address, http: &http.Client{Transport: bearer{token, http.DefaultTransport.(*http.Transport).Clone()}}}
+}
+
+// Close releases the client's connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// bearer adds the token. It turns problems into errors, because the MCP client
+// would drop their detail, and redirects too, so that none is ever followed.
+type bearer struct {
+	token string
+	*http.Transport
+}
+
+func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	if b.token != "" {
+		r.Header.Set("Authorization", "Bearer "+b.token)
+	}
+	response, err := b.Transport.RoundTrip(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case response.StatusCode/100 == 3:
+		defer response.Body.Close()
+		return nil, &Error{Status: response.StatusCode, Detail: "the server answered with a redirect, which a token must not follow; set NODGATE_URL to the gateway's own address"}
+	case response.StatusCode >= http.StatusBadRequest && strings.HasPrefix(response.Header.Get("Content-Type"), problem.ContentType):
+		defer response.Body.Close()
+		var p problem.Problem
+		if err := json.UnmarshalRead(io.LimitReader(response.Body, maxProblemBytes), &p); err != nil {
+			return nil, unexpected(response)
+		}
+		return nil, &Error{Status: response.StatusCode, Code: intent.Code(p.Code), Detail: p.Error()}
+	}
+	return response, nil
+}
+
+// An Error is an answer other than success.
+type Error struct {
+	Status int
+	// Code is empty unless the answer was a gateway's.
+	Code   intent.Code
+	Detail string
+}
+
+func (e *Error) Error() string {
+	if e.Status == http.StatusUnauthorized && e.Code == intent.CodeStepUpRequired {
+		return inert.Text(e.Detail) + " Run nodgate login --fresh and approve at once, or use the inbox."
+	}
+	if e.Status == http.StatusUnauthorized {
+		return "the token was refused: " + inert.Text(strings.TrimSuffix(e.Detail, ".")) + "; set NODGATE_TOKEN to a current one for this gateway"
+	}
+	return inert.Text(e.Detail)
+}
+
+// Code returns the gateway's reason for err, or nothing.
+func Code(err error) intent.Code {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+func unexpected(response *http.Response) *Error {
+	return &Error{Status: response.StatusCode, Detail: fmt.Sprintf(
+		"the answer (HTTP %d) is not a gateway's; check NODGATE_URL, and any proxy in front of the gateway", response.StatusCode)}
+}
+
+// explain strips the layers that HTTP and MCP wrap around a cause.
+func (c *Client) explain(err error) error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal
+	}
+	if errors.Is(err, context.Canceled) {
+		return context.Canceled
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return fmt.Errorf("cannot reach %s (%w); start the gateway, or set NODGATE_URL to its address", c.url, failure.Err)
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("no usable answer from %s (%s); check NODGATE_URL, and read the state again before you retry a change", c.url, inert.Text(err.Error()))
+}

@@ -1,0 +1,162 @@
+// Package expr compiles and evaluates the CEL in a configuration. Variables are
+// JSON, and expressions are type-checked against their shapes at start.
+package expr
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+
+	"github.com/nodgate/nodgate/internal/policy/arguments"
+)
+
+// costLimit is enough to go through the longest default array a hundred times.
+const costLimit = 1_000_000
+
+// Shapes names the variables that expressions can use.
+type Shapes map[string]arguments.Shape
+
+// An Env compiles expressions over one set of variables.
+type Env struct {
+	shapes Shapes
+	// cel is built on first use, since most tools have no expressions.
+	cel func() (*cel.Env, error)
+}
+
+var base = sync.OnceValues(func() (*cel.Env, error) {
+	return cel.NewEnv(append(functions(), ext.Strings(), ext.Lists(), ext.Sets(), ext.Math(),
+		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals(),
+			cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()))...)
+})
+
+// NewEnv returns the environment with these variables.
+func NewEnv(shapes Shapes) *Env {
+	return &Env{shapes: shapes, cel: sync.OnceValues(func() (*cel.Env, error) {
+		env, err := base()
+		if err != nil {
+			return nil, err
+		}
+		objects := &objectTypes{Provider: env.CELTypeProvider(), fields: map[string]map[string]*types.Type{}}
+		options := []cel.EnvOption{cel.CustomTypeProvider(objects)}
+		for name, shape := range shapes {
+			options = append(options, cel.Variable(name, objects.typeOf(shape)))
+		}
+		return env.Extend(options...)
+	})}
+}
+
+// Declares reports whether name is a variable.
+func (e *Env) Declares(name string) bool {
+	_, ok := e.shapes[name]
+	return ok
+}
+
+// A Want is the type that an expression must have.
+type Want struct {
+	name  string
+	kinds []types.Kind
+}
+
+// The types that the configuration asks for.
+var (
+	Bool   = Want{"true or false", []types.Kind{types.BoolKind}}
+	Number = Want{"a number", []types.Kind{types.IntKind, types.UintKind, types.DoubleKind}}
+	Scalar = Want{"a string, number or boolean", []types.Kind{types.StringKind, types.IntKind, types.UintKind, types.DoubleKind, types.BoolKind}}
+)
+
+// An Expr is a compiled expression. It is safe for concurrent use.
+type Expr struct {
+	Source  string
+	program cel.Program
+	shapes  Shapes
+	ast     *cel.Ast
+}
+
+// Compile parses and type-checks an expression.
+func (e *Env) Compile(source string, want Want) (*Expr, error) {
+	env, err := e.cel()
+	if err != nil {
+		return nil, err
+	}
+	ast, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		message, _, _ := strings.Cut(first.Message, " (in container")
+		return nil, fmt.Errorf("%s, at column %d; the variables here are %s", message, first.Location.Column()+1, e.shapes)
+	}
+	if got := ast.OutputType(); want.kinds != nil && got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
+		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
+	}
+	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	x := &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}
+	return x, cmp.Or(err, x.checkSpelling())
+}
+
+func (x *Expr) eval(scope Scope) (ref.Val, error) {
+	value, _, err := x.program.Eval(&activation{scope: scope, shapes: x.shapes})
+	return value, err
+}
+
+// Bool evaluates a condition.
+func (x *Expr) Bool(scope Scope) (bool, error) {
+	value, err := x.eval(scope)
+	result, ok := value.(types.Bool)
+	if err == nil && !ok {
+		err = errors.New("the result is not " + Bool.name)
+	}
+	return bool(result), err
+}
+
+// Text evaluates a Scalar, and writes numbers in plain decimal.
+func (x *Expr) Text(scope Scope) (string, error) {
+	value, err := x.eval(scope)
+	if err != nil {
+		return "", err
+	}
+	switch value := value.(type) {
+	case types.String:
+		return string(value), nil
+	case types.Bool:
+		return strconv.FormatBool(bool(value)), nil
+	}
+	if text, ok := decimal(value); ok {
+		return text, nil
+	}
+	return "", errors.New("the result is not " + Scalar.name)
+}
+
+// Number evaluates a Number exactly: 0.1 is one tenth.
+func (x *Expr) Number(scope Scope) (*big.Rat, error) {
+	value, err := x.eval(scope)
+	if err != nil {
+		return nil, err
+	}
+	text, _ := decimal(value)
+	if number, ok := new(big.Rat).SetString(text); ok {
+		return number, nil
+	}
+	return nil, errors.New("the result is not " + Number.name)
+}
+
+func decimal(value ref.Val) (string, bool) {
+	switch value := value.(type) {
+	case types.Int:
+		return strconv.FormatInt(int64(value), 10), true
+	case types.Uint:
+		return strconv.FormatUint(uint64(value), 10), true
+	case types.Double:
+		return strconv.FormatFloat(float64(value), 'f', -1, 64), !math.IsInf(float64(value), 0) && !math.IsNaN(float64(value))
+	}
+	return "", false
+}

@@ -1,0 +1,123 @@
+// Package slack shows intents as Block Kit cards, and takes the clicks on them
+// through signed callbacks or Socket Mode.
+package slack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/slack-go/slack"
+
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/services/approver/chat"
+)
+
+// An App is nodgate in one workspace.
+type App struct {
+	cfg                     config.Slack
+	api                     *slack.Client
+	signingSecret, appToken string
+
+	desk *chat.Desk
+	// alive ends at shutdown, and with it the private replies that are still being tried.
+	alive    context.Context
+	handling sync.WaitGroup
+}
+
+// New reveals the secrets, and does no I/O.
+func New(cfg config.Slack) (*App, error) {
+	botToken, botErr := cfg.BotToken.RevealToken()
+	signingSecret, signingErr := cfg.SigningSecret.RevealToken()
+	appToken, appErr := cfg.AppToken.RevealToken()
+	return &App{cfg: cfg, signingSecret: signingSecret, appToken: appToken, api: slack.New(botToken,
+		slack.OptionAPIURL(cfg.APIURL), slack.OptionAppLevelToken(appToken), slack.OptionHTTPClient(chat.Client),
+	)}, errors.Join(botErr, signingErr, appErr)
+}
+
+// Open adds the app's route, and returns the work that it does in the background.
+func (a *App) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
+	a.desk = &chat.Desk{Options: opts, Channel: "slack", Tenant: tenant, Team: a.cfg.Team, Approvers: a.cfg.Approvers}
+	notifier, err := chat.NewNotifier(ctx, a.desk, chat.Cards{Desk: a.desk, Board: board{a}, RemindBefore: a.cfg.RemindBefore}, 1)
+	if err != nil {
+		return nil, err
+	}
+	if a.signingSecret != "" {
+		router.Mux.Handle("POST /slack/interactions", router.Signed(a.callback))
+	}
+	alive, stop := context.WithCancel(context.Background())
+	a.alive = alive
+	return func(ctx context.Context) {
+		var listening sync.WaitGroup
+		if a.appToken != "" {
+			listening.Go(func() { a.listen(ctx) })
+		}
+		notifier.Run(ctx)
+		listening.Wait()
+		stop()
+		a.handling.Wait()
+	}, nil
+}
+
+// A board is the workspace's channels.
+type board struct{ *App }
+
+func (b board) Channel(card chat.Card) string { return cmp.Or(card.SlackChannel, b.cfg.Channel) }
+
+func (b board) Post(ctx context.Context, channel string, card chat.Card) (posted chat.Message, err error) {
+	err = show(card, func(content slack.MsgOption) (err error) {
+		posted.Channel, posted.ID, err = b.api.PostMessageContext(ctx, channel, content, noUnfurl)
+		return err
+	})
+	return posted, err
+}
+
+func (b board) Update(ctx context.Context, at chat.Message, card chat.Card) error {
+	return show(card, func(content slack.MsgOption) error {
+		_, _, _, err := b.api.UpdateMessageContext(ctx, at.Channel, at.ID, content)
+		return err
+	})
+}
+
+func (b board) Remind(ctx context.Context, at chat.Message, card chat.Card) error {
+	_, _, err := b.api.PostMessageContext(ctx, at.Channel, message("Reminder: "+card.Tool+" is about to expire", reminder(card)),
+		noUnfurl, slack.MsgOptionTS(at.ID), slack.MsgOptionBroadcast())
+	return classify(err)
+}
+
+// show sends a card, or its bare form if Slack refuses the blocks: not every limit on those is published.
+func show(card chat.Card, send func(slack.MsgOption) error) error {
+	err := classify(send(message(card.Title(), blocks(card)...)))
+	if errors.Is(err, chat.ErrRejected) {
+		err = classify(send(message(card.Title(), blocks(card.Bare())...)))
+	}
+	return err
+}
+
+var noUnfurl = slack.MsgOptionCompose(slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl())
+
+// message takes the text of the push notification, which is never an agent's.
+func message(text string, blocks ...slack.Block) slack.MsgOption {
+	return slack.MsgOptionCompose(slack.MsgOptionText(text, true), slack.MsgOptionBlocks(blocks...),
+		slack.MsgOptionDisableMarkdown(), slack.MsgOptionParse(false))
+}
+
+// classify tells the notifier what to do after an error of Slack's.
+func classify(err error) error {
+	if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
+		return chat.Throttled(limited.RetryAfter)
+	}
+	answer, _ := errors.AsType[slack.SlackErrorResponse](err)
+	switch answer.Err {
+	case "invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long":
+		return fmt.Errorf("%w: %s", chat.ErrRejected, answer.Err)
+	case "message_not_found", "edit_window_closed", "cant_update_message":
+		return chat.ErrGone
+	case "not_in_channel", "channel_not_found":
+		return fmt.Errorf("%s; check the channel's ID, and invite the app to it", answer.Err)
+	}
+	return err
+}
