@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/nodgate/nodgate/internal/auditlog"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -34,7 +34,7 @@ func TestSchemasMatchTheCode(t *testing.T) {
 	}{
 		{"event.schema.json", "An event of an intent, as INTENTS stores it", reflect.TypeFor[intent.Event]()},
 		{"authority.schema.json", "An intent's record in DECISIONS", reflect.TypeFor[intent.Authority]()},
-		{"audit-entry.schema.json", "An entry of the audit log", reflect.TypeFor[auditlog.Entry]()},
+		{"audit-entry.schema.json", "An entry of the audit log", reflect.TypeFor[entry.Entry]()},
 	} {
 		schema, err := jsonschema.ForType(c.of, options)
 		if err != nil {

@@ -87,8 +87,9 @@ type Issuer struct {
 
 // Limits bound what callers can send and leave open.
 type Limits struct {
-	RequestBytes Size `yaml:"request_bytes" default:"4MiB"`
-	OpenIntents  int  `yaml:"open_intents" default:"100"`
+	RequestBytes  Size `yaml:"request_bytes" default:"4MiB"`
+	OpenIntents   int  `yaml:"open_intents" default:"100"`
+	CallsInFlight int  `yaml:"calls_in_flight" default:"256"`
 	// ToolLimits are the defaults of every tool.
 	ToolLimits `yaml:",inline"`
 }

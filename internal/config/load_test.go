@@ -97,7 +97,7 @@ func TestDefaults(t *testing.T) {
 		}},
 		Inbox:     config.Inbox{Enabled: true, SessionFor: 12 * time.Hour, LinkFor: 168 * time.Hour},
 		Retention: 720 * time.Hour, Admission: config.Admission{AuditLag: 5 * time.Minute, ReserveBytes: 256 << 20},
-		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, ToolLimits: limits},
+		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, CallsInFlight: 256, ToolLimits: limits},
 		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: config.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &config.HTTPBackend{
 			BaseURL: "https://shop.example.com/api", IdempotencyHeader: "Idempotency-Key", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,
 		}}},
