@@ -105,7 +105,7 @@ func (c *resumeCmd) names(h control.Halt) bool {
 	if c.ID != nil {
 		return strings.EqualFold(strings.TrimSpace(*c.ID), h.ID)
 	}
-	return h.Tool == c.halt().Tool && h.Subject == c.halt().Subject
+	return h.Tool == c.halt().Tool && h.Subject == c.halt().Subject && !control.IsGap(h.ID)
 }
 
 func (c *resumeCmd) Run(ctx context.Context, con *console) error {
@@ -113,6 +113,10 @@ func (c *resumeCmd) Run(ctx context.Context, con *console) error {
 		list, err := gate.Halts(ctx)
 		if err != nil {
 			return err
+		}
+		if c.ID != nil && control.IsGap(*c.ID) {
+			// The process that answers may have read the orders before they were lost.
+			list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
 		}
 		i := slices.IndexFunc(list.Halts, c.names)
 		if i < 0 {

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -29,15 +28,28 @@ func (a Allowance) MayFit(in *intent.Intent, now time.Time) bool {
 		!in.Terms.StepUp && !in.Repeat.Recent(in.AskedAt) && !in.DecidedBy(a.By) && in.Terms.Admit(a.By, in.Caller) == nil
 }
 
-// InForce returns the allowances that can still cast a vote.
-func (s State) InForce(now time.Time) []Allowance {
-	return slices.DeleteFunc(slices.Clone(s.Allowances), func(a Allowance) bool { return !now.Before(a.Deadline) || s.Void(a.By, a.At) })
+func (a Allowance) keys() []key {
+	return []key{byID.key(a.ID), bySubject.key(a.Subject, a.Tool, a.ID), byAuthor.key(a.By.Subject, a.ID), deadlineKey(a.Deadline, a.ID)}
 }
 
-func (s State) disallow(id string) State {
-	disallowed := map[string]bool{id: true}
-	maps.Copy(disallowed, s.Disallowed)
-	s.Disallowed = disallowed
-	s.Allowances = slices.DeleteFunc(slices.Clone(s.Allowances), func(a Allowance) bool { return a.ID == id })
-	return s
+// Allowance returns the allowance with the ID, unless it was revoked. It may have run out.
+func (s State) Allowance(id string) (Allowance, bool) { return s.allowances.get(byID.key(id)) }
+
+// Allowances returns all that can still cast a vote, oldest first.
+func (s State) Allowances(now time.Time) []Allowance { return s.inForce(now, byID.key()) }
+
+// AllowancesBy returns those that a person gave.
+func (s State) AllowancesBy(p intent.Principal, now time.Time) []Allowance {
+	return s.inForce(now, byAuthor.key(p.Subject))
+}
+
+// AllowancesFor returns those that are a vote on the intent, which may be an outline, if their conditions hold.
+func (s State) AllowancesFor(in *intent.Intent, now time.Time) []Allowance {
+	return slices.DeleteFunc(s.inForce(now, bySubject.key(in.Caller.Subject, in.Tool)), func(a Allowance) bool { return !a.MayFit(in, now) })
+}
+
+func (s State) inForce(now time.Time, prefix key) []Allowance {
+	found := s.allowances.where(prefix, func(a Allowance) bool { return now.Before(a.Deadline) && !s.Void(a.By, a.At) })
+	slices.SortStableFunc(found, func(a, b Allowance) int { return a.At.Compare(b.At) })
+	return found
 }

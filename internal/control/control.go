@@ -3,7 +3,7 @@
 package control
 
 import (
-	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -11,7 +11,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// An Event is one order. Exactly one of its pointers is set.
+// An Event is one order. Exactly one of its pointers is set, unless a later version wrote it.
 type Event struct {
 	// Number counts the tenant's events from one, so that a signed event cannot be replayed.
 	Number uint64           `json:"number"`
@@ -40,53 +40,64 @@ type Event struct {
 	Seq uint64 `json:"-"`
 }
 
+// known reports whether this version knows the kind of order.
+func (e *Event) known() bool {
+	kind := *e
+	kind.Number, kind.At, kind.By, kind.Seq = 0, time.Time{}, intent.Principal{}, 0
+	return !reflect.ValueOf(&kind).Elem().IsZero()
+}
+
 // A State is one tenant's. Values are shared and never modified.
 type State struct {
+	// Number is that of the last order, which may be in a gap. The next order has the one after it.
 	Number   uint64
 	Halts    []Halt
 	Accepted catalog.Accepted
-	// Revoked holds the time of each subject's latest revocation.
-	Revoked    map[string]time.Time
-	Grants     []Grant
-	Allowances []Allowance
-	// Disallowed holds the IDs of the allowances that were revoked.
-	Disallowed map[string]bool
 
-	Links    []Link
-	Passkeys []Passkey
+	// applied is the number of the last order that took effect.
+	applied uint64
+	// highest and latest are the greatest number and date of any signed order.
+	highest     uint64
+	latest      time.Time
+	everyTenant bool
+	// inherited is the Number of the orders for every tenant.
+	inherited   uint64
+	resumedGaps table[orderID]
+
+	revoked    table[revoked]
+	grants     table[Grant]
+	allowances table[Allowance]
+	disallowed table[orderID]
+	links      table[Link]
+	passkeys   table[Passkey]
 }
 
-// InTurn reports whether e is the next event.
-func (s State) InTurn(e *Event) bool { return e.Number == s.Number+1 }
-
-// Apply returns the state after e, which changes nothing unless it is next in turn.
+// Apply returns the state after an order whose signature is good. A replay changes
+// nothing. Any other order that is out of turn applies, and halts the tenant for the gap.
 func (s State) Apply(e *Event) State {
-	if !s.InTurn(e) {
+	if e.Number == 0 || s.Replays(e) {
 		return s
 	}
-	s.Number = e.Number
+	s = s.counted(e)
 	switch {
 	case e.Halt != nil:
 		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
 	case e.Restore != nil:
-		s = s.Restored(e)
+		s = s.stopped(e.Restore.halt(e.At))
 	case e.Resume != nil:
-		s.Halts = slices.DeleteFunc(slices.Clone(s.Halts), func(h Halt) bool { return h.ID == e.Resume.ID })
+		s = s.resumed(e.Resume.ID)
 	case e.Acceptance != nil:
 		s.Accepted = s.Accepted.With(*e.Acceptance)
 	case e.Revocation != nil:
-		revoked := map[string]time.Time{}
-		maps.Copy(revoked, s.Revoked)
-		revoked[e.Revocation.Subject] = e.At
-		s.Revoked = revoked
+		s.revoked = s.revoked.with(revoked{subject: e.Revocation.Subject, at: e.At})
 	case e.Allow != nil:
-		s.Allowances = append(s.InForce(e.At), *e.Allow)
+		s.allowances = s.allowances.withoutExpired(e.At, func(a Allowance) time.Time { return a.Deadline }).with(*e.Allow)
 	case e.Disallow != nil:
-		s = s.disallow(e.Disallow.ID)
+		s.allowances, s.disallowed = s.allowances.without(byID.key(e.Disallow.ID)), s.disallowed.with(orderID(e.Disallow.ID))
 	case e.Grant != nil:
-		s.Grants = s.withGrant(*e.Grant, e.At)
+		s = s.withGrant(*e.Grant, e.At)
 	case e.GrantUse != nil:
-		s.Grants = s.withGrant(*e.GrantUse, e.At)
+		s = s.withGrant(*e.GrantUse, e.At)
 	}
 	return s.withCredentials(e)
 }

@@ -52,48 +52,59 @@ type Removal struct {
 	Subject string `json:"subject"`
 }
 
+func (a Account) key() key { return byAccount.key(a.Channel, a.Team, a.User) }
+
+func (l Link) keys() []key {
+	return []key{l.Account.key(), byID.key(l.ID), bySubject.key(l.Person.Subject, l.ID), deadlineKey(l.Expires, l.ID)}
+}
+
+func (k Passkey) keys() []key {
+	return []key{byID.key(k.ID), bySubject.key(k.Subject, k.ID), byCredential.key(string(k.Credential), k.ID)}
+}
+
 // withCredentials applies an event to the links and passkeys. A revocation takes the subject's with it.
 func (s State) withCredentials(e *Event) State {
 	switch {
 	case e.Link != nil:
 		link := *e.Link
 		link.Person = e.By
-		s.Links = append(without(s.Links, func(l Link) bool { return l.Account.Is(link.Account) || l.Expires.Before(e.At) }), link)
+		s.links = s.links.withoutExpired(e.At, func(l Link) time.Time { return l.Expires }).with(link)
 	case e.Unlink != nil:
-		s.Links = without(s.Links, func(l Link) bool { return l.ID == e.Unlink.ID })
+		s.links = s.links.without(byID.key(e.Unlink.ID))
 	case e.Passkey != nil:
-		key := *e.Passkey
-		key.Subject, key.At = e.By.Subject, e.At
-		s.Passkeys = append(slices.Clip(s.Passkeys), key)
+		passkey := *e.Passkey
+		passkey.Subject, passkey.At = e.By.Subject, e.At
+		s.passkeys = s.passkeys.with(passkey)
 	case e.PasskeyRemoval != nil:
-		s.Passkeys = without(s.Passkeys, func(k Passkey) bool { return k.ID == e.PasskeyRemoval.ID })
+		s.passkeys = s.passkeys.without(byID.key(e.PasskeyRemoval.ID))
 	case e.Revocation != nil:
-		s.Links = without(s.Links, func(l Link) bool { return l.Person.Subject == e.Revocation.Subject })
-		s.Passkeys = without(s.Passkeys, func(k Passkey) bool { return k.Subject == e.Revocation.Subject })
+		theirs := bySubject.key(e.Revocation.Subject)
+		s.links, s.passkeys = s.links.without(theirs), s.passkeys.without(theirs)
 	}
 	return s
 }
 
 // Linked returns the person whom a chat account stands for.
 func (s State) Linked(account Account, now time.Time) (intent.Principal, bool) {
-	for _, l := range s.Links {
-		if l.Account.Is(account) && now.Before(l.Expires) {
-			return l.Person, true
-		}
+	if l, ok := s.links.get(account.key()); ok && now.Before(l.Expires) {
+		return l.Person, true
 	}
 	return intent.Principal{}, false
 }
 
-// LinksOf returns a subject's links that have not expired.
+// LinksOf returns a subject's links that have not expired, the first to expire first.
 func (s State) LinksOf(subject string, now time.Time) []Link {
-	return without(s.Links, func(l Link) bool { return l.Person.Subject != subject || !now.Before(l.Expires) })
+	links := s.links.where(bySubject.key(subject), func(l Link) bool { return now.Before(l.Expires) })
+	slices.SortStableFunc(links, func(a, b Link) int { return a.Expires.Compare(b.Expires) })
+	return links
 }
 
 // PasskeysOf returns a subject's passkeys, oldest first.
 func (s State) PasskeysOf(subject string) []Passkey {
-	return without(s.Passkeys, func(k Passkey) bool { return k.Subject != subject })
+	return slices.SortedStableFunc(s.passkeys.under(bySubject.key(subject)), func(a, b Passkey) int { return a.At.Compare(b.At) })
 }
 
-func without[T any](all []T, drop func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), drop)
+// Enrolled reports whether anybody has a passkey with this credential.
+func (s State) Enrolled(credential []byte) bool {
+	return len(slices.Collect(s.passkeys.under(byCredential.key(string(credential))))) > 0
 }

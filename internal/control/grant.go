@@ -30,12 +30,27 @@ func (g Grant) MayFit(in *intent.Intent, now time.Time) bool {
 		g.Tool == in.Tool && g.Subject == in.Caller.Subject && !in.DecidedBy(g.By)
 }
 
+func (g Grant) keys() []key {
+	return []key{byID.key(g.ID), bySubject.key(g.Subject, g.Tool, g.ID), deadlineKey(g.Deadline, g.ID)}
+}
+
+// Grants returns the grants that have not run out, used or not.
+func (s State) Grants(now time.Time) []Grant {
+	return s.grants.where(byDeadline.key(), func(g Grant) bool { return now.Before(g.Deadline) })
+}
+
+// GrantsFor returns the grants that could be a vote on the intent, which may be an outline, oldest first.
+func (s State) GrantsFor(in *intent.Intent, now time.Time) []Grant {
+	found := s.grants.where(bySubject.key(in.Caller.Subject, in.Tool), func(g Grant) bool { return g.MayFit(in, now) })
+	slices.SortStableFunc(found, func(a, b Grant) int { return a.Deadline.Compare(b.Deadline) })
+	return found
+}
+
 // GrantFor returns a grant that is good for a vote on the intent, if there is one.
 func (s State) GrantFor(in *intent.Intent, now time.Time) (Grant, bool) {
 	var found []Grant
-	for _, g := range s.Grants {
-		if g.MayFit(in, now) && g.Call == in.Fingerprint(g.ID) && !in.Terms.StepUp &&
-			in.Terms.Admit(g.By, in.Caller) == nil && !s.Void(g.By, now) {
+	for _, g := range s.GrantsFor(in, now) {
+		if g.Call == in.Fingerprint(g.ID) && !in.Terms.StepUp && in.Terms.Admit(g.By, in.Caller) == nil && !s.Void(g.By, now) {
 			found = append(found, g)
 		}
 	}
@@ -47,6 +62,7 @@ func (s State) GrantFor(in *intent.Intent, now time.Time) (Grant, bool) {
 }
 
 // withGrant adds or replaces a grant, and drops those that have run out.
-func (s State) withGrant(grant Grant, now time.Time) []Grant {
-	return append(slices.DeleteFunc(slices.Clone(s.Grants), func(g Grant) bool { return g.ID == grant.ID || !now.Before(g.Deadline) }), grant)
+func (s State) withGrant(grant Grant, now time.Time) State {
+	s.grants = s.grants.withoutExpired(now, func(g Grant) time.Time { return g.Deadline }).with(grant)
+	return s
 }

@@ -25,10 +25,17 @@ func (h Halt) Covers(caller intent.Principal, tool string) bool {
 func (s State) Halted(caller intent.Principal, tool string) *intent.Refusal {
 	for _, h := range s.Halts {
 		if h.Covers(caller, tool) {
-			return intent.Refuse(intent.CodeHalted, "An administrator has halted such calls. Their reason: %s", h.Reason)
+			return h.refusal()
 		}
 	}
 	return nil
+}
+
+func (h Halt) refusal() *intent.Refusal {
+	if IsGap(h.ID) {
+		return intent.Refuse(intent.CodeHalted, "The gateway has halted all calls. %s", h.Reason)
+	}
+	return intent.Refuse(intent.CodeHalted, "An administrator has halted such calls. Their reason: %s", h.Reason)
 }
 
 // A Revocation voids a principal's earlier tokens, intents and decisions.
@@ -37,10 +44,24 @@ type Revocation struct {
 	Reason  string `json:"reason"`
 }
 
+// revoked is a subject's latest revocation.
+type revoked struct {
+	subject string
+	at      time.Time
+}
+
+func (r revoked) keys() []key { return []key{bySubject.key(r.subject)} }
+
+// RevokedAt returns the time of a subject's latest revocation, or zero.
+func (s State) RevokedAt(subject string) time.Time {
+	r, _ := s.revoked.get(bySubject.key(subject))
+	return r.at
+}
+
 // Void reports whether what p did at the given time, or the credential that it used, predates a revocation.
 func (s State) Void(p intent.Principal, at time.Time) bool {
-	revoked, ok := s.Revoked[p.Subject]
-	return ok && (!p.IssuedAt.After(revoked) || !at.After(revoked))
+	revoked := s.RevokedAt(p.Subject)
+	return !revoked.IsZero() && (!p.IssuedAt.After(revoked) || !at.After(revoked))
 }
 
 // Voided returns the refusal of an intent whose caller or approver has been revoked, or nil.
@@ -49,7 +70,7 @@ func (s State) Voided(in *intent.Intent) *intent.Refusal {
 		return intent.Refuse(intent.CodeRevoked, "The caller's access was revoked.")
 	}
 	for _, d := range in.Decisions {
-		if s.Disallowed[d.Allowance] {
+		if d.Allowance != "" && s.disallowed.has(byID.key(d.Allowance)) {
 			return intent.Refuse(intent.CodeRevoked, "The allowance that approved this call was revoked.")
 		}
 		if s.Void(d.By, d.At) {

@@ -15,13 +15,9 @@ type Restore struct {
 	Taken    time.Time     `json:"taken"`
 }
 
-// Restored returns a tenant's state after a restore. Its grants may have been
-// used since the backup, and its allowances revoked, so none is left.
-func (s State) Restored(e *Event) State {
-	s.Grants, s.Allowances = nil, nil
-	s.Halts = append(without(s.Halts, func(h Halt) bool { return h.ID == RestoreHalt }), Halt{
-		ID: RestoreHalt, By: "nodgate restore", At: e.At,
-		Reason: "The gateway was restored from a backup of " + e.Restore.Taken.UTC().Format(time.RFC3339) + ", and knows nothing that happened after that.",
-	})
-	return s
+func (r *Restore) halt(at time.Time) Halt {
+	return Halt{
+		ID: RestoreHalt, By: "nodgate restore", At: at,
+		Reason: "The gateway was restored from a backup of " + r.Taken.UTC().Format(time.RFC3339) + ", and knows nothing that happened after that.",
+	}
 }

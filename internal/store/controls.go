@@ -5,7 +5,9 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
 )
@@ -33,32 +35,71 @@ func (s *Store) parseControl(msg *message) (*control.Event, error) {
 
 // orders is one tenant's subject, folded.
 type orders struct {
-	revision uint64
-	state    control.State
+	// tenant is empty until one of its orders could be read.
+	tenant string
+	state  control.State
 }
 
 func (v *view) applyControl(r Record) {
-	o := v.ordersOn(r.subject)
-	if o.revision = r.Seq; r.Control != nil {
-		if r.Control.Restore != nil && o.state.InTurn(r.Control) {
-			for subject, other := range v.controls {
-				v.controls[subject] = orders{revision: other.revision, state: other.state.Restored(r.Control)}
-			}
-		}
-		o.state = o.state.Apply(r.Control)
+	if r.Control == nil {
+		v.changeOrders(r.subject, func(o *orders) { o.state = o.state.Unreadable(time.Now().UTC()) })
+		return
 	}
-	v.controls[r.subject] = o
+	v.changeOrders(r.subject, func(o *orders) { o.tenant, o.state = r.Control.By.Tenant, o.state.Apply(r.Control) })
+}
+
+// changeOrders changes one subject's state, and passes on to the tenants what is for all of them.
+func (v *view) changeOrders(subject string, change func(*orders)) {
+	o := v.ordersOn(subject)
+	before := o.state
+	change(&o)
+	v.controls[subject] = o
+	v.logGaps(subject, before)
+	if subject != everyTenant {
+		return
+	}
+	for other, theirs := range v.controls {
+		if other != everyTenant {
+			theirs.state = theirs.state.Inherit(before, o.state)
+			v.controls[other] = theirs
+		}
+	}
+}
+
+func (v *view) logGaps(subject string, before control.State) {
+	if v.gapLog == nil {
+		return
+	}
+	o := v.controls[subject]
+	for _, gap := range o.state.Gaps() {
+		if !slices.Contains(before.Halts, gap) {
+			v.gapLog.Error("calls are halted, because orders are missing", "tenant", o.tenant, "subject", subject, "halt", gap.ID, "reason", gap.Reason)
+		}
+	}
+}
+
+// reportGaps logs the gaps in force, and from now on each new one. Those that were resumed before the start are left out.
+func (v *view) reportGaps(log *slog.Logger) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.gapLog = log
+	for subject := range v.controls {
+		v.logGaps(subject, control.State{})
+	}
 }
 
 // everyTenant is the subject of restores.
 var everyTenant = controlSubject("")
 
-// ordersOn starts a tenant that has given no order with the halt of the latest restore.
+// ordersOn starts a tenant that has given no order with the halts of every tenant.
 func (v *view) ordersOn(subject string) orders {
 	if o, ok := v.controls[subject]; ok {
 		return o
 	}
-	return orders{state: control.State{Halts: v.controls[everyTenant].state.Halts}}
+	if subject == everyTenant {
+		return orders{state: control.EveryTenant()}
+	}
+	return orders{state: control.State{}.Inherit(control.EveryTenant(), v.controls[everyTenant].state)}
 }
 
 func (v *view) orders(tenant string) orders {
@@ -91,39 +132,40 @@ func (x *Intents) CurrentControls(ctx context.Context, tenant string, written ui
 		err := x.reach(ctx, written)
 		return x.Controls(tenant), err
 	}
-	o, err := x.currentOrders(ctx, tenant, written)
-	return o.state, err
+	state, _, err := x.currentOrders(ctx, tenant, written)
+	return state, err
 }
 
-func (x *Intents) currentOrders(ctx context.Context, tenant string, seq uint64) (orders, error) {
+// currentOrders also returns the subject's revision. That is the server's, since the last order in the view may have been deleted.
+func (x *Intents) currentOrders(ctx context.Context, tenant string, seq uint64) (state control.State, revision uint64, err error) {
 	last, err := x.last(ctx, intentsStream, controlSubject(tenant))
 	if last != nil {
-		seq = max(seq, last.seq)
+		revision = last.seq
 	}
 	if err == nil {
-		err = x.reach(ctx, seq)
+		err = x.reach(ctx, max(seq, revision))
 	}
-	return x.view.orders(tenant), err
+	return x.Controls(tenant), revision, err
 }
 
 // Order signs and appends the event that step returns, if any. step is called
 // again if another order comes first. On return, the view includes the event.
 func (x *Intents) Order(ctx context.Context, tenant string, key ed25519.PrivateKey, step func(control.State) (*control.Event, error)) error {
 	for {
-		o, err := x.currentOrders(ctx, tenant, 0)
+		state, revision, err := x.currentOrders(ctx, tenant, 0)
 		if err != nil {
 			return err
 		}
-		event, err := step(o.state)
+		event, err := step(state)
 		if event == nil || err != nil {
 			return err
 		}
-		event.Number = o.state.Number + 1
+		state.Stamp(event)
 		data, err := encode(event)
 		if err != nil {
 			return err
 		}
-		w := newWrite(intentsStream, controlSubject(tenant), o.revision, data)
+		w := newWrite(intentsStream, controlSubject(tenant), revision, data)
 		w.msg.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(ed25519.Sign(key, signedControl(data))))
 		if event.Seq, err = x.write(ctx, w); err == nil {
 			return x.reach(ctx, event.Seq)

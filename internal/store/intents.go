@@ -58,6 +58,7 @@ func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
 		x.Close()
 		return nil, err
 	}
+	x.view.reportGaps(s.log)
 	return x, nil
 }
 

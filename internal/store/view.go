@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -40,6 +41,8 @@ type view struct {
 	open     map[party]map[string]struct{}
 	unread   map[intent.ID]unread
 	controls map[string]orders
+	// gapLog is nil until the view has caught up.
+	gapLog *slog.Logger
 
 	reaching []reach
 	changes  map[string]*change

@@ -3,7 +3,6 @@ package approver
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +25,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 		return allowance, a.audited(by, err)
 	}
 	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
-		if own := slices.DeleteFunc(state.InForce(now), func(other control.Allowance) bool { return !other.By.Is(by) }); len(own) >= maxAllowances {
+		if len(state.AllowancesBy(by, now)) >= maxAllowances {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d allowances in force, which is the limit. Revoke some.", maxAllowances)
 		}
 		allowance.At, allowance.Deadline = now, now.Add(lasts)
@@ -84,17 +83,20 @@ func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]contr
 		return nil, a.audited(by, err)
 	}
 	state, err := a.opts.Intents.CurrentControls(ctx, by.Tenant, 0)
-	return slices.DeleteFunc(state.InForce(time.Now()), func(allowance control.Allowance) bool { return !mayManage(by, allowance) }), err
+	if by.Has(intent.RoleAdmin) {
+		return state.Allowances(time.Now()), err
+	}
+	return state.AllowancesBy(by, time.Now()), err
 }
 
 // Disallow ends an allowance, and with it the calls that it approved and that have not started.
 func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string) error {
 	err := a.order(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
-		i := slices.IndexFunc(state.Allowances, func(allowance control.Allowance) bool { return allowance.ID == id && mayManage(by, allowance) })
-		if i < 0 {
+		allowance, ok := state.Allowance(id)
+		if !ok || !mayManage(by, allowance) {
 			return nil, intent.Refuse(intent.CodeNotFound, "You have no such allowance.")
 		}
-		return &control.Event{Disallow: &state.Allowances[i]}, nil
+		return &control.Event{Disallow: &allowance}, nil
 	})
 	if err != nil {
 		return a.audited(by, err)
@@ -106,10 +108,6 @@ func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string)
 	return nil
 }
 
-func mayBeAllowed(in *intent.Intent, state control.State) bool {
-	return slices.ContainsFunc(state.Allowances, func(allowance control.Allowance) bool { return allowance.MayFit(in, time.Now()) })
-}
-
 // useAllowances casts the standing votes that fit the intent. One that is
 // revoked meanwhile is caught by the executor's final check.
 func (a *Approver) useAllowances(ctx context.Context, in *intent.Intent) error {
@@ -117,7 +115,7 @@ func (a *Approver) useAllowances(ctx context.Context, in *intent.Intent) error {
 	if tool == nil || tool.MaxAllow() == 0 {
 		return nil
 	}
-	for _, allowance := range a.opts.Intents.Controls(in.Caller.Tenant).InForce(time.Now()) {
+	for _, allowance := range a.opts.Intents.Controls(in.Caller.Tenant).AllowancesFor(in, time.Now()) {
 		// The limit may have been lowered since the allowance was given.
 		if !allowance.MayFit(in, time.Now()) || time.Since(allowance.At) >= tool.MaxAllow() {
 			continue

@@ -31,7 +31,7 @@ func due(in *intent.Intent, state control.State) time.Time {
 	switch {
 	case !in.Waiting():
 		return time.Time{}
-	case state.Voided(in) != nil || mayBeGranted(in, state) || mayBeAllowed(in, state):
+	case state.Voided(in) != nil || len(state.GrantsFor(in, time.Now())) > 0 || len(state.AllowancesFor(in, time.Now())) > 0:
 		return time.Now()
 	case time.Until(in.Deadline) > horizon:
 		return time.Time{}

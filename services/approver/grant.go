@@ -3,7 +3,6 @@ package approver
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/admission"
@@ -33,7 +32,7 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 		if ask.Digest != "" && ask.Digest != granted.Digest {
 			return nil, intent.Refuse(intent.CodeWrongDigest, "The call or its preview is no longer what you were shown.")
 		}
-		if len(state.Grants) >= maxGrants && now.Before(state.Grants[0].Deadline) {
+		if len(state.Grants(now)) >= maxGrants {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "There are %d recent grants, which is the limit. Try again in a few minutes.", maxGrants)
 		}
 		grant.Deadline = now.Add(control.GrantLifetime)
@@ -76,10 +75,6 @@ func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.Gra
 		return request, intent.Refuse(intent.CodeStepUpRequired, "This call takes step-up, so it cannot be approved in advance.")
 	}
 	return request, request.Terms.Admit(by, caller)
-}
-
-func mayBeGranted(in *intent.Intent, state control.State) bool {
-	return slices.ContainsFunc(state.Grants, func(g control.Grant) bool { return g.MayFit(in, time.Now()) })
 }
 
 // useGrant turns a grant into a vote on the intent, if one fits.

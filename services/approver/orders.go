@@ -75,7 +75,11 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 		if tool != "" && a.opts.Policy.Current().Tool(tool) == nil {
 			return nil, intent.Refuse(intent.CodeInvalid, "There is no tool %.128q.", tool)
 		}
-		if i := slices.IndexFunc(state.Halts, func(h control.Halt) bool { return h.Tool == tool && h.Subject == subject }); i >= 0 {
+		// A halt that is redone after a gap or a restore has to outlast the resumption of that.
+		same := func(h control.Halt) bool {
+			return h.Tool == tool && h.Subject == subject && !control.IsGap(h.ID) && h.ID != control.RestoreHalt
+		}
+		if i := slices.IndexFunc(state.Halts, same); i >= 0 {
 			halt = state.Halts[i]
 			return nil, nil
 		}
@@ -97,11 +101,11 @@ func (a *Approver) Resume(ctx context.Context, by intent.Principal, id string) e
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(state.Halts, func(h control.Halt) bool { return h.ID == id })
-		if i < 0 {
+		halt, ok := state.Resumable(id)
+		if !ok {
 			return nil, intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
 		}
-		return &control.Event{Resume: &state.Halts[i]}, nil
+		return &control.Event{Resume: &halt}, nil
 	})
 }
 

@@ -1,7 +1,6 @@
 package approver
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -25,7 +24,7 @@ func (a *Approver) AddPasskey(ctx context.Context, by intent.Principal, key cont
 		if len(state.PasskeysOf(by.Subject)) >= maxPasskeys {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d passkeys, which is the limit. Remove one first.", maxPasskeys)
 		}
-		if slices.ContainsFunc(state.Passkeys, func(k control.Passkey) bool { return bytes.Equal(k.Credential, key.Credential) }) {
+		if state.Enrolled(key.Credential) {
 			return nil, intent.Refuse(intent.CodeDuplicate, "This passkey is enrolled already.")
 		}
 		return &control.Event{Passkey: &key}, nil

@@ -130,44 +130,35 @@ func TestOrdersAndBudgetsSurviveARestart(t *testing.T) {
 	rig.Equal(t, r.User(leaver).Do(http.MethodGet, "/v1/intents", nil).Status, http.StatusUnauthorized)
 }
 
-func TestAForgedOrReplayedOrderChangesNothing(t *testing.T) {
+func TestAReplayedOrderChangesNothingAndAForgedOneHalts(t *testing.T) {
 	t.Parallel()
-	r := rig.Prepare(t, base)
-	r.StartNATS()
-	r.Node = r.Start()
-	conn, err := nats.Connect(r.NATSURL)
-	rig.Must(t, err)
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	rig.Must(t, err)
-	stream, err := js.Stream(t.Context(), "INTENTS")
-	rig.Must(t, err)
-	latest := func() *jetstream.RawStreamMsg {
-		msg, err := stream.GetLastMsgForSubject(t.Context(), "nodgate.control.*")
-		rig.Must(t, err)
-		return msg
-	}
+	r, log := withOrderLog(t)
 	write := func(model *jetstream.RawStreamMsg, replacements ...string) {
 		data := []byte(strings.NewReplacer(replacements...).Replace(string(model.Data)))
 		rig.Equal(t, bytes.Equal(data, model.Data), len(replacements) == 0)
-		_, err := js.PublishMsg(t.Context(), &nats.Msg{Subject: model.Subject, Data: data, Header: nats.Header{"Nodgate-Signature": {model.Header.Get("Nodgate-Signature")}}})
+		_, err := log.js.PublishMsg(t.Context(), &nats.Msg{Subject: model.Subject, Data: data, Header: nats.Header{"Nodgate-Signature": {model.Header.Get("Nodgate-Signature")}}})
 		rig.Must(t, err)
 	}
 
 	agent := requester(r)
 	rig.As[api.Granted](grant(approver(r), "pay", `{}`))
-	granted := latest()
+	granted := log.latest()
 	agent.Await(agent.Call("pay", `{}`).ID).Want(intent.Succeeded)
 	lifted := halt(r, "read", "")
-	halted := latest()
+	halted := log.latest()
 	resume(r, lifted.ID)
-	resumed := latest()
+	resumed := log.latest()
 	standing := halt(r, "auto", "")
 
 	write(granted)
 	write(halted)
+	rig.Equal(t, haltIDs(r), []string{standing.ID})
 	write(granted, `"number":1`, `"number":6`)
 	write(resumed, `"number":4`, `"number":6`, lifted.ID, standing.ID)
+	rig.Equal(t, haltIDs(r), []string{standing.ID, "gap-6-7"})
+	agent.Call("read", `{}`).WantRefusal(intent.CodeHalted, "Orders 6 to 7")
+	rig.Contains(t, r.Logs(), "halt=gap-6-7")
+	resume(r, "gap-6-7")
 	for _, restart := range []bool{false, true} {
 		if restart {
 			r.Restart()

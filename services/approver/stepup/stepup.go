@@ -150,7 +150,7 @@ func (c *Checker) permit(ctx context.Context, s signin.Session, code string) (pe
 		return p, intent.Refuse(intent.CodeStepUpRequired, "This enrolment code is for somebody else.")
 	}
 	state, err := c.opts.Intents.CurrentControls(ctx, v.Tenant, 0)
-	if err == nil && (state.Revoked[v.By].After(v.At) || state.Revoked[v.Subject].After(v.At)) {
+	if err == nil && (state.RevokedAt(v.By).After(v.At) || state.RevokedAt(v.Subject).After(v.At)) {
 		err = seal.ErrVoid
 	}
 	p.vouchedBy = v.By
