@@ -79,6 +79,11 @@ func Ask(id ID, request Request, now time.Time) *Event {
 // wall drops a time's monotonic reading, as storing it would. That clock stands still while a machine sleeps, and deadlines must not.
 func wall(t time.Time) time.Time { return t.Round(0) }
 
+// Ends reports whether the event gives its intent a final status that it did not have before.
+func (e *Event) Ends() bool {
+	return e.Status.Final() && e.Type != EventAnsweredLate && (e.Type != EventResolved || e.Status.Settled())
+}
+
 // Values returns the JSON in the event that came from elsewhere.
 func (e *Event) Values() []jsontext.Value {
 	switch {

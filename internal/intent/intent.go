@@ -14,13 +14,14 @@ import (
 // Status is where an intent stands.
 type Status string
 
-// The statuses. Of those that end an intent, only Succeeded had an effect.
+// The statuses. Errored means that the tool ran and reported an error, and so may have done part of its work.
 const (
 	Pending   Status = "pending"
 	Approved  Status = "approved"
 	Running   Status = "running"
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
+	Errored   Status = "errored"
 	Unknown   Status = "unknown"
 	Denied    Status = "denied"
 	Expired   Status = "expired"
@@ -29,13 +30,23 @@ const (
 )
 
 // Statuses lists every status.
-var Statuses = []Status{Pending, Approved, Running, Succeeded, Failed, Unknown, Denied, Expired, Withdrawn, Refused}
+var Statuses = []Status{Pending, Approved, Running, Succeeded, Failed, Errored, Unknown, Denied, Expired, Withdrawn, Refused}
 
 // Open reports whether the intent is still on its way to an outcome.
 func (s Status) Open() bool { return s == Pending || s == Approved || s == Running }
 
-// Final reports whether the status can never change. Unknown is neither open nor final.
+// Final reports whether nothing waits on the intent any more: it leaves the views, an identical
+// call is a new intent, and retention may remove it. Unknown is neither open nor final.
 func (s Status) Final() bool { return !s.Open() && s != Unknown }
+
+// Resolvable reports whether people or a look-up may yet say that the call succeeded or failed.
+func (s Status) Resolvable() bool { return s == Unknown || s == Errored }
+
+// Settled reports whether the status can never change. Errored is final, but not settled.
+func (s Status) Settled() bool { return !s.Open() && !s.Resolvable() }
+
+// MayHaveHadEffect reports whether the backend may have acted on the call. Such an intent keeps its budgets and its business key.
+func (s Status) MayHaveHadEffect() bool { return s == Running || s == Succeeded || s.Resolvable() }
 
 // RepeatWindow is how long an outcome waits for its caller, and how long after
 // it an identical call needs a person whatever the policy says.

@@ -50,8 +50,9 @@ func ask(t *testing.T, r intent.Request) (*intent.Intent, *intent.Event) {
 var lifecycle = map[intent.Status][]intent.Status{
 	intent.Pending:  {intent.Approved, intent.Denied, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
 	intent.Approved: {intent.Running, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
-	intent.Running:  {intent.Succeeded, intent.Failed, intent.Unknown, intent.Refused},
-	intent.Unknown:  {intent.Succeeded, intent.Failed},
+	intent.Running:  {intent.Succeeded, intent.Failed, intent.Errored, intent.Unknown, intent.Refused},
+	intent.Unknown:  {intent.Succeeded, intent.Failed, intent.Errored},
+	intent.Errored:  {intent.Succeeded, intent.Failed},
 }
 
 func pick[T any](random *rand.Rand, options ...T) T { return options[random.IntN(len(options))] }
@@ -62,7 +63,9 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 	app.Kind, stranger.Tenant, roleless.Roles = intent.App, "other", nil
 	who := pick(random, person("first"), person("first"), person("second"), person("third"), requester, app, stranger, roleless)
 	claim := intent.Claim{ID: pick(random, "a", "a", "b"), SendBy: now.Add(5 * time.Second), Idempotent: in.Terms.Quorum == 2}
-	switch random.IntN(21) {
+	switch random.IntN(22) {
+	case 21:
+		return in.Reconcile(intent.Outcome{Status: pick(random, intent.Statuses...)}, now)
 	case 20:
 		return in.Restore(now)
 	case 0:
@@ -87,7 +90,7 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 func TestRandomHistoriesKeepThePromises(t *testing.T) {
 	t.Parallel()
 	taken := map[[2]intent.Status]bool{}
-	for seed := range uint64(600) {
+	for seed := range uint64(1500) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), epoch
 		in, first := ask(t, request(random.IntN(3)))
 		log := []*intent.Event{first}
@@ -149,6 +152,8 @@ func brokenPromise(in, next *intent.Intent, now time.Time) string {
 		return "it is refused after a takeover"
 	case len(next.Claims) > len(in.Claims) && !started && now.Before(in.Holder().SendBy):
 		return "it was taken from a claim that may still send"
+	case in.Status != next.Status && in.Status.Settled():
+		return "a settled status changed"
 	case next.Status.Open() != (next.Outcome == nil):
 		return "its outcome does not match its status"
 	}

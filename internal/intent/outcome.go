@@ -21,7 +21,7 @@ type Outcome struct {
 	Result     Result `json:"result,omitzero"`
 }
 
-// A Result is what a backend returned for a call that succeeded.
+// A Result is what a backend returned for a call that succeeded, or the error that an upstream's tool reported.
 type Result struct {
 	JSON jsontext.Value `json:"json,omitzero"`
 	// Text holds a body that is not JSON.
@@ -59,7 +59,7 @@ func (in *Intent) settledBy(claim string, status Status) bool {
 		return in.HeldBy(claim)
 	case Refused:
 		return in.HeldBy(claim) && len(in.Claims) == 1
-	case Failed:
+	case Failed, Errored:
 		// Another claim may have sent too, unless the backend is one that is never called twice.
 		return in.HeldBy(claim) || in.Status == Unknown && !slices.ContainsFunc(in.Claims, func(c Claim) bool { return c.Idempotent })
 	default:
@@ -67,20 +67,20 @@ func (in *Intent) settledBy(claim string, status Status) bool {
 	}
 }
 
-// Reconcile settles an unknown outcome by what the backend says now.
+// Reconcile settles an unknown or errored outcome by what the backend says now.
 func (in *Intent) Reconcile(outcome Outcome, now time.Time) (*Event, error) {
 	return in.propose(Event{Type: EventReconciled, At: now, Outcome: &outcome})
 }
 
 func (in *Intent) applyReconciliation(outcome *Outcome) error {
-	if in.Status != Unknown || outcome.Status != Succeeded && outcome.Status != Failed {
+	if !in.Status.Resolvable() || outcome.Status != Succeeded && outcome.Status != Failed {
 		return in.wrongStatus("reconciled")
 	}
 	in.end(*outcome)
 	return nil
 }
 
-// A Resolution is one person's finding on an intent whose outcome is unknown.
+// A Resolution is one person's finding on an intent whose outcome is unknown or errored.
 type Resolution struct {
 	Status Status    `json:"status"`
 	By     Principal `json:"by"`
@@ -101,7 +101,7 @@ func (in *Intent) applyResolution(r *Resolution) error {
 		return Refuse(CodeInvalid, "The outcome must be %q or %q.", Succeeded, Failed)
 	case strings.TrimSpace(r.Reason) == "":
 		return Refuse(CodeInvalid, "Give a reason that says how you know the outcome.")
-	case in.Status != Unknown:
+	case !in.Status.Resolvable():
 		return in.wrongStatus("resolved")
 	case slices.ContainsFunc(in.Resolutions, func(old Resolution) bool { return old.By.Is(r.By) && old.Status == r.Status }):
 		return Refuse(CodeAlreadyDecided, "You have already said so; somebody else has to agree.")

@@ -67,6 +67,12 @@ func (r *Repeat) Recent(now time.Time) bool {
 	return r != nil && now.Sub(r.EndedAt) < RepeatWindow
 }
 
+// NeedsPerson reports whether a call that is asked for now needs somebody's own approval because
+// of the earlier one. Time does not tell what an errored call did, so that holds until it is resolved.
+func (r *Repeat) NeedsPerson(now time.Time) bool {
+	return r.Recent(now) || r != nil && r.Status == Errored
+}
+
 // A Digest identifies one exact call of one intent.
 type Digest string
 
