@@ -32,6 +32,6 @@ func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.
 		request.Preview, request.Shown = seen.Bound, seen.Shown
 	}
 	request.Summary = tool.Summarize(request.Call)
-	request.Terms, err = tool.Terms(request.Call, repeat.Recent(time.Now()))
+	request.Terms, err = tool.Terms(request.Call, repeat.NeedsPerson(time.Now()))
 	return request, err
 }

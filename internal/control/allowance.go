@@ -25,7 +25,7 @@ type Allowance struct {
 func (a Allowance) MayFit(in *intent.Intent, now time.Time) bool {
 	return in.Status == intent.Pending && now.Before(a.Deadline) &&
 		a.Tool == in.Tool && a.Definition == in.Definition && a.Subject == in.Caller.Subject &&
-		!in.Terms.StepUp && !in.Repeat.Recent(in.AskedAt) && !in.DecidedBy(a.By) && in.Terms.Admit(a.By, in.Caller) == nil
+		!in.Terms.StepUp && !in.Repeat.NeedsPerson(in.AskedAt) && !in.DecidedBy(a.By) && in.Terms.Admit(a.By, in.Caller) == nil
 }
 
 func (a Allowance) keys() []key {

@@ -88,9 +88,9 @@ func (a *Account) Unsettled() []intent.ID {
 
 // Settle takes note of an intent's status, and releases its entry if nothing happened.
 func (a *Account) Settle(id intent.ID, status intent.Status) {
-	if entry, ok := a.unsettled[id]; ok && status.Final() {
+	if entry, ok := a.unsettled[id]; ok && status.Settled() {
 		delete(a.unsettled, id)
-		if status != intent.Succeeded {
+		if !status.MayHaveHadEffect() {
 			a.released = append(a.released, entry)
 		}
 	}

@@ -31,7 +31,7 @@ func TestAnAccountAgreesWithAddingEverythingUp(t *testing.T) {
 		for step := range 400 {
 			now = now.Add(time.Duration(random.IntN(3)) * time.Second)
 			if i := len(model) - 1 - random.IntN(12); i >= 0 {
-				if !model[i].status.Final() {
+				if !model[i].status.Settled() {
 					model[i].status = intent.Statuses[random.IntN(len(intent.Statuses))]
 				}
 				account.Settle(intent.ID(fmt.Sprint(i)), model[i].status)
@@ -41,7 +41,7 @@ func TestAnAccountAgreesWithAddingEverythingUp(t *testing.T) {
 			for _, limit := range slices.Backward(limits) {
 				sum := tenths
 				for _, s := range model {
-					if now.Sub(s.at) < limit.Per && (s.status == intent.Succeeded || !s.status.Final()) {
+					if now.Sub(s.at) < limit.Per && (s.status == intent.Succeeded || !s.status.Settled()) {
 						sum += s.tenths
 					}
 				}

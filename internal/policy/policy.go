@@ -86,7 +86,7 @@ func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
 	terms := in.Terms
 	_, err := tool.Admit(in.Caller, in.Arguments)
 	if err == nil && tool.Gated() {
-		terms, err = tool.Terms(in.Call, in.Repeat.Recent(in.AskedAt))
+		terms, err = tool.Terms(in.Call, in.Repeat.NeedsPerson(in.AskedAt))
 	}
 	if err == nil && tool.Gated() && tool.MaxAllow() == 0 && slices.ContainsFunc(in.Decisions, func(d intent.Decision) bool { return d.Allowance != "" }) {
 		err = intent.Refuse(intent.CodePolicyChanged, "The tool no longer permits allowances.")

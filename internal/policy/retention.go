@@ -77,12 +77,14 @@ func (r *Retention) of(tool string) keep {
 func (r *Retention) Keep(in *intent.Intent, unread bool) time.Duration {
 	k := r.of(in.Tool)
 	longest := k.Always
-	if in.Status == intent.Succeeded {
+	if in.Status.MayHaveHadEffect() {
 		longest = max(longest, k.Unique)
-	} else if len(in.Claims) > 0 {
+	}
+	// An errored intent has to be there for a resolution to free its budgets.
+	if in.Status != intent.Succeeded && len(in.Claims) > 0 {
 		longest = max(longest, k.Charged)
 	}
-	if unread || k.Unattended {
+	if unread || k.Unattended || in.Status == intent.Errored {
 		longest = max(longest, intent.RepeatWindow)
 	}
 	return longest

@@ -187,7 +187,7 @@ func (x *Intents) Peek(ref intent.Ref) *intent.Intent {
 
 // Recall is Get for those who go on to Await: an open intent may come from the view, and be a moment behind.
 func (x *Intents) Recall(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
-	if in := x.remembered(intentSubject(ref.Tenant, ref.ID.Key())).intent; in != nil && in.ID == ref.ID && in.Status != intent.Unknown {
+	if in := x.remembered(intentSubject(ref.Tenant, ref.ID.Key())).intent; in != nil && in.ID == ref.ID && !in.Status.Resolvable() {
 		return in, nil
 	}
 	return x.Get(ctx, ref)

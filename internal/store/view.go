@@ -91,7 +91,7 @@ func (v *view) apply(r Record) {
 			delete(v.unread, id)
 		}
 	}
-	if e := r.Event; e != nil && e.Status.Final() && e.Type != intent.EventAnsweredLate && now.Sub(e.At) < intent.RepeatWindow {
+	if e := r.Event; e != nil && e.Ends() && now.Sub(e.At) < intent.RepeatWindow {
 		v.unread[e.About.Intent] = unread{Seq: r.Seq, At: e.At}
 	}
 	if old := v.threads[r.subject].entry(); r.Seq > old.revision {

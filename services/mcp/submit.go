@@ -111,7 +111,7 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, e
 		}
 	}
 	ending, _ := earlier.Ending()
-	if s.unique && (!earlier.Status.Final() || earlier.Status == intent.Succeeded && time.Since(ending.At) < s.tool.Spec.Unique.For) {
+	if s.unique && (!earlier.Status.Final() || earlier.Status.MayHaveHadEffect() && time.Since(ending.At) < s.tool.Spec.Unique.For) {
 		return false, s.tool.Duplicate()
 	}
 	return false, nil
