@@ -25,6 +25,8 @@ x-mounts:
   - &config ./nodgate.yaml:/etc/nodgate/nodgate.yaml:ro
 
 x-environment: &environment
+  # Go collects garbage harder as a process nears this.
+  GOMEMLIMIT: 900MiB
   NODGATE_LISTEN: 0.0.0.0:8080
   NODGATE_METRICS: 0.0.0.0:9464
   NODGATE_NATS: tls://nats-0:4222,tls://nats-1:4222,tls://nats-2:4222
@@ -39,7 +41,7 @@ x-nodgate: &nodgate
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
-  # Longer than any backend's timeout, so that no call is cut off.
+  # nodgate ends within 30 s of SIGTERM.
   stop_grace_period: 60s
   depends_on:
     provision: {condition: service_completed_successfully}

@@ -10,7 +10,7 @@ spec:
       labels: {app: nodgate, service: mcp}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
-      # Longer than any backend's timeout, so that no call is cut off.
+      # nodgate ends within 30 s of SIGTERM.
       terminationGracePeriodSeconds: 60
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -26,6 +26,9 @@ spec:
         - name: nodgate
           image: nodgate
           args: [serve, --services, mcp]
+          env:
+            # A tenth under the memory limit, so that Go collects garbage before the pod is killed.
+            - {name: GOMEMLIMIT, value: 900MiB}
           envFrom:
             - configMapRef: {name: nodgate-env}
           ports:

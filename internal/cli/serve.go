@@ -15,7 +15,6 @@ import (
 	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/tune"
 )
 
 // configured is the flags of the commands that read a configuration.
@@ -95,10 +94,6 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
 	if err != nil {
 		return err
-	}
-	tune.Collector()
-	if cfg.NATS == nil {
-		tune.SpareProcessor()
 	}
 	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
 	if c.started != nil {

@@ -13,9 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/executor"
@@ -51,6 +54,7 @@ type Gateway struct {
 	url  string
 
 	conn        *store.Conn
+	relay       *nats.Conn
 	store       *store.Store
 	intents     *store.Intents
 	notes       *store.Notebook
@@ -161,19 +165,14 @@ func (g *Gateway) background(work func(context.Context)) {
 	g.onShutdown(func(context.Context) { cancel(); running.Wait() })
 }
 
-// every runs a chore at intervals until shutdown reaches it.
-func (g *Gateway) every(interval time.Duration, name string, chore func(context.Context) error) {
+// schedule runs a chore at intervals until shutdown reaches it, and logs its failures.
+func (g *Gateway) schedule(interval time.Duration, name string, chore func(context.Context) error) {
 	g.background(func(ctx context.Context) {
-		for ticks := time.Tick(interval); ; {
-			select {
-			case <-ticks:
-				if err := chore(ctx); err != nil && ctx.Err() == nil {
-					g.opts.Log.Warn(name, "error", err)
-				}
-			case <-ctx.Done():
-				return
+		pace.Every(ctx, interval, func(ctx context.Context) {
+			if err := chore(ctx); err != nil && ctx.Err() == nil {
+				g.opts.Log.Warn(name, "error", err)
 			}
-		}
+		})
 	})
 }
 

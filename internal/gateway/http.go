@@ -73,7 +73,7 @@ func (g *Gateway) notReady() string {
 	if g.draining.Err() != nil {
 		return "The gateway is shutting down."
 	}
-	if !g.store.Connected() {
+	if !g.store.Connected() || !g.relay.IsConnected() {
 		return "NATS cannot be reached."
 	}
 	return ""
@@ -82,7 +82,6 @@ func (g *Gateway) notReady() string {
 // A guard reports whether a request may go on, and answers one that may not.
 type guard func(http.ResponseWriter, *http.Request) bool
 
-// guarded has each guard return before next is called, so that a held call's stack does not keep them.
 func guarded(next http.Handler, guards ...guard) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for _, passes := range guards {

@@ -27,6 +27,10 @@ func (g *Gateway) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	g.onShutdown(func(context.Context) { g.conn.Close() })
+	if g.relay, err = g.conn.Another(); err != nil {
+		return err
+	}
+	g.onShutdown(func(context.Context) { g.relay.Close() })
 	if g.store, err = store.Open(ctx, g.conn, g.opts.Log); err != nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 		return err
 	}
 	a := approver.Start(approver.Options{
-		Conn: g.conn, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log,
+		Relay: g.relay, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log,
 		PublicURL: g.url, Inbox: g.cfg.Inbox,
 	})
 	g.onShutdown(func(context.Context) { a.Close() })
@@ -101,13 +105,13 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 			_ = g.intents.SaveBookmark(ctx) // Without it, the next start reads a little more.
 		}
 	})
-	g.every(10*time.Second, "saving a bookmark", g.intents.SaveBookmark)
+	g.schedule(10*time.Second, "saving a bookmark", g.intents.SaveBookmark)
 	return nil
 }
 
 func (g *Gateway) startExecutor(context.Context) (err error) {
 	g.executor, err = executor.Start(executor.Options{
-		Conn: g.conn, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Listed: g.recordListing, Log: g.opts.Log,
+		Relay: g.relay, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Listed: g.recordListing, Log: g.opts.Log,
 		Tracer: g.observer.tracer,
 	})
 	if err == nil {
@@ -122,7 +126,7 @@ func (g *Gateway) startMCP(ctx context.Context) error {
 		return err
 	}
 	server, err := mcp.New(mcp.Options{
-		Conn: g.conn, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
+		Relay: g.relay, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Log: g.opts.Log,
 		Tracer: g.observer.tracer, Valve: g.observer.valve,
 	})

@@ -62,7 +62,7 @@ func (g *Gateway) observe(ctx context.Context) (err error) {
 			return o.valve.Poll(ctx)
 		}
 		_ = poll(ctx) // The next poll logs what is wrong.
-		g.every(pollEvery, "checking storage and audit lag", poll)
+		g.schedule(pollEvery, "checking storage and audit lag", poll)
 	}
 	return g.serveMetrics()
 }

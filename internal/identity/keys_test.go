@@ -22,6 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 )
 
 const discovery = "/.well-known/openid-configuration"
@@ -56,15 +57,6 @@ func issuerAt(p *identitytest.Provider, name string, tenants ...string) config.I
 	return cfg
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 func TestRolloverAdmitsTheNewKeyAndEndsTheOld(t *testing.T) {
 	t.Parallel()
 	p := identitytest.New(t)
@@ -94,7 +86,7 @@ func TestRefreshEndsACachedTokenWhoseKeyWasWithdrawn(t *testing.T) {
 	token := p.Token(nil)
 	wantOutcome(t, run(t, v), token, "ok")
 	p.Rotate()
-	eventually(t, "a refusal", func() bool { _, err := v.Verify(t.Context(), token); return err != nil })
+	pacetest.Eventually(t, "a refusal", func() bool { _, err := v.Verify(t.Context(), token); return err != nil })
 }
 
 func TestAnIssuerThatIsDown(t *testing.T) {
@@ -106,7 +98,7 @@ func TestAnIssuerThatIsDown(t *testing.T) {
 	wantOutcome(t, v, healthy.Token(nil), "ok")
 
 	p.SetDown(false)
-	eventually(t, "a retry that no request caused", func() bool { return p.Fetches() > 0 })
+	pacetest.Eventually(t, "a retry that no request caused", func() bool { return p.Fetches() > 0 })
 	wantOutcome(t, v, p.Token(nil), "ok")
 
 	p.SetDown(true)

@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
@@ -23,7 +25,8 @@ const MaxReason = 1000
 
 // Options are what an Approver needs.
 type Options struct {
-	Conn    *store.Conn
+	// Relay carries requests to executors, apart from the store's traffic.
+	Relay   *nats.Conn
 	Intents *store.Intents
 	Policy  *policy.Source
 	Notes   *store.Notebook

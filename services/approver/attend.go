@@ -1,10 +1,12 @@
 package approver
 
 import (
+	"context"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 )
 
 // horizon is how near a deadline is when it gets a timer. Most intents are decided before that.
@@ -16,14 +18,7 @@ func (a *Approver) plan(in *intent.Intent, state control.State) {
 
 // lookAhead plans the deadlines that have come over the horizon.
 func (a *Approver) lookAhead() {
-	for ticks := time.Tick(horizon / 2); ; {
-		select {
-		case <-ticks:
-			a.opts.Intents.Nearing(time.Now().Add(horizon), a.plan)
-		case <-a.alive.Done():
-			return
-		}
-	}
+	pace.Every(a.alive, horizon/2, func(context.Context) { a.opts.Intents.Nearing(time.Now().Add(horizon), a.plan) })
 }
 
 // due returns when an intent next needs this service, or zero if that is not soon.

@@ -68,7 +68,7 @@ func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.Gra
 	if err != nil {
 		return request, err
 	}
-	if request, err = admission.Prepare(ctx, a.opts.Conn.Conn, tool, call, nil); err != nil {
+	if request, err = admission.Prepare(ctx, a.opts.Relay, tool, call, nil); err != nil {
 		return request, err
 	}
 	if request.Terms.StepUp {

@@ -16,6 +16,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -98,9 +99,9 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	}
 	var running sync.WaitGroup
 	running.Go(func() { a.run(alive) })
-	running.Go(func() { every(alive, keyCheck, a.checkKeys) })
+	running.Go(func() { pace.Every(alive, keyCheck, a.checkKeys) })
 	if opts.Checkpoints != nil {
-		running.Go(func() { every(alive, opts.Checkpoints.Every, a.publish) })
+		running.Go(func() { pace.Every(alive, opts.Checkpoints.Every, a.publish) })
 	}
 	a.stop = func() { cancel(); unfollow(); running.Wait() }
 	return a, nil
@@ -127,17 +128,6 @@ func (a *Auditor) Close(ctx context.Context) {
 	a.catchUp(ctx)
 	a.stop()
 	a.publish(ctx)
-}
-
-func every(ctx context.Context, interval time.Duration, chore func(context.Context)) {
-	for ticks := time.Tick(interval); ; {
-		select {
-		case <-ticks:
-			chore(ctx)
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // checkKeys reads the head again if there is a key that the log has not had.
@@ -234,9 +224,7 @@ func (a *Auditor) append(ctx context.Context, sources []source) bool {
 		}
 		if err != nil {
 			a.opts.Log.Error("appending to the audit log", "error", err)
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
+			if !pace.Sleep(ctx, time.Second) {
 				return false
 			}
 		}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/control"
@@ -19,7 +21,6 @@ import (
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
-	"github.com/nodgate/nodgate/internal/tune"
 )
 
 const (
@@ -33,7 +34,8 @@ const (
 
 // Options are what an Executor needs.
 type Options struct {
-	Conn        *store.Conn
+	// Relay carries requests to executors, apart from the store's traffic.
+	Relay       *nats.Conn
 	Intents     *store.Intents
 	Policy      *policy.Source
 	DecisionKey ed25519.PublicKey
@@ -74,7 +76,7 @@ func Start(opts Options) (*Executor, error) {
 }
 
 func serve[Request, Reply any](e *Executor, route relay.Route[Request, Reply], handle func(Request) Reply) error {
-	stop, err := route.Serve(e.Conn.Conn, handle)
+	stop, err := route.Serve(e.Relay, handle)
 	if stop != nil {
 		e.stops = append(e.stops, stop)
 	}
@@ -117,7 +119,6 @@ func due(in *intent.Intent) time.Time {
 
 // attend takes up an intent if it still needs that, and returns when to look again.
 func (e *Executor) attend(ref intent.Ref) time.Time {
-	tune.GrowStack()
 	seen := e.Intents.Peek(ref)
 	if seen == nil {
 		return time.Time{}
@@ -155,7 +156,7 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 func (e *Executor) stillHeld(claim intent.Claim) bool {
 	ctx, cancel := context.WithTimeout(e.draining, lookAgain)
 	defer cancel()
-	held, err := relay.Holding(claim.Executor).Ask(ctx, e.Conn.Conn, claim.ID)
+	held, err := relay.Holding(claim.Executor).Ask(ctx, e.Relay, claim.ID)
 	return err == nil && held
 }
 

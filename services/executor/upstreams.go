@@ -91,7 +91,7 @@ func (e *Executor) progress(request relay.Call) func(jsontext.Value) {
 	if request.Listener == "" {
 		return nil
 	}
-	return func(notice jsontext.Value) { relay.Tell(e.Conn.Conn, request.Listener, notice) }
+	return func(notice jsontext.Value) { relay.Tell(e.Relay, request.Listener, notice) }
 }
 
 // read fetches resources and prompts, as far as this executor's own policy lets the caller see them.

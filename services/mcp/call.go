@@ -74,7 +74,7 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	dialogue := x.turn.dialogue(tool.Call.Backend)
 	listener, stopListening := s.forwardNotices(x, tool, dialogue)
 	defer stopListening()
-	outcome, err := relay.Ungated.Ask(ctx, s.Conn.Conn, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener, Dialogue: dialogue})
+	outcome, err := relay.Ungated.Ask(ctx, s.Relay, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener, Dialogue: dialogue})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {

@@ -57,9 +57,6 @@ func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.C
 	case modern(request.Params.Meta):
 		result.ResultType = "complete"
 	}
-	if result.later != nil {
-		x.held.Store(&held{token: request.Params.GetProgressToken(), standIn: result})
-	}
 	return result, nil
 }
 

@@ -117,7 +117,7 @@ func (s *Server) fetch(x *exchange, backend *policy.Backend, read policy.Read, p
 	deadline := time.Now().Add(patience)
 	ctx, cancel := context.WithDeadline(x.connection, deadline.Add(relay.Grace))
 	defer cancel()
-	reply, err := relay.Read.Ask(ctx, s.Conn.Conn, relay.Reading{Read: read, Caller: x.caller, Backend: backend.Name, Deadline: deadline})
+	reply, err := relay.Read.Ask(ctx, s.Relay, relay.Reading{Read: read, Caller: x.caller, Backend: backend.Name, Deadline: deadline})
 	if err != nil {
 		return relay.Readout{Error: "No executor answered. Try again later."}
 	}

@@ -23,9 +23,6 @@ type toolResult struct {
 	Content           []any          `json:"content"`
 	StructuredContent jsontext.Value `json:"structuredContent,omitempty"`
 	IsError           bool           `json:"isError,omitempty"`
-
-	// later is set in a stand-in, and waits for the true result.
-	later func(*exchange) *toolResult
 }
 
 type textContent struct {

@@ -8,9 +8,12 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/entry"
@@ -19,15 +22,18 @@ import (
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
-	"github.com/nodgate/nodgate/internal/tune"
 )
 
 const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
 	"call await_intent with the ID that it gives. Nothing that you send can approve a call."
 
+// keepAliveEvery keeps proxies from closing a quiet stream.
+const keepAliveEvery = 15 * time.Second
+
 // Options are what a Server needs.
 type Options struct {
-	Conn      *store.Conn
+	// Relay carries requests to executors, apart from the store's traffic.
+	Relay     *nats.Conn
 	Intents   *store.Intents
 	Notes     *store.Notebook
 	Policy    *policy.Source
@@ -72,10 +78,10 @@ func New(opts Options) (*Server, error) {
 		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
 		// The gateway checks Host itself, and knows the public one.
 		DisableLocalhostProtection: true,
-		StreamKeepAlive:            -1,
+		StreamKeepAlive:            keepAliveEvery,
 		OnRequestSummary:           s.observe,
 	})
-	return s, relay.Cancelled.Listen(opts.Closing, opts.Conn.Conn, s.underWay.cancel)
+	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay, s.underWay.cancel)
 }
 
 // private keeps one caller's list out of another's cache.
@@ -85,14 +91,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r)
 	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
 	defer s.settle(x)
-	s.serveSDK(x, r)
-	if h := x.held.Load(); h != nil {
-		x.resume(h)
-	}
-}
-
-// serveSDK works on a copy of the request, so that a held call keeps none of its body.
-func (s *Server) serveSDK(x *exchange, r *http.Request) {
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	x.keepBody(r)
 	s.transport.ServeHTTP(x, r)
@@ -108,9 +106,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
 			}
 		}()
-		tune.GrowStack()
 		x := ctx.Value(exchangeKey{}).(*exchange)
-		defer x.keepAlive()()
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
 			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x.caller)}, nil
@@ -154,10 +150,11 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 			// _meta belongs to this call, and the header to whatever carried it.
 			own, _ := params.Meta[telemetry.TraceKey].(string)
 			ctx, span := s.Tracer.Call(telemetry.Continue(x.connection, intent.Trace(own), x.trace), tool.Name)
+			defer span.End()
 			trace = telemetry.Carry(ctx)
 			result, err := s.call(ctx, span, x, tool, params)
 			span.Fail(err)
-			return result.then(func(result *toolResult) *toolResult { span.End(); return conform(result, tool.Output) }), err
+			return conform(result, tool.Output), err
 		}
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
 		if call = builtin.call; wantsDryRun(params.Meta) {

@@ -165,7 +165,7 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent
 
 // assess is the policy's verdict on a call. Budgets are checked as a courtesy: the executor reserves them.
 func (s *Server) assess(ctx context.Context, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (intent.Request, error) {
-	request, err := admission.Prepare(ctx, s.Conn.Conn, tool, call, repeat)
+	request, err := admission.Prepare(ctx, s.Relay, tool, call, repeat)
 	if err != nil {
 		return request, err
 	}

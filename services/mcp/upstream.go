@@ -69,7 +69,7 @@ func (s *Server) forwardNotices(x *exchange, tool *policy.Tool, dialogue *policy
 	if tool.Call.Remote == nil || x.progress == nil && dialogue == nil {
 		return "", func() {}
 	}
-	return relay.Listen(s.Conn.Conn, func(notice jsontext.Value) {
+	return relay.Listen(s.Relay, func(notice jsontext.Value) {
 		var progress sdk.ProgressNotificationParams
 		var message struct {
 			Level  sdk.LoggingLevel `json:"level"`

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/cli/watch"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -79,12 +80,14 @@ func (l laptop) client(args []string) (send func(string), next func() message) {
 	return lines(l.t, in, out)
 }
 
-func eventually(t *testing.T, text func() string, phrase string) {
+func awaitPhrase(t *testing.T, text func() string, phrase string) {
 	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); !strings.Contains(text(), phrase) && time.Now().Before(giveUp); {
-		time.Sleep(10 * time.Millisecond)
-	}
-	rig.Contains(t, text(), phrase)
+	pacetest.Until(t, func() string {
+		if got := text(); !strings.Contains(got, phrase) {
+			return fmt.Sprintf("%q is not in:\n%.5000s", phrase, got)
+		}
+		return ""
+	})
 }
 
 // watch runs nodgate watch in a terminal, and returns its keyboard and all that it has drawn.
@@ -105,7 +108,7 @@ func (l laptop) watch() (keyboard io.Writer, screen func() string) {
 		_, _ = terminal.Close(), drawn.Close()
 	})
 	screen = func() string { return read(drawn.Name()) }
-	eventually(l.t, screen, "0 waiting")
+	awaitPhrase(l.t, screen, "0 waiting")
 	return terminal, screen
 }
 
@@ -155,9 +158,9 @@ func TestADayOnALaptop(t *testing.T) {
 		send(request(2, "tools/call", fmt.Sprintf(`"name":"write_file","arguments":{"path":%q,"content":%q}`, path, content)))
 	}
 	writeFile(notes, bulk+"new\n")
-	eventually(t, screen, "+ new")
+	awaitPhrase(t, screen, "+ new")
 	rig.Contains(t, screen(), "- old", "\a")
-	eventually(t, func() string { return read(filepath.Join(l.user, "alerts")) }, "Waiting: write_file")
+	awaitPhrase(t, func() string { return read(filepath.Join(l.user, "alerts")) }, "Waiting: write_file")
 	byAgent := l.command("approve", "--url", strings.TrimSuffix(strings.Fields(l.run("", "up"))[4], ","), "--token", read(filepath.Join(l.state, "agent.token")))
 	byAgent.Stdin = strings.NewReader("y\n")
 	refusal, _ := byAgent.CombinedOutput()
@@ -175,7 +178,7 @@ func TestADayOnALaptop(t *testing.T) {
 	}
 	rig.Must(t, json.Unmarshal([]byte(read(filepath.Join(l.state, "gateway.json"))), &state))
 	rig.Must(t, syscall.Kill(state.PID, syscall.SIGKILL))
-	eventually(t, func() string {
+	awaitPhrase(t, func() string {
 		return fmt.Sprint(strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`))
 	}, "2")
 	rig.Contains(t, l.run("", "allow", "--list"), "write_file")

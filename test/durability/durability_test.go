@@ -11,11 +11,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -109,23 +109,11 @@ func scenarios(t *testing.T, all map[string]func(*testing.T)) {
 	running.Wait()
 }
 
-// eventually waits until check has no complaint.
-func eventually(t testing.TB, check func() (complaint string)) {
-	t.Helper()
-	for giveUp := time.Now().Add(rig.Patience); ; time.Sleep(100 * time.Millisecond) {
-		if complaint := check(); complaint == "" {
-			return
-		} else if time.Now().After(giveUp) || t.Failed() {
-			t.Fatal(complaint)
-		}
-	}
-}
-
 // reaches waits for a status, which may follow unknown.
 func reaches(r *rig.Rig, id intent.ID, status intent.Status) (in api.Intent) {
 	r.T.Helper()
 	viewer := approver(r.Node)
-	eventually(r.T, func() string {
+	pacetest.Until(r.T, func() string {
 		if in = viewer.Intent(id); in.Status == status {
 			return ""
 		}
@@ -151,7 +139,7 @@ func ends(r *rig.Rig, id intent.ID, status intent.Status, requests int) api.Inte
 // wantAudited checks that audit has every step of every intent, once, in order and without gaps.
 func wantAudited(r *rig.Rig) {
 	r.T.Helper()
-	eventually(r.T, func() string {
+	pacetest.Until(r.T, func() string {
 		audited, seen := map[intent.ID][]string{}, map[string]bool{}
 		for i, entry := range r.Audit() {
 			if entry.Index != uint64(i) || seen[entry.ID] {

@@ -16,6 +16,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -105,7 +106,7 @@ func failEveryWrite(t *testing.T, failure fate) {
 	together(len(runs), func(i int) { runs[i]() })
 
 	wantAudited(r)
-	eventually(t, func() string {
+	pacetest.Until(t, func() string {
 		reads := slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != string(entry.Called) })
 		if len(reads) != len(runs) {
 			return fmt.Sprintf("audit has %d ungated calls, want %d", len(reads), len(runs))
@@ -152,7 +153,7 @@ func shutdownDuringALostRace(t *testing.T) {
 		return lost
 	}, func() { loser = r.Start(gateway.Audit) })
 	r.Agent("requester").Ask("once", to("pay"))
-	eventually(t, func() string {
+	pacetest.Until(t, func() string {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if len(p.seen) == 0 {

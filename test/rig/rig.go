@@ -18,10 +18,11 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 )
 
 // Patience bounds every wait. It is long so that a loaded machine fails no test.
-const Patience = time.Minute
+const Patience = pacetest.Patience
 
 // The tenants that the rig's provider serves. Tokens are Tenant's unless they say otherwise.
 const (

@@ -4,9 +4,10 @@ import (
 	"flag"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 )
 
 // Overlap belongs at the start of TestMain in a package whose tests mostly wait. The -parallel flag still overrides it.
@@ -41,11 +42,4 @@ func Lacks(t testing.TB, text string, phrases ...string) {
 }
 
 // Eventually is for what another process does in its own time.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting: %s", what)
-		}
-	}
-}
+var Eventually = pacetest.Eventually

@@ -4,11 +4,11 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 )
 
 const (
@@ -61,8 +61,8 @@ type rest struct {
 }
 
 func (r rest) longer(longest time.Duration) rest {
-	pause := min(firstPause<<min(r.failures, 16), longest)
-	return rest{until: time.Now().Add(pause/2 + rand.N(pause/2)), failures: r.failures + 1}
+	pause := pace.Backoff{First: firstPause, Longest: longest}.After(r.failures)
+	return rest{until: time.Now().Add(pause), failures: r.failures + 1}
 }
 
 func newBacklog(ctx context.Context, after uint64) *backlog {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/pace"
 )
 
 const (
@@ -63,20 +64,19 @@ func (u *Upstream) Close() {
 
 func (u *Upstream) supervise(ctx context.Context) {
 	defer close(u.stopped)
-	for pause := firstRestart; ; pause = min(2*pause, lastRestart) {
+	for failures := 0; ; failures++ {
 		began := time.Now()
 		problem, err := u.attend(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > u.server.Timeout+lastRestart {
-			pause = firstRestart
+			failures = 0
 		}
+		pause := pace.Backoff{First: firstRestart, Longest: lastRestart}.After(failures)
 		u.log.Warn("upstream: "+problem, "error", err, "retry_in", pause)
 		u.report(ctx, nil, problem)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, pause) {
 			return
 		}
 		u.mu.Lock()
