@@ -81,6 +81,12 @@ func (r *Rig) Spawn(services ...gateway.Service) *Process {
 	r.T.Helper()
 	path, err := Binary()
 	Must(r.T, err)
+	return r.SpawnFrom(path, services...)
+}
+
+// SpawnFrom is Spawn for the nodgate at path, which may be of another version.
+func (r *Rig) SpawnFrom(path string, services ...gateway.Service) *Process {
+	r.T.Helper()
 	args := []string{"serve", "-c", r.ConfigFile()}
 	for _, service := range services {
 		args = append(args, "--services", string(service))
