@@ -8,9 +8,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
-
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -95,13 +92,4 @@ func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
 		return nil, terms, intent.Refuse(intent.CodePolicyChanged, "The current policy does not allow this call. %v", err)
 	}
 	return tool, terms, nil
-}
-
-// settings writes part of a configuration in one way, for hashing.
-func settings[T any](section T) string {
-	data, err := json.Marshal(section, json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
-	if err != nil {
-		panic("policy: a configuration that loaded cannot be written: " + err.Error())
-	}
-	return string(data)
 }

@@ -59,7 +59,10 @@ func newOutput(declared jsontext.Value) (*Output, error) {
 		root.Rest["anyOf"] = encode([]map[string]jsontext.Value{{"required": required}, {"required": encode([]string{noteKey})}})
 		delete(root.Rest, "required")
 	}
-	o := &Output{Advertised: jsontext.Value(settings(root))}
+	o := new(Output)
+	if o.Advertised, err = json.Marshal(root, json.Deterministic(true)); err != nil {
+		return nil, err
+	}
 	if o.schema, err = arguments.CompileSchema(o.Advertised); err != nil {
 		return nil, err
 	}
