@@ -102,10 +102,10 @@ func (s State) Apply(e *Event) State {
 	return s.withCredentials(e)
 }
 
-// Check returns the reason why an intent may not run now, if there is one.
-func (s State) Check(in *intent.Intent) *intent.Refusal {
+// Check returns the reason why an intent may not run now, if there is one. was holds its tool's earlier names.
+func (s State) Check(in *intent.Intent, was ...string) *intent.Refusal {
 	if refusal := s.Voided(in); refusal != nil {
 		return refusal
 	}
-	return s.Halted(in.Caller, in.Tool)
+	return s.Halted(in.Caller, in.Tool, was...)
 }

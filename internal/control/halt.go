@@ -1,6 +1,7 @@
 package control
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -16,15 +17,15 @@ type Halt struct {
 	At      time.Time `json:"at"`
 }
 
-// Covers reports whether the halt applies to a call within its tenant.
-func (h Halt) Covers(caller intent.Principal, tool string) bool {
-	return (h.Tool == "" || h.Tool == tool) && (h.Subject == "" || h.Subject == caller.Subject)
+// Covers reports whether the halt applies to a call within its tenant. was holds the tool's earlier names.
+func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
+	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || h.Subject == caller.Subject)
 }
 
 // Halted returns the refusal of a call that a halt covers, or nil.
-func (s State) Halted(caller intent.Principal, tool string) *intent.Refusal {
+func (s State) Halted(caller intent.Principal, tool string, was ...string) *intent.Refusal {
 	for _, h := range s.Halts {
-		if h.Covers(caller, tool) {
+		if h.Covers(caller, tool, was...) {
 			return h.refusal()
 		}
 	}
