@@ -54,6 +54,9 @@ var store = []grant{
 	{Subject: "$JS.API.CONSUMER.CREATE.KV_META.>", to: everyone},
 	{Subject: "$JS.API.CONSUMER.DELETE.KV_META.*", to: everyone},
 	{Subject: "$JS.API.CONSUMER.MSG.NEXT.KV_META.*", Many: true, to: everyone},
+	{Subject: "$JS.API.CONSUMER.CREATE.LEDGER.>", to: "mcp executor"},
+	{Subject: "$JS.API.CONSUMER.DELETE.LEDGER.*", to: "mcp executor"},
+	{Subject: "$JS.API.CONSUMER.MSG.NEXT.LEDGER.*", Many: true, to: "mcp executor"},
 	// Retention runs in the audit service.
 	{Subject: "$JS.API.STREAM.PURGE.INTENTS", to: "audit"},
 	{Subject: "$JS.API.STREAM.MSG.DELETE.INTENTS", to: "audit"},

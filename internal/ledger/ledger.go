@@ -1,9 +1,10 @@
-// Package ledger keeps the sums that budgets and uniqueness are checked against. It does no I/O.
+// Package ledger keeps the sums that budgets and uniqueness are checked against. Its only I/O is through a Log.
 package ledger
 
 import (
+	"maps"
 	"math/big"
-	"sort"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -13,6 +14,8 @@ import (
 type Charge struct {
 	// Account is a hash of the tenant, the tool, and what is counted for whom.
 	Account string
+	// Earlier lists other accounts whose entries count against the limits, and to which nothing is added.
+	Earlier []string
 	Amount  *big.Rat
 	Limits  []Limit
 }
@@ -32,6 +35,17 @@ func (c Charge) Window() (longest time.Duration) {
 	return longest
 }
 
+// Exceeded returns the refusal of the first limit that the charge would pass, or nil.
+// spent returns a new number: what a window holds already.
+func (c Charge) Exceeded(spent func(per time.Duration) *big.Rat) *intent.Refusal {
+	for _, limit := range c.Limits {
+		if sum := spent(limit.Per); sum.Add(sum, c.Amount).Cmp(new(big.Rat).SetInt64(limit.Max)) > 0 {
+			return limit.Refusal
+		}
+	}
+	return nil
+}
+
 // An Entry is a charge that has been reserved.
 type Entry struct {
 	Intent intent.ID `json:"intent"`
@@ -42,33 +56,32 @@ type Entry struct {
 // An Account is the entries of one key, oldest first. Each counts until it
 // leaves the window, or its intent turns out to have had no effect.
 type Account struct {
-	lines []line
-	// unsettled holds the entries whose intents are not known to be final.
-	unsettled map[intent.ID]Entry
-	released  []Entry
+	// lines are the entries from number forgotten on. One that was released has no Amount.
+	lines     []Entry
+	forgotten int
+	// unsettled holds the numbers of the entries that might yet be released.
+	unsettled map[intent.ID]int
+	windows   map[time.Duration]*window
 }
 
-type line struct {
-	Entry
-	// before is the sum of all earlier entries.
-	before *big.Rat
+// A window is the running sum of the entries from number first on.
+type window struct {
+	first int
+	sum   big.Rat
 }
 
 // Add appends an entry.
 func (a *Account) Add(e Entry) {
-	before := new(big.Rat)
-	if n := len(a.lines); n > 0 {
-		last := a.lines[n-1]
-		before.Add(last.before, last.Amount)
-		if e.At.Before(last.At) {
-			e.At = last.At // Clocks differ a little, and searching needs order.
-		}
+	if n := len(a.lines); n > 0 && e.At.Before(a.lines[n-1].At) {
+		e.At = a.lines[n-1].At // Clocks differ a little, and windows need order.
 	}
-	a.lines = append(a.lines, line{Entry: e, before: before})
 	if a.unsettled == nil {
-		a.unsettled = map[intent.ID]Entry{}
+		a.unsettled = map[intent.ID]int{}
 	}
-	a.unsettled[e.Intent] = e
+	a.unsettled[e.Intent], a.lines = a.forgotten+len(a.lines), append(a.lines, e)
+	for _, w := range a.windows {
+		w.sum.Add(&w.sum, e.Amount)
+	}
 }
 
 // Holds reports whether an intent that is under way has an entry.
@@ -77,72 +90,69 @@ func (a *Account) Holds(id intent.ID) bool {
 	return ok
 }
 
-// Unsettled lists the intents whose entries might yet be released.
+// Unsettled lists the intents whose entries might yet be released, oldest first.
 func (a *Account) Unsettled() []intent.ID {
-	ids := make([]intent.ID, 0, len(a.unsettled))
-	for id := range a.unsettled {
-		ids = append(ids, id)
+	numbers := slices.Sorted(maps.Values(a.unsettled))
+	ids := make([]intent.ID, len(numbers))
+	for i, n := range numbers {
+		ids[i] = a.lines[n-a.forgotten].Intent
 	}
 	return ids
 }
 
 // Settle takes note of an intent's status, and releases its entry if nothing happened.
 func (a *Account) Settle(id intent.ID, status intent.Status) {
-	if entry, ok := a.unsettled[id]; ok && status.Settled() {
-		delete(a.unsettled, id)
-		if !status.MayHaveHadEffect() {
-			a.released = append(a.released, entry)
-		}
-	}
-}
-
-// Exceeded returns the refusal of the first limit that the charge would pass, or nil.
-func (a *Account) Exceeded(c Charge, now time.Time) *intent.Refusal {
-	a.forget(now.Add(-c.Window()))
-	for _, limit := range c.Limits {
-		sum := a.sumAfter(now.Add(-limit.Per))
-		if sum.Add(sum, c.Amount).Cmp(new(big.Rat).SetInt64(limit.Max)) > 0 {
-			return limit.Refusal
-		}
-	}
-	return nil
-}
-
-func (a *Account) firstAfter(t time.Time) int {
-	return sort.Search(len(a.lines), func(i int) bool { return a.lines[i].At.After(t) })
-}
-
-func (a *Account) sumAfter(t time.Time) *big.Rat {
-	sum, first := new(big.Rat), a.firstAfter(t)
-	if first == len(a.lines) {
-		return sum
-	}
-	last := a.lines[len(a.lines)-1]
-	sum.Add(last.before, last.Amount).Sub(sum, a.lines[first].before)
-	for _, entry := range a.released {
-		if entry.At.After(t) {
-			sum.Sub(sum, entry.Amount)
-		}
-	}
-	return sum
-}
-
-func (a *Account) forget(through time.Time) {
-	first := a.firstAfter(through)
-	if first == 0 {
+	n, ok := a.unsettled[id]
+	if !ok || !status.Settled() {
 		return
 	}
-	for _, old := range a.lines[:first] {
-		if !a.unsettled[old.Intent].At.After(through) {
+	delete(a.unsettled, id)
+	if status.MayHaveHadEffect() {
+		return
+	}
+	line := &a.lines[n-a.forgotten]
+	for _, w := range a.windows {
+		if n >= w.first {
+			w.sum.Sub(&w.sum, line.Amount)
+		}
+	}
+	line.Amount = nil
+}
+
+// Spent returns the sum of the entries within per of now. Each entry enters and leaves a window's sum once.
+func (a *Account) Spent(per time.Duration, now time.Time) *big.Rat {
+	w, start := a.windows[per], now.Add(-per)
+	if w == nil {
+		if a.windows == nil {
+			a.windows = map[time.Duration]*window{}
+		}
+		w = &window{first: a.forgotten + len(a.lines)}
+		a.windows[per] = w
+	}
+	i := w.first - a.forgotten
+	for ; i > 0 && a.lines[i-1].At.After(start); i-- {
+		if amount := a.lines[i-1].Amount; amount != nil {
+			w.sum.Add(&w.sum, amount)
+		}
+	}
+	for ; i < len(a.lines) && !a.lines[i].At.After(start); i++ {
+		if amount := a.lines[i].Amount; amount != nil {
+			w.sum.Sub(&w.sum, amount)
+		}
+	}
+	w.first = a.forgotten + i
+	return new(big.Rat).Set(&w.sum)
+}
+
+// Forget drops the entries that are older than keep.
+func (a *Account) Forget(keep time.Duration, now time.Time) {
+	for start := now.Add(-keep); len(a.lines) > 0 && !a.lines[0].At.After(start); a.forgotten++ {
+		old := a.lines[0]
+		if a.unsettled[old.Intent] == a.forgotten {
 			delete(a.unsettled, old.Intent)
 		}
+		a.lines = a.lines[1:]
 	}
-	a.lines = a.lines[first:]
-	kept := a.released[:0]
-	for _, entry := range a.released {
-		if entry.At.After(through) {
-			kept = append(kept, entry)
-		}
-	}
-	a.released = kept
+	// A window that reaches further back is added up again if it is still wanted.
+	maps.DeleteFunc(a.windows, func(_ time.Duration, w *window) bool { return w.first < a.forgotten })
 }

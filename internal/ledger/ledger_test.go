@@ -50,7 +50,8 @@ func TestAnAccountAgreesWithAddingEverythingUp(t *testing.T) {
 				}
 			}
 			charge := ledger.Charge{Amount: big.NewRat(tenths, 10), Limits: limits}
-			if got := account.Exceeded(charge, now); got != want {
+			account.Forget(charge.Window()+time.Duration(seed)*time.Second, now)
+			if got := charge.Exceeded(func(per time.Duration) *big.Rat { return account.Spent(per, now) }); got != want {
 				t.Fatalf("seed %d, step %d: got %v, want %v", seed, step, got, want)
 			}
 			if verdicts[want]++; want == nil {

@@ -130,7 +130,7 @@ func Span(d time.Duration) string {
 func (t *Tool) FitsEmptyBudgets(call intent.Call) error {
 	charges, err := t.Charges(call)
 	for _, charge := range charges {
-		if refusal := new(ledger.Account).Exceeded(charge, time.Now()); refusal != nil {
+		if refusal := charge.Exceeded(func(time.Duration) *big.Rat { return new(big.Rat) }); refusal != nil {
 			return refusal
 		}
 	}

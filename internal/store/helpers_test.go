@@ -34,7 +34,7 @@ func reopen(t testing.TB, conn *store.Conn) *store.Store {
 	return s
 }
 
-func openIntents(t *testing.T, s *store.Store) *store.Intents {
+func openIntents(t testing.TB, s *store.Store) *store.Intents {
 	t.Helper()
 	x, err := s.OpenIntents(t.Context())
 	must(t, err)

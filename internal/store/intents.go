@@ -13,20 +13,22 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/ledger"
 )
 
 // Intents reads and advances intents. It follows the log once,
 // however many calls wait on it.
 type Intents struct {
 	*Store
-	view     *view
-	accounts cache[account]
-	stop     func()
+	view *view
+	book *ledger.Book
+	stop func()
 }
 
 // OpenIntents returns once the view of open intents has caught up with the log.
 func (s *Store) OpenIntents(ctx context.Context) (*Intents, error) {
-	x := &Intents{Store: s, view: newView(), accounts: newCache[account]()}
+	x := &Intents{Store: s, view: newView()}
+	x.book = ledger.NewBook(ledgerLog{x})
 	if err := x.restore(ctx); err != nil {
 		return nil, fmt.Errorf("reading the open intents: %w", err)
 	}

@@ -3,11 +3,13 @@ package store
 import (
 	"context"
 	"errors"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/ledger"
@@ -19,13 +21,12 @@ const (
 	bindingSubjects = "nodgate.ledger.binding."
 )
 
-// An account is what this process has read of one subject.
-type account struct {
-	sync.Mutex
-	ledger.Account
-	// read is the last sequence added.
-	read uint64
-}
+const (
+	// fewRecords are read one by one, which is cheaper than making a consumer.
+	fewRecords = 32
+	// subjectsPerRead is within the 1,024 that NATS answers for at once.
+	subjectsPerRead = 512
+)
 
 // A cache remembers the most recently used values of a kind.
 type cache[V any] struct{ *lru.Cache[string, *V] }
@@ -48,52 +49,152 @@ func (c cache[V]) use(key string) *V {
 
 // Afford returns the refusal of a charge that would not fit now. It reserves nothing.
 func (x *Intents) Afford(ctx context.Context, tenant string, charges []ledger.Charge) error {
-	return x.Charge(ctx, intent.Ref{Tenant: tenant}, charges)
+	return x.book.Afford(ctx, tenant, charges)
 }
 
-// Charge reserves each charge for an intent, once however often it is asked,
-// or returns a refusal. Nothing has to undo it: an entry stops counting when
-// its intent is found to have ended without effect, so no crash can leak one.
+// Charge reserves each charge for an intent, once however often it is asked, or returns a refusal.
 func (x *Intents) Charge(ctx context.Context, ref intent.Ref, charges []ledger.Charge) error {
-	for _, charge := range charges {
-		if err := x.charge(ctx, ref, charge); err != nil {
-			return err
-		}
-	}
-	return nil
+	return x.book.Reserve(ctx, ref, charges)
 }
 
-func (x *Intents) charge(ctx context.Context, ref intent.Ref, charge ledger.Charge) error {
-	subject := accountSubjects + charge.Account
-	a := x.accounts.use(subject)
-	a.Lock()
-	defer a.Unlock()
+// ledgerLog is LEDGER as a ledger.Log.
+type ledgerLog struct{ *Intents }
+
+func (l ledgerLog) Revision(ctx context.Context, account string) (uint64, error) {
+	last, err := l.last(ctx, ledgerStream, accountSubjects+account)
+	if last == nil {
+		return 0, err
+	}
+	return last.seq, nil
+}
+
+func (l ledgerLog) Read(ctx context.Context, account string, after, through uint64, each func(uint64, *ledger.Record) error) (err error) {
+	subject := accountSubjects + account
+	take := func(seq uint64, data []byte) bool {
+		record, unreadable := decode[ledger.Record](data)
+		if unreadable != nil {
+			record = nil
+		}
+		if after, err = seq, each(seq, record); err != nil {
+			l.log.Error("a reservation cannot be read, so its budget refuses every call", "stream", ledgerStream, "subject", subject, "seq", seq)
+		}
+		return err == nil && after < through
+	}
+	for read := 1; err == nil && after < through; read++ {
+		msg, failed := l.next(ctx, ledgerStream, subject, after+1)
+		if msg == nil || msg.seq > through {
+			return failed
+		}
+		if take(msg.seq, msg.data) && read == fewRecords {
+			// What this leaves out, for whatever reason, the loop reads from the leader.
+			if failed := l.consume(ctx, subject, after, take); failed != nil && ctx.Err() == nil {
+				l.log.Warn("reading a budget one record at a time; check that this NATS user may make consumers of LEDGER", "error", failed)
+			}
+		}
+	}
+	return err
+}
+
+// consume hands over an account's records after a sequence, for as long as take wants more and there are any.
+func (l ledgerLog) consume(ctx context.Context, subject string, after uint64, take func(seq uint64, data []byte) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stalled := time.AfterFunc(attemptTimeout, cancel)
+	defer stalled.Stop()
+	consumer, err := l.orderedConsumer(ctx, ledgerStream, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{subject}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
+		InactiveThreshold: 5 * time.Second, MaxResetAttempts: 1,
+	})
+	if err != nil {
+		return err
+	}
+	messages, err := consumer.Messages()
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
 	for {
-		revision, err := x.readAccount(ctx, subject, a)
-		if err != nil || a.Holds(ref.ID) {
+		stalled.Reset(attemptTimeout)
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
 			return err
 		}
-		if a.Exceeded(charge, time.Now()) != nil {
-			if err := x.settle(ctx, ref.Tenant, a); err != nil {
-				return err
-			}
-			if refusal := a.Exceeded(charge, time.Now()); refusal != nil {
-				return refusal
-			}
-		}
-		if ref.ID == "" {
-			return nil
-		}
-		entry := ledger.Entry{Intent: ref.ID, Amount: charge.Amount, At: time.Now()}
-		seq, err := put(ctx, x.Store, ledgerStream, subject, revision, entry, charge.Window())
-		if err == nil {
-			a.Add(entry)
-			a.read = seq
-		}
-		if !errors.Is(err, ErrConflict) {
+		meta, err := msg.Metadata()
+		if err != nil || !take(meta.Sequence.Stream, msg.Data()) || meta.NumPending == 0 {
 			return err
 		}
 	}
+}
+
+func (l ledgerLog) Append(ctx context.Context, account string, revision uint64, r ledger.Record, keep time.Duration) (uint64, error) {
+	seq, err := put(ctx, l.Store, ledgerStream, accountSubjects+account, revision, r, keep)
+	if errors.Is(err, ErrConflict) {
+		err = ledger.ErrStale
+	}
+	return seq, err
+}
+
+func (l ledgerLog) Statuses(ctx context.Context, tenant string, ids []intent.ID) (map[intent.ID]intent.Status, error) {
+	if err := l.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	statuses, wanted := make(map[intent.ID]intent.Status, len(ids)), map[string][]intent.ID{}
+	for _, id := range ids {
+		if _, valid := intent.ParseID(string(id)); !valid {
+			statuses[id] = intent.Succeeded
+		} else if in := l.Peek(intent.Ref{Tenant: tenant, ID: id}); in != nil {
+			statuses[id] = in.Status
+		} else {
+			subject := intentSubject(tenant, id.Key())
+			wanted[subject] = append(wanted[subject], id)
+		}
+	}
+	for subjects := range slices.Chunk(slices.Collect(maps.Keys(wanted)), subjectsPerRead) {
+		l.findEffects(ctx, subjects, statuses)
+	}
+	for subject, ids := range wanted {
+		ids = slices.DeleteFunc(ids, func(id intent.ID) bool { return statuses[id] != "" })
+		if err := l.findStatuses(ctx, subject, ids, statuses); err != nil {
+			return nil, err
+		}
+	}
+	return statuses, nil
+}
+
+// findEffects notes the intents whose effect is the last thing on their subject, as most are. It only
+// saves reads: an effect frees nothing, so a stale answer or none at all does no harm.
+func (l ledgerLog) findEffects(ctx context.Context, subjects []string, statuses map[intent.ID]intent.Status) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	batch, err := jetstreamext.GetLastMsgsFor(ctx, l.js, intentsStream, subjects)
+	if err != nil {
+		return
+	}
+	for raw, err := range batch {
+		if err != nil {
+			return
+		}
+		if event := l.parse(&message{subject: raw.Subject, seq: raw.Sequence, data: raw.Data}).Event; event != nil && event.Status.MayHaveHadEffect() {
+			statuses[event.About.Intent] = event.Status
+		}
+	}
+}
+
+// findStatuses reads one subject, once, for the intents on it.
+func (l ledgerLog) findStatuses(ctx context.Context, subject string, ids []intent.ID, statuses map[intent.ID]intent.Status) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	for _, id := range ids {
+		statuses[id] = intent.Succeeded // Unless it is found, it was purged, so assume the worst.
+	}
+	_, err := l.fold(ctx, subject, 0, func(t thread) bool {
+		if t.intent != nil && statuses[t.intent.ID] != "" {
+			statuses[t.intent.ID] = t.intent.Status
+		}
+		return true
+	})
+	return err
 }
 
 // put writes a value that is kept for somewhat more than ttl.
@@ -105,55 +206,6 @@ func put[T any](ctx context.Context, s *Store, stream, subject string, after uin
 	w := newWrite(stream, subject, after, data)
 	w.msg.Header.Set(jetstream.MsgTTLHeader, (ttl + ttl/10 + time.Minute).Round(time.Second).String())
 	return s.write(ctx, w)
-}
-
-// readAccount catches up, and returns the subject's revision, which is zero again once all has expired.
-func (s *Store) readAccount(ctx context.Context, subject string, a *account) (uint64, error) {
-	last, err := s.last(ctx, ledgerStream, subject)
-	if last == nil {
-		return 0, err
-	}
-	for a.read < last.seq {
-		msg, err := s.next(ctx, ledgerStream, subject, a.read+1)
-		if msg == nil {
-			return 0, err
-		}
-		entry, err := decode[ledger.Entry](msg.data)
-		if err == nil && entry.Amount != nil && entry.Amount.Sign() >= 0 {
-			a.Add(*entry)
-		} else {
-			s.log.Error("skipping a record that cannot be read", "stream", ledgerStream, "seq", msg.seq)
-		}
-		a.read = msg.seq
-	}
-	return max(a.read, last.seq), nil
-}
-
-// settle finds out which entries belong to intents that had no effect. Each is looked up until it is final.
-func (x *Intents) settle(ctx context.Context, tenant string, a *account) error {
-	if err := x.catchUp(ctx); err != nil {
-		return err
-	}
-	for _, text := range a.Unsettled() {
-		id, ok := intent.ParseID(string(text))
-		if !ok {
-			continue
-		}
-		ref := intent.Ref{Tenant: tenant, ID: id}
-		in, err := x.Peek(ref), error(nil)
-		if in == nil {
-			in, err = x.Get(ctx, ref)
-		}
-		switch {
-		case errors.Is(err, intent.ErrNotFound):
-			a.Settle(id, intent.Succeeded) // It was purged, so assume the worst.
-		case err != nil:
-			return err
-		default:
-			a.Settle(id, in.Status)
-		}
-	}
-	return nil
 }
 
 // Bind ties a name to a key for a time, unless it is tied already, and returns the key that it is tied to.
