@@ -33,6 +33,7 @@ var store = []grant{
 	{Subject: "$KV.CHANNELS.>", to: "approver"},
 	{Subject: "$KV.META.key.call", to: "mcp"},
 	{Subject: "$KV.META.bookmark", to: "approver"},
+	{Subject: "$KV.META.people.*.*", to: "mcp approver"},
 	{Subject: "$KV.META.catalog.*", to: "executor"},
 	{Subject: "$KV.META.policy.*", to: everyone},
 	{Subject: "$KV.META.audit.>", to: "audit"},

@@ -140,6 +140,8 @@ paths:
       operationId: listHalts
       summary: List the halts in force
       description: Takes the role Nodgate.Admin.
+      parameters:
+        - {name: subject, in: query, description: "Only those on this subject, name or email address.", schema: {type: string}}
       responses: &halts
         "200":
           description: The halts in force.
@@ -456,7 +458,7 @@ components:
       properties:
         tool: *text
         arguments: *arguments
-        subject: {type: string, description: Who will make the call.}
+        subject: &whom {type: string, maxLength: 512, description: "A subject, name or email address, in any letter case. One that fits several is refused."}
         reason: *reason
         dry_run: {type: boolean, description: "Shows what would be granted, and grants nothing."}
         digest: {type: string, description: From a dry run. Nothing is granted if the call or its preview has changed since.}
@@ -473,6 +475,12 @@ components:
         shown: *shown
         approval: *approval
         subject: *text
+        name: &name {type: string, description: That of the person whom the subject stands for.}
+        never_seen: &neverSeen {type: boolean, description: Nobody matched. The order holds for exactly this subject.}
+        near: &near
+          type: array
+          description: With never_seen, those who come close.
+          items: {type: object, required: [subject], properties: {subject: *text, name: *text}}
         digest: *text
         expires_at: *time
     HaltRequest:
@@ -480,14 +488,19 @@ components:
       description: With neither tool nor subject, it halts the tenant.
       required: [reason]
       additionalProperties: false
-      properties: {tool: *text, subject: *text, reason: *reason}
+      properties: {tool: *text, subject: *whom, reason: *reason}
     Halted:
       type: object
-      required: [id, reason, by, at, under_way]
+      required: [id, tenant, reason, by, at, under_way]
       properties:
         id: *text
+        tenant: *text
         tool: *text
         subject: *text
+        alias: &alias {type: string, description: "The person's other subject, such as an Okta login. The order covers it too."}
+        name: *name
+        never_seen: *neverSeen
+        near: *near
         reason: *text
         by: *text
         at: *time
@@ -499,21 +512,22 @@ components:
       type: object
       required: [halts]
       properties:
+        "on": {type: string, description: "The subject that was asked for, if one was."}
         halts:
           type: array
           items:
             type: object
             required: [id, reason, by, at]
-            properties: {id: *text, tool: *text, subject: *text, reason: *text, by: *text, at: *time}
+            properties: {id: *text, tool: *text, subject: *text, alias: *alias, reason: *text, by: *text, at: *time}
     Revocation:
       type: object
       required: [subject, reason]
       additionalProperties: false
-      properties: {subject: *text, reason: *reason}
+      properties: {subject: *whom, reason: *reason}
     Revoked:
       type: object
-      required: [subject, reason, at, under_way]
-      properties: {subject: *text, reason: *text, at: *time, under_way: *underWay}
+      required: [tenant, subject, reason, at, under_way]
+      properties: {tenant: *text, subject: *text, alias: *alias, name: *name, never_seen: *neverSeen, near: *near, reason: *text, at: *time, under_way: *underWay}
     AllowRequest:
       type: object
       required: [tool, when, for]
@@ -522,11 +536,11 @@ components:
         tool: *text
         when: {type: string, maxLength: 2000, description: A CEL condition on the call.}
         for: {type: string, description: "A duration, such as 1h."}
-        subject: {type: string, description: Whose calls. Your own by default.}
+        subject: {type: string, maxLength: 512, description: "Whose calls, by subject, name or email address. Your own by default."}
     Allowance:
       type: object
       required: [id, tool, when, subject, by, expires_at]
-      properties: {id: *text, tool: *text, when: *text, subject: *text, by: {$ref: "#/components/schemas/Party"}, expires_at: *time}
+      properties: {id: *text, tool: *text, when: *text, subject: *text, name: *name, never_seen: *neverSeen, near: *near, by: {$ref: "#/components/schemas/Party"}, expires_at: *time}
     AllowanceList:
       type: object
       required: [allowances]

@@ -25,6 +25,8 @@ type Allowance struct {
 	Subject   string    `json:"subject"`
 	By        Party     `json:"by"`
 	ExpiresAt time.Time `json:"expires_at"`
+	// Whom is set only in the answer to giving one.
+	Whom
 }
 
 // NewAllowance describes an allowance.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/people"
 )
 
 // Approval says whose approval a call needs.
@@ -113,9 +114,35 @@ type HaltRequest struct {
 	Reason  string `json:"reason"`
 }
 
+// Whom says what became of the subject, name or email address that an order gave.
+type Whom struct {
+	// Name is that of the person whom the order is for, if they have one.
+	Name string `json:"name,omitempty"`
+	// NeverSeen is set if nobody matched. The order then holds for exactly that subject, and Near lists those who come close.
+	NeverSeen bool   `json:"never_seen,omitzero"`
+	Near      []Seen `json:"near,omitempty"`
+}
+
+// Seen is somebody who has used the gateway.
+type Seen struct {
+	Subject string `json:"subject"`
+	Name    string `json:"name,omitempty"`
+}
+
+// NewWhom describes a match.
+func NewWhom(match people.Match) Whom {
+	whom := Whom{Name: match.Name(), NeverSeen: match.Unseen}
+	for _, p := range match.Near {
+		whom.Near = append(whom.Near, Seen{Subject: p.Subject, Name: p.Name()})
+	}
+	return whom
+}
+
 // Halted answers POST /v1/halts.
 type Halted struct {
 	control.Halt
+	Whom
+	Tenant string `json:"tenant"`
 	// UnderWay lists the calls that were already running, and may still have an effect.
 	UnderWay []UnderWay `json:"under_way"`
 }
@@ -138,11 +165,15 @@ func NewUnderWay(running []*intent.Intent) (calls []UnderWay) {
 // HaltList answers GET /v1/halts and DELETE /v1/halts/{id} with the halts in force.
 type HaltList struct {
 	Halts []control.Halt `json:"halts"`
+	// On repeats the subject that was asked for, if only the halts on that are listed.
+	On string `json:"on,omitempty"`
 }
 
 // Revoked answers POST /v1/revocations, whose body is a control.Revocation.
 type Revoked struct {
 	control.Revocation
+	Whom
+	Tenant   string     `json:"tenant"`
 	At       time.Time  `json:"at"`
 	UnderWay []UnderWay `json:"under_way"`
 }
@@ -162,6 +193,7 @@ type GrantRequest struct {
 // Granted answers POST /v1/grants. A dry run has no ID and no expiry.
 type Granted struct {
 	Verdict
+	Whom
 	ID        string    `json:"id,omitempty"`
 	Subject   string    `json:"subject"`
 	Digest    string    `json:"digest"`

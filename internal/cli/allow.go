@@ -17,7 +17,7 @@ type allowCmd struct {
 	Tool    string        `arg:"" optional:"" help:"The tool. Without one, the allowances in force are listed."`
 	When    string        `placeholder:"CEL" help:"Which calls, such as 'args.branch == \"docs\"'; true for all."`
 	For     time.Duration `default:"1h" help:"How long it lasts."`
-	Subject string        `help:"Whose calls; by default, those of your own agents."`
+	Subject string        `help:"Whose calls, by subject, name or email address; by default, those of your own agents."`
 	List    bool          `help:"List the allowances in force."`
 	Revoke  *string       `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`
 	remote
@@ -75,6 +75,7 @@ func (c *allowCmd) give(ctx context.Context, con *console, gate *client.Client) 
 		return sayJSON(con, given)
 	}
 	con.say("Until %s, you approve each call of %s by %s where %s\nTo end that sooner: %s allow --revoke %s",
-		given.ExpiresAt.Local().Format(time.DateTime), inert.Text(given.Tool), inert.Text(given.Subject), inert.Text(given.When), self(), inert.Text(given.ID))
+		given.ExpiresAt.Local().Format(time.DateTime), inert.Text(given.Tool), inert.Text(given.Subject)+known(given.Name), inert.Text(given.When), self(), inert.Text(given.ID))
+	warnIfUnseen(con.out, given.Subject, given.Whom)
 	return nil
 }

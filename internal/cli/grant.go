@@ -17,7 +17,7 @@ import (
 type grantCmd struct {
 	Tool      string `arg:"" help:"The tool."`
 	Arguments string `arg:"" optional:"" default:"{}" help:"The exact arguments: a JSON object, or - to read it from standard input."`
-	For       string `required:"" placeholder:"SUBJECT" help:"Who will make the call."`
+	For       string `required:"" placeholder:"SUBJECT" help:"Who will make the call: a subject, a name or an email address."`
 	Reason    string `help:"Why you approve."`
 	Yes       bool   `short:"y" help:"Do not ask."`
 	remote
@@ -52,10 +52,13 @@ func (c *grantCmd) Run(ctx context.Context, con *console) error {
 
 // review shows the call, and returns nil only if it is to be granted.
 func (c *grantCmd) review(ctx context.Context, con *console, seen api.Granted) error {
-	if _, err := fmt.Fprintln(c.screen(con), view.Grant(seen)); err != nil || c.Yes {
+	if _, err := fmt.Fprintln(c.screen(con), view.Grant(seen)); err != nil {
 		return err
 	}
-	yes, err := con.confirm(ctx, inert.Text(fmt.Sprintf("Approve this call of %s by %s in advance?", seen.Tool, seen.Subject)))
+	if warnIfUnseen(c.screen(con), seen.Subject, seen.Whom); c.Yes {
+		return nil
+	}
+	yes, err := con.confirm(ctx, fmt.Sprintf("Approve this call of %s by %s%s in advance?", inert.Text(seen.Tool), inert.Text(seen.Subject), known(seen.Name)))
 	switch {
 	case errors.Is(err, io.EOF):
 		return errors.New("not granted, since the input ended without an answer; to grant without being asked, pass --yes")

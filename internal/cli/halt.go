@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -11,14 +12,13 @@ import (
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/control"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
 // selectors name a halt. They are pointers so that an empty variable in a script is not taken for the whole tenant.
 type selectors struct {
 	Tool    *string `help:"Only the calls of this tool."`
-	Subject *string `help:"Only the calls of this caller."`
+	Subject *string `help:"Only the calls of this caller: a subject, a name or an email address."`
 }
 
 func (s selectors) given() bool { return s.Tool != nil || s.Subject != nil }
@@ -37,7 +37,7 @@ func (s selectors) halt() (h control.Halt) {
 		h.Tool = strings.TrimSpace(*s.Tool)
 	}
 	if s.Subject != nil {
-		h.Subject = identity.CanonicalID(strings.TrimSpace(*s.Subject))
+		h.Subject = strings.TrimSpace(*s.Subject)
 	}
 	return h
 }
@@ -76,9 +76,33 @@ func (c *haltCmd) Run(ctx context.Context, con *console) error {
 		if c.JSON {
 			return sayJSON(con, halted)
 		}
-		con.say("Halted %s. To lift it: %s resume %s", view.Scope(halted.Halt), self(), inert.Text(halted.ID))
+		con.say("Halted %s%s in tenant %s. To lift it: %s resume %s", view.Scope(halted.Halt), known(halted.Name), inert.Text(halted.Tenant), self(), inert.Text(halted.ID))
+		warnIfUnseen(con.out, halted.Subject, halted.Whom)
 		return view.UnderWay(con.out, halted.UnderWay)
 	})
+}
+
+// known is what follows a subject that has a name.
+func known(name string) string {
+	if name == "" {
+		return ""
+	}
+	return " (" + inert.Text(name) + ")"
+}
+
+// warnIfUnseen keeps a misspelt subject from passing for an order that has done its work.
+func warnIfUnseen(w io.Writer, subject string, whom api.Whom) {
+	if !whom.NeverSeen {
+		return
+	}
+	text := fmt.Sprintf("Warning: this gateway has never seen %s. This holds only for a caller with exactly that subject.\n", inert.Text(subject))
+	if len(whom.Near) > 0 {
+		text += "Did you mean:\n"
+	}
+	for _, p := range whom.Near {
+		text += "  " + inert.Text(p.Subject) + known(p.Name) + "\n"
+	}
+	_, _ = io.WriteString(w, text) // The order stands whether or not this is read.
 }
 
 func (r remote) inForce(con *console, list api.HaltList) error {
@@ -101,16 +125,16 @@ func (c *resumeCmd) Validate() error {
 	return c.check()
 }
 
-func (c *resumeCmd) names(h control.Halt) bool {
+func (c *resumeCmd) names(list api.HaltList, h control.Halt) bool {
 	if c.ID != nil {
 		return strings.EqualFold(strings.TrimSpace(*c.ID), h.ID)
 	}
-	return h.Tool == c.halt().Tool && h.Subject == c.halt().Subject && !control.IsGap(h.ID)
+	return h.Tool == c.halt().Tool && (h.Subject == c.halt().Subject || list.On != "") && !control.IsGap(h.ID)
 }
 
 func (c *resumeCmd) Run(ctx context.Context, con *console) error {
 	return c.withClient(func(gate *client.Client) error {
-		list, err := gate.Halts(ctx)
+		list, err := gate.HaltsOn(ctx, c.halt().Subject)
 		if err != nil {
 			return err
 		}
@@ -118,7 +142,7 @@ func (c *resumeCmd) Run(ctx context.Context, con *console) error {
 			// The process that answers may have read the orders before they were lost.
 			list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
 		}
-		i := slices.IndexFunc(list.Halts, c.names)
+		i := slices.IndexFunc(list.Halts, func(h control.Halt) bool { return c.names(list, h) })
 		if i < 0 {
 			return fmt.Errorf("no such halt is in force; find its ID with %s halt --list", self())
 		}
@@ -134,7 +158,7 @@ func (c *resumeCmd) Run(ctx context.Context, con *console) error {
 }
 
 type revokeCmd struct {
-	Subject string `arg:"" help:"The oid or sub in their tokens, as show prints it."`
+	Subject string `arg:"" help:"Their subject, name or email address."`
 	Reason  string `required:"" help:"Why."`
 	remote
 }
@@ -148,7 +172,9 @@ func (c *revokeCmd) Run(ctx context.Context, con *console) error {
 		if c.JSON {
 			return sayJSON(con, revoked)
 		}
-		con.say("Revoked the tokens, waiting calls and decisions of %s. New tokens work, so disable the account at your identity provider too.", inert.Text(revoked.Subject))
+		con.say("Revoked the tokens, waiting calls and decisions of %s%s in tenant %s. New tokens work, so disable the account at your identity provider too.",
+			inert.Text(revoked.Subject), known(revoked.Name), inert.Text(revoked.Tenant))
+		warnIfUnseen(con.out, revoked.Subject, revoked.Whom)
 		return view.UnderWay(con.out, revoked.UnderWay)
 	})
 }

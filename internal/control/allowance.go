@@ -24,7 +24,7 @@ type Allowance struct {
 // MayFit reports whether the allowance is a vote on the intent, which may be an outline, if its condition holds.
 func (a Allowance) MayFit(in *intent.Intent, now time.Time) bool {
 	return in.Status == intent.Pending && now.Before(a.Deadline) &&
-		a.Tool == in.Tool && a.Definition == in.Definition && a.Subject == in.Caller.Subject &&
+		a.Tool == in.Tool && a.Definition == in.Definition && in.Caller.Named(a.Subject) &&
 		!in.Terms.StepUp && !in.Repeat.NeedsPerson(in.AskedAt) && !in.DecidedBy(a.By) && in.Terms.Admit(a.By, in.Caller) == nil
 }
 
@@ -40,16 +40,16 @@ func (s State) Allowances(now time.Time) []Allowance { return s.inForce(now, byI
 
 // AllowancesBy returns those that a person gave.
 func (s State) AllowancesBy(p intent.Principal, now time.Time) []Allowance {
-	return s.inForce(now, byAuthor.key(p.Subject))
+	return s.inForce(now, byAuthor.of(p)...)
 }
 
 // AllowancesFor returns those that are a vote on the intent, which may be an outline, if their conditions hold.
 func (s State) AllowancesFor(in *intent.Intent, now time.Time) []Allowance {
-	return slices.DeleteFunc(s.inForce(now, bySubject.key(in.Caller.Subject, in.Tool)), func(a Allowance) bool { return !a.MayFit(in, now) })
+	return slices.DeleteFunc(s.inForce(now, bySubject.of(in.Caller, in.Tool)...), func(a Allowance) bool { return !a.MayFit(in, now) })
 }
 
-func (s State) inForce(now time.Time, prefix key) []Allowance {
-	found := s.allowances.where(prefix, func(a Allowance) bool { return now.Before(a.Deadline) && !s.Void(a.By, a.At) })
+func (s State) inForce(now time.Time, prefixes ...key) []Allowance {
+	found := s.allowances.where(func(a Allowance) bool { return now.Before(a.Deadline) && !s.Void(a.By, a.At) }, prefixes...)
 	slices.SortStableFunc(found, func(a, b Allowance) int { return a.At.Compare(b.At) })
 	return found
 }

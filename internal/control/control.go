@@ -89,7 +89,7 @@ func (s State) Apply(e *Event) State {
 	case e.Acceptance != nil:
 		s.Accepted = s.Accepted.With(*e.Acceptance)
 	case e.Revocation != nil:
-		s.revoked = s.revoked.with(revoked{subject: e.Revocation.Subject, at: e.At})
+		s = s.withRevocation(e)
 	case e.Allow != nil:
 		s.allowances = s.allowances.withoutExpired(e.At, func(a Allowance) time.Time { return a.Deadline }).with(*e.Allow)
 	case e.Disallow != nil:

@@ -141,7 +141,8 @@ func TestAnOrderLeavesEarlierStatesAndOtherSubjectsAlone(t *testing.T) {
 		before = order(order(order(before, "links", id), "passkeys", id), "allowances", id)
 	}
 	held := func(s control.State, id string) []int {
-		return []int{len(s.LinksOf(id, epoch)), len(s.PasskeysOf(id)), len(s.AllowancesBy(intent.Principal{Subject: id}, epoch))}
+		p := intent.Principal{Subject: id}
+		return []int{len(s.LinksOf(p, epoch)), len(s.PasskeysOf(p)), len(s.AllowancesBy(p, epoch))}
 	}
 	after := order(before, "revocations", "ann")
 	if got := slices.Concat(held(before, "ann"), held(after, "ann"), held(after, "anna")); !slices.Equal(got, []int{1, 1, 1, 0, 0, 0, 1, 1, 1}) {

@@ -29,6 +29,7 @@ type Link struct {
 	Expires time.Time `json:"expires"`
 	// Person is the author of the event.
 	Person intent.Principal `json:"-"`
+	at     time.Time
 }
 
 // A Passkey is a WebAuthn credential with which a person steps up.
@@ -62,12 +63,12 @@ func (k Passkey) keys() []key {
 	return []key{byID.key(k.ID), bySubject.key(k.Subject, k.ID), byCredential.key(string(k.Credential), k.ID)}
 }
 
-// withCredentials applies an event to the links and passkeys. A revocation takes the subject's with it.
+// withCredentials applies an event to the links and passkeys.
 func (s State) withCredentials(e *Event) State {
 	switch {
 	case e.Link != nil:
 		link := *e.Link
-		link.Person = e.By
+		link.Person, link.at = e.By, e.At
 		s.links = s.links.withoutExpired(e.At, func(l Link) time.Time { return l.Expires }).with(link)
 	case e.Unlink != nil:
 		s.links = s.links.without(byID.key(e.Unlink.ID))
@@ -77,31 +78,36 @@ func (s State) withCredentials(e *Event) State {
 		s.passkeys = s.passkeys.with(passkey)
 	case e.PasskeyRemoval != nil:
 		s.passkeys = s.passkeys.without(byID.key(e.PasskeyRemoval.ID))
-	case e.Revocation != nil:
-		theirs := bySubject.key(e.Revocation.Subject)
-		s.links, s.passkeys = s.links.without(theirs), s.passkeys.without(theirs)
 	}
 	return s
 }
 
 // Linked returns the person whom a chat account stands for.
 func (s State) Linked(account Account, now time.Time) (intent.Principal, bool) {
-	if l, ok := s.links.get(account.key()); ok && now.Before(l.Expires) {
+	if l, ok := s.links.get(account.key()); ok && s.holds(l, l.Person, now) {
 		return l.Person, true
 	}
 	return intent.Principal{}, false
 }
 
-// LinksOf returns a subject's links that have not expired, the first to expire first.
-func (s State) LinksOf(subject string, now time.Time) []Link {
-	links := s.links.where(bySubject.key(subject), func(l Link) bool { return now.Before(l.Expires) })
+// holds looks at revocations, since one under a person's other subject has left the link in the table.
+func (s State) holds(l Link, p intent.Principal, now time.Time) bool {
+	return now.Before(l.Expires) && !s.RevokedAt(p.Subjects()...).After(l.at)
+}
+
+// LinksOf returns a person's links that are in force, the first to expire first.
+func (s State) LinksOf(p intent.Principal, now time.Time) []Link {
+	links := s.links.where(func(l Link) bool { return s.holds(l, p, now) }, bySubject.of(p)...)
 	slices.SortStableFunc(links, func(a, b Link) int { return a.Expires.Compare(b.Expires) })
 	return links
 }
 
-// PasskeysOf returns a subject's passkeys, oldest first.
-func (s State) PasskeysOf(subject string) []Passkey {
-	return slices.SortedStableFunc(s.passkeys.under(bySubject.key(subject)), func(a, b Passkey) int { return a.At.Compare(b.At) })
+// PasskeysOf returns a person's passkeys, oldest first.
+func (s State) PasskeysOf(p intent.Principal) []Passkey {
+	revoked := s.RevokedAt(p.Subjects()...)
+	passkeys := s.passkeys.where(func(k Passkey) bool { return !revoked.After(k.At) }, bySubject.of(p)...)
+	slices.SortStableFunc(passkeys, func(a, b Passkey) int { return a.At.Compare(b.At) })
+	return passkeys
 }
 
 // Enrolled reports whether anybody has a passkey with this credential.

@@ -27,7 +27,7 @@ type Grant struct {
 // MayFit reports whether the grant could be a vote on the intent, which may be an outline.
 func (g Grant) MayFit(in *intent.Intent, now time.Time) bool {
 	return in.Status == intent.Pending && now.Before(g.Deadline) && (g.UsedBy == "" || g.UsedBy == in.ID) &&
-		g.Tool == in.Tool && g.Subject == in.Caller.Subject && !in.DecidedBy(g.By)
+		g.Tool == in.Tool && in.Caller.Named(g.Subject) && !in.DecidedBy(g.By)
 }
 
 func (g Grant) keys() []key {
@@ -36,12 +36,12 @@ func (g Grant) keys() []key {
 
 // Grants returns the grants that have not run out, used or not.
 func (s State) Grants(now time.Time) []Grant {
-	return s.grants.where(byDeadline.key(), func(g Grant) bool { return now.Before(g.Deadline) })
+	return s.grants.where(func(g Grant) bool { return now.Before(g.Deadline) }, byDeadline.key())
 }
 
 // GrantsFor returns the grants that could be a vote on the intent, which may be an outline, oldest first.
 func (s State) GrantsFor(in *intent.Intent, now time.Time) []Grant {
-	found := s.grants.where(bySubject.key(in.Caller.Subject, in.Tool), func(g Grant) bool { return g.MayFit(in, now) })
+	found := s.grants.where(func(g Grant) bool { return g.MayFit(in, now) }, bySubject.of(in.Caller, in.Tool)...)
 	slices.SortStableFunc(found, func(a, b Grant) int { return a.Deadline.Compare(b.Deadline) })
 	return found
 }
@@ -50,7 +50,9 @@ func (s State) GrantsFor(in *intent.Intent, now time.Time) []Grant {
 func (s State) GrantFor(in *intent.Intent, now time.Time) (Grant, bool) {
 	var found []Grant
 	for _, g := range s.GrantsFor(in, now) {
-		if g.Call == in.Fingerprint(g.ID) && !in.Terms.StepUp && in.Terms.Admit(g.By, in.Caller) == nil && !s.Void(g.By, now) {
+		call := in.Call
+		call.Caller.Subject = g.Subject // It may be the caller's alias.
+		if g.Call == call.Fingerprint(g.ID) && !in.Terms.StepUp && in.Terms.Admit(g.By, in.Caller) == nil && !s.Void(g.By, now) {
 			found = append(found, g)
 		}
 	}

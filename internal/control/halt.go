@@ -9,17 +9,19 @@ import (
 
 // A Halt stops the calls of one tool, of one caller, of both, or, with neither, of the whole tenant.
 type Halt struct {
-	ID      string    `json:"id"`
-	Tool    string    `json:"tool,omitempty"`
-	Subject string    `json:"subject,omitempty"`
-	Reason  string    `json:"reason"`
-	By      string    `json:"by"`
-	At      time.Time `json:"at"`
+	ID      string `json:"id"`
+	Tool    string `json:"tool,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Alias is the subject's other spelling, under which earlier intents can wait.
+	Alias  string    `json:"alias,omitempty"`
+	Reason string    `json:"reason"`
+	By     string    `json:"by"`
+	At     time.Time `json:"at"`
 }
 
 // Covers reports whether the halt applies to a call within its tenant. was holds the tool's earlier names.
 func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
-	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || h.Subject == caller.Subject)
+	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || caller.Named(h.Subject) || caller.Named(h.Alias))
 }
 
 // Halted returns the refusal of a call that a halt covers, or nil.
@@ -42,7 +44,9 @@ func (h Halt) refusal() *intent.Refusal {
 // A Revocation voids a principal's earlier tokens, intents and decisions.
 type Revocation struct {
 	Subject string `json:"subject"`
-	Reason  string `json:"reason"`
+	// Alias is the subject's other spelling, which is revoked with it. The gateway fills it in.
+	Alias  string `json:"alias,omitempty"`
+	Reason string `json:"reason"`
 }
 
 // revoked is a subject's latest revocation.
@@ -53,15 +57,28 @@ type revoked struct {
 
 func (r revoked) keys() []key { return []key{bySubject.key(r.subject)} }
 
-// RevokedAt returns the time of a subject's latest revocation, or zero.
-func (s State) RevokedAt(subject string) time.Time {
-	r, _ := s.revoked.get(bySubject.key(subject))
-	return r.at
+// RevokedAt returns the time of the latest revocation of any of the subjects, or zero.
+func (s State) RevokedAt(subjects ...string) (latest time.Time) {
+	for _, subject := range subjects {
+		if r, _ := s.revoked.get(bySubject.key(subject)); r.at.After(latest) {
+			latest = r.at
+		}
+	}
+	return latest
+}
+
+// withRevocation takes the subject's links and passkeys with it.
+func (s State) withRevocation(e *Event) State {
+	for _, subject := range (intent.Principal{Subject: e.Revocation.Subject, Alias: e.Revocation.Alias}).Subjects() {
+		theirs := bySubject.key(subject)
+		s.revoked, s.links, s.passkeys = s.revoked.with(revoked{subject: subject, at: e.At}), s.links.without(theirs), s.passkeys.without(theirs)
+	}
+	return s
 }
 
 // Void reports whether what p did at the given time, or the credential that it used, predates a revocation.
 func (s State) Void(p intent.Principal, at time.Time) bool {
-	revoked := s.RevokedAt(p.Subject)
+	revoked := s.RevokedAt(p.Subjects()...)
 	return !revoked.IsZero() && (!p.IssuedAt.After(revoked) || !at.After(revoked))
 }
 

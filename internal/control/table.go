@@ -7,6 +7,8 @@ import (
 	"time"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
+
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // A table is an immutable set of rows, each of which can be found through
@@ -41,6 +43,14 @@ func (i index) key(values ...string) key {
 	return k
 }
 
+// of returns a key for each of p's subjects.
+func (i index) of(p intent.Principal, more ...string) (keys []key) {
+	for _, subject := range p.Subjects() {
+		keys = append(keys, i.key(append([]string{subject}, more...)...))
+	}
+	return keys
+}
+
 func deadlineKey(deadline time.Time, id string) key {
 	return append(binary.BigEndian.AppendUint64(byDeadline.key(), uint64(max(0, deadline.Unix()))), id...) //nolint:gosec // It is not negative.
 }
@@ -68,11 +78,13 @@ func (t table[R]) under(prefix key) iter.Seq[R] {
 	}
 }
 
-// where returns the rows under the prefix that keep accepts.
-func (t table[R]) where(prefix key, keep func(R) bool) (rows []R) {
-	for r := range t.under(prefix) {
-		if keep(r) {
-			rows = append(rows, r)
+// where returns the rows under the prefixes that keep accepts.
+func (t table[R]) where(keep func(R) bool, prefixes ...key) (rows []R) {
+	for _, prefix := range prefixes {
+		for r := range t.under(prefix) {
+			if keep(r) {
+				rows = append(rows, r)
+			}
 		}
 	}
 	return rows

@@ -58,6 +58,7 @@ type Gateway struct {
 	store       *store.Store
 	intents     *store.Intents
 	notes       *store.Notebook
+	people      *store.People
 	decisionKey ed25519.PublicKey
 	router      web.Router
 	observer    observer
@@ -146,6 +147,7 @@ func (g *Gateway) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	g.openPeople()
 	g.route()
 	if err := g.startServices(ctx); err != nil {
 		return errors.Join(err, listener.Close())

@@ -49,7 +49,7 @@ func (g *Gateway) route() {
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
 		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
 			g.notes.Note(entry.Refusal(entry.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
-		}, guarded(next, g.unrevoked, g.withinLimit))
+		}, guarded(next, g.unrevoked, g.seen, g.withinLimit))
 	}}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	g.router.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

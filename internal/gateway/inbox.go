@@ -15,7 +15,7 @@ import (
 func (g *Gateway) startInbox(a *approver.Approver, key ed25519.PrivateKey) error {
 	origin := g.inboxOrigin()
 	desk, err := signin.New(signin.Options{
-		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Intents: g.intents, Key: key,
+		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Intents: g.intents, Key: key, Saw: a.Saw,
 	})
 	if err != nil {
 		return err

@@ -89,7 +89,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	}
 	a := approver.Start(approver.Options{
 		Relay: g.relay, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log,
-		PublicURL: g.url, Inbox: g.cfg.Inbox,
+		People: g.people, PublicURL: g.url, Inbox: g.cfg.Inbox,
 	})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)

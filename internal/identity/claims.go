@@ -81,13 +81,13 @@ func (c claims) principal(cfg config.Issuer) (intent.Principal, *Error) {
 	p := intent.Principal{
 		// An issuer that is trusted with no tenants must not be able to speak for another's.
 		Tenant:         cfg.Issuer,
-		Subject:        CanonicalID(c.text("oid", "sub")),
-		Name:           c.text("name", "preferred_username", "upn", "email"),
+		Name:           c.text(nameClaims...),
 		Client:         c.client(),
 		Kind:           c.kind(),
 		Roles:          list(c.lookup(cfg.RolesClaim)),
 		ApproverClient: listed(cfg.ApproverClients, c.client()),
 	}
+	p.Subject, p.Alias, p.ByAlias = c.subject()
 	if len(cfg.Tenants) > 0 {
 		if !listed(cfg.Tenants, c.text("tid")) {
 			return intent.Principal{}, invalid("tid", "the token's tenant is not among its issuer's tenants")
@@ -99,6 +99,41 @@ func (c claims) principal(cfg config.Issuer) (intent.Principal, *Error) {
 	}
 	return p, nil
 }
+
+// nameClaims are what a person can be called, best for display first.
+var nameClaims = []string{"name", "preferred_username", "upn", "email"}
+
+func (c claims) names() (names []string) {
+	for _, claim := range nameClaims {
+		if name := c.text(claim); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// subject returns the ID that is the same in all of a person's tokens, and any other under which they can be on record.
+func (c claims) subject() (subject, alias string, byAlias bool) {
+	subject = c.text("oid", "sub")
+	switch {
+	case c.has("oid"):
+		if c.fromEntra() && !c.has("scp") {
+			alias = c.text("sub") // An ID token without oid stood for this.
+		}
+	case c.has("cid") && c.text("uid") != "":
+		// Okta's access token has the login as sub.
+		subject, alias, byAlias = c.text("uid"), subject, true
+	case c.has("idp") && strings.HasPrefix(c.text("jti"), "ID."):
+		// Okta's ID token. Other providers let people choose this claim.
+		alias = c.text("preferred_username")
+	}
+	if subject, alias = CanonicalID(subject), CanonicalID(alias); alias == "" || alias == subject {
+		return subject, "", false
+	}
+	return subject, alias, byAlias
+}
+
+func (c claims) fromEntra() bool { return c.has("tid") && (c.has("uti") || c.has("aio")) }
 
 func (c claims) kind() intent.Kind {
 	switch {

@@ -25,12 +25,19 @@ type Credential struct {
 	// Contexts are the values of acr and of Entra's acrs.
 	Contexts  []string
 	Nonce, ID string
+	// Names are the display name and the email addresses in the token.
+	Names []string
+	// pairwise is set if the subject differs from one application to the next.
+	pairwise bool
 }
+
+var errPairwise = invalid("oid", "the token has no oid, and Entra gives a person another sub in each application; ask for the scope profile")
 
 func (c claims) credential(p intent.Principal, issuer *config.Issuer, expires time.Time) Credential {
 	credential := Credential{
 		Principal: p, Issuer: issuer, Expires: expires,
 		Contexts: append(list(c["acr"]), list(c["acrs"])...), Nonce: c.text("nonce"), ID: c.text("jti"),
+		Names: c.names(), pairwise: c.fromEntra() && !c.has("oid"),
 	}
 	if seconds, ok := c["auth_time"].(float64); ok {
 		credential.AuthTime = time.Unix(int64(seconds), 0)
@@ -80,6 +87,21 @@ func (v *Verifier) InspectID(ctx context.Context, issuer, client, token string) 
 	}
 	// An ID token has none of the claims by which an access token says these.
 	c.Kind, c.Client, c.ApproverClient = intent.Person, client, listed(c.Issuer.ApproverClients, client)
+	return c, nil
+}
+
+// Alone returns an ID token's credential for a sign-in that does not go by the access token. That one came
+// straight from the provider, whatever its audience, and is read only for an alias that the ID token lacks.
+func (c Credential) Alone(accessToken string) (Credential, error) {
+	if c.pairwise {
+		return Credential{}, errPairwise
+	}
+	access := jwt.MapClaims{}
+	if _, _, err := jwt.NewParser().ParseUnverified(accessToken, access); err == nil {
+		if subject, alias, byAlias := claims(access).subject(); byAlias && subject == c.Subject {
+			c.Alias = alias
+		}
+	}
 	return c, nil
 }
 

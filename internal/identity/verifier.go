@@ -122,7 +122,11 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
 	if i == nil {
 		return verified{}, invalid("iss", "the token's issuer is not one of the configured issuers")
 	}
-	return i.verify(ctx, parsed)
+	result, failure := i.verify(ctx, parsed)
+	if result.credential.pairwise {
+		return verified{}, errPairwise
+	}
+	return result, failure
 }
 
 // choose picks the configured issuer that is to judge a token, or nil. The

@@ -38,10 +38,10 @@ type Decision struct {
 
 func (d *Decision) signed() []byte {
 	by := d.By
-	return frame("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
+	return frame(by.bound("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
 		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel, d.StepUp, d.Allowance,
 		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
-		stamp(by.IssuedAt), string(frame(by.Roles...)))
+		stamp(by.IssuedAt), string(frame(by.Roles...)))...)
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -57,12 +57,12 @@ type Hasher []byte
 
 // CallKey is the key of a call that has no idempotency key.
 func (h Hasher) CallKey(caller Principal, tool string, arguments jsontext.Value) Key {
-	return Key(h.sum("call", caller.Tenant, caller.Subject, tool, string(arguments))[:keyLength])
+	return Key(h.sum("call", caller.Tenant, caller.TokenSubject(), tool, string(arguments))[:keyLength])
 }
 
 // IdempotencyKey is the key of every call that the caller sends under name.
 func (h Hasher) IdempotencyKey(caller Principal, name string) Key {
-	return Key(h.sum("idempotency", caller.Tenant, caller.Subject, name)[:keyLength])
+	return Key(h.sum("idempotency", caller.Tenant, caller.TokenSubject(), name)[:keyLength])
 }
 
 // UniqueKey is the key of every call of a tool that has this business key, whoever makes it.

@@ -2,6 +2,7 @@ package intent
 
 import (
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -28,6 +29,10 @@ const (
 type Principal struct {
 	Tenant  string `json:"tenant"`
 	Subject string `json:"subject"`
+	// Alias is another subject under which the party can be on record, such as an Okta login.
+	// ByAlias is set if the credential gives that as its sub.
+	Alias   string `json:"alias,omitempty"`
+	ByAlias bool   `json:"by_alias,omitzero"`
 	// Name is for display. It can be an email address, so it never reaches audit or logs.
 	Name   string   `json:"name,omitempty"`
 	Client string   `json:"client,omitempty"`
@@ -41,7 +46,38 @@ type Principal struct {
 
 // Is reports whether p and other are the same party, whatever credentials they used.
 func (p Principal) Is(other Principal) bool {
-	return p.Tenant == other.Tenant && p.Subject == other.Subject
+	// Sharing an alias is not enough, since a login can pass to somebody else.
+	return p.Tenant == other.Tenant && (p.Subject == other.Subject || p.Named(other.Subject) || other.Named(p.Subject))
+}
+
+// Named reports whether subject is p's subject or alias.
+func (p Principal) Named(subject string) bool {
+	return subject != "" && (subject == p.Subject || subject == p.Alias)
+}
+
+// Subjects returns p's subject, and its alias if it has one.
+func (p Principal) Subjects() []string {
+	if p.Alias == "" {
+		return []string{p.Subject}
+	}
+	return []string{p.Subject, p.Alias}
+}
+
+// TokenSubject is the subject as the credential spells it. Call keys and expressions
+// use it, because stored keys were made from it and configurations compare with it.
+func (p Principal) TokenSubject() string {
+	if p.ByAlias {
+		return p.Alias
+	}
+	return p.Subject
+}
+
+// bound returns the parts to hash or sign, with p's alias. Without one they are as in format 1.
+func (p Principal) bound(parts ...string) []string {
+	if p.Alias == "" && !p.ByAlias {
+		return parts
+	}
+	return append(parts, p.Alias, strconv.FormatBool(p.ByAlias))
 }
 
 // Has reports whether p holds every one of the roles.

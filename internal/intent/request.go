@@ -90,8 +90,8 @@ func (r *Request) Opening() Opening {
 	caller := r.Caller
 	return Opening{
 		Salt: Hash("nodgate arguments v1", r.Salt)[:32],
-		Rest: Hash("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
-			r.Tool, r.Definition, string(r.Preview), r.Summary),
+		Rest: Hash(caller.bound("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
+			r.Tool, r.Definition, string(r.Preview), r.Summary)...),
 	}
 }
 

@@ -51,28 +51,38 @@ func (t *Tool) Charges(call intent.Call) ([]ledger.Charge, error) {
 	}
 	scope := Scope(call, "")
 	for _, b := range t.budgets {
-		charge, err := b.charge(call, scope)
-		if err != nil {
-			return nil, err
-		}
-		// Budgets that differ only in max and per, such as a daily and a monthly one, share their entries.
-		if i := slices.IndexFunc(charges, func(c ledger.Charge) bool { return c.Account == charge.Account }); i >= 0 {
-			charges[i].Limits = append(charges[i].Limits, charge.Limits...)
-		} else {
-			charges = append(charges, charge)
+		for _, subject := range b.payers(call.Caller) {
+			charge, err := b.charge(call, scope, subject)
+			if err != nil {
+				return nil, err
+			}
+			// Budgets that differ only in max and per, such as a daily and a monthly one, share their entries.
+			if i := slices.IndexFunc(charges, func(c ledger.Charge) bool { return c.Account == charge.Account }); i >= 0 {
+				charges[i].Limits = append(charges[i].Limits, charge.Limits...)
+			} else {
+				charges = append(charges, charge)
+			}
 		}
 	}
 	return charges, nil
 }
 
-func (b budget) charge(call intent.Call, scope expr.Scope) (charge ledger.Charge, err error) {
+// payers has both subjects of a caller with an alias, since earlier spending can be under either.
+func (b budget) payers(caller intent.Principal) []string {
+	if b.By == "caller" {
+		return caller.Subjects()
+	}
+	return []string{caller.Subject}
+}
+
+func (b budget) charge(call intent.Call, scope expr.Scope, subject string) (charge ledger.Charge, err error) {
 	amount, counted, key := big.NewRat(1, 1), "calls", ""
 	if b.sum != nil {
 		counted = "in " + b.Sum
 		amount, err = b.sum.Number(scope)
 	}
 	if b.By == "caller" {
-		key = call.Caller.Subject
+		key = subject
 	} else if b.by != nil && err == nil {
 		key, err = b.by.Text(scope)
 		key = normalize(key)

@@ -54,7 +54,7 @@ func describe(p intent.Principal) jsontext.Value {
 		Client  string      `json:"client"`
 		Kind    intent.Kind `json:"kind"`
 		Roles   []string    `json:"roles"`
-	}{p.Tenant, p.Subject, p.Client, p.Kind, p.Roles})
+	}{p.Tenant, p.TokenSubject(), p.Client, p.Kind, p.Roles})
 }
 
 // encode leaves a value that is not JSON unset, which is an error in any expression that uses it.

@@ -38,7 +38,7 @@ type Query struct {
 }
 
 func (q Query) selects(about intent.About, status intent.Status) bool {
-	return about.Tenant == q.Viewer.Tenant && (!q.Own || about.Caller == q.Viewer.Subject) &&
+	return about.Tenant == q.Viewer.Tenant && (!q.Own || q.Viewer.Named(about.Caller)) &&
 		(q.Status == "" || q.Status == status) && (q.Tool == "" || q.Tool == about.Tool) &&
 		strings.HasPrefix(string(about.Intent), q.Prefix)
 }

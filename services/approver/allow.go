@@ -1,7 +1,6 @@
 package approver
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/people"
 )
 
 const (
@@ -19,10 +19,13 @@ const (
 )
 
 // Allow records a standing vote. It also applies to the calls that are already waiting.
-func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.AllowRequest) (control.Allowance, error) {
+func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.AllowRequest) (allowance control.Allowance, whom people.Match, err error) {
 	allowance, lasts, err := a.draft(by, ask)
+	if err == nil {
+		whom, err = a.address(ctx, &allowance, ask.Subject)
+	}
 	if err != nil {
-		return allowance, a.audited(by, err)
+		return allowance, whom, a.audited(by, err)
 	}
 	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if len(state.AllowancesBy(by, now)) >= maxAllowances {
@@ -32,12 +35,29 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 		return &control.Event{Allow: &allowance}, nil
 	})
 	if err != nil {
-		return allowance, a.audited(by, err)
+		return allowance, whom, a.audited(by, err)
 	}
 	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return allowance.MayFit(in, time.Now()) }, intent.Pending) {
 		a.agenda.Set(in.Ref(), time.Now())
 	}
-	return allowance, nil
+	return allowance, whom, nil
+}
+
+// address says whose calls an allowance is for. Only those who may give it get this far, and learn who has been seen.
+func (a *Approver) address(ctx context.Context, allowance *control.Allowance, subject string) (whom people.Match, err error) {
+	if whom.Subject = allowance.By.Subject; subject != "" {
+		if whom, err = a.whom(ctx, allowance.By.Tenant, subject); err != nil {
+			return whom, err
+		}
+	}
+	allowance.Subject = whom.Subject
+	if allowance.By, err = a.WithAlias(ctx, allowance.By); err != nil {
+		return whom, err
+	}
+	if tool := a.opts.Policy.Current().Tool(allowance.Tool); tool != nil && allowance.By.Named(whom.Subject) && !tool.Spec.Approval.AllowSelf {
+		return whom, intent.Refuse(intent.CodeSelfApproval, "You cannot approve your own calls of %s. Name the subject whose calls you allow.", tool.Name)
+	}
+	return whom, nil
 }
 
 // draft refuses an allowance that could never cast a vote, so that nobody relies on one.
@@ -45,7 +65,7 @@ func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance c
 	if err := by.InPerson(); err != nil {
 		return allowance, 0, err
 	}
-	tool, subject := a.opts.Policy.Current().Tool(ask.Tool), cmp.Or(ask.Subject, by.Subject)
+	tool := a.opts.Policy.Current().Tool(ask.Tool)
 	lasts, err = time.ParseDuration(ask.For)
 	switch {
 	case tool == nil || !tool.Gated():
@@ -56,10 +76,6 @@ func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance c
 		err = intent.Refuse(intent.CodeInvalid, "The configuration of %s permits no allowances. To permit them, set its approval.max_allow.", tool.Name)
 	case err != nil || lasts <= 0 || lasts > tool.MaxAllow():
 		err = intent.Refuse(intent.CodeInvalid, "An allowance for %s must last a duration of at most %s, its approval.max_allow.", tool.Name, tool.MaxAllow())
-	case len(subject) > maxSubject || subject != strings.TrimSpace(subject):
-		err = intent.Refuse(intent.CodeInvalid, "The subject must be a token's oid or sub, without spaces around it.")
-	case subject == by.Subject && !tool.Spec.Approval.AllowSelf:
-		err = intent.Refuse(intent.CodeSelfApproval, "You cannot approve your own calls of %s. Name the subject whose calls you allow.", tool.Name)
 	case strings.TrimSpace(ask.When) == "" || len(ask.When) > maxCondition:
 		err = intent.Refuse(intent.CodeInvalid, "Give a CEL condition of at most %d bytes; true allows every call.", maxCondition)
 	}
@@ -69,7 +85,7 @@ func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance c
 	if _, err := tool.Condition(ask.When); err != nil {
 		return allowance, 0, intent.Refuse(intent.CodeInvalid, "The condition cannot be used: %.500s.", err.Error())
 	}
-	return control.Allowance{ID: newOrderID(), Tool: tool.Name, Definition: tool.Definition, Subject: subject, When: ask.When, By: by}, lasts, nil
+	return control.Allowance{ID: newOrderID(), Tool: tool.Name, Definition: tool.Definition, When: ask.When, By: by}, lasts, nil
 }
 
 // mayManage leaves out agents, to whom a condition would say what passes unread.

@@ -30,6 +30,7 @@ type Options struct {
 	Intents *store.Intents
 	Policy  *policy.Source
 	Notes   *store.Notebook
+	People  *store.People
 	Key     ed25519.PrivateKey
 	Log     *slog.Logger
 
@@ -94,6 +95,10 @@ type Vote struct {
 
 // Decide records a vote, or audits why not.
 func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
+	var err error
+	if v.By, err = a.WithAlias(ctx, v.By); err != nil {
+		return nil, err
+	}
 	return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
 }
 
@@ -119,6 +124,10 @@ func checkReason(reason string) error {
 
 // Resolve records a person's finding on an unknown outcome, or audits why not.
 func (a *Approver) Resolve(ctx context.Context, channel string, id intent.ID, finding intent.Resolution) (*intent.Intent, error) {
+	var err error
+	if finding.By, err = a.WithAlias(ctx, finding.By); err != nil {
+		return nil, err
+	}
 	return a.change(ctx, finding.By, channel, id, finding.Reason, func(in *intent.Intent) (*intent.Event, error) {
 		return in.Resolve(finding, time.Now())
 	})

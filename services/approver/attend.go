@@ -13,6 +13,7 @@ import (
 const horizon = 10 * time.Second
 
 func (a *Approver) plan(in *intent.Intent, state control.State) {
+	a.sawParties(in)
 	a.agenda.Set(in.Ref(), due(in, state))
 }
 

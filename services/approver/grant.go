@@ -9,6 +9,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/people"
 )
 
 const (
@@ -18,15 +19,19 @@ const (
 
 // Grant records one approval of a call that is yet to be made.
 func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.GrantRequest) (api.Granted, error) {
-	request, err := a.foresee(ctx, by, ask)
+	by, err := a.WithAlias(ctx, by)
+	if err != nil {
+		return api.Granted{}, err
+	}
+	request, whom, err := a.foresee(ctx, by, ask)
 	if err != nil {
 		return api.Granted{}, a.audited(by, err)
 	}
-	granted := api.Granted{Verdict: api.NewVerdict(request, true, nil), Subject: ask.Subject, Digest: "sha256:" + request.Fingerprint("")}
+	granted := api.Granted{Verdict: api.NewVerdict(request, true, nil), Subject: whom.Subject, Whom: api.NewWhom(whom), Digest: "sha256:" + request.Fingerprint("")}
 	if ask.DryRun {
 		return granted, nil
 	}
-	grant := control.Grant{ID: newOrderID(), Tool: ask.Tool, Subject: ask.Subject, By: by, Reason: ask.Reason}
+	grant := control.Grant{ID: newOrderID(), Tool: ask.Tool, Subject: whom.Subject, By: by, Reason: ask.Reason}
 	grant.Call = request.Fingerprint(grant.ID)
 	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if ask.Digest != "" && ask.Digest != granted.Digest {
@@ -49,32 +54,34 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 }
 
 // foresee works out the call as its caller would make it. The caller's real token is checked when it does.
-func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.GrantRequest) (request intent.Request, err error) {
+func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.GrantRequest) (request intent.Request, whom people.Match, err error) {
 	tool := a.opts.Policy.Current().Tool(ask.Tool)
 	if err := errors.Join(by.InPerson(), checkReason(ask.Reason)); err != nil {
-		return request, err
+		return request, whom, err
 	}
 	switch {
 	case tool == nil || !tool.Gated():
-		return request, intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
-	case ask.Subject == "" || len(ask.Subject) > maxSubject:
-		return request, intent.Refuse(intent.CodeInvalid, "Name the subject whose call you approve.")
+		return request, whom, intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
 	case !tool.MayApprove(by):
 		// Checked before the preview, which would show them the target.
-		return request, intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
+		return request, whom, intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
 	}
-	caller := intent.Principal{Tenant: by.Tenant, Subject: ask.Subject, Kind: intent.Agent, Roles: tool.Spec.Roles}
+	if whom, err = a.whom(ctx, by.Tenant, ask.Subject); err != nil {
+		return request, whom, err
+	}
+	caller := whom.Principal()
+	caller.Tenant, caller.Kind, caller.Roles = by.Tenant, intent.Agent, tool.Spec.Roles
 	call, err := tool.Admit(caller, ask.Arguments)
 	if err != nil {
-		return request, err
+		return request, whom, err
 	}
 	if request, err = admission.Prepare(ctx, a.opts.Relay, tool, call, nil); err != nil {
-		return request, err
+		return request, whom, err
 	}
 	if request.Terms.StepUp {
-		return request, intent.Refuse(intent.CodeStepUpRequired, "This call takes step-up, so it cannot be approved in advance.")
+		return request, whom, intent.Refuse(intent.CodeStepUpRequired, "This call takes step-up, so it cannot be approved in advance.")
 	}
-	return request, request.Terms.Admit(by, caller)
+	return request, whom, request.Terms.Admit(by, caller)
 }
 
 // useGrant turns a grant into a vote on the intent, if one fits.

@@ -73,7 +73,7 @@ func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) 
 // Unlink ends one of the person's links.
 func (a *Approver) Unlink(ctx context.Context, by intent.Principal, id string) error {
 	return a.personal(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
-		if !slices.ContainsFunc(state.LinksOf(by.Subject, now), func(l control.Link) bool { return l.ID == id }) {
+		if !slices.ContainsFunc(state.LinksOf(by, now), func(l control.Link) bool { return l.ID == id }) {
 			return nil, intent.Refuse(intent.CodeNotFound, "You have no such linked account.")
 		}
 		return &control.Event{Unlink: &control.Removal{ID: id, Subject: by.Subject}}, nil

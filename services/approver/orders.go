@@ -10,12 +10,10 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/people"
 )
 
-const (
-	maxHalts   = 1000
-	maxSubject = 512
-)
+const maxHalts = 1000
 
 func newOrderID() string { return strings.ToLower(rand.Text()[:12]) }
 
@@ -53,22 +51,30 @@ func requireAdmin(by intent.Principal) error {
 	return nil
 }
 
-func checkOrder(subject, reason string) error {
-	if len(subject) > maxSubject || subject != strings.TrimSpace(subject) {
-		return intent.Refuse(intent.CodeInvalid, "The subject must be a token's oid or sub, without spaces around it.")
-	}
+func requireReason(reason string) error {
 	if strings.TrimSpace(reason) == "" {
 		return intent.Refuse(intent.CodeInvalid, "Give a reason.")
 	}
 	return checkReason(reason)
 }
 
+// An Effect is whom a halt or a revocation turned out to be for, and the calls that were under way.
+type Effect struct {
+	Whom    people.Match
+	Running []*intent.Intent
+}
+
 // Halt stops every matching attempt that has not passed its final check, and
 // returns the calls that may have. Any credential with the role will do, so that monitors can halt.
-func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject, reason string) (control.Halt, []*intent.Intent, error) {
-	halt := control.Halt{ID: newOrderID(), Tool: tool, Subject: subject, Reason: reason, By: by.Label()}
-	err := a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
-		if err := checkOrder(subject, reason); err != nil {
+func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject, reason string) (halt control.Halt, effect Effect, err error) {
+	if subject != "" {
+		if effect.Whom, err = a.Whom(ctx, by, subject); err != nil {
+			return halt, effect, err
+		}
+	}
+	halt = control.Halt{ID: newOrderID(), Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason, By: by.Label()}
+	err = a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if err := requireReason(reason); err != nil {
 			return nil, err
 		}
 		// A misspelt halt would stop nothing.
@@ -77,7 +83,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 		}
 		// A halt that is redone after a gap or a restore has to outlast the resumption of that.
 		same := func(h control.Halt) bool {
-			return h.Tool == tool && h.Subject == subject && !control.IsGap(h.ID) && h.ID != control.RestoreHalt
+			return h.Tool == tool && h.Subject == halt.Subject && h.Alias == halt.Alias && !control.IsGap(h.ID) && h.ID != control.RestoreHalt
 		}
 		if i := slices.IndexFunc(state.Halts, same); i >= 0 {
 			halt = state.Halts[i]
@@ -90,9 +96,10 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 		return &control.Event{Halt: &halt}, nil
 	})
 	if err != nil {
-		return halt, nil, err
+		return halt, effect, err
 	}
-	return halt, a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool) }, intent.Running), nil
+	effect.Running = a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool) }, intent.Running)
+	return halt, effect, nil
 }
 
 // Resume lifts a halt. Unlike halting, it takes a person.
@@ -118,24 +125,42 @@ func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Ha
 	return state.Halts, err
 }
 
-// Revoke voids a subject's earlier tokens, intents and decisions. It returns when, and the calls that were under way.
-func (a *Approver) Revoke(ctx context.Context, by intent.Principal, revocation control.Revocation) (at time.Time, running []*intent.Intent, err error) {
+// HaltsOn returns the halts in force that name a subject. Any with exactly that text come first, so that each can be lifted as it was made.
+func (a *Approver) HaltsOn(ctx context.Context, by intent.Principal, subject string) ([]control.Halt, error) {
+	halts, err := a.Halts(ctx, by)
+	if err != nil {
+		return nil, err
+	}
+	on := func(p intent.Principal) []control.Halt {
+		return slices.DeleteFunc(slices.Clone(halts), func(h control.Halt) bool { return !p.Named(h.Subject) })
+	}
+	exact := on(intent.Principal{Subject: subject})
+	whom, err := a.Whom(ctx, by, subject)
+	if err != nil && len(exact) == 0 {
+		return nil, err
+	}
+	return append(exact, slices.DeleteFunc(on(whom.Principal()), func(h control.Halt) bool { return h.Subject == subject })...), nil
+}
+
+// Revoke voids a subject's earlier tokens, intents and decisions, and returns when.
+func (a *Approver) Revoke(ctx context.Context, by intent.Principal, subject, reason string) (at time.Time, effect Effect, err error) {
+	if effect.Whom, err = a.Whom(ctx, by, subject); err != nil {
+		return at, effect, err
+	}
 	err = a.administer(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
-		if at = now; revocation.Subject == "" {
-			return nil, intent.Refuse(intent.CodeInvalid, "Name the subject to revoke.")
-		}
-		return &control.Event{Revocation: &revocation}, checkOrder(revocation.Subject, revocation.Reason)
+		at = now
+		return &control.Event{Revocation: &control.Revocation{Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason}}, requireReason(reason)
 	})
 	if err != nil {
-		return at, nil, err
+		return at, effect, err
 	}
 	state := a.opts.Intents.Controls(by.Tenant)
 	voided := func(in *intent.Intent) bool { return state.Voided(in) != nil }
 	for _, in := range a.opts.Intents.Select(by.Tenant, voided, intent.Pending, intent.Approved, intent.Running) {
 		// Executors would refuse these in any case. Ending them now tells the agent, and spares approvers.
 		if a.attend(in.Ref()); in.Status == intent.Running {
-			running = append(running, in)
+			effect.Running = append(effect.Running, in)
 		}
 	}
-	return at, running, nil
+	return at, effect, nil
 }

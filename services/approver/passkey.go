@@ -21,7 +21,7 @@ const (
 func (a *Approver) AddPasskey(ctx context.Context, by intent.Principal, key control.Passkey) error {
 	key.ID = newOrderID()
 	return a.personal(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
-		if len(state.PasskeysOf(by.Subject)) >= maxPasskeys {
+		if len(state.PasskeysOf(by)) >= maxPasskeys {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d passkeys, which is the limit. Remove one first.", maxPasskeys)
 		}
 		if state.Enrolled(key.Credential) {
@@ -34,7 +34,7 @@ func (a *Approver) AddPasskey(ctx context.Context, by intent.Principal, key cont
 // RemovePasskey ends one of the person's passkeys.
 func (a *Approver) RemovePasskey(ctx context.Context, by intent.Principal, id string) error {
 	return a.personal(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
-		if !slices.ContainsFunc(state.PasskeysOf(by.Subject), func(k control.Passkey) bool { return k.ID == id }) {
+		if !slices.ContainsFunc(state.PasskeysOf(by), func(k control.Passkey) bool { return k.ID == id }) {
 			return nil, intent.Refuse(intent.CodeNotFound, "You have no such passkey.")
 		}
 		return &control.Event{PasskeyRemoval: &control.Removal{ID: id, Subject: by.Subject}}, nil

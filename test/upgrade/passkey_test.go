@@ -88,6 +88,8 @@ func (b *session) ceremony(path string, form url.Values, kind protocol.CeremonyT
 type passkey struct {
 	id  []byte
 	key *ecdsa.PrivateKey
+	// userHandle is what a discoverable credential says of its owner.
+	userHandle []byte
 }
 
 var encode = base64.RawURLEncoding.EncodeToString
@@ -136,6 +138,6 @@ func (p passkey) approve(b *session, h api.Handle) {
 	signed := sha256.Sum256(slices.Concat(data, clientHash[:]))
 	signature, err := ecdsa.SignASN1(rand.Reader, p.key, signed[:])
 	rig.Must(b.t, err)
-	form.Set("credential", p.credential(clientData, fmt.Sprintf(`"authenticatorData":%q,"signature":%q`, encode(data), encode(signature))))
+	form.Set("credential", p.credential(clientData, fmt.Sprintf(`"authenticatorData":%q,"signature":%q,"userHandle":%q`, encode(data), encode(signature), encode(p.userHandle))))
 	rig.Contains(b.t, b.post(path+"/decisions", form), "with a passkey")
 }

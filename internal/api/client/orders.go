@@ -19,6 +19,11 @@ func (c *Client) Halts(ctx context.Context) (api.HaltList, error) {
 	return get[api.HaltList](ctx, c, "/v1/halts", nil)
 }
 
+// HaltsOn lists the halts in force that name somebody, by their subject, name or email address. With none, it lists all.
+func (c *Client) HaltsOn(ctx context.Context, subject string) (api.HaltList, error) {
+	return get[api.HaltList](ctx, c, "/v1/halts", url.Values{"subject": {subject}})
+}
+
 // Resume lifts a halt, and returns those that remain.
 func (c *Client) Resume(ctx context.Context, id string) (api.HaltList, error) {
 	return send[api.HaltList](ctx, c, http.MethodDelete, "/v1/halts/"+url.PathEscape(id), nil)

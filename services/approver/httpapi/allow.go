@@ -5,7 +5,6 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -14,9 +13,10 @@ func (h handlers) allow(r *http.Request, by intent.Principal) (api.Allowance, er
 	if err != nil {
 		return api.Allowance{}, err
 	}
-	body.Subject = identity.CanonicalID(body.Subject)
-	allowance, err := h.approver.Allow(r.Context(), by, body)
-	return api.NewAllowance(allowance), err
+	allowance, whom, err := h.approver.Allow(r.Context(), by, body)
+	given := api.NewAllowance(allowance)
+	given.Whom = api.NewWhom(whom)
+	return given, err
 }
 
 func (h handlers) allowances(r *http.Request, by intent.Principal) (list api.AllowanceList, err error) {

@@ -6,7 +6,6 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/control"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -15,11 +14,15 @@ func (h handlers) halt(r *http.Request, by intent.Principal) (api.Halted, error)
 	if err != nil {
 		return api.Halted{}, err
 	}
-	halt, running, err := h.approver.Halt(r.Context(), by, body.Tool, identity.CanonicalID(body.Subject), body.Reason)
-	return api.Halted{Halt: halt, UnderWay: api.NewUnderWay(running)}, err
+	halt, effect, err := h.approver.Halt(r.Context(), by, body.Tool, body.Subject, body.Reason)
+	return api.Halted{Halt: halt, Tenant: by.Tenant, Whom: api.NewWhom(effect.Whom), UnderWay: api.NewUnderWay(effect.Running)}, err
 }
 
 func (h handlers) halts(r *http.Request, by intent.Principal) (api.HaltList, error) {
+	if subject := r.URL.Query().Get("subject"); subject != "" {
+		halts, err := h.approver.HaltsOn(r.Context(), by, subject)
+		return api.HaltList{Halts: halts, On: subject}, err
+	}
 	halts, err := h.approver.Halts(r.Context(), by)
 	return api.HaltList{Halts: halts}, err
 }
@@ -36,9 +39,9 @@ func (h handlers) revoke(r *http.Request, by intent.Principal) (api.Revoked, err
 	if err != nil {
 		return api.Revoked{}, err
 	}
-	body.Subject = identity.CanonicalID(body.Subject)
-	at, running, err := h.approver.Revoke(r.Context(), by, body)
-	return api.Revoked{Revocation: body, At: at, UnderWay: api.NewUnderWay(running)}, err
+	at, effect, err := h.approver.Revoke(r.Context(), by, body.Subject, body.Reason)
+	body.Subject, body.Alias = effect.Whom.Subject, effect.Whom.Alias
+	return api.Revoked{Revocation: body, Tenant: by.Tenant, Whom: api.NewWhom(effect.Whom), At: at, UnderWay: api.NewUnderWay(effect.Running)}, err
 }
 
 func (h handlers) grant(r *http.Request, by intent.Principal) (api.Granted, error) {
@@ -46,6 +49,5 @@ func (h handlers) grant(r *http.Request, by intent.Principal) (api.Granted, erro
 	if err != nil {
 		return api.Granted{}, err
 	}
-	body.Subject = identity.CanonicalID(body.Subject)
 	return h.approver.Grant(r.Context(), by, body)
 }

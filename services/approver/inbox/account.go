@@ -29,7 +29,7 @@ func (b *inbox) accountPage(v *visit) error {
 		return err
 	}
 	a := account{
-		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person.Subject), Links: state.LinksOf(v.Person.Subject, time.Now()),
+		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person), Links: state.LinksOf(v.Person, time.Now()),
 		SignIn: b.Desk.Provider(v.Issuer) != nil,
 	}
 	if !b.StepUp.Passkeys() {

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/people"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/approver/stepup"
@@ -13,7 +13,10 @@ import (
 
 const adminPath = "/inbox/admin"
 
-func (b *inbox) adminPage(v *visit) error {
+func (b *inbox) adminPage(v *visit) error { return b.showAdmin(v, nil) }
+
+// showAdmin says whom a halt was for, if one was just made for somebody.
+func (b *inbox) showAdmin(v *visit, halted *people.Match) error {
 	halts, err := b.Approver.Halts(v.Context(), v.Person)
 	if err != nil {
 		return err
@@ -26,11 +29,15 @@ func (b *inbox) adminPage(v *visit) error {
 		Halts   []control.Halt
 		Unknown listing
 		Tools   []*policy.Tool
-	}{halts, unknown, b.Policy.Current().Tools()})
+		Halted  *people.Match
+	}{halts, unknown, b.Policy.Current().Tools(), halted})
 }
 
 func (b *inbox) halt(v *visit) error {
-	_, _, err := b.Approver.Halt(v.Context(), v.Person, v.field("tool"), identity.CanonicalID(v.field("subject")), v.field("reason"))
+	halt, effect, err := b.Approver.Halt(v.Context(), v.Person, v.field("tool"), v.field("subject"), v.field("reason"))
+	if err == nil && halt.Subject != "" {
+		return b.showAdmin(v, &effect.Whom)
+	}
 	return v.done(err, adminPath, "halted")
 }
 
@@ -39,13 +46,20 @@ func (b *inbox) resume(v *visit) error {
 }
 
 func (b *inbox) vouch(v *visit) error {
-	subject := identity.CanonicalID(v.field("for"))
-	code, err := b.StepUp.Vouch(v.Person, subject)
+	whom, err := b.Approver.Whom(v.Context(), v.Person, v.field("for"))
+	if err != nil {
+		return err
+	}
+	by, err := b.Approver.WithAlias(v.Context(), v.Person)
+	if err != nil {
+		return err
+	}
+	code, err := b.StepUp.Vouch(by, whom.Subject)
 	if err != nil {
 		return b.Approver.Audited(v.Person, err)
 	}
 	return show(v, "code", frame{Title: "Enrolment code", Tab: adminPath, Bare: true}, struct {
 		Subject, Code string
 		Expires       time.Time
-	}{subject, code, time.Now().Add(stepup.CodeLife)})
+	}{whom.Subject, code, time.Now().Add(stepup.CodeLife)})
 }

@@ -44,7 +44,7 @@ func (b *inbox) intentPage(v *visit) error {
 	d := detail{
 		Intent: in, Outcome: api.NewIntent(in, v.Person, "").Outcome,
 		Barred: in.Terms.Admit(v.Person, in.Caller), Voted: in.DecidedBy(v.Person),
-		Passkey: b.StepUp.Passkeys() && len(state.PasskeysOf(v.Person.Subject)) > 0, SignIn: b.stepsUpBySignIn(v),
+		Passkey: b.StepUp.Passkeys() && len(state.PasskeysOf(v.Person)) > 0, SignIn: b.stepsUpBySignIn(v),
 	}
 	if in.Waiting() {
 		d.Halted = state.Halted(in.Caller, in.Tool)

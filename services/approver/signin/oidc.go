@@ -163,12 +163,13 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 	switch {
 	case err != nil:
 		return Session{}, f.Errand, err
-	case f.Purpose != "" && (c.Tenant != f.Tenant || c.Subject != f.Subject):
+	case f.Purpose != "" && (c.Tenant != f.Tenant || !c.Named(f.Subject)):
 		return Session{}, f.Errand, intent.Refuse(intent.CodeStepUpRequired, "You signed in as somebody else. Use the account that you began with.")
 	case f.Purpose != "" && !c.SignedInSince(f.Began.Add(-skew)):
 		return Session{}, f.Errand, intent.Refuse(intent.CodeStepUpRequired,
 			"Your identity provider's token does not show that you signed in just now, in the way that is required (auth_time, acr).")
 	}
+	d.opts.Saw(c)
 	s, err := d.sessionOf(c)
 	if err == nil {
 		s, err = d.open(w, r, s)
@@ -206,7 +207,7 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (identity.Creden
 	case id.Nonce != f.Nonce:
 		return id, intent.Refuse(intent.CodeUnauthenticated, "The ID token belongs to another sign-in. Start again.")
 	case p.SignIn.Token == "id":
-		return id, nil
+		return id.Alone(tokens.AccessToken)
 	}
 	access, err := d.opts.Verifier.Inspect(ctx, tokens.AccessToken)
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
@@ -218,6 +219,7 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (identity.Creden
 	}
 	// An access token need not say these.
 	access.Name, access.IssuedAt = cmp.Or(access.Name, id.Name), cmp.Or(access.IssuedAt, id.IssuedAt)
+	access.Names = slices.Concat(id.Names, access.Names)
 	// Only an ID token has to say when the person authenticated. Entra may sign the access token as its other issuer.
 	access.Issuer, access.AuthTime, access.Contexts = id.Issuer, id.AuthTime, slices.Concat(id.Contexts, access.Contexts)
 	return access, err

@@ -37,6 +37,8 @@ type Options struct {
 	Verifier   *identity.Verifier
 	Intents    *store.Intents
 	Key        ed25519.PrivateKey
+	// Saw is told of each person who signs in with a provider.
+	Saw func(identity.Credential)
 }
 
 // A Desk signs people in. What one replica's begins, another's can finish.

@@ -1,6 +1,7 @@
 package stepup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -60,7 +61,7 @@ func (c *Checker) owner(ctx context.Context, p intent.Principal) (owner, error) 
 		return o, ErrNoHostName
 	}
 	state, err := c.opts.Intents.CurrentControls(ctx, p.Tenant, 0)
-	for _, key := range state.PasskeysOf(p.Subject) {
+	for _, key := range state.PasskeysOf(p) {
 		o.keys = append(o.keys, webauthn.Credential{ID: key.Credential, PublicKey: key.PublicKey, Flags: webauthn.CredentialFlags{BackupEligible: key.BackupEligible}})
 	}
 	return o, err
@@ -111,6 +112,9 @@ func (c *Checker) Check(ctx context.Context, s signin.Session, purpose string, a
 	}
 	parsed, err := protocol.ParseCredentialRequestResponseBytes([]byte(answer.Credential))
 	if err == nil {
+		if former := (owner{Principal: intent.Principal{Tenant: o.Tenant, Subject: o.Alias}}); o.Alias != "" && bytes.Equal(parsed.Response.UserHandle, former.WebAuthnID()) {
+			parsed.Response.UserHandle = o.WebAuthnID() // The passkey was enrolled under the person's alias.
+		}
 		_, err = c.party.ValidateLogin(o, data, parsed)
 	}
 	if err != nil {

@@ -115,7 +115,7 @@ func (c *Checker) Vouch(by intent.Principal, subject string) (string, error) {
 		return "", intent.Refuse(intent.CodeMissingRole, "This takes the role %s.", intent.RoleAdmin)
 	case subject == "":
 		return "", intent.Refuse(intent.CodeInvalid, "Name the subject that is to enrol. Their account page shows it.")
-	case subject == by.Subject:
+	case by.Named(subject):
 		return "", intent.Refuse(intent.CodeSelfApproval, "You cannot vouch for yourself, or your session alone could enrol a passkey. Ask another administrator.")
 	}
 	now := time.Now()
@@ -146,11 +146,11 @@ func (c *Checker) permit(ctx context.Context, s signin.Session, code string) (pe
 	if err != nil {
 		return p, err
 	}
-	if v.Tenant != s.Person.Tenant || v.Subject != s.Person.Subject {
+	if v.Tenant != s.Person.Tenant || !s.Person.Named(v.Subject) {
 		return p, intent.Refuse(intent.CodeStepUpRequired, "This enrolment code is for somebody else.")
 	}
 	state, err := c.opts.Intents.CurrentControls(ctx, v.Tenant, 0)
-	if err == nil && (state.RevokedAt(v.By).After(v.At) || state.RevokedAt(v.Subject).After(v.At)) {
+	if err == nil && (state.RevokedAt(v.By).After(v.At) || state.RevokedAt(s.Person.Subjects()...).After(v.At)) {
 		err = seal.ErrVoid
 	}
 	p.vouchedBy = v.By
