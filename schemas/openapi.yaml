@@ -47,7 +47,7 @@ paths:
   /v1/intents/{id}/resolutions:
     post:
       operationId: resolve
-      summary: Say what became of an intent whose outcome is unknown
+      summary: Say what became of an intent whose outcome is unknown or errored
       parameters: *id
       requestBody:
         required: true
@@ -305,7 +305,7 @@ components:
   securitySchemes:
     bearer: {type: http, scheme: bearer, bearerFormat: JWT}
   schemas:
-    Status: {enum: [pending, approved, running, succeeded, failed, unknown, denied, expired, withdrawn, refused]}
+    Status: {enum: [pending, approved, running, succeeded, failed, errored, unknown, denied, expired, withdrawn, refused]}
     Acceptance:
       type: object
       required: [backend, tool, hash]

@@ -16,7 +16,7 @@ const (
 	MetaIdempotencyKey = "nodgate/idempotency_key"
 	// MetaDryRun is true in a request, and a Verdict in its result.
 	MetaDryRun = "nodgate/dry_run"
-	// MetaOutcome is "unknown" for an ungated write that may have had an effect.
+	// MetaOutcome is "unknown" or "errored" for an ungated write that may have had an effect.
 	MetaOutcome = "nodgate/outcome"
 	// MetaWait shortens how long one call is held, as a duration such as "0s".
 	MetaWait = "nodgate/wait"
@@ -92,7 +92,7 @@ type Decision struct {
 	At      time.Time      `json:"at"`
 }
 
-// A Resolution is a finding on an unknown outcome.
+// A Resolution is a finding on an unknown or errored outcome.
 type Resolution struct {
 	Outcome intent.Status `json:"outcome"`
 	By      Party         `json:"by"`

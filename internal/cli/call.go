@@ -142,7 +142,7 @@ func (r remote) report(con *console, result client.Result) error {
 	switch {
 	case status.Open():
 		return exitOpen
-	case status == intent.Unknown:
+	case status.Resolvable():
 		return exitUnknown
 	case result.IsError:
 		return exitFailed

@@ -47,7 +47,7 @@ type commands struct {
 	Deny    denyCmd    `cmd:"" group:"Decide and review" help:"Deny a call."`
 	Allow   allowCmd   `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
 	Grant   grantCmd   `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
-	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown."`
+	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown or errored."`
 	Tools   toolsCmd   `cmd:"" group:"Decide and review" help:"List the tools and their policy, and review changed ones."`
 	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`
 

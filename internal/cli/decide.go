@@ -134,8 +134,8 @@ func (c *resolveCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return err
 		}
-		if in.Status == intent.Unknown {
-			return c.changed(con, in, fmt.Sprintf("Noted. %s stays unknown until %d people agree.", title(in), in.Approval.Quorum))
+		if in.Status.Resolvable() {
+			return c.changed(con, in, fmt.Sprintf("Noted. %s stays %s until %d people agree.", title(in), inert.Text(string(in.Status)), in.Approval.Quorum))
 		}
 		return c.changed(con, in, fmt.Sprintf("Settled %s as %s.", title(in), c.Outcome))
 	})

@@ -36,7 +36,7 @@ type Exposure struct {
 type ExposeRule struct {
 	Match Pattern `yaml:"match" need:"give a tool's name, with * for any text"`
 	// ErrorMeans is the status of a call that a tool answers with an error.
-	ErrorMeans string `yaml:"error_means" default:"unknown" oneof:"unknown failed"`
+	ErrorMeans string `yaml:"error_means" default:"errored" oneof:"errored unknown failed"`
 	ToolPolicy `yaml:",inline"`
 }
 

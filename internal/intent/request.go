@@ -67,6 +67,17 @@ func (r *Repeat) Recent(now time.Time) bool {
 	return r != nil && now.Sub(r.EndedAt) < RepeatWindow
 }
 
+// Warning says what approving the repeat risks, or nothing if the earlier call had no effect.
+func (r *Repeat) Warning() string {
+	switch {
+	case r.Status == Succeeded:
+		return "Approving this one does it again."
+	case r.Status.MayHaveHadEffect():
+		return "That call may have done part of its work."
+	}
+	return ""
+}
+
 // NeedsPerson reports whether a call that is asked for now needs somebody's own approval because
 // of the earlier one. Time does not tell what an errored call did, so that holds until it is resolved.
 func (r *Repeat) NeedsPerson(now time.Time) bool {

@@ -88,6 +88,9 @@ func (x *Intents) scanFinal(ctx context.Context, q Query, above, below uint64, p
 			}
 			page.reads++
 			in, err := x.ended(ctx, &w, msg)
+			if in != nil && err == nil {
+				in, err = x.current(ctx, in, msg)
+			}
 			if err != nil {
 				return err
 			}

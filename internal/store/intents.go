@@ -87,14 +87,18 @@ func (x *Intents) Advance(ctx context.Context, tenant string, key intent.Key, st
 func (x *Intents) Change(ctx context.Context, ref intent.Ref, step Step) (*intent.Intent, error) {
 	subject := intentSubject(ref.Tenant, ref.ID.Key())
 	var in *intent.Intent
-	t, err := x.advance(ctx, subject, false, func(t thread) (event *intent.Event, err error) {
+	var event *intent.Event
+	t, err := x.advance(ctx, subject, false, func(t thread) (_ *intent.Event, err error) {
 		if in, err = x.find(ctx, subject, t, ref.ID); err != nil {
 			return nil, err
 		}
-		return step(in)
+		event, err = step(in)
+		return event, err
 	})
 	if t.intent != nil && t.intent.ID == ref.ID {
 		in = t.intent
+	} else if event != nil && err == nil {
+		return x.afterSuperseded(in, event)
 	}
 	return in, err
 }

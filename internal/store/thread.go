@@ -65,7 +65,10 @@ func (s *Store) load(ctx context.Context, subject string, known thread) (thread,
 // loadAt returns the intent whose first event is at origin, or nil.
 func (s *Store) loadAt(ctx context.Context, subject string, origin uint64) (*intent.Intent, error) {
 	t, err := s.fold(ctx, subject, origin, func(next thread) bool { return next.origin == origin })
-	return t.intent, err
+	if err != nil {
+		return nil, err
+	}
+	return s.withFindings(ctx, subject, t)
 }
 
 // fold reads a subject from a sequence on, for as long as accept likes each step.

@@ -31,7 +31,7 @@ func NewMetrics(read func(context.Context) State) *Metrics {
 	m := &Metrics{
 		registry: registry,
 		asked:    counter("nodgate_intents_requested_total", "Intents made.", "tool"),
-		outcomes: counter("nodgate_outcomes_total", "Intents that reached a status which is not open. One that is unknown and then settled counts under both.", "tool", "status"),
+		outcomes: counter("nodgate_outcomes_total", "Intents that reached a status which is not open. One that is unknown or errored and then settled counts under both.", "tool", "status"),
 		ungated:  counter("nodgate_ungated_calls_total", "Calls that needed no approval.", "tool", "status"),
 		refusals: counter("nodgate_refusals_total", "Refused requests, calls, decisions and intents.", "stage", "reason"),
 		purged:   counter("nodgate_purged_intents_total", "Intents that retention removed.", "method"),

@@ -111,7 +111,7 @@ func (t *Tracer) Appended(before, after *intent.Intent, e *intent.Event) {
 	switch {
 	case e.Decision != nil:
 		record("decide", e.Decision.At, attribute.String("nodgate.verdict", string(e.Decision.Verdict)), attribute.String("nodgate.channel", e.Decision.Channel))
-	case before.Status == intent.Unknown && after.Status.Final():
+	case before.Status.Resolvable() && after.Status != before.Status:
 		record("settle", e.At)
 	case before.Status == intent.Approved && after.Status.Final():
 		record("abandon", e.At, codeKey.String(string(after.Outcome.Code)))

@@ -122,7 +122,7 @@ func checkReason(reason string) error {
 	return nil
 }
 
-// Resolve records a person's finding on an unknown outcome, or audits why not.
+// Resolve records a person's finding on an unknown or errored outcome, or audits why not.
 func (a *Approver) Resolve(ctx context.Context, channel string, id intent.ID, finding intent.Resolution) (*intent.Intent, error) {
 	var err error
 	if finding.By, err = a.WithAlias(ctx, finding.By); err != nil {

@@ -71,7 +71,7 @@ func Start(opts Options) (*Executor, error) {
 		e.Close(context.Background())
 		return nil, err
 	}
-	e.Intents.Watch(func(in *intent.Intent, _ control.State) { e.agenda.Set(in.Ref(), due(in)) })
+	e.Intents.Watch(func(in *intent.Intent, _ control.State) { e.agenda.Set(in.Ref(), e.due(in)) })
 	return e, nil
 }
 
@@ -103,15 +103,14 @@ func (e *Executor) Close(ctx context.Context) {
 }
 
 // due returns when an intent needs an executor, or zero.
-func due(in *intent.Intent) time.Time {
+func (e *Executor) due(in *intent.Intent) time.Time {
 	switch in.Status {
 	case intent.Approved:
 		return time.Now()
 	case intent.Running:
 		return in.Holder().SendBy.Add(clockSkew)
-	case intent.Unknown:
-		ending, _ := in.Ending()
-		return ending.At.Add(firstReconcile)
+	case intent.Unknown, intent.Errored:
+		return e.reconcileFrom(in)
 	default:
 		return time.Time{}
 	}
@@ -121,12 +120,18 @@ func due(in *intent.Intent) time.Time {
 func (e *Executor) attend(ref intent.Ref) time.Time {
 	seen := e.Intents.Peek(ref)
 	if seen == nil {
-		return time.Time{}
+		// An errored intent leaves the view while it may still be reconciled.
+		var err error
+		if seen, err = e.Intents.Get(e.draining, ref); intent.AsRefusal(err) != nil || err == nil && seen.Status != intent.Errored {
+			return time.Time{}
+		} else if err != nil {
+			return time.Now().Add(lookAgain)
+		}
 	}
-	if at := due(seen); at.IsZero() || at.After(time.Now()) {
+	if at := e.due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
-	if seen.Status == intent.Unknown {
+	if seen.Status.Resolvable() {
 		return e.reconcile(seen)
 	}
 	if seen.Status == intent.Running && e.stillHeld(seen.Holder()) {

@@ -14,7 +14,19 @@ const (
 	lastReconcile  = 10 * time.Minute
 )
 
-// reconcile asks the backend about an unknown outcome, and returns when to ask again.
+// reconcileFrom returns when the backend is first asked about an outcome, or zero if it is not to be asked any more.
+// Nothing waits on an errored intent, and there can be many, so look-ups for one end with the repeat window.
+func (e *Executor) reconcileFrom(in *intent.Intent) time.Time {
+	ending, _ := in.Ending()
+	if in.Status == intent.Errored {
+		if tool := e.Policy.Current().Tool(in.Tool); tool == nil || tool.Reconcile == nil || time.Since(ending.At) >= intent.RepeatWindow {
+			return time.Time{}
+		}
+	}
+	return ending.At.Add(firstReconcile)
+}
+
+// reconcile asks the backend about an unknown or errored outcome, and returns when to ask again.
 func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 	ending, _ := seen.Ending()
 	again := time.Now().Add(min(max(time.Since(ending.At)/2, firstReconcile), lastReconcile))
@@ -29,13 +41,19 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 	}
 	defer leave()
 	in, err := e.Intents.Get(e.draining, seen.Ref())
-	if err != nil || in.Status != intent.Unknown {
+	if err != nil || !in.Status.Resolvable() {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
 	status := tool.Reconcile.Judge(scope, e.look(telemetry.Continue(e.draining, in.Trace), tool.Reconcile.Operation, in.Caller.Tenant, scope).Outcome)
 	if status == intent.Unknown {
 		return again
+	}
+	// This comes after the look-up, which could otherwise have seen the work of an identical, later call.
+	if repeated, err := e.repeatMayHaveRun(in); err != nil {
+		return again
+	} else if repeated {
+		return time.Time{}
 	}
 	outcome := intent.Outcome{Status: status, Message: "The backend confirmed this when it was asked later.", Detail: in.Outcome.Detail}
 	if _, err := e.Intents.Change(e.draining, in.Ref(), func(in *intent.Intent) (*intent.Event, error) {
@@ -44,4 +62,13 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 		return again
 	}
 	return time.Time{}
+}
+
+// repeatMayHaveRun is false only if the intent is the newest of its call, or the one after it has not been claimed.
+func (e *Executor) repeatMayHaveRun(in *intent.Intent) (bool, error) {
+	newest, err := e.Intents.Advance(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) (*intent.Event, error) { return nil, nil })
+	if err != nil || newest == nil || newest.ID == in.ID {
+		return false, err
+	}
+	return newest.Repeat == nil || newest.Repeat.ID != in.ID || len(newest.Claims) > 0, nil
 }

@@ -51,7 +51,7 @@ func (r *run) start(seen *intent.Intent) error {
 		return err
 	}
 	span.Outcome(*outcome)
-	if err = r.record(*outcome); err != nil && outcome.Status == intent.Succeeded {
+	if err = r.record(*outcome); err != nil && outcome.Status.MayHaveHadEffect() {
 		// The status matters more than a body that cannot be stored.
 		outcome.Result = intent.Result{Dropped: true}
 		err = r.record(*outcome)

@@ -30,10 +30,23 @@ type textContent struct {
 	Text string `json:"text"`
 }
 
+const (
+	erroredLead = "Errored: the tool ran and reported an error, so it may have done part of its work. "
+	afterError  = "Check what it did before you try again. An identical call is a new request, which a person has to approve."
+	joinedNote  = "(This is the intent of an identical, earlier call.)"
+)
+
 // report words an intent for a model: first whether the call ran, then what to do next.
 func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 	if result := passOn(in.Outcome); result != nil && !in.Status.Open() {
-		if joined && in.Status == intent.Unknown {
+		switch {
+		case in.Status == intent.Errored:
+			note := "(The tool ran and reported this error, so it may have done part of its work. " + afterError + ")"
+			if joined {
+				note += "\n" + joinedNote
+			}
+			result.Content = append(result.Content, say(note)...)
+		case joined && in.Status == intent.Unknown:
 			result.Content = append(result.Content, say("(This is the error of an identical, earlier call, which may have had an effect. It is not sent again until an approver has settled it.)")...)
 		}
 		return s.about(in, result)
@@ -54,6 +67,8 @@ func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 	case intent.Unknown:
 		text = "Outcome unknown: this call may or may not have taken effect. " + in.Outcome.Message +
 			" Do not send it again. An approver has to find out and settle it; later, " + await + "."
+	case intent.Errored:
+		text = erroredLead + in.Outcome.Message + "\n" + afterError
 	case intent.Denied:
 		if text = "Denied: an approver said no, and the call did not run."; in.Outcome.Message != "" {
 			text += " Their reason: " + in.Outcome.Message
@@ -68,7 +83,7 @@ func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 		text = "Refused: the call did not run. " + in.Outcome.Message
 	}
 	if joined {
-		text += "\n(This is the intent of an identical, earlier call.)"
+		text += "\n" + joinedNote
 	}
 	return s.about(in, failure(text))
 }
@@ -92,7 +107,16 @@ func (s *Server) about(in *intent.Intent, result *toolResult) *toolResult {
 	return withMeta(result, api.MetaIntent, api.NewHandle(in, s.PublicURL))
 }
 
+// ungatedResult tells programs, in _meta, of a write that did not succeed and yet may have had an effect.
 func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *toolResult {
+	result := wordUngated(tool, outcome)
+	if outcome.Status.Resolvable() && !tool.Hints.ReadOnly {
+		return withMeta(result, api.MetaOutcome, outcome.Status)
+	}
+	return result
+}
+
+func wordUngated(tool *policy.Tool, outcome intent.Outcome) *toolResult {
 	if result := passOn(&outcome); result != nil {
 		return result
 	}
@@ -105,9 +129,9 @@ func ungatedResult(tool *policy.Tool, outcome intent.Outcome) *toolResult {
 	case outcome.Status == intent.Succeeded:
 		return success(outcome)
 	case outcome.Status == intent.Unknown && !readOnly:
-		result := failure("Outcome unknown: this call may or may not have taken effect. " + outcome.Message)
-		result.Meta = sdk.Meta{api.MetaOutcome: intent.Unknown}
-		return result
+		return failure("Outcome unknown: this call may or may not have taken effect. " + outcome.Message)
+	case outcome.Status == intent.Errored && !readOnly:
+		return failure(erroredLead + outcome.Message)
 	}
 	return failure("Failed: " + outcome.Message)
 }

@@ -170,7 +170,7 @@ backends:
 			// A gated tool's error is the server's own.
 			asked = c.send(rig.Patience, "edit_file", fmt.Sprintf(`{"path":%q,"edits":[{"oldText":"absent","newText":""}]}`, path)).want(intent.Pending, true, "Not run yet").Result.Meta.Intent
 			approver.Approve(asked)
-			c.send(rig.Patience, api.ToolAwait, rig.ByID(asked.ID)).want(intent.Unknown, true, `Could not find exact match for edit:\nabsent`)
+			c.send(rig.Patience, api.ToolAwait, rig.ByID(asked.ID)).want(intent.Errored, true, `Could not find exact match for edit:\nabsent`)
 
 			c.send(rig.Patience, "all_get-tiny-image", `{}`).want("", false, `"image/png"`)
 			c.send(rig.Patience, "all_get-structured-content", `{"location":"Chicago"}`).want("", false, `"humidity":`)

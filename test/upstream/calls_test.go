@@ -56,7 +56,7 @@ func TestCalls(t *testing.T) {
 	)
 	p := newProgram(t, `{"name":"echo","inputSchema":`+schema+`,"outputSchema":`+output+`,"annotations":`+notes+`}`,
 		`{"name":"write","inputSchema":{"type":"object"},"annotations":`+notes+`}`,
-		tool("env", ""), tool("big", ""), tool("deep", ""), tool("peek", ""), tool("save", ""), tool("edit", ""), tool("secret", ""),
+		tool("env", ""), tool("big", ""), tool("deep", ""), tool("peek", ""), tool("save", ""), tool("edit", ""), tool("hold", ""), tool("secret", ""),
 		`{"name":"bad_type","inputSchema":{"type":"object","required":7}}`, `{"name":"bad_loop","inputSchema":{"type":"object","$ref":"#"}}`,
 		`{"name":"bad_ref","inputSchema":{"type":"object","$ref":"file:///schema.json"}}`, `{"name":"bad_words","description":7,"inputSchema":{"type":"object"}}`,
 		tool("bad name", ""), `{"name":"bad_none"}`, `7`)
@@ -67,6 +67,7 @@ backends:
     prefix: p_
     expose:
       - {match: write, `+gated+`, owner: platform}
+      - {match: hold, `+gated+`, error_means: unknown}
       - {match: save, `+gated+`, preview: {tool: peek, arguments: {path: args.path}, bind_error: true}}
       - {match: edit, `+gated+`, preview: {tool: peek, arguments: {path: args.path}}, error_means: failed}
       - {match: env, roles: [Read], approval: none}
@@ -77,7 +78,7 @@ backends:
     prompts: [{match: greet, roles: [Read]}]
 `)
 	r.Scene("only sound, exposed tools are listed, behind their roles", func(t *testing.T, r *rig.Rig) {
-		rig.Equal(t, names(t, r.Agent("requester")), []string{"p_big", "p_deep", "p_echo", "p_edit", "p_save", "p_write"})
+		rig.Equal(t, names(t, r.Agent("requester")), []string{"p_big", "p_deep", "p_echo", "p_edit", "p_hold", "p_save", "p_write"})
 		r.Agent("requester").Call("p_env", `{}`).WantRefusal(intent.CodeMissingRole)
 		rig.Contains(t, wire(r, "tools/call", `{"name":"p_secret"}`), "unknown tool")
 		all := inventory(r)
@@ -112,15 +113,15 @@ backends:
 			}
 		}
 	})
-	r.Scene("a tool error passes intact, and is failed only where the rule says so", func(t *testing.T, r *rig.Rig) {
+	r.Scene("a tool error passes intact, and is errored unless the rule says otherwise", func(t *testing.T, r *rig.Rig) {
 		const failing = `{"path":"there","result":{"isError":true,"content":[{"type":"text","text":"disk full"}]}}`
 		p.write("there", "text")
 		agent := r.Agent("requester")
-		for name, status := range map[string]intent.Status{"p_write": intent.Unknown, "p_edit": intent.Failed} {
+		for name, status := range map[string]intent.Status{"p_write": intent.Errored, "p_hold": intent.Unknown, "p_edit": intent.Failed} {
 			got := approved(r, agent, agent.Ask(name, failing)).Want(status)
-			rig.Equal(t, []any{got.Text, got.Raw.IsError}, []any{"disk full", true})
+			rig.Equal(t, []any{got.Raw.Content[0].(*mcp.TextContent).Text, got.Raw.IsError}, []any{"disk full", true})
 		}
-		agent.Call("p_write", failing).Want(intent.Unknown, "disk full", "earlier call")
+		agent.Call("p_hold", failing).Want(intent.Unknown, "disk full", "earlier call")
 		rig.Equal(t, agent.Call("p_echo", failing).Raw.IsError, true)
 	})
 	r.Scene("another tool is the preview", func(t *testing.T, r *rig.Rig) {

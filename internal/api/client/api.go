@@ -137,7 +137,7 @@ func (c *Client) Decide(ctx context.Context, seen api.Handle, verdict intent.Ver
 	return post[api.Intent](ctx, c, intentPath(seen.ID)+"/decisions", api.DecisionRequest{Verdict: verdict, Digest: seen.Digest, Reason: reason})
 }
 
-// Resolve reports what became of an intent whose outcome is unknown.
+// Resolve reports what became of an intent whose outcome is unknown or errored.
 func (c *Client) Resolve(ctx context.Context, id intent.ID, outcome intent.Status, reason string) (api.Intent, error) {
 	return post[api.Intent](ctx, c, intentPath(id)+"/resolutions", api.ResolutionRequest{Outcome: outcome, Reason: reason})
 }

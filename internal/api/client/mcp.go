@@ -72,7 +72,7 @@ type Result struct {
 	Intent  *api.Handle  `json:"intent,omitzero"`
 	Refusal *api.Refusal `json:"refusal,omitzero"`
 	Verdict *api.Verdict `json:"dry_run,omitzero"`
-	// Outcome is unknown for an ungated call that may have had an effect.
+	// Outcome is unknown or errored for an ungated call that may have had an effect.
 	Outcome intent.Status `json:"outcome,omitempty"`
 }
 

@@ -51,6 +51,7 @@ func Call(in api.Intent) string {
 	}
 	if r := in.Repeat; r != nil {
 		s.line("REPEAT", "of the identical call %s, which ended as %s %s", r.ID.Short(), r.Status, humanize.Time(r.EndedAt))
+		s.line("Warning", "%s", r.Warning())
 	}
 	s.target(in.Target)
 	return s.String()

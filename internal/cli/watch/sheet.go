@@ -52,6 +52,9 @@ func describe(in api.Intent) []line {
 	}
 	if r := in.Repeat; r != nil {
 		s.fact(red, "REPEAT", fmt.Sprintf("of the identical call %s, which ended as %s", r.ID.Short(), r.Status))
+		if warning := r.Warning(); warning != "" {
+			s.fact(red, "Warning", warning)
+		}
 	}
 	arguments, preview := members(in.Arguments), members(in.Preview)
 	if argument, field, ok := replaces(arguments, preview); ok {

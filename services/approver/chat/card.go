@@ -67,7 +67,7 @@ type Ticket struct {
 
 var headlines = map[intent.Status]string{
 	intent.Pending: "Approval needed", intent.Approved: "Approved", intent.Running: "Approved, running",
-	intent.Succeeded: "Succeeded", intent.Failed: "Failed", intent.Unknown: "Outcome unknown",
+	intent.Succeeded: "Succeeded", intent.Failed: "Failed", intent.Errored: "Errored, and may have had an effect", intent.Unknown: "Outcome unknown",
 	intent.Denied: "Denied", intent.Expired: "Expired", intent.Withdrawn: "Withdrawn", intent.Refused: "Refused",
 }
 
@@ -117,7 +117,7 @@ func newCard(in *intent.Intent, tool *config.ToolPolicy, url string) Card {
 		c.Votes = append(c.Votes, fmt.Sprintf("%s by %s (%s)", verb, name(d.By.Label()), d.Channel))
 	}
 	if r := in.Repeat; r != nil {
-		c.Repeat = fmt.Sprintf("This repeats an identical call, %s, which ended as %s on %s.", r.ID.Short(), r.Status, UTC(r.EndedAt))
+		c.Repeat = strings.TrimSpace(fmt.Sprintf("This repeats an identical call, %s, which ended as %s on %s. %s", r.ID.Short(), r.Status, UTC(r.EndedAt), r.Warning()))
 	}
 	return c
 }

@@ -53,7 +53,7 @@ func (b *inbox) intentPage(v *visit) error {
 	if proof := v.field("proof"); b.StepUp.Holds(v.Context(), v.Session, stepup.Approving(in.ID, in.Digest), proof) {
 		d.Proof, f.Source = proof, f.Source+"?proof="+proof
 	}
-	if !in.Status.Final() {
+	if !in.Status.Settled() {
 		f.Version = version(in)
 	}
 	if d.Halted != nil {
