@@ -22,7 +22,7 @@ tools:
       required: [charge, amount]
       properties:
         charge: {type: string, pattern: "^(ch|py)_[A-Za-z0-9]{1,64}$"}
-        amount: {type: integer, minimum: 1, description: "In the charge's currency: 1250 is 12.50."}
+        amount: {type: integer, minimum: 1, description: "In the charge's currency, as Stripe counts it: 1250 is 12.50 USD."}
         reason: {type: string, enum: [duplicate, requested_by_customer]}
 
     request: POST /v1/refunds
@@ -57,8 +57,8 @@ tools:
     # The currency comes from the charge, not from the agent. Another refund in the meantime stops this one.
     preview:
       request: GET /v1/charges/{charge}
-      fields: [amount, amount_refunded, currency, status]
-    summary: Refund {money(args.amount, preview.currency)} of {money(preview.amount, preview.currency)}, charge {args.charge}
+      fields: [amount_captured, amount_refunded, currency, status]
+    summary: Refund {stripe_money(args.amount, preview.currency)} of {stripe_money(preview.amount_captured, preview.currency)} captured, charge {args.charge}
     budgets:
       - {sum: args.amount, max: 100000, per: 24h, by: preview.currency}
     reconcile:
@@ -72,4 +72,5 @@ tools:
       rules:
         # One max has to suit them all, so these are of like value.
         - {when: '!(preview.currency in ["usd", "eur", "gbp"])', refuse: "Agents refund only in USD, EUR and GBP."}
-        - {when: args.amount > preview.amount - preview.amount_refunded, refuse: That is more than is left of the charge.}
+        # Only what was captured can be paid back, and that may be less than the charge's amount.
+        - {when: args.amount > preview.amount_captured - preview.amount_refunded, refuse: That is more than is left of the charge.}

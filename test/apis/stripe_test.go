@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -33,6 +35,15 @@ func stripeMock(t *testing.T) http.HandlerFunc {
 	return nil
 }
 
+// partlyCaptured changes the mock's one charge, which is for 1.00 USD and has not been captured.
+func partlyCaptured(mock http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		answer := httptest.NewRecorder()
+		mock(answer, r)
+		rig.Reply(answer.Code, regexp.MustCompile(`"amount_captured": ?0`).ReplaceAllString(answer.Body.String(), `"amount_captured":80`))(w, r)
+	}
+}
+
 func startStripe(t *testing.T) (recipe, *rig.Agent, *rig.User) {
 	r := prepare(t, "stripe")
 	write(t, r.Dir, "stripe.key", "sk_test_123\n")
@@ -46,8 +57,11 @@ func TestStripeRefundAgainstStripeMock(t *testing.T) {
 	r, agent, approver := startStripe(t)
 
 	r.Backend.Handle(mock)
-	ask(agent, "refund_charge", `{"charge":"ch_1","amount":101}`).WantRefusal(intent.CodeRule, "more than is left")
-	pending := ask(agent, "refund_charge", `{"charge":"ch_1","amount":60,"reason":"duplicate"}`).Want(intent.Pending, "Refund 0.60 USD of 1.00 USD")
+	ask(agent, "refund_charge", `{"charge":"ch_1","amount":1}`).WantRefusal(intent.CodeRule, "more than is left")
+	mock = partlyCaptured(mock)
+	r.Backend.Handle(mock)
+	ask(agent, "refund_charge", `{"charge":"ch_1","amount":81}`).WantRefusal(intent.CodeRule, "more than is left")
+	pending := ask(agent, "refund_charge", `{"charge":"ch_1","amount":60,"reason":"duplicate"}`).Want(intent.Pending, "Refund 0.60 USD of 0.80 USD captured")
 	rig.Lacks(t, pending.Text, "billing")
 
 	// The second look at the charge passes, and the first answer to the refund is lost.
@@ -73,7 +87,7 @@ func TestStripeBudgetsAndFailures(t *testing.T) {
 	proxy, _ := url.Parse(refunds.URL)
 	r.Backend.Handle(func(w http.ResponseWriter, request *http.Request) {
 		if currency, found := strings.CutPrefix(request.URL.Path, "/v1/charges/ch_"); found {
-			_, _ = fmt.Fprintf(w, `{"amount":500000,"amount_refunded":0,"currency":%q,"status":"succeeded"}`, currency)
+			_, _ = fmt.Fprintf(w, `{"amount":500000,"amount_captured":500000,"amount_refunded":0,"currency":%q,"status":"succeeded"}`, currency)
 			return
 		}
 		httputil.NewSingleHostReverseProxy(proxy).ServeHTTP(w, request)

@@ -67,6 +67,9 @@ func TestValues(t *testing.T) {
 		{`money(args.cents, "JPY")`, `{"cents":12000}`, "12000 JPY"},
 		{`money(args.cents, "KWD")`, `{"cents":12000}`, "12.000 KWD"},
 		{`money(args.cents, "IDR")`, `{"cents":9007199254740993}`, "90071992547409.93 IDR"},
+		{`["mga", "isk", "ugx"].map(c, money(args.cents, c)).join(", ")`, `{"cents":500}`, "5.00 MGA, 500 ISK, 500 UGX"},
+		{`["mga", "isk", "ugx"].map(c, stripe_money(args.cents, c)).join(", ")`, `{"cents":500}`, "500 MGA, 5.00 ISK, 5.00 UGX"},
+		{`["jpy", "huf", "twd", "kwd"].map(c, stripe_money(args.cents, c)).join(", ")`, `{"cents":500}`, "500 JPY, 5.00 HUF, 5.00 TWD, 0.500 KWD"},
 		{`money(args.cents, "euros")`, `{"cents":1}`, "error: ISO 4217"},
 		{`money(body.cents, "EUR")`, `{"cents":"1"}`, "error: overload"},
 	} {

@@ -12,13 +12,15 @@ import (
 )
 
 func functions() []cel.EnvOption {
-	two := []*cel.Type{cel.StringType, cel.StringType}
+	two, amount := []*cel.Type{cel.StringType, cel.StringType}, []*cel.Type{cel.IntType, cel.StringType}
 	return []cel.EnvOption{
 		cel.Function("under",
 			cel.Overload("under_string_string", two, cel.BoolType, cel.BinaryBinding(under)),
 			cel.MemberOverload("string_under_string", two, cel.BoolType, cel.BinaryBinding(under))),
 		cel.Function("money",
-			cel.Overload("money_int_string", []*cel.Type{cel.IntType, cel.StringType}, cel.StringType, cel.BinaryBinding(money))),
+			cel.Overload("money_int_string", amount, cel.StringType, money(isoDigits))),
+		cel.Function("stripe_money",
+			cel.Overload("stripe_money_int_string", amount, cel.StringType, money(stripeDigits))),
 	}
 }
 
@@ -57,19 +59,32 @@ func contains(dir, name string) bool {
 }
 
 // money writes an amount in a currency's smallest unit as people read it: 12000 EUR is "120.00 EUR".
-func money(minor, code ref.Val) ref.Val {
-	unit, err := currency.ParseISO(string(code.(types.String)))
-	if err != nil {
-		return types.NewErr("money() needs an ISO 4217 currency code")
-	}
-	digits := minorDigits(unit.String())
-	scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(digits)), nil)
-	return types.String(new(big.Rat).SetFrac(big.NewInt(int64(minor.(types.Int))), scale).FloatString(digits) + " " + unit.String())
+func money(digitsOf func(code string) int) cel.OverloadOpt {
+	return cel.BinaryBinding(func(minor, code ref.Val) ref.Val {
+		unit, err := currency.ParseISO(string(code.(types.String)))
+		if err != nil {
+			return types.NewErr("money() needs an ISO 4217 currency code")
+		}
+		digits := digitsOf(unit.String())
+		scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(digits)), nil)
+		return types.String(new(big.Rat).SetFrac(big.NewInt(int64(minor.(types.Int))), scale).FloatString(digits) + " " + unit.String())
+	})
 }
 
-// minorDigits follows ISO 4217, as payment APIs do. x/text has CLDR's digits,
+// stripeDigits follows the amounts in Stripe's API, which differ from ISO 4217 for three currencies.
+func stripeDigits(code string) int {
+	switch code {
+	case "MGA":
+		return 0
+	case "ISK", "UGX":
+		return 2
+	}
+	return isoDigits(code)
+}
+
+// isoDigits follows ISO 4217, as banks do. x/text has CLDR's digits,
 // which drop the cents of currencies such as IDR and would show 100 times the amount.
-func minorDigits(code string) int {
+func isoDigits(code string) int {
 	switch code {
 	case "BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG", "RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF":
 		return 0
