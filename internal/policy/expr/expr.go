@@ -98,7 +98,7 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 	if got := ast.OutputType(); want.kinds != nil && got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
 		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
 	}
-	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
 	x := &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}
 	return x, cmp.Or(err, x.checkSpelling())
 }
