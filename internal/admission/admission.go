@@ -19,8 +19,7 @@ import (
 func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
 	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx), Audited: tool.Audited(call.Arguments)}
 	if tool.Preview != nil {
-		deadline := time.Now().Add(tool.Preview.Backend.Timeout)
-		ctx, cancel := context.WithDeadline(ctx, deadline.Add(relay.Grace))
+		deadline, ctx, cancel := relay.Window(ctx, tool.Preview.Backend.Timeout)
 		defer cancel()
 		seen, err := relay.Preview.Ask(ctx, nc, relay.Call{Call: call, Deadline: deadline, Trace: request.Trace})
 		if err != nil {

@@ -80,6 +80,12 @@ func (p Principal) bound(parts ...string) []string {
 	return append(parts, p.Alias, strconv.FormatBool(p.ByAlias))
 }
 
+// A Party is what identifies a Principal, as the key of a map.
+type Party struct{ Tenant, Subject string }
+
+// Party leaves out what describes p's credential.
+func (p Principal) Party() Party { return Party{p.Tenant, p.Subject} }
+
 // Has reports whether p holds every one of the roles.
 func (p Principal) Has(roles ...string) bool {
 	return !slices.ContainsFunc(roles, func(role string) bool { return !slices.Contains(p.Roles, role) })

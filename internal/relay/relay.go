@@ -25,7 +25,7 @@ type Route[Request, Reply any] string
 // A Call asks for a tool to be used on a caller's behalf.
 type Call struct {
 	intent.Call
-	// Deadline is when the caller stops waiting. Nothing is sent after it.
+	// Deadline is the last moment at which the call may be sent. It comes from Window.
 	Deadline time.Time `json:"deadline"`
 	// Listener is set if the caller wants an upstream's progress.
 	Listener string           `json:"listener,omitempty"`
@@ -45,8 +45,20 @@ type Previewed struct {
 	Refusal *intent.Refusal `json:"refusal,omitzero"`
 }
 
-// Grace is how long after a Call's deadline its reply can still arrive.
-const Grace = 2 * time.Second
+const (
+	// leastQueueing is how long a request may wait for its turn at a backend with a short time-out.
+	leastQueueing = 2 * time.Second
+	// grace is for the reply's way back.
+	grace = 2 * time.Second
+)
+
+// Window returns the deadline for sending a request that has the time-out, and a context for awaiting its reply.
+// The two are apart so that a request is either not sent, or has its whole time-out.
+func Window(ctx context.Context, timeout time.Duration) (deadline time.Time, waiting context.Context, cancel context.CancelFunc) {
+	deadline = time.Now().Add(max(timeout/2, leastQueueing))
+	waiting, cancel = context.WithDeadline(ctx, deadline.Add(timeout+grace))
+	return deadline, waiting, cancel
+}
 
 // Holding asks an executor whether it is still working on the claim with an ID.
 func Holding(executor string) Route[string, bool] {

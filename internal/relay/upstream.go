@@ -22,6 +22,17 @@ type Reading struct {
 	Deadline time.Time        `json:"deadline"`
 }
 
+// listTimeout keeps one hanging upstream from holding up the lists of the others for long.
+const listTimeout = 5 * time.Second
+
+// Timeout is how long the backend has to answer.
+func (r Reading) Timeout(backend *policy.Backend) time.Duration {
+	if r.Name == "" {
+		return min(backend.Timeout, listTimeout)
+	}
+	return backend.Timeout
+}
+
 // A Readout is the upstream's result, or an array for a list, or why there is none.
 type Readout struct {
 	Result jsontext.Value `json:"result,omitzero"`

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -21,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // The streams. DECISIONS, CHANNELS and META are key-value buckets.
@@ -41,8 +41,7 @@ const (
 	format    = 1
 	formatKey = "nodgate.format"
 
-	// decisionTTL outlasts the longest decide_within, run_within and retry_for that a configuration can set.
-	decisionTTL = 9 * 24 * time.Hour
+	decisionTTL = intent.AuthorityLifetime
 )
 
 var codec = jsonv1.FormatDurationAsNano(true)

@@ -2,27 +2,27 @@ package executor
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-const (
-	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 15 * time.Second
-)
+var retryPause = pace.Backoff{First: 200 * time.Millisecond, Longest: 15 * time.Second}
 
 // attempt sends the request, and again for as long as that is both safe and useful.
 func (r *run) attempt() (*intent.Outcome, error) {
 	last := intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The executor was held up until it was too late to make the call."}
-	for tries, backoff := 0, firstBackoff; ; tries, backoff = tries+1, min(2*backoff, maxBackoff) {
+	for tries := 0; ; tries++ {
 		var refusal *intent.Refusal
 		if tries > 0 && r.doubt == nil {
 			// Nothing has happened yet, so the world should still look as it did.
-			_, refusal = r.recheck()
+			_, err := r.recheck()
+			if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
+				return r.interrupted(last), nil
+			}
 		}
 		if refusal == nil && (tries > 0 || time.Until(r.claim.SendBy) < sendWindow/2) {
 			if held, err := r.renew(); !held {
@@ -43,7 +43,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
 		}
 
-		answer := r.lanes.send(r.traced, backend.Call{
+		answer := r.lanes.send(r.traced, r.in.Caller, backend.Call{
 			Operation: r.tool.Call, Scope: policy.Scope(r.in.Call, r.in.ID),
 			Tenant: r.ref.Tenant, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})
@@ -54,19 +54,40 @@ func (r *run) attempt() (*intent.Outcome, error) {
 		if answer.Status == intent.Unknown {
 			r.doubt, retry = &answer.Outcome, retry && r.spend.Idempotent
 		}
-		pause := max(answer.RetryAfter, backoff/2+rand.N(backoff/2))
+		pause := max(answer.RetryAfter, retryPause.After(tries))
 		if !retry || time.Now().Add(pause).After(r.spend.RetryUntil) {
 			return r.giveUp(last, false), nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-r.draining.Done():
-			if r.spend.Idempotent {
-				return nil, nil
-			}
-			return r.giveUp(last, false), nil
+		if r.standAside(pause) != nil {
+			return r.interrupted(last), nil
 		}
 	}
+}
+
+// interrupted ends a run that a shutdown finds between attempts. Another claim can go on only with an idempotent backend.
+func (r *run) interrupted(last intent.Outcome) *intent.Outcome {
+	if r.spend.Idempotent {
+		return nil
+	}
+	return r.giveUp(last, false)
+}
+
+// enter waits for a slot. It fails only once the executor is draining.
+func (r *run) enter(tool *policy.Tool, caller intent.Principal) error {
+	leave, err := r.lanes.enter(r.draining, tool, caller)
+	if err == nil {
+		r.leave = leave
+	}
+	return err
+}
+
+// standAside lets others have the run's slot for a pause, and then waits for one again.
+func (r *run) standAside(pause time.Duration) error {
+	r.leave()
+	if !pace.Sleep(r.draining, pause) {
+		return r.draining.Err()
+	}
+	return r.enter(r.tool, r.in.Caller)
 }
 
 // renew proves that no other claim has taken over, and buys time for one attempt.

@@ -91,6 +91,9 @@ func (e *Executor) Drain(ctx context.Context) {
 	e.agenda.Stop()
 }
 
+// Abort cuts off every attempt, now and from now on. Those that were sent have unknown outcomes.
+func (e *Executor) Abort() { e.abort() }
+
 // Close drains, and then does the same for ungated calls.
 func (e *Executor) Close(ctx context.Context) {
 	e.Drain(ctx)
@@ -137,23 +140,29 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if seen.Status == intent.Running && e.stillHeld(seen.Holder()) {
 		return time.Now().Add(lookAgain)
 	}
+	r := &run{Executor: e, ref: ref, leave: func() {}}
+	defer func() { r.leave() }()
 	if tool := e.Policy.Current().Tool(seen.Tool); tool != nil {
-		leave, err := e.lanes.enter(e.draining, tool)
-		if err != nil {
+		if r.enter(tool, seen.Caller) != nil {
 			return time.Time{}
 		}
-		defer leave()
 		// An intent that stays approved can still be withdrawn, and loses nothing in a crash.
-		if seen.Status == intent.Approved && e.lanes.of(tool.Call.Backend).resting() {
-			return time.Now().Add(firstBackoff)
+		if seen.Status == intent.Approved && e.needsRestingBackend(tool, seen.Caller) {
+			return time.Now().Add(retryPause.First)
 		}
 	}
-	r := &run{Executor: e, ref: ref}
 	if err := r.start(seen); err != nil && e.draining.Err() == nil {
 		e.Log.Error("running an intent", "intent", ref.ID, "error", err)
 		return time.Now().Add(lookAgain)
 	}
 	return time.Time{}
+}
+
+// needsRestingBackend looks at the backends of the call, its preview and the directory.
+func (e *Executor) needsRestingBackend(tool *policy.Tool, caller intent.Principal) bool {
+	resting := func(op *policy.Operation) bool { return e.lanes.of(op.Backend).breaker.resting(caller) }
+	directory := e.Policy.Current().Directory
+	return resting(tool.Call) || tool.Preview != nil && resting(tool.Preview.Operation) || directory != nil && resting(directory.Operation)
 }
 
 // stillHeld asks a claim's executor whether it is at work. A wrong answer

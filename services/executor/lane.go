@@ -2,10 +2,7 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"sync"
-
-	"github.com/sony/gobreaker/v2"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -19,7 +16,7 @@ type lane struct {
 	backend backend.Backend
 	spec    *policy.Backend
 	slots   *slots
-	breaker *gobreaker.CircuitBreaker[backend.Answer]
+	breaker *breaker
 }
 
 // lanes makes a lane for each version of a backend as policies come and go.
@@ -45,11 +42,7 @@ func (l *lanes) of(spec *policy.Backend) *lane {
 	defer l.mu.Unlock()
 	if l.backends[spec.Version] == nil {
 		l.backends[spec.Version] = &lane{
-			backend: l.connect(spec), spec: spec, slots: &slots{free: spec.Concurrency},
-			breaker: gobreaker.NewCircuitBreaker[backend.Answer](gobreaker.Settings{
-				Timeout:     spec.Breaker.Cooldown,
-				ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= spec.Breaker.Failures },
-			}),
+			backend: l.connect(spec), spec: spec, slots: &slots{size: spec.Concurrency}, breaker: newBreaker(spec.Breaker),
 		}
 	}
 	return l.backends[spec.Version]
@@ -63,59 +56,45 @@ func (l *lanes) connect(spec *policy.Backend) backend.Backend {
 }
 
 // enter waits for the tool's turn and then for its backend's, so that a busy tool holds no slot of the others.
-func (l *lanes) enter(ctx context.Context, tool *policy.Tool) (leave func(), err error) {
+// leave may be called more than once.
+func (l *lanes) enter(ctx context.Context, tool *policy.Tool, caller intent.Principal) (leave func(), err error) {
+	shared := l.of(tool.Call.Backend).slots
 	if tool.Spec.Concurrency == 0 {
-		return l.of(tool.Call.Backend).enter(ctx)
+		return shared.take(ctx, caller)
 	}
 	l.mu.Lock()
 	key := toolSlots{tool.Name, tool.Spec.Concurrency}
 	if l.tools[key] == nil {
-		l.tools[key] = &slots{free: key.limit}
+		l.tools[key] = &slots{size: key.limit}
 	}
 	own := l.tools[key]
 	l.mu.Unlock()
-	if err := own.take(ctx); err != nil {
-		return nil, err
-	}
-	leaveLane, err := l.of(tool.Call.Backend).enter(ctx)
+	leaveOwn, err := own.take(ctx, caller)
 	if err != nil {
-		own.release()
 		return nil, err
 	}
-	return func() { leaveLane(); own.release() }, nil
-}
-
-func (l *lane) enter(ctx context.Context) (leave func(), err error) {
-	return l.slots.release, l.slots.take(ctx)
-}
-
-func (l *lane) resting() bool { return l.breaker.State() == gobreaker.StateOpen }
-
-var errUnhealthy = errors.New("the backend failed")
-
-// send makes one attempt, unless the backend is resting.
-func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
-	lane := l.of(call.Operation.Backend)
-	answer, err := lane.breaker.Execute(func() (backend.Answer, error) {
-		ctx, span := l.tracer.Request(ctx, lane.spec.Name)
-		defer span.End()
-		answer := lane.backend.Send(ctx, call)
-		span.Outcome(answer.Outcome)
-		if answer.Transient && answer.Code != intent.CodeRejected {
-			return answer, errUnhealthy
-		}
-		return answer, nil
-	})
-	switch {
-	case err == nil || errors.Is(err, errUnhealthy):
-		return answer
-	case errors.Is(err, gobreaker.ErrTooManyRequests):
-		// The first attempt after a rest decides whether it is over. The others need not fail meanwhile.
-		return lane.backend.Send(ctx, call)
+	leaveShared, err := shared.take(ctx, caller)
+	if err != nil {
+		leaveOwn()
+		return nil, err
 	}
-	return backend.Answer{Transient: true, Outcome: intent.Outcome{
-		Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend keeps failing and is being left alone for a moment. Try again later.",
-	}}
+	return func() { leaveShared(); leaveOwn() }, nil
+}
+
+// send makes one attempt on a caller's behalf, unless the backend is resting for that caller.
+func (l *lanes) send(ctx context.Context, caller intent.Principal, call backend.Call) backend.Answer {
+	lane := l.of(call.Operation.Backend)
+	if lane.breaker.resting(caller) {
+		return backend.Answer{Transient: true, Outcome: intent.Outcome{
+			Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend keeps failing and is being left alone for a moment. Try again later.",
+		}}
+	}
+	ctx, span := l.tracer.Request(ctx, lane.spec.Name)
+	defer span.End()
+	answer := lane.backend.Send(ctx, call)
+	span.Outcome(answer.Outcome)
+	lane.breaker.count(caller, answer.Transient && answer.Code != intent.CodeRejected)
+	return answer
 }
 
 func (l *lanes) close() {

@@ -12,24 +12,6 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-// lookTries is how often a preview or look-up is tried before its failure counts.
-const lookTries = 3
-
-// look sends a request that changes nothing.
-func (e *Executor) look(ctx context.Context, op *policy.Operation, tenant string, scope expr.Scope) backend.Answer {
-	for tries := 1; ; tries++ {
-		answer := e.lanes.send(ctx, backend.Call{Operation: op, Scope: scope, Tenant: tenant, SendBy: time.Now().Add(op.Backend.Timeout)})
-		if !answer.Transient || tries == lookTries || answer.RetryAfter > lookAgain {
-			return answer
-		}
-		select {
-		case <-time.After(max(answer.RetryAfter, firstBackoff)):
-		case <-ctx.Done():
-			return answer
-		}
-	}
-}
-
 // verify checks the signatures, today's policy and the orders known so far, for a claim made at the given time.
 func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	var err error
@@ -44,16 +26,42 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in))
 }
 
-// recheck asks the outside world whether what was approved still holds. It returns the preview's ETag, where that is to be sent on.
-func (r *run) recheck() (ifMatch string, refusal *intent.Refusal) {
-	if refusal := r.confirmRoles(); refusal != nil {
+// recheck asks the outside world whether what was approved still holds, and waits out a backend that cannot
+// say just now. It returns the preview's ETag, where that is to be sent on. An error that is no Refusal means a shutdown.
+func (r *run) recheck() (ifMatch string, err error) {
+	for tries := 0; ; tries++ {
+		// Each try begins again, so that no answer is older than the pause.
+		var last backend.Answer
+		ifMatch, refusal := r.recheckOnce(func(op *policy.Operation, scope expr.Scope) backend.Answer {
+			last = r.look(r.traced, op, r.in.Caller, scope)
+			return last
+		})
+		if refusal == nil {
+			return ifMatch, nil
+		}
+		pause := max(last.RetryAfter, retryPause.After(tries))
+		next := time.Now().Add(pause)
+		if !last.Transient || next.After(r.claim.RetryUntil) || r.spend == nil && next.After(r.in.Deadline) {
+			return "", refusal
+		}
+		if err := r.standAside(pause); err != nil {
+			return "", err
+		}
+	}
+}
+
+// A lookup sends a request that changes nothing.
+type lookup func(*policy.Operation, expr.Scope) backend.Answer
+
+func (r *run) recheckOnce(look lookup) (ifMatch string, refusal *intent.Refusal) {
+	if refusal := r.confirmRoles(look); refusal != nil {
 		return "", refusal
 	}
 	preview := r.tool.Preview
 	if preview == nil {
 		return "", nil
 	}
-	answer := r.look(r.traced, preview.Operation, r.ref.Tenant, policy.Scope(r.in.Call, ""))
+	answer := look(preview.Operation, policy.Scope(r.in.Call, ""))
 	sight, err := preview.Read(answer.Outcome)
 	switch {
 	case err != nil:
@@ -70,14 +78,14 @@ func (r *run) recheck() (ifMatch string, refusal *intent.Refusal) {
 }
 
 // confirmRoles makes up for tokens that outlive the roles in them.
-func (r *run) confirmRoles() *intent.Refusal {
+func (r *run) confirmRoles(look lookup) *intent.Refusal {
 	directory := r.policy.Directory
 	if directory == nil {
 		return nil
 	}
 	confirmed := func(p intent.Principal, roles []string) bool {
 		scope := directory.Scope(p, roles)
-		return directory.Confirms(scope, r.look(r.traced, directory.Operation, r.ref.Tenant, scope).Outcome)
+		return directory.Confirms(scope, look(directory.Operation, scope).Outcome)
 	}
 	if !confirmed(r.in.Caller, r.tool.Spec.Roles) {
 		return intent.Refuse(intent.CodeDirectory, "The directory did not confirm that the caller still holds the tool's roles.")

@@ -35,17 +35,12 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 	if tool == nil || tool.Reconcile == nil || tool.Definition != seen.Definition || tool.Withheld(e.Intents.Controls(seen.Caller.Tenant).Accepted) != nil {
 		return again
 	}
-	leave, err := e.lanes.of(tool.Reconcile.Backend).enter(e.draining)
-	if err != nil {
-		return again
-	}
-	defer leave()
 	in, err := e.Intents.Get(e.draining, seen.Ref())
 	if err != nil || !in.Status.Resolvable() {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
-	status := tool.Reconcile.Judge(scope, e.look(telemetry.Continue(e.draining, in.Trace), tool.Reconcile.Operation, in.Caller.Tenant, scope).Outcome)
+	status := tool.Reconcile.Judge(scope, e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, tool.Reconcile.Operation, in.Caller, scope))
 	if status == intent.Unknown {
 		return again
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-var tooBusy = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend is too busy. Try again later."}
+var tooBusy = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend is too busy, so the call was not sent. Try again later."}
 
 // admit checks a relayed call against this executor's own policy.
 func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*policy.Tool, intent.Call, *intent.Refusal) {
@@ -29,21 +29,22 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	if refusal != nil {
 		return refusal.Outcome()
 	}
-	ctx, cancel := context.WithDeadline(telemetry.Continue(e.alive, request.Trace), request.Deadline)
+	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
-	leave, err := e.lanes.enter(ctx, tool)
+	leave, err := e.lanes.enter(queueing, tool, call.Caller)
 	if err != nil {
 		return tooBusy
 	}
 	defer leave()
-	controls, err := e.Intents.CurrentControls(ctx, call.Caller.Tenant, 0)
+	controls, err := e.Intents.CurrentControls(queueing, call.Caller.Tenant, 0)
 	if err != nil {
 		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
 	}
 	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}); refusal != nil {
 		return refusal.Outcome()
 	}
-	outcome := e.lanes.send(ctx, backend.Call{
+	// However long it queued, a call that is sent has the backend's whole time-out.
+	outcome := e.lanes.send(telemetry.Continue(e.alive, request.Trace), call.Caller, backend.Call{
 		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
@@ -56,13 +57,9 @@ func (e *Executor) preview(request relay.Call) relay.Previewed {
 	if refusal != nil {
 		return relay.Previewed{Refusal: refusal}
 	}
-	ctx, cancel := context.WithDeadline(telemetry.Continue(e.alive, request.Trace), request.Deadline)
+	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
-	answer := tooBusy
-	if leave, err := e.lanes.of(tool.Preview.Backend).enter(ctx); err == nil {
-		defer leave()
-		answer = e.look(ctx, tool.Preview.Operation, call.Caller.Tenant, policy.Scope(call, "")).Outcome
-	}
+	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, tool.Preview.Operation, call.Caller, policy.Scope(call, ""))
 	sight, err := tool.Preview.Read(answer)
 	return relay.Previewed{Sight: sight, Refusal: intent.AsRefusal(err)}
 }

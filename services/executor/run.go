@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
@@ -18,6 +19,8 @@ type run struct {
 	ref intent.Ref
 	// traced is alive, within the claim's span.
 	traced context.Context
+	// leave gives up the run's slot at its backend, if it has one.
+	leave func()
 
 	in *intent.Intent
 	// policy, tool and terms are those of the latest verify.
@@ -45,7 +48,11 @@ func (r *run) start(seen *intent.Intent) error {
 	r.traced, span = r.Tracer.Execute(r.alive, r.in)
 	defer span.End()
 	// A crash from here on leaves a running intent, which another claim takes over after SendBy.
-	outcome, err := r.execute()
+	execute := r.runFirstClaim
+	if len(r.in.Claims) > 1 {
+		execute = r.takeOver
+	}
+	outcome, err := execute()
 	if outcome == nil {
 		span.Fail(err)
 		return err
@@ -95,74 +102,6 @@ func (r *run) plan(now time.Time) {
 	r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, deadline(now, target.RetryFor)
 }
 
-// execute spends the decisions and makes the attempts. It returns no outcome
-// where the intent is better left to another claim.
-func (r *run) execute() (*intent.Outcome, error) {
-	authority, err := r.authority()
-	if err != nil {
-		return nil, err
-	}
-	var refusal *intent.Refusal
-	if len(r.in.Claims) > 1 && authority.Spent == nil {
-		// The log cannot vouch for a running intent, nor for how it may be retried.
-		if refusal = r.verify(r.in, time.Now()); refusal == nil {
-			r.plan(time.Now())
-		}
-	}
-	if !authority.Backs(r.in) {
-		refusal = intent.Refuse(intent.CodeBadDecision, "A decision on this call is not among the stored ones.")
-	}
-	var ifMatch string
-	if refusal == nil && authority.Spent == nil {
-		if ifMatch, refusal = r.recheck(); refusal == nil {
-			// A crash after this leaves a reservation, which counts until the intent ends without effect.
-			err := r.reserve()
-			if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
-				return nil, err
-			}
-		}
-	}
-
-	// The point of no return. Whoever finds this spend must assume that the
-	// request was sent. A claim that refuses spends too, so that no other can send.
-	spend := r.claim.Spend(time.Now())
-	spend.IfMatch, spend.Void = ifMatch, refusal != nil
-	err = r.persist(func(ctx context.Context) (err error) {
-		r.spend, err = r.Intents.Spend(ctx, authority, spend)
-		return err
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case r.spend.Claim == r.claim.ID:
-	case r.spend.Void:
-		refusal = intent.Refuse(intent.CodeNotSent, "An executor refused the call, and stopped before it could say why.")
-	default:
-		r.doubt = &intent.Outcome{
-			Status: intent.Unknown, Code: intent.CodeExecutorLost,
-			Message: "An executor stopped after it may have sent the request.",
-		}
-		if !r.spend.Resumable(r.in, time.Now()) {
-			return r.doubt, nil
-		}
-		if refusal == nil {
-			refusal = r.verify(r.in, r.spend.At)
-		}
-	}
-	if refusal != nil {
-		return r.giveUp(refusal.Outcome(), len(r.in.Claims) == 1), nil
-	}
-	return r.attempt()
-}
-
-// authority is read afresh for a takeover, which has to know of a spend before it looks at anything else.
-func (r *run) authority() (store.Authority, error) {
-	if len(r.in.Claims) > 1 {
-		return r.Intents.Authority(r.alive, r.ref.ID)
-	}
-	return r.Intents.LikelyAuthority(r.alive, r.in)
-}
-
 // giveUp words the end of a run that did not succeed. Only one that is
 // untouched, with a single claim and no attempt, can be called refused.
 func (r *run) giveUp(last intent.Outcome, untouched bool) *intent.Outcome {
@@ -197,9 +136,7 @@ func (r *run) persist(write func(context.Context) error) error {
 			return err
 		}
 		r.Log.Warn("waiting for the store", "intent", r.ref.ID, "error", err)
-		select {
-		case <-time.After(time.Second):
-		case <-r.alive.Done():
+		if !pace.Sleep(r.alive, time.Second) {
 			return err
 		}
 	}

@@ -106,20 +106,22 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 	if !permitted || upstream == nil {
 		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
 	}
-	ctx, cancel := context.WithDeadline(e.alive, request.Deadline)
+	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
-	leave, err := e.lanes.of(spec).enter(ctx)
+	leave, err := e.lanes.of(spec).slots.take(queueing, request.Caller)
 	if err != nil {
 		return relay.Readout{Error: tooBusy.Message}
 	}
 	defer leave()
-	controls, err := e.Intents.CurrentControls(ctx, request.Caller.Tenant, 0)
+	controls, err := e.Intents.CurrentControls(queueing, request.Caller.Tenant, 0)
 	if err != nil {
 		return relay.Readout{Error: "The store is unavailable, so halts cannot be checked. Try again later."}
 	}
 	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: intent.Call{Caller: request.Caller}}, AskedAt: time.Now()}); refusal != nil {
 		return relay.Readout{Error: refusal.Message}
 	}
+	ctx, cancel := context.WithTimeout(e.alive, request.Timeout(spec))
+	defer cancel()
 	if read.Name != "" {
 		reply.Result, err = upstream.Read(ctx, read, p.ReadBytes())
 	} else if items, listErr := upstream.List(ctx, read.Kind); listErr != nil {

@@ -66,9 +66,8 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 		return nil, err
 	}
 	started := time.Now()
-	deadline := started.Add(tool.Call.Backend.Timeout)
 	// The answer is waited for even if the client goes, so that audit learns it.
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(relay.Grace))
+	deadline, ctx, cancel := relay.Window(context.WithoutCancel(ctx), tool.Call.Backend.Timeout)
 	defer cancel()
 	trace := telemetry.Carry(ctx)
 	dialogue := x.turn.dialogue(tool.Call.Backend)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,9 +17,6 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 )
-
-// listPatience keeps one hanging upstream from holding up the lists of the others for long.
-const listPatience = 5 * time.Second
 
 // A readResult is an upstream's result, or a list made from several.
 type readResult struct {
@@ -113,11 +109,12 @@ func (s *Server) sources(x *exchange, read policy.Read) []*policy.Backend {
 	})
 }
 
-func (s *Server) fetch(x *exchange, backend *policy.Backend, read policy.Read, patience time.Duration) relay.Readout {
-	deadline := time.Now().Add(patience)
-	ctx, cancel := context.WithDeadline(x.connection, deadline.Add(relay.Grace))
+func (s *Server) fetch(x *exchange, backend *policy.Backend, read policy.Read) relay.Readout {
+	request := relay.Reading{Read: read, Caller: x.caller, Backend: backend.Name}
+	deadline, ctx, cancel := relay.Window(x.connection, request.Timeout(backend))
 	defer cancel()
-	reply, err := relay.Read.Ask(ctx, s.Relay, relay.Reading{Read: read, Caller: x.caller, Backend: backend.Name, Deadline: deadline})
+	request.Deadline = deadline
+	reply, err := relay.Read.Ask(ctx, s.Relay, request)
 	if err != nil {
 		return relay.Readout{Error: "No executor answered. Try again later."}
 	}
@@ -131,7 +128,7 @@ func (s *Server) listReadable(x *exchange, kind policy.Readable) sdk.Result {
 	var asking sync.WaitGroup
 	for i, backend := range backends {
 		asking.Go(func() {
-			_ = json.Unmarshal(s.fetch(x, backend, policy.Read{Kind: kind}, min(backend.Timeout, listPatience)).Result, &lists[i])
+			_ = json.Unmarshal(s.fetch(x, backend, policy.Read{Kind: kind}).Result, &lists[i])
 		})
 	}
 	asking.Wait()
@@ -159,7 +156,7 @@ func (s *Server) read(x *exchange, read policy.Read, t turn) (sdk.Result, error)
 	}
 	for _, backend := range backends {
 		read.Dialogue = t.dialogue(backend)
-		reply := s.fetch(x, backend, read, backend.Timeout)
+		reply := s.fetch(x, backend, read)
 		result := readOut(reply.Result, read.Kind == policy.Resources, read.Dialogue != nil && read.Dialogue.Capabilities != nil)
 		activity := entry.Activity{
 			Action: entry.Read, Status: intent.Failed, Tenant: x.caller.Tenant, Subject: x.caller.Subject, Client: x.caller.Client,

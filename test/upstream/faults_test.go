@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +50,7 @@ backends:
 		})
 	}
 	rig.Contains(t, inventory(r).Upstreams[2].Problem, "could not be started")
-	rig.Eventually(t, "restarts back off", func() bool { return strings.Contains(r.Logs(), "retry_in=400ms") })
+	rig.Eventually(t, "restarts back off", func() bool { return regexp.MustCompile(`backend=missing.* retry_in=[1-3]\.\d+s`).MatchString(r.Logs()) })
 }
 
 func TestReadinessAndReload(t *testing.T) {
