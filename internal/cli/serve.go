@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -81,7 +82,32 @@ type serveCmd struct {
 	started func(*gateway.Gateway)
 }
 
+// After a signal to stop, calls have drainWithin to finish, and the process ends by stopWithin whatever happens.
+const (
+	drainWithin = 20 * time.Second
+	stopWithin  = 28 * time.Second
+)
+
 func (c *serveCmd) Run(ctx context.Context, con *console) error {
+	ended := make(chan error, 1)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() { ended <- c.serve(ctx, stop, con) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(stopWithin):
+		return errors.New("gave up waiting for a clean stop; as after a crash, nothing acknowledged is lost")
+	}
+}
+
+// serve runs the gateway until ctx ends, and calls stop if it fails before that.
+func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 	// Caught from the first, since a hang-up during the start would end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -107,9 +133,21 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 		case <-ctx.Done():
 			log.Info("stopping once the calls in flight have finished; a second signal stops at once")
 		case err = <-gate.Failed():
+			stop()
 		}
-		return errors.Join(err, gate.Shutdown(context.WithoutCancel(ctx)))
+		return errors.Join(err, shutDown(gate, log))
 	}
+}
+
+func shutDown(gate *gateway.Gateway, log *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), drainWithin)
+	defer cancel()
+	err := gate.Shutdown(ctx)
+	if errors.Is(err, gateway.ErrCutOff) {
+		log.Warn("stopped", "note", err)
+		return nil
+	}
+	return err
 }
 
 // logger writes text for a person, and JSON for anything else.

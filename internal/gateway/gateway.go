@@ -20,6 +20,7 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/executor"
 )
@@ -61,15 +62,16 @@ type Gateway struct {
 	people      *store.People
 	decisionKey ed25519.PublicKey
 	router      web.Router
+	bodies      quota.Nested
 	observer    observer
 
 	librarian librarian
 	executor  *executor.Executor
 	server    *http.Server
 	failed    chan error
-	// draining ends when shutdown begins, and closing when held requests are to be answered.
-	draining, closing context.Context
-	drain, close      context.CancelFunc
+	// draining ends when shutdown begins, closing when held requests are to be answered, and alive when calls are to be cut off.
+	draining, closing, alive context.Context
+	drain, close, abort      context.CancelFunc
 	// cleanups run last to first.
 	cleanups []func(context.Context)
 	shutdown sync.Once
@@ -126,7 +128,8 @@ func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, err
 	}
 	g := &Gateway{cfg: cfg, opts: opts, plan: p, failed: make(chan error, 1)}
 	g.draining, g.drain = context.WithCancel(context.Background())
-	g.closing, g.close = context.WithCancel(context.Background())
+	g.alive, g.abort = context.WithCancel(context.Background())
+	g.closing, g.close = context.WithCancel(g.alive)
 	if err := g.start(ctx); err != nil {
 		return nil, errors.Join(err, g.Shutdown(ctx))
 	}
@@ -187,23 +190,50 @@ func (g *Gateway) Ready() <-chan struct{} { return g.librarian.ready }
 // Failed yields the error that stopped the gateway from serving, if one does.
 func (g *Gateway) Failed() <-chan error { return g.failed }
 
-// Shutdown finishes the calls in flight, and answers held ones with how they
-// stand. If ctx ends first it cuts them off, which loses nothing acknowledged.
+// What a shutdown may take after it has cut calls off.
+const (
+	// answerGrace is for telling their clients so.
+	answerGrace = 2 * time.Second
+	// cleanupGrace is for auditing what has happened.
+	cleanupGrace = 5 * time.Second
+)
+
+// ErrCutOff means that a shutdown did not wait for everything. Nothing acknowledged is lost.
+var ErrCutOff = errors.New("calls or clients were still busy, and were cut off")
+
+// Shutdown finishes the calls in flight, and answers held ones with how they stand.
+// If ctx ends first it cuts them off, which loses nothing acknowledged.
 func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 	g.shutdown.Do(func() {
+		defer g.abort()
+		defer context.AfterFunc(ctx, g.abort)()
 		g.drain()
 		if g.executor != nil {
-			g.executor.Drain(ctx)
+			g.executor.Drain()
 		}
 		g.close()
 		if g.server != nil {
-			if err = g.server.Shutdown(ctx); err != nil {
-				err = errors.Join(err, g.server.Close())
+			answering, cancel := outlast(ctx, answerGrace)
+			defer cancel()
+			if err = g.server.Shutdown(answering); err != nil {
+				err = g.server.Close()
 			}
 		}
+		if ctx.Err() != nil && g.server != nil && err == nil {
+			err = ErrCutOff
+		}
+		cleaning, cancel := outlast(ctx, cleanupGrace)
+		defer cancel()
 		for _, cleanup := range slices.Backward(g.cleanups) {
-			cleanup(ctx)
+			cleanup(cleaning)
 		}
 	})
 	return err
+}
+
+// outlast returns a context that has the grace left once ctx has ended.
+func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() { stop(); cancel() }
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"errors"
@@ -24,6 +23,9 @@ import (
 )
 
 const metadataPath = "/.well-known/oauth-protected-resource"
+
+// stallTimeout is how long a client may leave a response unread.
+const stallTimeout = 15 * time.Second
 
 func (g *Gateway) listen() (net.Listener, error) {
 	listener, err := net.Listen("tcp", g.cfg.Listen)
@@ -49,7 +51,7 @@ func (g *Gateway) route() {
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: func(next http.Handler) http.Handler {
 		return g.plan.verifier.Require(g.url+metadataPath+"/mcp", func(*identity.Error) {
 			g.notes.Note(entry.Refusal(entry.AccessRefused, intent.Principal{}, intent.CodeUnauthenticated))
-		}, guarded(next, g.unrevoked, g.seen, g.withinLimit))
+		}, guarded(g.limitBodies(next), g.unrevoked, g.seen))
 	}}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	g.router.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -104,26 +106,6 @@ func (g *Gateway) unrevoked(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// withinLimit refuses a body that is too large in the same way on every route. One
-// that does not declare its length has to be read to find out.
-func (g *Gateway) withinLimit(w http.ResponseWriter, r *http.Request) bool {
-	size, most := r.ContentLength, int64(g.cfg.Limits.RequestBytes)
-	if size < 0 {
-		body, err := io.ReadAll(io.LimitReader(r.Body, most+1))
-		if err != nil {
-			g.router.Fail(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
-			return false
-		}
-		size, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
-	}
-	if size > most {
-		g.notes.Note(entry.Refusal(entry.AccessRefused, identity.From(r.Context()), intent.CodeTooLarge))
-		g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
-		return false
-	}
-	return true
-}
-
 // guardHost stops DNS rebinding: what arrives on loopback must be addressed to loopback or to the public URL.
 func (g *Gateway) guardHost(next http.Handler) http.Handler {
 	public, _ := url.Parse(g.url) // The configuration checked it.
@@ -140,7 +122,8 @@ func (g *Gateway) guardHost(next http.Handler) http.Handler {
 
 func (g *Gateway) serve(listener net.Listener) {
 	g.server = &http.Server{
-		Handler:           g.router.Mux,
+		Handler:           web.CutOffStalled(g.router.Mux, stallTimeout),
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: stallTimeout},
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		IdleTimeout:       2 * time.Minute,

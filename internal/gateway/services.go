@@ -112,10 +112,10 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 func (g *Gateway) startExecutor(context.Context) (err error) {
 	g.executor, err = executor.Start(executor.Options{
 		Relay: g.relay, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Listed: g.recordListing, Log: g.opts.Log,
-		Tracer: g.observer.tracer,
+		Tracer: g.observer.tracer, Alive: g.alive,
 	})
 	if err == nil {
-		g.onShutdown(g.executor.Close)
+		g.onShutdown(func(context.Context) { g.executor.Close() })
 	}
 	return err
 }
@@ -127,7 +127,7 @@ func (g *Gateway) startMCP(ctx context.Context) error {
 	}
 	server, err := mcp.New(mcp.Options{
 		Relay: g.relay, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
-		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Log: g.opts.Log,
+		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Alive: g.alive, Log: g.opts.Log,
 		Tracer: g.observer.tracer, Valve: g.observer.valve,
 	})
 	if err != nil {

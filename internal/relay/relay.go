@@ -98,6 +98,10 @@ func (r Route[Request, Reply]) Serve(nc *nats.Conn, handle func(Request) Reply) 
 	if err != nil {
 		return nil, err
 	}
+	// NATS would silently drop what is past a limit, and its asker could not tell that it was never sent.
+	if err := sub.SetPendingLimits(-1, -1); err != nil {
+		return nil, err
+	}
 	drained := make(chan struct{})
 	sub.SetClosedHandler(func(string) { close(drained) })
 	return func() {

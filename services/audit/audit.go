@@ -17,6 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
+	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -52,6 +53,7 @@ type Auditor struct {
 	// head is the newest that this process has seen.
 	head      atomic.Pointer[head]
 	witnesses []*witness
+	exports   quota.Nested
 
 	mu sync.Mutex
 	// through is the last record known to be audited; advanced is closed when that changes.

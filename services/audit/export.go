@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -15,9 +16,25 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 )
 
+// Each export holds a batch and its buffers, and keeps the store reading.
+const (
+	exportsPerCaller = 2
+	exportsPerTenant = 4
+)
+
 func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, viewer := r.Context(), identity.From(r.Context())
+		if err := a.admit(viewer); err != nil {
+			router.Fail(w, r, err)
+			return
+		}
+		release := a.exports.Take(viewer, 1, exportsPerCaller, exportsPerTenant)
+		if release == nil {
+			web.TooMany(w, fmt.Sprintf("You may have %d exports under way, and your tenant %d. Retry when one has ended.", exportsPerCaller, exportsPerTenant))
+			return
+		}
+		defer release()
 		h, err := a.headFor(ctx, viewer)
 		var last *store.AuditBatch
 		if err == nil {

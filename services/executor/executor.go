@@ -43,6 +43,8 @@ type Options struct {
 	// Listed gets the result of each attempt to list an upstream's tools.
 	Listed func(ctx context.Context, backend string, listing catalog.Listing)
 	Tracer *telemetry.Tracer
+	// Alive ends when attempts are to be cut off. Those that were sent then have unknown outcomes.
+	Alive context.Context
 }
 
 // An Executor competes with any number of others for each intent.
@@ -63,12 +65,12 @@ type Executor struct {
 func Start(opts Options) (*Executor, error) {
 	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes()}
 	e.lanes.tracer = opts.Tracer
-	e.alive, e.abort = context.WithCancel(context.Background())
+	e.alive, e.abort = context.WithCancel(opts.Alive)
 	e.draining, e.drain = context.WithCancel(e.alive)
 	e.agenda = agenda.New(e.attend)
 	e.SyncUpstreams()
 	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview), serve(e, relay.Read, e.read)); err != nil {
-		e.Close(context.Background())
+		e.Close()
 		return nil, err
 	}
 	e.Intents.Watch(func(in *intent.Intent, _ control.State) { e.agenda.Set(in.Ref(), e.due(in)) })
@@ -83,21 +85,15 @@ func serve[Request, Reply any](e *Executor, route relay.Route[Request, Reply], h
 	return err
 }
 
-// Drain takes up no more intents, and waits for the attempts under way. If ctx
-// ends first they are cut off, and their outcomes are unknown.
-func (e *Executor) Drain(ctx context.Context) {
-	defer context.AfterFunc(ctx, e.abort)()
+// Drain takes up no more intents, and waits for the attempts under way.
+func (e *Executor) Drain() {
 	e.drain()
 	e.agenda.Stop()
 }
 
-// Abort cuts off every attempt, now and from now on. Those that were sent have unknown outcomes.
-func (e *Executor) Abort() { e.abort() }
-
 // Close drains, and then does the same for ungated calls.
-func (e *Executor) Close(ctx context.Context) {
-	e.Drain(ctx)
-	defer context.AfterFunc(ctx, e.abort)()
+func (e *Executor) Close() {
+	e.Drain()
 	for _, stop := range e.stops {
 		stop()
 	}

@@ -69,6 +69,7 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	// The answer is waited for even if the client goes, so that audit learns it.
 	deadline, ctx, cancel := relay.Window(context.WithoutCancel(ctx), tool.Call.Backend.Timeout)
 	defer cancel()
+	defer context.AfterFunc(s.Alive, cancel)()
 	trace := telemetry.Carry(ctx)
 	dialogue := x.turn.dialogue(tool.Call.Backend)
 	listener, stopListening := s.forwardNotices(x, tool, dialogue)

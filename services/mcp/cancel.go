@@ -1,11 +1,8 @@
 package mcp
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"sync"
 
@@ -25,16 +22,9 @@ import (
 // Without sessions, two clients of one caller can use the same request ID. The
 // other's call is then answered early with how it stands, which loses nothing.
 
-// maxCancellation is the size of the largest request that is kept in case it is a cancellation.
+// maxCancellation is the size of the largest request that is kept in case it is a cancellation,
+// since the SDK tells nobody what one names.
 const maxCancellation = 4 << 10
-
-// keepBody copies a small request as the SDK reads it, since the SDK tells nobody what a cancellation names.
-func (r *response) keepBody(request *http.Request) {
-	if request.ContentLength <= maxCancellation {
-		r.body = new(bytes.Buffer)
-		request.Body = io.NopCloser(io.TeeReader(request.Body, r.body))
-	}
-}
 
 // observe sees each request before the SDK serves it.
 func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestSummary) {
@@ -44,7 +34,7 @@ func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestS
 		x.id, x.key, x.body = request.RequestID, requestKey(x.caller, request.RequestID), nil
 		s.underWay.add(x.response)
 	case request.Method == "notifications/cancelled" && x.body != nil:
-		id, ok := cancelledID(x.body.Bytes())
+		id, ok := cancelledID(x.body)
 		if !ok {
 			return
 		}

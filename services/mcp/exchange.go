@@ -21,6 +21,9 @@ type exchange struct {
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
 	connection context.Context
 	trace      intent.Trace
+	// pool is the limit that the call counts against until endWork is called.
+	pool    pool
+	endWork func()
 	// progress is nil unless a tool call has a progress token.
 	progress func(sdk.ProgressNotificationParams)
 	turn     turn
@@ -39,11 +42,10 @@ func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 }
 
 // serveCall answers a tool call in the ways that its request asks for.
-func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.CallToolRequest) (sdk.Result, error) {
-	x := *shared
+func (s *Server) serveCall(ctx context.Context, x *exchange, request *sdk.CallToolRequest) (sdk.Result, error) {
 	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
 	x.turn = newTurn(ctx, request)
-	result, err := s.callTool(&x, request.Params)
+	result, err := s.callTool(x, request.Params)
 	x.answered.Store(x.id.IsValid())
 	switch {
 	case err != nil:
@@ -54,10 +56,16 @@ func (s *Server) serveCall(ctx context.Context, shared *exchange, request *sdk.C
 		return x.question, nil
 	case x.open != nil:
 		return s.newTask(x.open, "task"), nil
-	case modern(request.Params.Meta):
+	}
+	return complete(result, request.Params.Meta), nil
+}
+
+// complete marks a result as the newer revisions require.
+func complete(result *toolResult, meta sdk.Meta) *toolResult {
+	if modern(meta) {
 		result.ResultType = "complete"
 	}
-	return result, nil
+	return result
 }
 
 // modern reports whether a request is of revision 2026-07-28 or later. Those name their revision in _meta, which older ones may.

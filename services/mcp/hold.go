@@ -24,6 +24,11 @@ func (s *Server) wait(x *exchange, in *intent.Intent, wait time.Duration) *inten
 	if wait <= 0 || !in.Status.Open() {
 		return in
 	}
+	endHold := s.beginHold(x)
+	if endHold == nil {
+		return in // The result says how to wait later.
+	}
+	defer endHold()
 	defer s.narrate(x, in)()
 	waiting, release := context.WithTimeout(x.wanted, wait)
 	defer release()

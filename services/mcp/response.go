@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 	"sync"
@@ -23,7 +22,7 @@ type response struct {
 	id jsonrpc.ID
 	// key is what a cancellation would name, and body is kept in case this is one.
 	key  string
-	body *bytes.Buffer
+	body []byte
 
 	// answered is set once a call has its result, unless it is one of a batch.
 	answered atomic.Bool

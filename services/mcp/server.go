@@ -3,11 +3,14 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -19,6 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/telemetry"
@@ -42,9 +46,11 @@ type Options struct {
 	Version   string
 	// Closing ends when held calls are to be answered with how things stand.
 	Closing context.Context
-	Log     *slog.Logger
-	Tracer  *telemetry.Tracer
-	Valve   *admission.Valve
+	// Alive ends when ungated calls are no longer to be waited for.
+	Alive  context.Context
+	Log    *slog.Logger
+	Tracer *telemetry.Tracer
+	Valve  *admission.Valve
 }
 
 // A Server keeps nothing between requests, so any replica can serve any of them.
@@ -54,6 +60,8 @@ type Server struct {
 	builtins   map[string]*builtin
 	delivering deliveries
 	underWay   responses
+	calls      quota.Quota[pool]
+	messages   quota.Quota[intent.Party]
 }
 
 // New returns the handler of POST /mcp, for requests that are already authenticated.
@@ -88,11 +96,25 @@ func New(opts Options) (*Server, error) {
 var private = sdk.Cacheable{CacheScope: "private"}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body bytes.Buffer
+	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead) // The gateway has bounded it.
+	if _, err := body.ReadFrom(r.Body); err != nil {
+		http.Error(w, "failed to read body", http.StatusBadRequest)
+		return
+	}
 	x := newExchange(w, r)
-	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
 	defer s.settle(x)
+	release := s.admit(w, x.caller, body.Bytes())
+	if release == nil {
+		return
+	}
+	defer release()
+	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
+	if body.Len() <= maxCancellation {
+		x.body = body.Bytes()
+	}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
-	x.keepBody(r)
+	r.Body = io.NopCloser(&body)
 	s.transport.ServeHTTP(x, r)
 }
 
@@ -106,7 +128,18 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
 			}
 		}()
-		x := ctx.Value(exchangeKey{}).(*exchange)
+		// The messages of a batch share a response, and nothing else.
+		x := new(*ctx.Value(exchangeKey{}).(*exchange))
+		call, isCall := request.(*sdk.CallToolRequest)
+		own := strings.HasPrefix(method, "tasks/") || isCall && s.builtins[call.Params.Name] != nil
+		if refusal := s.begin(x, own); refusal != nil {
+			s.Notes.Note(entry.Refusal(entry.CallRefused, x.caller, refusal.Code))
+			if isCall {
+				return complete(refused(refusal), call.Params.Meta), nil
+			}
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: refusal.Message}
+		}
+		defer x.endWork()
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
 			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x.caller)}, nil

@@ -67,6 +67,12 @@ func (router Router) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	problem.Write(w, status, string(refusal.Code), refusal.Message)
 }
 
+// TooMany refuses a request because too many are under way.
+func TooMany(w http.ResponseWriter, detail string) {
+	w.Header().Set("Retry-After", "1")
+	problem.Write(w, http.StatusTooManyRequests, string(intent.CodeRateLimited), detail)
+}
+
 // Status is the HTTP status of a refusal.
 func Status(code intent.Code) int {
 	switch code {
