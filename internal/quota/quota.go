@@ -1,4 +1,4 @@
-// Package quota counts how much of something each party is using.
+// Package quota keeps one caller or tenant from using up what all of them share.
 package quota
 
 import (
@@ -45,10 +45,14 @@ func (q *Nested) Take(caller intent.Principal, n, perCaller, perTenant int) (rel
 	if own == nil {
 		return nil
 	}
-	shared := q.tenants.Take(caller.Tenant, n, perTenant)
-	if shared == nil {
-		own()
+	return Both(own, q.tenants.Take(caller.Tenant, n, perTenant))
+}
+
+// Both joins what is held with the result of a further Take. If that failed, it releases what is held and returns nil.
+func Both(held, further func()) (release func()) {
+	if further == nil {
+		held()
 		return nil
 	}
-	return func() { shared(); own() }
+	return func() { further(); held() }
 }

@@ -51,9 +51,10 @@ type Auditor struct {
 	stop  func()
 	chain chain
 	// head is the newest that this process has seen.
-	head      atomic.Pointer[head]
-	witnesses []*witness
-	exports   quota.Nested
+	head       atomic.Pointer[head]
+	witnesses  []*witness
+	exports    quota.Nested
+	allExports quota.Quota[struct{}]
 
 	mu sync.Mutex
 	// through is the last record known to be audited; advanced is closed when that changes.

@@ -13,6 +13,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -20,7 +21,17 @@ import (
 const (
 	exportsPerCaller = 2
 	exportsPerTenant = 4
+	exportsInAll     = 16
 )
+
+// beginExport returns nil if there is no room for another export.
+func (a *Auditor) beginExport(viewer intent.Principal) (end func()) {
+	own := a.exports.Take(viewer, 1, exportsPerCaller, exportsPerTenant)
+	if own == nil {
+		return nil
+	}
+	return quota.Both(own, a.allExports.Take(struct{}{}, 1, exportsInAll))
+}
 
 func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -29,9 +40,10 @@ func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 			router.Fail(w, r, err)
 			return
 		}
-		release := a.exports.Take(viewer, 1, exportsPerCaller, exportsPerTenant)
+		release := a.beginExport(viewer)
 		if release == nil {
-			web.TooMany(w, fmt.Sprintf("You may have %d exports under way, and your tenant %d. Retry when one has ended.", exportsPerCaller, exportsPerTenant))
+			web.TooMany(w, fmt.Sprintf("A caller may have %d exports under way, a tenant %d, and all together %d. Retry when one has ended.",
+				exportsPerCaller, exportsPerTenant, exportsInAll))
 			return
 		}
 		defer release()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/httpbackend"
@@ -15,7 +16,7 @@ import (
 type lane struct {
 	backend backend.Backend
 	spec    *policy.Backend
-	slots   *slots
+	slots   *quota.Slots
 	breaker *breaker
 }
 
@@ -25,7 +26,7 @@ type lanes struct {
 
 	mu       sync.Mutex
 	backends map[string]*lane
-	tools    map[toolSlots]*slots
+	tools    map[toolSlots]*quota.Slots
 
 	upstreams upstreams
 }
@@ -35,14 +36,16 @@ type toolSlots struct {
 	limit int
 }
 
-func newLanes() *lanes { return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]*slots{}} }
+func newLanes() *lanes {
+	return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]*quota.Slots{}}
+}
 
 func (l *lanes) of(spec *policy.Backend) *lane {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.backends[spec.Version] == nil {
 		l.backends[spec.Version] = &lane{
-			backend: l.connect(spec), spec: spec, slots: &slots{size: spec.Concurrency}, breaker: newBreaker(spec.Breaker),
+			backend: l.connect(spec), spec: spec, slots: quota.NewSlots(spec.Concurrency), breaker: newBreaker(spec.Breaker),
 		}
 	}
 	return l.backends[spec.Version]
@@ -60,20 +63,20 @@ func (l *lanes) connect(spec *policy.Backend) backend.Backend {
 func (l *lanes) enter(ctx context.Context, tool *policy.Tool, caller intent.Principal) (leave func(), err error) {
 	shared := l.of(tool.Call.Backend).slots
 	if tool.Spec.Concurrency == 0 {
-		return shared.take(ctx, caller)
+		return shared.Take(ctx, caller)
 	}
 	l.mu.Lock()
 	key := toolSlots{tool.Name, tool.Spec.Concurrency}
 	if l.tools[key] == nil {
-		l.tools[key] = &slots{size: key.limit}
+		l.tools[key] = quota.NewSlots(key.limit)
 	}
 	own := l.tools[key]
 	l.mu.Unlock()
-	leaveOwn, err := own.take(ctx, caller)
+	leaveOwn, err := own.Take(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
-	leaveShared, err := shared.take(ctx, caller)
+	leaveShared, err := shared.Take(ctx, caller)
 	if err != nil {
 		leaveOwn()
 		return nil, err

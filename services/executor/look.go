@@ -23,7 +23,7 @@ func (e *Executor) look(ctx context.Context, op *policy.Operation, caller intent
 func (e *Executor) lookInTurn(ctx, queueing context.Context, op *policy.Operation, caller intent.Principal, scope expr.Scope) intent.Outcome {
 	last := tooBusy
 	for tries := 1; ; tries++ {
-		leave, err := e.lanes.of(op.Backend).slots.take(queueing, caller)
+		leave, err := e.lanes.of(op.Backend).slots.Take(queueing, caller)
 		if err != nil {
 			return last
 		}

@@ -108,7 +108,7 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 	}
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
-	leave, err := e.lanes.of(spec).slots.take(queueing, request.Caller)
+	leave, err := e.lanes.of(spec).slots.Take(queueing, request.Caller)
 	if err != nil {
 		return relay.Readout{Error: tooBusy.Message}
 	}

@@ -22,10 +22,6 @@ import (
 // Without sessions, two clients of one caller can use the same request ID. The
 // other's call is then answered early with how it stands, which loses nothing.
 
-// maxCancellation is the size of the largest request that is kept in case it is a cancellation,
-// since the SDK tells nobody what one names.
-const maxCancellation = 4 << 10
-
 // observe sees each request before the SDK serves it.
 func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestSummary) {
 	x := ctx.Value(exchangeKey{}).(*exchange)

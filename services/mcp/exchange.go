@@ -36,7 +36,7 @@ type exchange struct {
 }
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{response: &response{ResponseWriter: w}, caller: identity.From(r.Context()), connection: r.Context()}
+	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, caller: identity.From(r.Context()), connection: r.Context()}
 	x.wanted, x.abandon = context.WithCancel(x.connection)
 	return x
 }

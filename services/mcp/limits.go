@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/entry"
@@ -16,14 +17,29 @@ import (
 // maxBatch is how many messages a JSON-RPC batch may have. The SDK starts them all at once.
 const maxBatch = 100
 
+// smallRequest is the size up to which a request is parsed without waiting for a turn.
+const smallRequest = 4 << 10
+
 // A pool is one of a caller's separate limits. Waiting for people uses up nothing
 // that other calls need, and nothing uses up what the built-in tools need.
 type pool struct {
 	caller intent.Party
-	// own is set for the built-in tools and tasks, which are about the caller's own intents.
+	// own is set for what the gateway answers itself, such as the built-in tools.
 	own bool
 	// held is set for calls that only wait.
 	held bool
+}
+
+// reachesBackend reports whether a request can make work for a backend.
+func (s *Server) reachesBackend(request sdk.Request) bool {
+	switch request := request.(type) {
+	case *sdk.CallToolRequest:
+		return s.builtins[request.Params.Name] == nil
+	case *sdk.ListResourcesRequest, *sdk.ListResourceTemplatesRequest, *sdk.ListPromptsRequest,
+		*sdk.ReadResourceRequest, *sdk.GetPromptRequest, *sdk.CompleteRequest:
+		return true
+	}
+	return false
 }
 
 // begin counts a call as in flight, until x.endWork is called.

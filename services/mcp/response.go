@@ -20,10 +20,12 @@ type response struct {
 	abandon context.CancelFunc
 	// id is the request's, unless it is a batch or a notification.
 	id jsonrpc.ID
-	// key is what a cancellation would name, and body is kept in case this is one.
+	// key is what a cancellation would name, and a small body is kept in case this is one: the SDK tells nobody what it names.
 	key  string
 	body []byte
 
+	// parsed ends a large request's turn at being parsed.
+	parsed func()
 	// answered is set once a call has its result, unless it is one of a batch.
 	answered atomic.Bool
 
@@ -33,6 +35,7 @@ type response struct {
 }
 
 func (r *response) Write(data []byte) (int, error) {
+	r.parsed() // A request that the SDK rejects reaches no handler, and its client may not read.
 	n, err := r.ResponseWriter.Write(data)
 	return n, r.note(err)
 }

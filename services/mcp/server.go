@@ -9,8 +9,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -62,11 +62,13 @@ type Server struct {
 	underWay   responses
 	calls      quota.Quota[pool]
 	messages   quota.Quota[intent.Party]
+	// parsing leaves a processor for small requests while large ones are parsed.
+	parsing *quota.Slots
 }
 
 // New returns the handler of POST /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
-	s := &Server{Options: opts}
+	s := &Server{Options: opts, parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err
@@ -110,8 +112,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer release()
 	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
-	if body.Len() <= maxCancellation {
+	if body.Len() <= smallRequest {
 		x.body = body.Bytes()
+	} else if parsed, err := s.parsing.Take(x.connection, x.caller); err == nil {
+		defer parsed()
+		x.parsed = parsed
+	} else {
+		return // The client has gone.
 	}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.Body = io.NopCloser(&body)
@@ -130,9 +137,9 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 		}()
 		// The messages of a batch share a response, and nothing else.
 		x := new(*ctx.Value(exchangeKey{}).(*exchange))
+		x.parsed()
 		call, isCall := request.(*sdk.CallToolRequest)
-		own := strings.HasPrefix(method, "tasks/") || isCall && s.builtins[call.Params.Name] != nil
-		if refusal := s.begin(x, own); refusal != nil {
+		if refusal := s.begin(x, !s.reachesBackend(request)); refusal != nil {
 			s.Notes.Note(entry.Refusal(entry.CallRefused, x.caller, refusal.Code))
 			if isCall {
 				return complete(refused(refusal), call.Params.Meta), nil

@@ -1,4 +1,4 @@
-package executor
+package quota
 
 import (
 	"container/list"
@@ -13,11 +13,11 @@ import (
 // queues the same intents, and in strict order they would all reach for the same one.
 const spread = 64
 
-// slots bound how much is under way at once. Tenants that wait take turns, and so do the callers of each.
+// Slots bound how much is under way at once. Tenants that wait take turns, and so do the callers of each.
 //
 // Turns alone would leave a quiet caller waiting for a flood's slow calls to end. So the last eighth
 // of the slots goes only to callers who hold fewer than are free, and the last sixteenth only to such tenants.
-type slots struct {
+type Slots struct {
 	mu       sync.Mutex
 	size     int
 	everyone party
@@ -64,8 +64,11 @@ func (p *party) update(held int) {
 	}
 }
 
-// take waits for a slot until ctx ends.
-func (s *slots) take(ctx context.Context, who intent.Principal) (release func(), err error) {
+// NewSlots returns as many free slots as size.
+func NewSlots(size int) *Slots { return &Slots{size: size} }
+
+// Take waits for a slot until ctx ends. Only the first call of release counts.
+func (s *Slots) Take(ctx context.Context, who intent.Principal) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	caller, granted := s.everyone.member(who.Tenant).member(who.Subject), make(chan struct{})
@@ -90,7 +93,7 @@ func (s *slots) take(ctx context.Context, who intent.Principal) (release func(),
 	}
 }
 
-func (s *slots) release(caller *party) {
+func (s *Slots) release(caller *party) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	caller.update(-1)
@@ -98,7 +101,7 @@ func (s *slots) release(caller *party) {
 }
 
 // grant hands out every slot that somebody may have.
-func (s *slots) grant() {
+func (s *Slots) grant() {
 	for caller := s.next(); caller != nil; caller = s.next() {
 		call := caller.waiting.Front()
 		for range rand.N(min(caller.waiting.Len(), spread)) {
@@ -110,7 +113,7 @@ func (s *slots) grant() {
 }
 
 // next returns the caller whose turn it is, or nil. It passes over only those who hold a slot, however many wait.
-func (s *slots) next() *party {
+func (s *Slots) next() *party {
 	free := s.size - s.everyone.held
 	for t := s.everyone.waiting.Front(); t != nil && free > 0; t = t.Next() {
 		tenant := t.Value.(*party)
