@@ -41,6 +41,8 @@ func FromControl(e *control.Event) Entry {
 		grant("granted", e.Grant)
 	case e.GrantUse != nil:
 		grant("grant_used", e.GrantUse)
+	default:
+		entry.Event = "unknown_order" // A later version wrote it.
 	}
 	return entry
 }
