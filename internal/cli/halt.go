@@ -95,14 +95,14 @@ func warnIfUnseen(w io.Writer, subject string, whom api.Whom) {
 	if !whom.NeverSeen {
 		return
 	}
-	text := fmt.Sprintf("Warning: this gateway has never seen %s. This holds only for a caller with exactly that subject.\n", inert.Text(subject))
+	lines := []string{"Warning: this gateway has never seen " + inert.Text(subject) + ". This holds only for a caller with exactly that subject."}
 	if len(whom.Near) > 0 {
-		text += "Did you mean:\n"
+		lines = append(lines, "Did you mean:")
 	}
 	for _, p := range whom.Near {
-		text += "  " + inert.Text(p.Subject) + known(p.Name) + "\n"
+		lines = append(lines, "  "+inert.Text(p.Subject)+known(p.Name))
 	}
-	_, _ = io.WriteString(w, text) // The order stands whether or not this is read.
+	_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // The order stands whether or not this is read.
 }
 
 func (r remote) inForce(con *console, list api.HaltList) error {

@@ -101,7 +101,8 @@ func TestTheAdminPageSaysWhomItHalted(t *testing.T) {
 		rig.Must(t, err)
 		return string(page)
 	}
-	browser, origin := &http.Client{Jar: jar}, link[:strings.Index(link, "/inbox")]
+	browser := &http.Client{Jar: jar}
+	origin, _, _ := strings.Cut(link, "/inbox")
 	read(browser.PostForm(link, nil))                                                                                             //nolint:bodyclose,noctx // read closes it.
 	token := regexp.MustCompile(`name="token" value="([^"]+)"`).FindStringSubmatch(read(browser.Get(origin + "/inbox/admin")))[1] //nolint:bodyclose,noctx // read closes it.
 	halt := func(subject string) string {
