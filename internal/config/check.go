@@ -29,6 +29,7 @@ func (d *decoder) check(c *Config) {
 	d.checkCheckpoints(c.Checkpoints)
 	d.checkChat(c)
 	d.checkSignIn(c.Issuers)
+	d.checkNamedBudgets(c)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {
 		c.Limits.ArgumentBytes = min(c.Limits.ArgumentBytes, c.Limits.RequestBytes)
@@ -160,6 +161,14 @@ func checkName[Entry any](d *decoder, name string, at keyPath, kind, section str
 func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 	inherit(d, &p.Limits, c.Limits.ToolLimits, at.to("limits"))
 	d.checkArgumentBytes(c, p.Limits, at.to("limits"))
+	d.checkBudgets(c, p.Budgets, at.to("budgets"))
+	if p.Preview != nil {
+		for _, path := range p.Preview.Optional {
+			if !slices.Contains(p.Preview.Fields, path) {
+				d.fail(at.to("preview", "optional"), "has %.60q, which is not bound; list it under fields too, spelt the same way", path)
+			}
+		}
+	}
 	if p.RateLimit != "" {
 		checkName(d, p.RateLimit, at.to("rate_limit"), "rate limit", "rate_limits", c.RateLimits)
 	}
@@ -196,6 +205,7 @@ func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
 	d.checkSensitive(tool, at)
+	d.checkWas(tool.Was, "", at.to("was"))
 	if err := CheckToolName(name); err != nil {
 		d.fail(at, "%w", err)
 	}

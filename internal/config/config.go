@@ -5,7 +5,8 @@
 //	yaml     the key's name
 //	default  its value when absent, written as in the file
 //	need     makes it required; the text is the fix that the error suggests
-//	instead  names a required key that this one replaces
+//	instead  names the keys, the first of them required, that this one replaces
+//	single   "yes" lets one item stand for a list of one
 //	max      the largest number, size or duration
 //	zero     "yes" admits 0; otherwise numbers, sizes and durations are positive
 //	empty    whether a list may be empty: by default, only if it is not required
@@ -35,6 +36,9 @@ type Config struct {
 	Tools      map[string]Tool      `yaml:"tools" reload:"yes"`
 	RateLimits map[string]RateLimit `yaml:"rate_limits" reload:"yes"`
 	Directory  *Directory           `yaml:"directory" reload:"yes"`
+	Budgets    map[string]Cap       `yaml:"budgets" reload:"yes"`
+	// AcceptLapses names the changes that are meant to free spending, keys or halts.
+	AcceptLapses []string `yaml:"accept_lapses" reload:"yes"`
 
 	Slack      *Slack             `yaml:"slack"`
 	Mattermost *Mattermost        `yaml:"mattermost"`

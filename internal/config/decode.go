@@ -98,6 +98,9 @@ func (d *decoder) decode(n *node, v reflect.Value, tag reflect.StructTag, at key
 				v.SetMapIndex(reflect.ValueOf(key).Convert(v.Type().Key()), item)
 			}
 		}
+	case kind == reflect.Slice && tag.Get("single") == "yes" && n.Kind != yaml.SequenceNode:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		d.decode(n, v.Index(0), tag, at)
 	case kind == reflect.Slice:
 		if d.expect(n, yaml.SequenceNode, tag, at) {
 			d.decodeList(n, v, tag, at)
@@ -149,8 +152,10 @@ func (d *decoder) decodeSection(n *node, v reflect.Value, at keyPath) {
 	var known []string
 	replaced := map[string]string{}
 	for key, field := range keysOf(v.Type()) {
-		if other := field.Tag.Get("instead"); other != "" && n.children[key] != nil {
-			replaced[other] = key
+		for other := range strings.FieldsSeq(field.Tag.Get("instead")) {
+			if n.children[key] != nil {
+				replaced[other] = key
+			}
 		}
 	}
 	for key, field := range keysOf(v.Type()) {

@@ -74,6 +74,9 @@ func (r reference) schema(typ reflect.Type, tag reflect.StructTag, path string) 
 		if empty := tag.Get("empty"); empty == "no" || tag.Get("need") != "" && empty != "yes" {
 			s["minItems"] = 1
 		}
+		if tag.Get("single") == "yes" {
+			return object{"anyOf": []any{s, s["items"]}}
+		}
 		return s
 	case typ.Kind() == reflect.Int:
 		s := object{"type": "integer", "minimum": 1}
@@ -100,6 +103,9 @@ func (r reference) section(typ reflect.Type, parent string) object {
 		path := strings.TrimPrefix(parent+"."+key, ".")
 		if owner := typ.Field(field.Index[0]).Type; owner == reflect.TypeFor[config.Operation]() || owner == reflect.TypeFor[config.ToolPolicy]() {
 			path = "tools.NAME." + key // Documented once, wherever they are embedded.
+		}
+		if typ == reflect.TypeFor[config.Counter]() {
+			path = "budgets.NAME.was[]." + key
 		}
 		row, documented := r.rows[path]
 		if !documented {
@@ -129,9 +135,10 @@ func (r reference) section(typ reflect.Type, parent string) object {
 	}
 	s := object{"type": "object", "additionalProperties": false, "properties": properties}
 	for key, field := range config.KeysOf(typ) {
-		if other := field.Tag.Get("instead"); other != "" {
-			required = slices.DeleteFunc(required, func(key string) bool { return key == other })
-			s["oneOf"] = []object{{"required": []string{other}}, {"required": []string{key}}}
+		if others := strings.Fields(field.Tag.Get("instead")); len(others) > 0 {
+			replaced := slices.DeleteFunc(slices.Clone(required), func(key string) bool { return !slices.Contains(others, key) })
+			required = slices.DeleteFunc(required, func(key string) bool { return slices.Contains(others, key) })
+			s["oneOf"] = []object{{"required": replaced}, {"required": []string{key}}}
 		}
 	}
 	if len(required) > 0 {

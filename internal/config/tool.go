@@ -54,6 +54,8 @@ type ToolPolicy struct {
 	Owner string        `yaml:"owner" as:"prose"`
 	Roles []string      `yaml:"roles" empty:"yes" need:"list the roles that a caller must hold, or write [] for any authenticated caller"`
 	Wait  time.Duration `yaml:"wait" default:"45s" zero:"yes" max:"10m"`
+	// Was lists the tool's earlier names, oldest first.
+	Was []string `yaml:"was" empty:"no" single:"yes"`
 	// Approval is nil only where the file says "approval: none".
 	Approval  *Approval  `yaml:"approval" nil:"none" need:"write approval: {roles: [ROLE]} to gate the tool, or approval: none to run it unapproved"`
 	Summary   string     `yaml:"summary" as:"prose"`
@@ -111,21 +113,8 @@ type Preview struct {
 	Fields  []string `yaml:"fields" empty:"no"`
 	Show    []string `yaml:"show"`
 	IfMatch bool     `yaml:"if_match"`
-}
-
-// A Budget caps a sum, or without one the number of calls, over a sliding window.
-type Budget struct {
-	Sum string        `yaml:"sum" as:"prose"`
-	Max int           `yaml:"max" need:"give the most that the window may hold"`
-	Per time.Duration `yaml:"per" max:"8784h" need:"give the length of the window, such as 24h"`
-	// By is caller, tenant or a CEL expression.
-	By string `yaml:"by" as:"prose" default:"caller"`
-}
-
-// Unique allows one effect for each value of a business key.
-type Unique struct {
-	Key string        `yaml:"key" as:"prose" need:"give a CEL expression, such as args.invoice_id"`
-	For time.Duration `yaml:"for" max:"87840h" need:"give how long a key stays taken, such as 2160h"`
+	// Optional lists the Fields that an answer may lack.
+	Optional []string `yaml:"optional" empty:"no"`
 }
 
 // Reconcile asks the backend what became of a call whose outcome is unknown.

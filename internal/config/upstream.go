@@ -112,6 +112,7 @@ func (d *decoder) checkUpstreams(c *Config) {
 		for i := range backend.Expose {
 			rule, at := &backend.Expose[i], at.to("expose", strconv.Itoa(i))
 			d.checkToolPolicy(c, &rule.ToolPolicy, at)
+			d.checkWas(rule.Was, rule.Match, at.to("was"))
 			if !d.written(at.to("limits", "result_bytes")) && !d.written(keyPath{"limits", "result_bytes"}) {
 				rule.Limits.ResultBytes = UpstreamResultBytes
 			}

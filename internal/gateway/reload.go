@@ -43,7 +43,6 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 	if g.executor != nil {
 		g.executor.SyncUpstreams()
 	}
-	g.notes.Note(entry.Activity{Action: entry.Reloaded, Policy: p.Version})
 	g.opts.Log.Info("reloaded the policy", "policy", p.Version, "tools", len(p.Tools()))
 	if keys := needRestart(g.cfg, cfg); len(keys) > 0 {
 		g.opts.Log.Warn("some changes take effect only after a restart", "keys", keys)

@@ -76,6 +76,9 @@ func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseCl
 			return err
 		}
 	}
+	if err := g.admitPolicy(ctx, p); err != nil {
+		return err
+	}
 	l.configured, l.clash = configured, clash
 	g.enforce(p)
 	g.noteListed()
@@ -140,6 +143,7 @@ func (g *Gateway) refresh(ctx context.Context, tried string) error {
 		p.Catalog = entries
 	} else {
 		p, l.clash = l.configured.With(entries)
+		g.rememberListed(ctx, p)
 	}
 	g.enforce(p)
 	g.noteListed()

@@ -1,14 +1,12 @@
 package policy
 
 import (
+	"errors"
 	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -18,20 +16,55 @@ import (
 
 type budget struct {
 	config.Budget
+	// counters hold its spending. New spending goes to the first.
+	counters []config.Counter
 	// sum is nil for a count, and by for the caller or the tenant.
 	sum, by *expr.Expr
 }
 
-func (c compiler) budgets(specs []config.Budget, env *expr.Env) (budgets []budget) {
-	for i, spec := range specs {
+func (c compiler) budgets(t *Tool, env *expr.Env) (budgets []budget) {
+	for i, spec := range t.Spec.Budgets {
 		c := c.at(strconv.Itoa(i))
-		b := budget{Budget: spec, sum: c.at("sum").expr(env, spec.Sum, expr.Number)}
+		b := budget{Budget: spec, counters: countersOf(spec, t.Origin()), sum: c.at("sum").expr(env, spec.Sum, expr.Number)}
 		if spec.By != "caller" && spec.By != "tenant" {
-			b.by = c.at("by").expr(env, spec.By, expr.Scalar)
+			written := c
+			if spec.Name != "" {
+				written.path = []string{"budgets", spec.Name}
+			}
+			b.by = written.at("by").expr(env, spec.By, expr.Scalar)
+		}
+		if slices.ContainsFunc(budgets, b.conflicts) {
+			c.ok(errors.New("counts in the same place as another of the tool's budgets, but something else; give both the same sum, by and was, or remove one"))
 		}
 		budgets = append(budgets, b)
 	}
 	return budgets
+}
+
+// conflicts reports whether one entry would have to stand for two different charges.
+func (b budget) conflicts(other budget) bool {
+	return b.counters[0] == other.counters[0] && (b.Sum != other.Sum || b.By != other.By || !slices.Equal(b.counters, other.counters))
+}
+
+// countersOf lists where a budget's spending is. With was, new spending stays in the old place,
+// so that processes on the old file and on the new one see each other's.
+func countersOf(spec config.Budget, origin string) (counters []config.Counter) {
+	own := config.Counter{Tool: origin, Sum: spec.Sum, By: spec.By}
+	if spec.Name != "" {
+		own = config.Counter{Budget: spec.Name, By: spec.By}
+	}
+	for _, was := range spec.Was {
+		if was.Tool == "" && was.Budget == "" {
+			was.Tool, was.Budget = own.Tool, own.Budget
+		}
+		if !slices.Contains(counters, was) {
+			counters = append(counters, was)
+		}
+	}
+	if counters == nil {
+		return []config.Counter{own}
+	}
+	return counters
 }
 
 // Charges returns what a call would take from the tool's budgets, its business
@@ -41,13 +74,16 @@ func (t *Tool) Charges(call intent.Call) ([]ledger.Charge, error) {
 		return nil, nil
 	}
 	var charges []ledger.Charge
-	if key, unique, err := t.BusinessKey(call); err != nil {
-		return nil, err
-	} else if unique {
-		charges = append(charges, ledger.Charge{
-			Account: account(call, "unique", key), Amount: big.NewRat(1, 1),
-			Limits: []ledger.Limit{{Max: 1, Per: t.Spec.Unique.For, Refusal: t.Duplicate()}},
-		})
+	if t.unique != nil {
+		keys, err := t.businessKeys(call)
+		if err != nil {
+			return nil, err
+		}
+		var accounts []string
+		for _, key := range keys {
+			accounts = append(accounts, account(call.Caller.Tenant, t.Origin(), "unique", key))
+		}
+		charges = append(charges, newCharge(accounts, big.NewRat(1, 1), ledger.Limit{Max: 1, Per: t.Spec.Unique.For, Refusal: t.Duplicate()}))
 	}
 	scope := Scope(call, "")
 	for _, b := range t.budgets {
@@ -76,16 +112,16 @@ func (b budget) payers(caller intent.Principal) []string {
 }
 
 func (b budget) charge(call intent.Call, scope expr.Scope, subject string) (charge ledger.Charge, err error) {
-	amount, counted, key := big.NewRat(1, 1), "calls", ""
+	amount, counted, keys := big.NewRat(1, 1), "calls", []string{""}
 	if b.sum != nil {
 		counted = "in " + b.Sum
 		amount, err = b.sum.Number(scope)
 	}
 	if b.By == "caller" {
-		key = subject
+		keys[0] = subject
 	} else if b.by != nil && err == nil {
-		key, err = b.by.Text(scope)
-		key = normalize(key)
+		keys[0], err = b.by.Text(scope)
+		keys = spellings(keys[0])
 	}
 	if err != nil {
 		return charge, unevaluable("a budget", err)
@@ -93,37 +129,28 @@ func (b budget) charge(call intent.Call, scope expr.Scope, subject string) (char
 	if amount.Sign() < 0 {
 		return charge, intent.Refuse(intent.CodeOverBudget, "%s is negative, and a budget cannot be refilled.", b.Sum)
 	}
-	return ledger.Charge{Account: account(call, "budget", b.Sum, b.By, key), Amount: amount, Limits: []ledger.Limit{{
+	var accounts []string
+	for _, c := range b.counters {
+		for _, key := range keys {
+			if c.Budget != "" {
+				accounts = append(accounts, account(call.Caller.Tenant, "", "named budget", c.Budget, c.By, key))
+			} else {
+				accounts = append(accounts, account(call.Caller.Tenant, c.Tool, "budget", c.Sum, c.By, key))
+			}
+		}
+	}
+	return newCharge(accounts, amount, ledger.Limit{
 		Max: int64(b.Max), Per: b.Per,
-		Refusal: intent.Refuse(intent.CodeOverBudget, "This call would pass the budget of %d %s per %s, for each %s.", b.Max, counted, Span(b.Per), b.By),
-	}}}, nil
+		Refusal: intent.Refuse(intent.CodeOverBudget, "This call would pass the %s of %d %s per %s, for each %s.",
+			strings.TrimSpace("budget "+b.Name), b.Max, counted, Span(b.Per), b.By),
+	}), nil
 }
 
-func account(call intent.Call, parts ...string) string {
-	return intent.Hash(slices.Concat([]string{call.Caller.Tenant, call.Tool}, parts)...)[:32]
+func newCharge(accounts []string, amount *big.Rat, limit ledger.Limit) ledger.Charge {
+	return ledger.Charge{Account: accounts[0], Earlier: accounts[1:], Amount: amount, Limits: []ledger.Limit{limit}}
 }
 
-// BusinessKey returns the value that no two effects of the tool may share, if it has one. Any error is a Refusal.
-func (t *Tool) BusinessKey(call intent.Call) (key string, unique bool, err error) {
-	if t.unique == nil {
-		return "", false, nil
-	}
-	if key, err = t.unique.Text(Scope(call, "")); err != nil {
-		return "", false, unevaluable("unique", err)
-	}
-	return normalize(key), true, nil
-}
-
-// Duplicate is the refusal of a call whose business key is taken.
-func (t *Tool) Duplicate() *intent.Refusal {
-	return intent.Refuse(intent.CodeDuplicate, "Another call with the same %s is open, or may have taken effect within the last %s.",
-		t.Spec.Unique.Key, Span(t.Spec.Unique.For))
-}
-
-// normalize keeps "inv-7 " from being another key than "INV-7".
-func normalize(key string) string {
-	return strings.TrimSpace(cases.Fold().String(norm.NFKC.String(key)))
-}
+func account(parts ...string) string { return intent.Hash(parts...)[:32] }
 
 // Span writes a duration as a configuration would: 24h, not 24h0m0s.
 func Span(d time.Duration) string {

@@ -11,6 +11,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 const operationFields = "Request Encoding Query Headers Body Outcome "
@@ -89,4 +90,13 @@ func fieldsToHash(section reflect.Value) []string {
 	}
 	slices.Sort(set)
 	return append(always, set...)
+}
+
+// Settings changes with anything that a reload applies. Version covers only the tools.
+func (p *Policy) Settings() string {
+	parts := []string{p.Version, settings(p.Limits), settings(p.cfg.Retention), settings(p.cfg.Tools), settings(p.cfg.AcceptLapses)}
+	for _, name := range slices.Sorted(maps.Keys(p.backends)) {
+		parts = append(parts, p.backends[name].Version)
+	}
+	return intent.Hash(parts...)
 }

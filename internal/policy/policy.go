@@ -31,6 +31,8 @@ type Policy struct {
 	backends  map[string]*Backend
 	tools     map[string]*Tool
 	sorted    []*Tool
+	// names holds each tool's Names under every one of them.
+	names map[string][]string
 }
 
 // A Source holds the policy in force, which a reload replaces.
@@ -44,7 +46,7 @@ func (s *Source) Set(p *Policy) { s.current.Store(p) }
 
 // Compile reports every problem, each with its place in the file.
 func Compile(cfg *config.Config) (*Policy, error) {
-	p := &Policy{cfg: cfg, Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}}
+	p := &Policy{cfg: cfg, Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}, names: map[string][]string{}}
 	for name, backend := range cfg.Backends {
 		p.backends[name] = newBackend(name, backend)
 	}
@@ -53,6 +55,7 @@ func Compile(cfg *config.Config) (*Policy, error) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tools)) {
 		spec := cfg.Tools[name]
 		tool := c.at("tools", name).tool(name, spec, p.backends[spec.Backend])
+		c.at("tools", name, "was").ok(p.claimNames(tool))
 		p.tools[name], p.sorted, versions = tool, append(p.sorted, tool), append(versions, tool.Version)
 	}
 	versions = append(versions, c.checkUpstreams(p)...)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -19,8 +20,10 @@ type Preview struct {
 
 	// bound is nil for the whole body, less what is only shown.
 	bound, shown fields.Set
-	limits       arguments.Limits
-	bindError    bool
+	// required is the bound fields that are not optional.
+	required  fields.Set
+	limits    arguments.Limits
+	bindError bool
 }
 
 // A Sight is a preview's answer: what a decision binds, and what is only displayed.
@@ -39,9 +42,21 @@ func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
 	var err error
 	p.bound, err = fields.Parse(spec.Fields)
 	c.at("fields").ok(err)
+	// Its errors are those of fields.
+	p.required, _ = fields.Parse(slices.DeleteFunc(slices.Clone(spec.Fields), func(path string) bool { return slices.Contains(spec.Optional, path) }))
 	p.shown, err = fields.Parse(spec.Show)
 	c.at("show").ok(err)
 	return p
+}
+
+// previewSettings is the preview's part of a tool's Definition. Optional changes
+// nothing that is bound, so marking a field spares the calls that wait.
+func previewSettings(spec *config.Preview) string {
+	if spec != nil {
+		spec = new(*spec)
+		spec.Optional = nil
+	}
+	return settings(spec)
 }
 
 // shape lets expressions use only the fields that are bound.
@@ -74,13 +89,14 @@ func (p *Preview) Read(answer intent.Outcome) (sight Sight, err error) {
 	case body.Kind() != '{':
 		body = slices.Concat([]byte(`{"result":`), body, []byte(`}`))
 	}
+	if missing := p.required.Missing(body); missing != nil {
+		return sight, noPreview("The backend's answer lacks " + strings.Join(missing, ", ") + ", which the tool binds and does not list under preview.optional.")
+	}
 	if p.shown != nil {
 		sight.Shown, err = p.shown.Pick(body)
 	}
 	if err == nil && p.bound != nil {
-		if body, err = p.bound.Pick(body); string(body) == "{}" {
-			return Sight{}, noPreview("The backend's answer has none of the fields that the tool binds.")
-		}
+		body, err = p.bound.Pick(body)
 	} else if err == nil && p.shown != nil {
 		body, err = p.shown.Omit(body)
 	}

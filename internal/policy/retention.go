@@ -33,7 +33,9 @@ type keep struct {
 func newRetention(cfg *config.Config) *Retention {
 	r := &Retention{general: keep{Always: cfg.Retention}, tools: map[string]keep{}}
 	for name, tool := range cfg.Tools {
-		r.tools[name] = r.keepOf(tool.ToolPolicy)
+		for _, name := range namesOf(name, tool.Was, "") {
+			r.tools[name] = r.keepOf(tool.ToolPolicy)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Backends)) {
 		if exposure := cfg.Backends[name].Exposure; len(exposure.Expose) > 0 {
@@ -65,9 +67,12 @@ func (r *Retention) of(tool string) keep {
 	}
 	for _, upstream := range r.upstreams {
 		name, prefixed := strings.CutPrefix(tool, upstream.Prefix)
-		if i := slices.IndexFunc(upstream.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(name) }); prefixed && i >= 0 {
-			other := r.keepOf(upstream.Expose[i].ToolPolicy)
-			k = keep{max(k.Always, other.Always), max(k.Unique, other.Unique), max(k.Charged, other.Charged), k.Unattended || other.Unattended}
+		first := slices.IndexFunc(upstream.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(name) })
+		for i, rule := range upstream.Expose {
+			if prefixed && i == first || slices.ContainsFunc(rule.Was, func(was string) bool { return config.Pattern(was).Matches(tool) }) {
+				other := r.keepOf(rule.ToolPolicy)
+				k = keep{max(k.Always, other.Always), max(k.Unique, other.Unique), max(k.Charged, other.Charged), k.Unattended || other.Unattended}
+			}
 		}
 	}
 	return cmp.Or(k, r.general)

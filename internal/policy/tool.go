@@ -18,7 +18,9 @@ import (
 
 // A Tool is a configured tool, ready for use.
 type Tool struct {
-	Name        string
+	Name string
+	// Names lists all that it has had, oldest first. Name is the last.
+	Names       []string
 	Description string
 	Schema      *arguments.Schema
 	Hints       Hints
@@ -60,7 +62,7 @@ type Tool struct {
 type Hints struct{ ReadOnly, Destructive, Idempotent bool }
 
 func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
-	t := &Tool{Name: name, Description: spec.Description, Spec: spec.ToolPolicy}
+	t := &Tool{Name: name, Names: namesOf(name, spec.Was, ""), Description: spec.Description, Spec: spec.ToolPolicy}
 	var err error
 	if t.Schema, err = arguments.CompileSchema(spec.Input); !c.at("input").ok(err) {
 		_, err = route.Parse(config.Operation{Request: spec.Request}, newEnv(), route.Rest{})
@@ -79,7 +81,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 func (c compiler) govern(t *Tool, does string) {
 	spec, shapes := t.Spec, t.callShapes()
 	t.Rate = c.cfg.RateLimits[spec.RateLimit]
-	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, settings(spec.Preview), spec.Summary)[:32]
+	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, previewSettings(spec.Preview), spec.Summary)[:32]
 	t.Text = t.text()
 	t.Version = intent.PolicyVersion(t.Text)
 	audited, fieldsErr := fields.Parse(spec.AuditFields)
@@ -97,7 +99,7 @@ func (c compiler) govern(t *Tool, does string) {
 	}
 	t.conditions = previewed
 	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)
-	t.budgets = c.at("budgets").budgets(spec.Budgets, previewed)
+	t.budgets = c.at("budgets").budgets(t, previewed)
 	if spec.Unique != nil {
 		t.unique = c.at("unique", "key").expr(plain, spec.Unique.Key, expr.Scalar)
 	}

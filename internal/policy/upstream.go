@@ -119,7 +119,7 @@ func (p *Policy) With(entries catalog.Catalog) (*Policy, error) {
 		return p, nil
 	}
 	wider := *p
-	wider.Catalog, wider.tools = entries, maps.Clone(p.tools)
+	wider.Catalog, wider.tools, wider.names = entries, maps.Clone(p.tools), maps.Clone(p.names)
 	var clashes []error
 	// A tool that appears later cannot take the name of one that was there before.
 	for _, late := range []bool{false, true} {
@@ -175,8 +175,10 @@ func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spell
 	}
 	if c.ok(cmp.Or(clash, config.CheckToolName(name))) {
 		if tool := c.exposed(backend, backend.Expose[i], own); len(*c.problems) == 0 {
-			p.tools[name] = tool
-			return nil
+			if clash = p.claimNames(tool); c.at("was").ok(clash) {
+				p.tools[name] = tool
+				return nil
+			}
 		}
 	}
 	p.Unusable = append(p.Unusable, Unusable{Name: fmt.Sprintf("%.128s", name), Backend: backend.Name, Why: fmt.Sprintf("%.500s", (*c.problems)[0].Error())})
@@ -185,7 +187,7 @@ func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spell
 
 func (c compiler) exposed(backend *Backend, rule config.ExposeRule, own string) *Tool {
 	offer := c.offered(own)
-	t := &Tool{Name: backend.Prefix + own, Spec: rule.ToolPolicy, Offers: []*catalog.Offer{offer}}
+	t := &Tool{Name: backend.Prefix + own, Names: namesOf(backend.Prefix+own, rule.Was, own), Spec: rule.ToolPolicy, Offers: []*catalog.Offer{offer}}
 	if !c.ok(t.adopt(offer.Definition)) {
 		return nil
 	}

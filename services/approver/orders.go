@@ -98,7 +98,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 	if err != nil {
 		return halt, effect, err
 	}
-	effect.Running = a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool) }, intent.Running)
+	effect.Running = a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool, a.Names(in.Tool)...) }, intent.Running)
 	return halt, effect, nil
 }
 

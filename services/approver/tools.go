@@ -43,6 +43,9 @@ func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventor
 	return inventory, nil
 }
 
+// Names returns every name of the tool that has, or had, this one.
+func (a *Approver) Names(tool string) []string { return a.opts.Policy.Current().Names(tool) }
+
 func describeTool(tool *policy.Tool, accepted catalog.Accepted) api.Tool {
 	spec := tool.Spec
 	row := api.Tool{Name: tool.Name, Backend: tool.Call.Backend.Name, State: api.Served, Owner: spec.Owner, Roles: spec.Roles, Ungated: !tool.Gated()}
@@ -56,7 +59,11 @@ func describeTool(tool *policy.Tool, accepted catalog.Accepted) api.Tool {
 		row.Limits = append(row.Limits, fmt.Sprintf("%d calls per %s", tool.Rate.Calls, policy.Span(tool.Rate.Per)))
 	}
 	for _, b := range spec.Budgets {
-		row.Limits = append(row.Limits, fmt.Sprintf("%d %s per %s by %s", b.Max, cmp.Or(b.Sum, "calls"), policy.Span(b.Per), b.By))
+		limit := fmt.Sprintf("%d %s per %s by %s", b.Max, cmp.Or(b.Sum, "calls"), policy.Span(b.Per), b.By)
+		if b.Name != "" {
+			limit += ", shared as " + b.Name
+		}
+		row.Limits = append(row.Limits, limit)
 	}
 	row.Unlimited = row.Limits == nil
 	return row

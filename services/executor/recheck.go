@@ -23,7 +23,7 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 		return intent.AsRefusal(err)
 	}
 	controls := r.Intents.Controls(r.ref.Tenant)
-	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in))
+	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in, r.tool.Names...))
 }
 
 // recheck asks the outside world whether what was approved still holds, and waits out a backend that cannot
@@ -112,7 +112,7 @@ func (r *run) reserve() error {
 func (r *run) finalCheck() error {
 	return r.persist(func(ctx context.Context) error {
 		controls, err := r.Intents.CurrentControls(ctx, r.ref.Tenant, r.in.History[len(r.in.History)-1].Seq)
-		if refusal := controls.Check(r.in); err == nil && refusal != nil {
+		if refusal := controls.Check(r.in, r.Policy.Current().Names(r.in.Tool)...); err == nil && refusal != nil {
 			return refusal
 		}
 		return err

@@ -40,7 +40,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	if err != nil {
 		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
 	}
-	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}); refusal != nil {
+	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}, tool.Names...); refusal != nil {
 		return refusal.Outcome()
 	}
 	// However long it queued, a call that is sent has the backend's whole time-out.

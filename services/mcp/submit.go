@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/admission"
@@ -74,18 +75,28 @@ func (s *submission) key(ctx context.Context) (key intent.Key, err error) {
 	case !s.unique && s.idempotency != "":
 		return s.idempotency, nil
 	case !s.unique:
-		return s.Hasher.CallKey(s.call.Caller, s.call.Tool, s.call.Arguments), nil
+		return s.Hasher.CallKey(s.call.Caller, s.tool.Origin(), s.call.Arguments), nil
 	}
 	if s.idempotency != "" {
 		// The subject cannot tell what else the idempotency key has been used for.
-		exact := s.Hasher.CallKey(s.call.Caller, s.call.Tool, s.call.Arguments)
+		exact := s.Hasher.CallKey(s.call.Caller, s.tool.Origin(), s.call.Arguments)
 		if bound, err := s.Intents.Bind(ctx, s.idempotency, exact, s.tool.Spec.Unique.For); err != nil {
 			return "", err
 		} else if bound != exact {
 			return "", errKeyReused
 		}
 	}
-	return s.Hasher.UniqueKey(s.call.Caller.Tenant, s.call.Tool, business), nil
+	return s.Hasher.UniqueKey(s.call.Caller.Tenant, s.tool.Origin(), business), nil
+}
+
+// sameCall reports whether the earlier intent on the subject asked for this call, under any of the tool's names.
+func (s *submission) sameCall(earlier *intent.Intent) bool {
+	call := s.call
+	// Only an idempotency key's subject is shared with other tools.
+	if s.unique || s.idempotency == "" || slices.Contains(s.tool.Names, earlier.Tool) {
+		call.Tool = earlier.Tool
+	}
+	return earlier.Repeats(call)
 }
 
 // joins reports whether the earlier intent on the subject answers this call, or refuses the call because of it.
@@ -93,7 +104,7 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, e
 	if earlier == nil {
 		return false, nil
 	}
-	same := earlier.Repeats(s.call)
+	same := s.sameCall(earlier)
 	if same && !earlier.Status.Final() {
 		s.awaited = earlier.ID
 	}
@@ -119,7 +130,7 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, e
 
 // repeats describes the earlier intent, which the call does not join, if that was the same call.
 func (s *submission) repeats(earlier *intent.Intent) *intent.Repeat {
-	if earlier == nil || !earlier.Repeats(s.call) {
+	if earlier == nil || !s.sameCall(earlier) {
 		return nil
 	}
 	return earlier.AsRepeat()
@@ -136,7 +147,7 @@ func (s *submission) ticket(earlier *intent.Intent) string {
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
 func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent.Event, err error) {
 	caller, repeat := s.call.Caller, s.repeats(earlier)
-	if refusal := s.Intents.Controls(caller.Tenant).Halted(caller, s.call.Tool); refusal != nil {
+	if refusal := s.Intents.Controls(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
 		return nil, refusal
 	}
 	if s.unreserve == nil {

@@ -4,6 +4,7 @@ package fields
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,6 +41,35 @@ func (s Set) add(keys []string) {
 		s[keys[0]].add(keys[1:])
 	case below != nil:
 		below.add(keys[1:])
+	}
+}
+
+// Missing returns the selected paths that a value lacks, sorted. Every item of an array has to have them. A field that is null is there.
+func (s Set) Missing(value jsontext.Value) []string {
+	if len(s) == 0 {
+		return nil
+	}
+	missing := map[string]bool{}
+	s.findMissing(value, "", missing)
+	return slices.Sorted(maps.Keys(missing))
+}
+
+func (s Set) findMissing(value jsontext.Value, prefix string, missing map[string]bool) {
+	var items []jsontext.Value
+	if value.Kind() == '[' && json.Unmarshal(value, &items) == nil {
+		for _, item := range items {
+			s.findMissing(item, prefix, missing)
+		}
+		return
+	}
+	var members map[string]jsontext.Value
+	_ = json.Unmarshal(value, &members) // What is no object has no members.
+	for key, below := range s {
+		if below != nil {
+			below.findMissing(members[key], prefix+key+".", missing)
+		} else if members[key] == nil {
+			missing[prefix+key] = true
+		}
 	}
 }
 

@@ -32,6 +32,22 @@ func TestPickAndOmit(t *testing.T) {
 	}
 }
 
+func TestMissing(t *testing.T) {
+	t.Parallel()
+	const value = `{"a":{"x":1},"none":null,"empty":[],"list":[{"x":1,"y":2},{"x":null}],"deep":[[{"x":1}],[3]]}`
+	for paths, want := range map[string]string{
+		"a a.x none list.x empty.x": "",
+		"stauts a.y a.x":            "a.y stauts",
+		"list.y deep.x":             "deep.x list.y",
+		"none.x a.x.y b.c.d":        "a.x.y b.c.d none.x",
+	} {
+		set, err := fields.Parse(strings.Fields(paths))
+		if got := strings.Join(set.Missing([]byte(value)), " "); got != want || err != nil {
+			t.Errorf("%s: got %q and %v, want %q", paths, got, err, want)
+		}
+	}
+}
+
 func TestAPathHasNoEmptyName(t *testing.T) {
 	t.Parallel()
 	for _, path := range []string{"", ".a", "a.", "a..b"} {

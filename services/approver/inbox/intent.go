@@ -47,7 +47,7 @@ func (b *inbox) intentPage(v *visit) error {
 		Passkey: b.StepUp.Passkeys() && len(state.PasskeysOf(v.Person)) > 0, SignIn: b.stepsUpBySignIn(v),
 	}
 	if in.Waiting() {
-		d.Halted = state.Halted(in.Caller, in.Tool)
+		d.Halted = state.Halted(in.Caller, in.Tool, b.Approver.Names(in.Tool)...)
 	}
 	f := frame{Title: in.Tool, Source: pathOf(in.ID)}
 	if proof := v.field("proof"); b.StepUp.Holds(v.Context(), v.Session, stepup.Approving(in.ID, in.Digest), proof) {
