@@ -188,13 +188,11 @@ func (l ledgerLog) findStatuses(ctx context.Context, subject string, ids []inten
 	for _, id := range ids {
 		statuses[id] = intent.Succeeded // Unless it is found, it was purged, so assume the worst.
 	}
-	_, err := l.fold(ctx, subject, 0, func(t thread) bool {
-		if t.intent != nil && statuses[t.intent.ID] != "" {
-			statuses[t.intent.ID] = t.intent.Status
+	return l.eachStep(ctx, subject, func(in *intent.Intent) {
+		if statuses[in.ID] != "" {
+			statuses[in.ID] = in.Status
 		}
-		return true
 	})
-	return err
 }
 
 // put writes a value that is kept for somewhat more than ttl.

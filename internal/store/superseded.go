@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -17,14 +18,43 @@ func (s *Store) withFindings(ctx context.Context, subject string, t thread) (*in
 		if msg == nil {
 			return in, err
 		}
-		seq = msg.seq
-		if e := s.parse(msg).Event; e != nil && e.About.Intent == in.ID {
-			if next, err := in.Apply(e); err == nil {
-				in = next
-			}
-		}
+		seq, in = msg.seq, afterFinding(in, s.parse(msg).Event)
 	}
 	return in, nil
+}
+
+// afterFinding returns an errored intent after an event. One that is not its own, or cannot follow, changes nothing.
+func afterFinding(in *intent.Intent, e *intent.Event) *intent.Intent {
+	if e != nil && e.About.Intent == in.ID {
+		if next, err := in.Apply(e); err == nil {
+			return next
+		}
+	}
+	return in
+}
+
+// eachStep reads a subject once, and shows the intent that each record is about, as it is after that record.
+func (s *Store) eachStep(ctx context.Context, subject string, see func(*intent.Intent)) error {
+	errored := map[intent.ID]*intent.Intent{}
+	for t := (thread{}); ; {
+		msg, err := s.next(ctx, intentsStream, subject, t.revision+1)
+		if msg == nil {
+			return err
+		}
+		r := s.parse(msg)
+		t = t.after(r)
+		in := t.intent
+		if r.Event != nil && errored[r.Event.About.Intent] != nil {
+			in = afterFinding(errored[r.Event.About.Intent], r.Event)
+		}
+		if in == nil {
+			continue
+		}
+		if delete(errored, in.ID); in.Status == intent.Errored {
+			errored[in.ID] = in.Outline()
+		}
+		see(in)
+	}
 }
 
 // afterSuperseded returns an intent that has a successor, after an event of its own that has just been stored.
@@ -49,7 +79,7 @@ func (x *Intents) current(ctx context.Context, folded *intent.Intent, ending *me
 		return folded, nil
 	}
 	in, err := x.Get(ctx, ref)
-	if intent.AsRefusal(err) != nil {
+	if errors.Is(err, intent.ErrNotFound) {
 		return folded, nil // It has been purged.
 	}
 	return in, err

@@ -190,7 +190,7 @@ func TestADayOnALaptop(t *testing.T) {
 	// A tool's error is the agent's to deal with, and leaves nothing for a person to settle.
 	writeFile(filepath.Join(l.user, "missing", "plan.md"), "# Plan\n")
 	failed := next()
-	rig.Equal(t, failed.Result.Meta.Intent.Status, intent.Failed)
+	rig.Equal(t, failed.Result.Meta.Intent.Status, intent.Errored)
 	rig.Contains(t, failed.raw, "no such file or directory")
 
 	rig.Contains(t, l.run("", "down"), "stopped")

@@ -2,6 +2,7 @@ package upgrade_test
 
 import (
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -75,6 +76,17 @@ func (f *filled) checkWaiting(agent *rig.Agent) {
 
 	f.approve(agent, f.upstreamPending).Want(intent.Succeeded, canaryUpstreamResult)
 	rig.Equal(f.T, f.upstreamCalls("write"), 2)
+
+	// The release made a tool's error unknown. The same configuration now makes it errored.
+	inbox := f.signIn(f.approver())
+	settle := func(h api.Handle) {
+		path := "/inbox/intents/" + string(h.ID)
+		rig.Contains(f.T, inbox.get(path), "Nothing happened")
+		inbox.post(path+"/resolutions", url.Values{"outcome": {"failed"}, "reason": {"The file is as it was."}})
+		agent.Await(h.ID).Want(intent.Failed)
+	}
+	settle(f.upstreamError)
+	settle(f.approve(agent, agent.Ask("write", upstreamAnswer(true))).Want(intent.Errored).Handle)
 }
 
 func (f *filled) checkSpent(agent *rig.Agent) {

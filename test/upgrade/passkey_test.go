@@ -40,8 +40,13 @@ func (s *site) signIn(person *rig.User) *session {
 	origin, _, _ := strings.Cut(link.URL, "/inbox")
 	b := &session{t: s.T, client: &http.Client{Jar: jar}, origin: origin}
 	b.post(strings.TrimPrefix(link.URL, origin), url.Values{})
-	b.token = b.find(b.read(b.client.Get(origin+"/inbox/account")), `name="token" value="([^"]+)"`) //nolint:bodyclose,noctx // read closes it.
+	b.token = b.find(b.get("/inbox/account"), `name="token" value="([^"]+)"`)
 	return b
+}
+
+func (b *session) get(path string) string {
+	b.t.Helper()
+	return b.read(b.client.Get(b.origin + path)) //nolint:bodyclose,noctx // read closes it.
 }
 
 func (b *session) post(path string, form url.Values) string {
