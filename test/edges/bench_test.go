@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -110,5 +111,23 @@ func BenchmarkStop(b *testing.B) {
 				b.Error("nodgate is still running")
 			}
 		})
+	}
+}
+
+// BenchmarkStalledClient checks the gateway's own write deadline, which is too long to wait for in a test.
+func BenchmarkStalledClient(b *testing.B) {
+	r, p := spawn(b, 0)
+	r.Backend.Handle(rig.Reply(http.StatusOK, sized(65_000)))
+	r.Node = p.Node
+	calls := batch(100)
+	conn := beginUpload(r, r.Token("stalled", nil, nil), len(calls))
+	rig.Must(b, conn.(*net.TCPConn).SetReadBuffer(64<<10))
+	_, err := io.WriteString(conn, calls)
+	rig.Must(b, err)
+	time.Sleep(20 * time.Second)
+	rig.Must(b, conn.SetReadDeadline(time.Now().Add(20*time.Second)))
+	got, err := io.ReadAll(conn)
+	if answers := bytes.Count(got, []byte("structuredContent")); answers == 100 || os.IsTimeout(err) {
+		b.Errorf("the client got %d answers and then %v, want it cut off", answers, err)
 	}
 }
