@@ -111,7 +111,8 @@ func TestNoControlLapsesUnasked(t *testing.T) {
 			for _, file := range row.files {
 				if err != nil {
 					t.Fatal(err)
-				} else if file == later {
+				}
+				if file == later {
 					now = now.Add(2 * time.Hour)
 				} else {
 					err = follow(file, stakes)

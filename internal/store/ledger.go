@@ -185,14 +185,34 @@ func (l ledgerLog) findStatuses(ctx context.Context, subject string, ids []inten
 	if len(ids) == 0 {
 		return nil
 	}
+	found := map[intent.ID]*intent.Intent{}
+	for t := (thread{}); ; {
+		msg, err := l.next(ctx, intentsStream, subject, t.revision+1)
+		if err != nil {
+			return err
+		} else if msg == nil {
+			break
+		}
+		record := l.parse(msg)
+		if t = t.after(record); t.intent != nil {
+			found[t.intent.ID] = t.intent
+		}
+		// An errored intent can be resolved after an identical call has followed it.
+		if e := record.Event; e != nil {
+			if in := found[e.About.Intent]; in != nil && in != t.intent && in.Status == intent.Errored {
+				if resolved, err := in.Apply(e); err == nil {
+					found[in.ID] = resolved
+				}
+			}
+		}
+	}
 	for _, id := range ids {
 		statuses[id] = intent.Succeeded // Unless it is found, it was purged, so assume the worst.
-	}
-	return l.eachStep(ctx, subject, func(in *intent.Intent) {
-		if statuses[in.ID] != "" {
-			statuses[in.ID] = in.Status
+		if in := found[id]; in != nil {
+			statuses[id] = in.Status
 		}
-	})
+	}
+	return nil
 }
 
 // put writes a value that is kept for somewhat more than ttl.
