@@ -46,13 +46,13 @@ func (s *site) signIn(person *rig.User) *session {
 
 func (b *session) get(path string) string {
 	b.t.Helper()
-	return b.read(b.client.Get(b.origin + path)) //nolint:bodyclose,noctx // read closes it.
+	return b.read(b.client.Get(b.origin + path)) //nolint:noctx // The gateway is killed when the test ends.
 }
 
 func (b *session) post(path string, form url.Values) string {
 	b.t.Helper()
 	form.Set("token", b.token)
-	return b.read(b.client.PostForm(b.origin+path, form)) //nolint:bodyclose,noctx // read closes it.
+	return b.read(b.client.PostForm(b.origin+path, form)) //nolint:noctx // The gateway is killed when the test ends.
 }
 
 func (b *session) read(response *http.Response, err error) string {
