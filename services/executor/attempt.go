@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -20,9 +21,10 @@ func (r *run) attempt() (*intent.Outcome, error) {
 		if tries > 0 && r.doubt == nil {
 			// Nothing has happened yet, so the world should still look as it did.
 			_, err := r.recheck()
-			if refusal = intent.AsRefusal(err); refusal == nil && err != nil {
+			if errors.Is(err, errDraining) {
 				return r.interrupted(last), nil
 			}
+			refusal = intent.AsRefusal(err)
 		}
 		if refusal == nil && (tries > 0 || time.Until(r.claim.SendBy) < sendWindow/2) {
 			if held, err := r.renew(); !held {
@@ -58,7 +60,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 		if !retry || time.Now().Add(pause).After(r.spend.RetryUntil) {
 			return r.giveUp(last, false), nil
 		}
-		if r.standAside(pause) != nil {
+		if !r.standAside(pause) {
 			return r.interrupted(last), nil
 		}
 	}
@@ -81,13 +83,10 @@ func (r *run) enter(tool *policy.Tool, caller intent.Principal) error {
 	return err
 }
 
-// standAside lets others have the run's slot for a pause, and then waits for one again.
-func (r *run) standAside(pause time.Duration) error {
+// standAside lets others have the run's slot for a pause, and then waits for one again. It returns false once the executor is draining.
+func (r *run) standAside(pause time.Duration) bool {
 	r.leave()
-	if !pace.Sleep(r.draining, pause) {
-		return r.draining.Err()
-	}
-	return r.enter(r.tool, r.in.Caller)
+	return pace.Sleep(r.draining, pause) && r.enter(r.tool, r.in.Caller) == nil
 }
 
 // renew proves that no other claim has taken over, and buys time for one attempt.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -26,8 +27,10 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in, r.tool.Names...))
 }
 
+var errDraining = errors.New("the executor is shutting down")
+
 // recheck asks the outside world whether what was approved still holds, and waits out a backend that cannot
-// say just now. It returns the preview's ETag, where that is to be sent on. An error that is no Refusal means a shutdown.
+// say just now. It returns the preview's ETag, where that is to be sent on. Any error is a Refusal, or errDraining.
 func (r *run) recheck() (ifMatch string, err error) {
 	for tries := 0; ; tries++ {
 		// Each try begins again, so that no answer is older than the pause.
@@ -44,8 +47,8 @@ func (r *run) recheck() (ifMatch string, err error) {
 		if !last.Transient || next.After(r.claim.RetryUntil) || r.spend == nil && next.After(r.in.Deadline) {
 			return "", refusal
 		}
-		if err := r.standAside(pause); err != nil {
-			return "", err
+		if !r.standAside(pause) {
+			return "", errDraining
 		}
 	}
 }
