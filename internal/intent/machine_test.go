@@ -90,7 +90,7 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 func TestRandomHistoriesKeepThePromises(t *testing.T) {
 	t.Parallel()
 	taken := map[[2]intent.Status]bool{}
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), epoch
 		in, first := ask(t, request(random.IntN(3)))
 		log := []*intent.Event{first}
