@@ -99,12 +99,12 @@ func TestALongAccountIsReadWholeInFewRequests(t *testing.T) {
 
 func TestRacingReservationsShareRecordsAndStayExact(t *testing.T) {
 	t.Parallel()
-	const most = 300
+	const most = 137
 	conn := unsynced(t)
 	processes := []*store.Intents{openIntents(t, reopen(t, conn)), openIntents(t, reopen(t, conn))}
 	var reserved atomic.Int32
 	var calls sync.WaitGroup
-	for n := range 2 * most {
+	for n := range 5 * most {
 		calls.Go(func() {
 			if err := processes[n%2].Charge(t.Context(), numbered(n), charge(1, most)); err == nil {
 				reserved.Add(1)
