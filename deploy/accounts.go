@@ -31,8 +31,16 @@ var store = []grant{
 	{Subject: "nodgate.audit.log", to: "audit"},
 	{Subject: "$KV.DECISIONS.*", to: "approver executor"},
 	{Subject: "$KV.CHANNELS.>", to: "approver"},
-	{Subject: "$KV.META.key.call", to: "mcp"},
-	{Subject: "$KV.META.bookmark", to: "approver"},
+	{Subject: "nodgate.sheet.*", to: "mcp audit"},
+	// The first process to start begins the keychain.
+	{Subject: "nodgate.keys.chain", to: "mcp approver executor"},
+	{Subject: "nodgate.keys.escrow", to: "mcp"},
+	{Subject: "nodgate.holder.*", to: everyone},
+	{Subject: "$KV.META.extent", to: everyone},
+	{Subject: "$KV.META.bookmark.mcp", to: "mcp"},
+	{Subject: "$KV.META.bookmark.approver", to: "approver"},
+	{Subject: "$KV.META.bookmark.executor", to: "executor"},
+	{Subject: "$KV.META.bookmark.audit", to: "audit"},
 	{Subject: "$KV.META.people.*.*", to: "mcp approver"},
 	{Subject: "$KV.META.catalog.*", to: "executor"},
 	{Subject: "$KV.META.policy.*", to: everyone},
@@ -44,23 +52,24 @@ var store = []grant{
 	{Subject: "$JS.API.STREAM.MSG.GET.INTENTS", to: everyone},
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_META", to: everyone},
 	{Subject: "$JS.API.STREAM.MSG.GET.AUDIT", to: everyone},
+	{Subject: "$JS.API.STREAM.MSG.GET.KEYS", to: everyone},
+	{Subject: "$JS.API.STREAM.MSG.GET.HOLDERS", to: everyone},
 	{Subject: "$JS.API.STREAM.MSG.GET.RATES", to: "mcp"},
 	{Subject: "$JS.API.STREAM.MSG.GET.LEDGER", to: "mcp approver executor"},
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_DECISIONS", to: "approver executor"},
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_CHANNELS", to: "approver"},
 	{Subject: "$JS.API.DIRECT.GET.INTENTS", Many: true, to: everyone},
+	{Subject: "$JS.API.DIRECT.GET.LEDGER", Many: true, to: "mcp executor"},
+	{Subject: "$JS.API.DIRECT.GET.KV_META", Many: true, to: "approver"},
 	{Subject: "$JS.API.CONSUMER.CREATE.INTENTS.>", to: everyone},
 	{Subject: "$JS.API.CONSUMER.DELETE.INTENTS.*", to: everyone},
 	{Subject: "$JS.API.CONSUMER.MSG.NEXT.INTENTS.*", Many: true, to: everyone},
 	{Subject: "$JS.API.CONSUMER.CREATE.KV_META.>", to: everyone},
 	{Subject: "$JS.API.CONSUMER.DELETE.KV_META.*", to: everyone},
 	{Subject: "$JS.API.CONSUMER.MSG.NEXT.KV_META.*", Many: true, to: everyone},
-	{Subject: "$JS.API.CONSUMER.CREATE.LEDGER.>", to: "mcp executor"},
-	{Subject: "$JS.API.CONSUMER.DELETE.LEDGER.*", to: "mcp executor"},
-	{Subject: "$JS.API.CONSUMER.MSG.NEXT.LEDGER.*", Many: true, to: "mcp executor"},
 	// Retention runs in the audit service.
 	{Subject: "$JS.API.STREAM.PURGE.INTENTS", to: "audit"},
-	{Subject: "$JS.API.STREAM.MSG.DELETE.INTENTS", to: "audit"},
+	{Subject: "$JS.API.STREAM.MSG.DELETE.KEYS", to: "audit"},
 }
 
 // executors is what they answer, from internal/relay.
@@ -69,6 +78,9 @@ var executors = []grant{
 	{Subject: "nodgate.relay.read", to: "mcp"},
 	{Subject: "nodgate.relay.preview", to: "mcp approver"},
 }
+
+// approvers is what they answer.
+var approvers = []grant{{Subject: "nodgate.relay.disclose", to: "audit"}}
 
 // Local is the subject as the service's own account knows it. Every account has a $JS.API already.
 func (g grant) Local() string { return strings.Replace(g.Subject, "$JS.API.", "STORE.API.", 1) }
@@ -87,7 +99,7 @@ func WriteAccounts(w io.Writer) error {
 			return slices.DeleteFunc(slices.Clone(grants), func(g grant) bool { return !slices.Contains(strings.Fields(g.to), service) })
 		},
 	}).Parse(accounts)).Execute(w, struct {
-		Services         []string
-		Store, Executors []grant
-	}{strings.Fields(everyone), store, executors})
+		Services                    []string
+		Store, Executors, Approvers []grant
+	}{strings.Fields(everyone), store, executors, approvers})
 }

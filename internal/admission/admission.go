@@ -6,8 +6,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -16,12 +14,12 @@ import (
 
 // Prepare has an executor fetch the call's preview, and applies the tool's rules.
 // Any error is a Refusal, and the request then holds what was learned before it.
-func Prepare(ctx context.Context, nc *nats.Conn, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
+func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
 	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx), Audited: tool.Audited(call.Arguments)}
 	if tool.Preview != nil {
 		deadline, ctx, cancel := relay.Window(ctx, tool.Preview.Backend.Timeout)
 		defer cancel()
-		seen, err := relay.Preview.Ask(ctx, nc, relay.Call{Call: call, Deadline: deadline, Trace: request.Trace})
+		seen, err := relay.Preview.Ask(ctx, link, relay.Call{Call: call, Deadline: deadline, Trace: request.Trace})
 		if err != nil {
 			return request, intent.Refuse(intent.CodeNoPreview, "No executor could fetch the call's preview. Try again later.")
 		}

@@ -2,11 +2,13 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math"
 	"sync"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -23,15 +25,24 @@ const (
 
 var (
 	errAuditBehind = intent.Refuse(intent.CodeAuditBehind, "The audit log has fallen too far behind, so no new calls are accepted. Calls that were accepted go on. Try again later, or tell the gateway's operator.")
+	errStoreFailed = intent.Refuse(intent.CodeUnavailable, "The gateway's store cannot record calls, so this one was not made. Try again later, or tell the gateway's operator.")
 	errStoreFull   = intent.Refuse(intent.CodeStoreFull, "The gateway's storage is nearly full, so no new calls are accepted. Calls that were accepted go on. Try again later, or tell the gateway's operator.")
 )
 
+// ValveOptions are what a Valve needs.
+type ValveOptions struct {
+	Settings config.Admission
+	Store    *store.Store
+	// Census counts the intents that are not final.
+	Census  func() intent.Census
+	Backlog func(context.Context) (auditlog.Backlog, error)
+	Policy  *policy.Source
+	Log     *slog.Logger
+}
+
 // A Valve turns new work away while there is still room for accepted work to end and be audited.
 type Valve struct {
-	cfg     config.Admission
-	intents *store.Intents
-	policy  *policy.Source
-	log     *slog.Logger
+	ValveOptions
 	started time.Time
 
 	mu      sync.Mutex
@@ -41,8 +52,8 @@ type Valve struct {
 }
 
 // NewValve returns a valve that is open until Poll finds otherwise.
-func NewValve(cfg config.Admission, intents *store.Intents, source *policy.Source, log *slog.Logger) *Valve {
-	return &Valve{cfg: cfg, intents: intents, policy: source, log: log, started: time.Now(), room: math.MaxInt64}
+func NewValve(opts ValveOptions) *Valve {
+	return &Valve{ValveOptions: opts, started: time.Now(), room: math.MaxInt64}
 }
 
 // Admit returns the refusal of a new call, if there is one. It asks NATS nothing.
@@ -60,7 +71,16 @@ func (v *Valve) Admit(tool *policy.Tool, call intent.Call) error {
 // AdmitRead is Admit for the reading of a resource or prompt.
 func (v *Valve) AdmitRead() error { return v.take(callOverhead) }
 
+// failed leaves out a lost connection, which writes outlast.
+func (v *Valve) failed() bool {
+	err := v.Store.Failure()
+	return err != nil && !errors.Is(err, store.ErrDisconnected)
+}
+
 func (v *Valve) take(need int64) error {
+	if v.failed() {
+		return errStoreFailed
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch {
@@ -77,7 +97,7 @@ func toEnd(limits config.ToolLimits) int64 { return int64(limits.ResultBytes) + 
 
 // A Reading is how near new work is to being refused.
 type Reading struct {
-	Audit store.Backlog
+	Audit auditlog.Backlog
 	Used  int64
 	// Room is what new work may fill, and Limit names what sets it. That is "" if nothing does.
 	Room    int64
@@ -88,8 +108,8 @@ type Reading struct {
 // Read measures the store, and changes nothing.
 func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 	// Intents are counted first: one that ends meanwhile is then allowed for twice, and not missed.
-	census, _ := v.intents.Census()
-	p := v.policy.Current()
+	census := v.Census()
+	p := v.Policy.Current()
 	var owed int64
 	for group, tally := range census {
 		limits := p.Limits.ToolLimits
@@ -98,21 +118,21 @@ func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 		}
 		owed += int64(tally.Count) * toEnd(limits)
 	}
-	usage, err := v.intents.Usage(ctx)
+	usage, err := v.Store.Usage(ctx)
 	if err != nil {
 		return r, err
 	}
-	if r.Audit, err = v.intents.AuditBacklog(ctx); err != nil {
+	if r.Audit, err = v.Backlog(ctx); err != nil {
 		return r, err
 	}
 	r.Used = usage.Used
-	if r.Room, r.Limit = Room(v.cfg, usage); r.Limit != "" {
+	if r.Room, r.Limit = Room(v.Settings, usage); r.Limit != "" {
 		r.Room -= owed
 	}
 	switch {
 	case r.Room < toEnd(p.Limits.ToolLimits):
 		r.Refusal = errStoreFull
-	case r.Audit.Age > v.cfg.AuditLag && time.Since(v.started) > min(startGrace, v.cfg.AuditLag):
+	case r.Audit.Age > v.Settings.AuditLag && time.Since(v.started) > min(startGrace, v.Settings.AuditLag):
 		r.Refusal = errAuditBehind
 	}
 	return r, nil
@@ -148,11 +168,11 @@ func (v *Valve) Poll(ctx context.Context) error {
 	switch r.Refusal {
 	case v.refusal:
 	case nil:
-		v.log.Info("accepting new calls again")
+		v.Log.Info("accepting new calls again")
 	case errStoreFull:
-		v.log.Error("refusing new calls: storage is nearly full; add room, or shorten retention", "limit", r.Limit, "used_bytes", r.Used)
+		v.Log.Error("refusing new calls: storage is nearly full; add room, or shorten retention", "limit", r.Limit, "used_bytes", r.Used)
 	default:
-		v.log.Error("refusing new calls: the audit log is behind; see that an audit service runs", "behind", r.Audit.Age.Round(time.Second).String())
+		v.Log.Error("refusing new calls: the audit log is behind; see that an audit service runs", "behind", r.Audit.Age.Round(time.Second).String())
 	}
 	v.refusal, v.room = r.Refusal, r.Room
 	return nil

@@ -32,6 +32,19 @@ func New[K comparable](attend func(K) time.Time) *Agenda[K] {
 func (a *Agenda[K]) Set(key K, due time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.set(key, due)
+}
+
+// Advance is Set for those whose news may be stale: it only brings a time forward.
+func (a *Agenda[K]) Advance(key K, due time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if it := a.items[key]; !due.IsZero() && (it == nil || it.due.IsZero() || due.Before(it.due)) {
+		a.set(key, due)
+	}
+}
+
+func (a *Agenda[K]) set(key K, due time.Time) {
 	it := a.items[key]
 	if it == nil {
 		if due.IsZero() {

@@ -47,7 +47,7 @@ func NewHandle(in *intent.Intent, publicURL string) Handle {
 		URL: publicURL + "/inbox/intents/" + string(in.ID),
 	}
 	if ending, ok := in.Ending(); ok {
-		handle.AuditID = entry.EntryID(ending.Seq)
+		handle.AuditID = entry.IDAt(ending.Seq)
 	}
 	return handle
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
@@ -164,22 +162,4 @@ func (c *auditKeyCmd) Run(ctx context.Context, con *console) error {
 		con.say("%s", inert.Lines(strings.TrimSpace(keys)))
 		return nil
 	})
-}
-
-type auditRotateKeyCmd struct {
-	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
-}
-
-func (c *auditRotateKeyCmd) Run(con *console) error {
-	cfg, err := config.Load(c.Config)
-	if err != nil {
-		return err
-	}
-	path, err := gateway.RotateAuditKey(cfg)
-	if err != nil {
-		return err
-	}
-	con.say("Wrote %s. The audit service takes it up within seconds, or when it next starts.", inert.Text(path))
-	con.say("Copy it to any other audit replica. Once nodgate audit key lists it, give verifiers that list and delete the older key files.")
-	return nil
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/control"
-	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/maintenance"
 )
 
 type backupFlags struct {
@@ -38,7 +38,7 @@ func (c *backupCmd) Run(ctx context.Context, con *console) error {
 	case err == nil && !c.Force:
 		return fmt.Errorf("%s exists; choose another name, or add --force", c.File)
 	}
-	info, err := gateway.Backup(ctx, cfg, c.File, con.logger(slog.LevelWarn))
+	info, err := maintenance.Backup(ctx, cfg, c.File, con.logger(slog.LevelWarn))
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *restoreCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	done, err := gateway.Restore(ctx, cfg, c.File, con.logger(slog.LevelWarn))
+	done, err := maintenance.Restore(ctx, cfg, c.File, con.logger(slog.LevelWarn))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,8 @@ import (
 
 	"github.com/nodgate/nodgate/internal/cli/credentials"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/state"
 )
 
 type credentialsCmd struct {
@@ -20,9 +21,9 @@ func (c *credentialsCmd) Run(con *console) error {
 	}
 	con.say(`Wrote, in %s, a directory for each holder. Give each only its own:
   nats       the servers' certificate, and the users' public keys
-  mcp        a NATS user and the call key
-  approver   a NATS user and the decision key, which can approve any call
-  executor   a NATS user; backend secrets are yours to add
+  mcp        a NATS user, the data key and the call key
+  approver   a NATS user, the data key and the decision key, which can approve any call
+  executor   a NATS user and the data key; backend secrets are yours to add
   audit      a NATS user and the checkpoint key
   provision  the NATS user that can create and delete streams, for "nodgate provision"
   system     the NATS user that manages the servers; nodgate does not use it`, c.Dir)
@@ -30,7 +31,9 @@ func (c *credentialsCmd) Run(con *console) error {
 }
 
 type provisionCmd struct {
-	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	Config   string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	Fresh    bool   `xor:"creation" help:"Make an empty store although there has been one. Its halts, revocations, budgets and business keys are forgotten."`
+	Existing bool   `xor:"creation" help:"Make no store where there is none, as a job that runs at every start should."`
 }
 
 func (c *provisionCmd) Run(ctx context.Context, con *console) error {
@@ -38,7 +41,13 @@ func (c *provisionCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	if err := gateway.Provision(ctx, cfg, con.logger(slog.LevelInfo)); err != nil {
+	creation := state.IfNeverUsed
+	if c.Fresh {
+		creation = state.Always
+	} else if c.Existing {
+		creation = state.Never
+	}
+	if err := maintenance.Provision(ctx, cfg, creation, con.logger(slog.LevelInfo)); err != nil {
 		return err
 	}
 	con.say("The streams are ready.")

@@ -117,30 +117,45 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 		return err
 	}
 	log := con.logger(c.LogLevel)
-	gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
-	if err != nil {
-		return err
+	for {
+		gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
+		if err != nil {
+			return err
+		}
+		log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
+		if c.started != nil {
+			c.started(gate)
+		}
+		if err = c.attend(ctx, gate, hangups, log); !errors.Is(err, gateway.ErrStoreRecovered) {
+			stop()
+			return errors.Join(err, shutDown(gate, drainWithin, log))
+		}
+		log.Warn("the disk takes writes again, so the gateway starts afresh on its store")
+		// What is in flight cannot be recorded, so waiting for it would gain nothing.
+		if err := shutDown(gate, time.Second, log); err != nil {
+			return err
+		}
+		cfg = gate.Config()
 	}
-	log.Info("listening", "url", gate.URL(), "listen", cfg.Listen, "version", version())
-	if c.started != nil {
-		c.started(gate)
-	}
+}
+
+// attend reloads at each hang-up, until ctx ends or the gateway fails.
+func (c *serveCmd) attend(ctx context.Context, gate *gateway.Gateway, hangups <-chan os.Signal, log *slog.Logger) error {
 	for {
 		select {
 		case <-hangups:
 			gate.ReloadFile(c.Config)
-			continue
 		case <-ctx.Done():
 			log.Info("stopping once the calls in flight have finished; a second signal stops at once")
-		case err = <-gate.Failed():
-			stop()
+			return nil
+		case err := <-gate.Failed():
+			return err
 		}
-		return errors.Join(err, shutDown(gate, log))
 	}
 }
 
-func shutDown(gate *gateway.Gateway, log *slog.Logger) error {
-	ctx, cancel := context.WithTimeout(context.Background(), drainWithin)
+func shutDown(gate *gateway.Gateway, within time.Duration, log *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	err := gate.Shutdown(ctx)
 	if errors.Is(err, gateway.ErrCutOff) {

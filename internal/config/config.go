@@ -28,6 +28,7 @@ type Config struct {
 	PublicURL  string               `yaml:"public_url"`
 	TLS        *TLS                 `yaml:"tls"`
 	DataDir    string               `yaml:"data_dir" default:"./data" as:"path"`
+	Keys       Keys                 `yaml:"keys"`
 	NATS       *NATS                `yaml:"nats"`
 	Issuers    []Issuer             `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
 	Inbox      Inbox                `yaml:"inbox"`
@@ -51,6 +52,20 @@ type Config struct {
 	Checkpoints *Checkpoints `yaml:"checkpoints"`
 
 	source *source
+}
+
+// Keys says where keys come from, if not from their files.
+type Keys struct {
+	// DataCommand is a program and its arguments. It prints the data keys, newest first.
+	DataCommand []string `yaml:"data_command" empty:"no"`
+}
+
+// Dir returns the directory of the file, or "" for a Config that was built in code.
+func (c *Config) Dir() string {
+	if c.source == nil {
+		return ""
+	}
+	return c.source.dir
 }
 
 // TLS makes nodgate serve HTTPS itself.

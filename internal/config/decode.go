@@ -16,7 +16,6 @@ import (
 // A decoder fills structs from the tree as their tags direct, and gathers every problem.
 type decoder struct {
 	*source
-	dir      string
 	problems Problems
 	failed   failures
 }

@@ -35,8 +35,8 @@ func Parse(path string, data []byte) (*Config, error) {
 	if root == nil {
 		return nil, problems.err()
 	}
-	c := &Config{source: &source{file: path, root: root}}
-	d := &decoder{source: c.source, dir: dir, problems: problems}
+	c := &Config{source: &source{file: path, dir: dir, root: root}}
+	d := &decoder{source: c.source, problems: problems}
 	d.decode(root, reflect.ValueOf(c).Elem(), "", nil)
 	d.check(c)
 	if err := d.problems.err(); err != nil {

@@ -76,8 +76,8 @@ func (c *Config) Problem(err error, path ...string) error {
 
 // A source is the file that a Config came from. It is nil for one built in code.
 type source struct {
-	file string
-	root *node
+	file, dir string
+	root      *node
 }
 
 func (s *source) problem(at keyPath, err error) Problem {

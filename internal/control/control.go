@@ -33,8 +33,9 @@ type Event struct {
 
 	Acceptance *catalog.Pin `json:"acceptance,omitzero"`
 
-	// Restore is the one order that is for every tenant. Its author has none.
-	Restore *Restore `json:"restore,omitzero"`
+	// These orders are for every tenant. Their author has none.
+	Restore  *Restore  `json:"restore,omitzero"`
+	Rotation *Rotation `json:"rotation,omitzero"`
 
 	// Seq is the event's place in the log, once it has one.
 	Seq uint64 `json:"-"`
@@ -63,6 +64,8 @@ type State struct {
 	// inherited is the Number of the orders for every tenant.
 	inherited   uint64
 	resumedGaps table[orderID]
+	// compromises counts the decision keys that were replaced as compromised.
+	compromises int
 
 	revoked    table[revoked]
 	grants     table[Grant]
@@ -84,6 +87,8 @@ func (s State) Apply(e *Event) State {
 		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
 	case e.Restore != nil:
 		s = s.stopped(e.Restore.halt(e.At))
+	case e.Rotation != nil:
+		s = s.rotated(e.Rotation, e.At)
 	case e.Resume != nil:
 		s = s.resumed(e.Resume.ID)
 	case e.Acceptance != nil:

@@ -9,7 +9,9 @@ func EveryTenant() State { return State{everyTenant: true} }
 // Inherit returns a tenant's state after that of every tenant has gone from before to after.
 // A tenant that has given no order has State{}.Inherit(EveryTenant(), after).
 func (s State) Inherit(before, after State) State {
-	s.inherited = after.Number
+	if s.inherited = after.Number; after.compromises > before.compromises {
+		s = s.withoutStandingVotes()
+	}
 	for _, h := range before.Halts {
 		if !slices.Contains(after.Halts, h) {
 			s.Halts = withoutHalt(s.Halts, h.ID)

@@ -9,6 +9,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/chat"
 	"github.com/nodgate/nodgate/services/approver/chat/mattermost"
@@ -75,8 +76,8 @@ func chatTenant(issuers []config.Issuer, named string) (string, error) {
 
 func (g *Gateway) startChat(ctx context.Context, a *approver.Approver) error {
 	opts := chat.Options{
-		Approver: a, Intents: g.intents, Policy: &g.plan.policy, Notes: g.notes,
-		PublicURL: g.url, Inbox: g.cfg.Inbox.Enabled, Alone: g.cfg.NATS == nil, Log: g.opts.Log,
+		Approver: a, Intents: g.state.Intents, Orders: g.state.Orders, Channels: g.log(store.Channels), Policy: &g.plan.policy, Notes: g.notes,
+		PublicURL: g.url, Inbox: g.cfg.Inbox.Enabled, Alone: g.cfg.NATS == nil, Writable: g.writable, Log: g.opts.Log,
 	}
 	for _, channel := range g.plan.chat {
 		run, err := channel.open(ctx, opts, channel.tenant, g.router)

@@ -4,13 +4,13 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,7 +21,9 @@ import (
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/quota"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/roster"
 	"github.com/nodgate/nodgate/services/executor"
 )
 
@@ -52,18 +54,19 @@ type Gateway struct {
 	cfg  *config.Config
 	opts Options
 	plan *plan
-	url  string
+	// address is Listen with the port that was chosen.
+	url, address string
+	reloaded     atomic.Pointer[config.Config]
 
-	conn        *store.Conn
-	relay       *nats.Conn
-	store       *store.Store
-	intents     *store.Intents
-	notes       *store.Notebook
-	people      *store.People
-	decisionKey ed25519.PublicKey
-	router      web.Router
-	bodies      quota.Nested
-	observer    observer
+	state *state.State
+	// relay is a connection apart from the store's, so that no flood of calls delays a write.
+	relay    *nats.Conn
+	notes    *notes.Notebook
+	people   *roster.Roster
+	views    views
+	router   web.Router
+	bodies   quota.Nested
+	observer observer
 
 	librarian librarian
 	executor  *executor.Executor
@@ -137,25 +140,20 @@ func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, err
 }
 
 func (g *Gateway) start(ctx context.Context) error {
-	if err := g.openStore(ctx); err != nil {
-		return err
-	}
-	if err := g.observe(ctx); err != nil {
-		return err
-	}
-	if err := g.openCatalog(ctx); err != nil {
-		return err
+	for _, step := range []func(context.Context) error{g.trace, g.openState, g.openViews, g.observe, g.openCatalog} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	listener, err := g.listen()
 	if err != nil {
 		return err
 	}
-	g.openPeople()
 	g.route()
 	if err := g.startServices(ctx); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	g.serveBackups()
+	g.maintain()
 	g.serve(listener)
 	return nil
 }
@@ -189,6 +187,14 @@ func (g *Gateway) Ready() <-chan struct{} { return g.librarian.ready }
 
 // Failed yields the error that stopped the gateway from serving, if one does.
 func (g *Gateway) Failed() <-chan error { return g.failed }
+
+// fail reports the first error that stops the gateway from serving.
+func (g *Gateway) fail(err error) {
+	select {
+	case g.failed <- err:
+	default:
+	}
+}
 
 // What a shutdown may take after it has cut calls off.
 const (

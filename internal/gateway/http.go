@@ -20,6 +20,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store"
 )
 
 const metadataPath = "/.well-known/oauth-protected-resource"
@@ -34,6 +35,7 @@ func (g *Gateway) listen() (net.Listener, error) {
 	}
 	host, _, _ := net.SplitHostPort(g.cfg.Listen)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	g.address = net.JoinHostPort(host, port)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
@@ -75,8 +77,10 @@ func (g *Gateway) notReady() string {
 	if g.draining.Err() != nil {
 		return "The gateway is shutting down."
 	}
-	if !g.store.Connected() || !g.relay.IsConnected() {
+	if err := g.state.Store.Failure(); errors.Is(err, store.ErrDisconnected) || !g.relay.IsConnected() {
 		return "NATS cannot be reached."
+	} else if err != nil {
+		return "The store cannot write, so calls are refused. The gateway's log says why."
 	}
 	return ""
 }
@@ -97,7 +101,7 @@ func guarded(next http.Handler, guards ...guard) http.Handler {
 
 // unrevoked turns away a token that was issued before its subject was revoked.
 func (g *Gateway) unrevoked(w http.ResponseWriter, r *http.Request) bool {
-	if p := identity.From(r.Context()); g.intents.Controls(p.Tenant).Void(p, time.Now()) {
+	if p := identity.From(r.Context()); g.state.Orders.Known(p.Tenant).Void(p, time.Now()) {
 		g.notes.Note(entry.Refusal(entry.AccessRefused, p, intent.CodeRevoked))
 		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+g.url+metadataPath+`/mcp"`)
 		problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")
@@ -137,7 +141,7 @@ func (g *Gateway) serve(listener net.Listener) {
 	}
 	go func() {
 		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			g.failed <- err
+			g.fail(err)
 		}
 	}()
 }

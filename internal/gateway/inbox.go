@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/ed25519"
 	"net/http"
 	"net/url"
 
@@ -12,10 +11,10 @@ import (
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
-func (g *Gateway) startInbox(a *approver.Approver, key ed25519.PrivateKey) error {
+func (g *Gateway) startInbox(a *approver.Approver) error {
 	origin := g.inboxOrigin()
 	desk, err := signin.New(signin.Options{
-		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Intents: g.intents, Key: key, Saw: a.Saw,
+		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Orders: g.state.Orders, Tickets: a.Tickets(), Saw: a.Saw,
 	})
 	if err != nil {
 		return err
@@ -23,11 +22,11 @@ func (g *Gateway) startInbox(a *approver.Approver, key ed25519.PrivateKey) error
 	if httpapi.RouteSignIn(g.router, desk, g.cfg.Inbox.Enabled); !g.cfg.Inbox.Enabled {
 		return nil
 	}
-	checker, err := stepup.New(stepup.Options{Origin: origin, Approver: a, Verifier: g.plan.verifier, Intents: g.intents, Key: key})
+	checker, err := stepup.New(stepup.Options{Origin: origin, Approver: a, Verifier: g.plan.verifier, Orders: g.state.Orders})
 	if err != nil {
 		return err
 	}
-	pages := inbox.New(inbox.Options{Approver: a, Desk: desk, StepUp: checker, Intents: g.intents, Policy: &g.plan.policy, Log: g.opts.Log})
+	pages := inbox.New(inbox.Options{Approver: a, Desk: desk, StepUp: checker, Orders: g.state.Orders, Audit: g.state.Audit, Policy: &g.plan.policy, Log: g.opts.Log})
 	guarded := g.guardHost(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if origin != g.url && "http://"+r.Host == g.url && r.Method == http.MethodGet {
 			http.Redirect(w, r, origin+r.URL.RequestURI(), http.StatusFound)

@@ -8,8 +8,12 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 // admitPolicy comes before a policy is put in force, by a reload or a start.
@@ -20,10 +24,10 @@ func (g *Gateway) admitPolicy(ctx context.Context, p *policy.Policy) error {
 	}
 	return g.updateBaseline(ctx, p, func(before policy.Baseline) (next policy.Baseline, err error) {
 		var stakes policy.Stakes
-		if stakes.Reserved, err = g.store.AnyReservation(ctx); err != nil {
+		if stakes.Reserved, err = budgets.AnyReservation(ctx, g.log(store.Ledger)); err != nil {
 			return nil, err
 		}
-		if stakes.InUse, err = g.intents.ToolsInUse(ctx); err != nil {
+		if stakes.InUse, err = g.toolsInUse(ctx); err != nil {
 			return nil, err
 		}
 		if next, err = p.Follow(before, stakes, time.Now()); err != nil {
@@ -31,6 +35,20 @@ func (g *Gateway) admitPolicy(ctx context.Context, p *policy.Policy) error {
 		}
 		return next, g.auditPolicy(ctx, p)
 	})
+}
+
+// toolsInUse returns the names, in any tenant, that are halted or have a call which may be having an effect.
+func (g *Gateway) toolsInUse(ctx context.Context) (map[string]bool, error) {
+	names, err := map[string]bool{}, g.views.fullest.CatchUp(ctx)
+	for _, name := range g.state.Orders.HaltedTools() {
+		names[name] = true
+	}
+	for group := range g.views.fullest.Census() {
+		if group.Status == intent.Running || group.Status == intent.Unknown {
+			names[group.Tool] = true
+		}
+	}
+	return names, err
 }
 
 // enforcesControls is false for the audit service alone, which may not read the ledger either.
@@ -51,7 +69,7 @@ func (g *Gateway) rememberListed(ctx context.Context, p *policy.Policy) {
 // updateBaseline is a compare-and-set, so that of two processes with different files one is checked against the other's.
 func (g *Gateway) updateBaseline(ctx context.Context, p *policy.Policy, step func(policy.Baseline) (policy.Baseline, error)) error {
 	for {
-		stored, revision, err := g.store.PolicyNote(ctx, store.Baseline)
+		stored, revision, err := g.notes.Memo(ctx, notes.Baseline)
 		if err != nil {
 			return err
 		}
@@ -66,7 +84,7 @@ func (g *Gateway) updateBaseline(ctx context.Context, p *policy.Policy, step fun
 		if err != nil || bytes.Equal(data, stored) {
 			return err
 		}
-		if err := g.store.PutPolicyNote(ctx, store.Baseline, revision, data); !errors.Is(err, store.ErrConflict) {
+		if err := g.notes.PutMemo(ctx, notes.Baseline, revision, data); !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}
@@ -77,23 +95,22 @@ func (g *Gateway) updateBaseline(ctx context.Context, p *policy.Policy, step fun
 func (g *Gateway) auditPolicy(ctx context.Context, p *policy.Policy) error {
 	settings, noted := []byte(p.Settings()), false
 	for {
-		audited, revision, err := g.store.PolicyNote(ctx, store.AuditedPolicy)
+		audited, revision, err := g.notes.Memo(ctx, notes.AuditedPolicy)
 		if err != nil || bytes.Equal(audited, settings) {
 			return err
 		}
-		end, err := g.store.End(ctx)
+		end, err := g.state.Intents.End(ctx)
 		if err != nil {
 			return err
 		}
 		// The first policy of an empty store changes nothing.
 		if !noted && (revision > 0 || end > 0) {
-			g.notes.Note(entry.Activity{Action: entry.Reloaded, Policy: p.Version})
-			if err := g.notes.Flush(ctx); err != nil {
+			if err := g.notes.Record(ctx, entry.Activity{Action: entry.Reloaded, Policy: p.Version}); err != nil {
 				return fmt.Errorf("auditing the change of policy: %w", err)
 			}
 			noted = true
 		}
-		if err := g.store.PutPolicyNote(ctx, store.AuditedPolicy, revision, settings); !errors.Is(err, store.ErrConflict) {
+		if err := g.notes.PutMemo(ctx, notes.AuditedPolicy, revision, settings); !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}

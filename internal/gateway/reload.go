@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
+	g.reloaded.Store(cfg)
 	if g.executor != nil {
 		g.executor.SyncUpstreams()
 	}
@@ -48,6 +50,13 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 		g.opts.Log.Warn("some changes take effect only after a restart", "keys", keys)
 	}
 	return nil
+}
+
+// Config returns the configuration that was loaded last, with the address that the gateway listens on.
+func (g *Gateway) Config() *config.Config {
+	cfg := *cmp.Or(g.reloaded.Load(), g.cfg)
+	cfg.Listen = g.address
+	return &cfg
 }
 
 func (p *plan) compile(cfg *config.Config) (*policy.Policy, error) {
@@ -81,9 +90,9 @@ func (g *Gateway) checkRecordSize(cfg *config.Config, p *policy.Policy) (err err
 		if spec.Preview != nil {
 			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
 		}
-		if int(need) > g.store.MaxRecord() && err == nil {
+		if int(need) > int(g.state.Store.MaxPayload()) && err == nil {
 			err = cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
-				need, g.store.MaxRecord()), at...)
+				need, int(g.state.Store.MaxPayload())), at...)
 		}
 	}
 	for _, tool := range p.Tools() {

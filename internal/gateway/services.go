@@ -2,13 +2,16 @@ package gateway
 
 import (
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/budgets"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
 	"github.com/nodgate/nodgate/services/audit"
@@ -16,39 +19,6 @@ import (
 	"github.com/nodgate/nodgate/services/executor"
 	"github.com/nodgate/nodgate/services/mcp"
 )
-
-func (g *Gateway) openStore(ctx context.Context) (err error) {
-	if g.cfg.NATS != nil {
-		g.conn, err = store.Dial(*g.cfg.NATS, g.opts.Log)
-	} else {
-		g.conn, err = store.Embed(g.cfg.DataDir, g.opts.Log)
-	}
-	if err != nil {
-		return err
-	}
-	g.onShutdown(func(context.Context) { g.conn.Close() })
-	if g.relay, err = g.conn.Another(); err != nil {
-		return err
-	}
-	g.onShutdown(func(context.Context) { g.relay.Close() })
-	if g.store, err = store.Open(ctx, g.conn, g.opts.Log); err != nil {
-		return err
-	}
-	if err := g.checkRecordSize(g.cfg, g.plan.policy.Current()); err != nil {
-		return err
-	}
-	if g.decisionKey, err = g.keys().decisionPublic(ctx); err != nil {
-		return err
-	}
-	g.store.Trust(g.decisionKey)
-	g.notes = g.store.OpenNotebook()
-	g.onShutdown(func(context.Context) { g.notes.Close() })
-	if g.intents, err = g.store.OpenIntents(ctx); err != nil {
-		return err
-	}
-	g.onShutdown(func(context.Context) { g.intents.Close() })
-	return nil
-}
 
 // startServices starts audit first, so that it stops last.
 func (g *Gateway) startServices(ctx context.Context) error {
@@ -67,52 +37,49 @@ func (g *Gateway) startServices(ctx context.Context) error {
 }
 
 func (g *Gateway) startAudit(ctx context.Context) error {
+	s, auditKeys := g.state, maintenance.AuditKeys(g.state)
 	auditor, err := audit.Start(ctx, audit.Options{
-		Store: g.store, Notes: g.notes, Intents: g.intents, Keys: g.keys().audit, Checkpoints: g.cfg.Checkpoints, Log: g.opts.Log,
+		Audit: s.Audit, Intents: s.Intents, Orders: s.Orders, Notes: g.notes, Keys: auditKeys, Checkpoints: g.cfg.Checkpoints,
+		Approver: relay.ToApprover(g.relay, func() ed25519.PublicKey { return s.Orders.Keys().Decision() }),
+		Writable: g.writable, Log: g.opts.Log,
 	})
 	if err != nil {
 		return err
 	}
 	g.onShutdown(auditor.Close)
 	g.background((&janitor.Janitor{
-		Intents: g.intents, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log,
-		Audited: func(ctx context.Context) (uint64, error) { return audit.Through(ctx, g.store, g.keys().audit) },
+		Records: s.Retention(), View: g.views.audit, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log,
+		Audited: func(ctx context.Context) (uint64, error) { return audit.Through(ctx, s.Audit, auditKeys) },
 	}).Run)
 	auditor.Route(g.router, g.closing.Done())
 	return nil
 }
 
+func (g *Gateway) link() relay.Link { return relay.Shared(g.relay, g.state.Keys.Chain) }
+
 func (g *Gateway) startApprover(ctx context.Context) error {
-	key, err := g.keys().decisionPrivate(ctx)
+	s := g.state
+	a, err := approver.Start(approver.Options{
+		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Orders: s.Orders,
+		Notes: g.notes, People: g.people, Channels: g.log(store.Channels), Keys: s.Keys, Verifier: g.plan.verifier,
+		Policy: &g.plan.policy, PublicURL: g.url, Inbox: g.cfg.Inbox, Log: g.opts.Log,
+	})
 	if err != nil {
 		return err
 	}
-	a := approver.Start(approver.Options{
-		Relay: g.relay, Policy: &g.plan.policy, Intents: g.intents, Notes: g.notes, Key: key, Log: g.opts.Log,
-		People: g.people, PublicURL: g.url, Inbox: g.cfg.Inbox,
-	})
 	g.onShutdown(func(context.Context) { a.Close() })
 	httpapi.Route(g.router, a, g.url)
-	if err := g.startInbox(a, key); err != nil {
+	if err := g.startInbox(a); err != nil {
 		return err
 	}
-	if err := g.startChat(ctx, a); err != nil {
-		return err
-	}
-
-	g.onShutdown(func(ctx context.Context) {
-		if g.store.Connected() {
-			_ = g.intents.SaveBookmark(ctx) // Without it, the next start reads a little more.
-		}
-	})
-	g.schedule(10*time.Second, "saving a bookmark", g.intents.SaveBookmark)
-	return nil
+	return g.startChat(ctx, a)
 }
 
 func (g *Gateway) startExecutor(context.Context) (err error) {
+	s := g.state
 	g.executor, err = executor.Start(executor.Options{
-		Relay: g.relay, Intents: g.intents, Policy: &g.plan.policy, DecisionKey: g.decisionKey, Listed: g.recordListing, Log: g.opts.Log,
-		Tracer: g.observer.tracer, Alive: g.alive,
+		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Orders: s.Orders, Budgets: s.Budgets, Notes: g.notes,
+		Policy: &g.plan.policy, Listed: g.recordListing, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
 	if err == nil {
 		g.onShutdown(func(context.Context) { g.executor.Close() })
@@ -120,13 +87,11 @@ func (g *Gateway) startExecutor(context.Context) (err error) {
 	return err
 }
 
-func (g *Gateway) startMCP(ctx context.Context) error {
-	hasher, err := g.keys().hasher(ctx)
-	if err != nil {
-		return err
-	}
+func (g *Gateway) startMCP(context.Context) error {
+	s := g.state
 	server, err := mcp.New(mcp.Options{
-		Relay: g.relay, Intents: g.intents, Notes: g.notes, Policy: &g.plan.policy, Hasher: hasher,
+		Relay: g.link(), View: g.views.mcp, Intents: s.Intents, Orders: s.Orders, Notes: g.notes, Chain: s.Keys.Chain, Policy: &g.plan.policy,
+		Budgets: s.Budgets, Bindings: budgets.Bindings{Log: g.log(store.Ledger)}, Rates: budgets.NewRates(g.log(store.Rates)),
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Alive: g.alive, Log: g.opts.Log,
 		Tracer: g.observer.tracer, Valve: g.observer.valve,
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/admission"
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/telemetry"
@@ -38,8 +39,8 @@ func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
 // MetricsURL is where Prometheus can scrape this process, or "".
 func (g *Gateway) MetricsURL() string { return g.observer.metricsURL }
 
-// observe starts traces, metrics and admission control.
-func (g *Gateway) observe(ctx context.Context) (err error) {
+// trace starts traces and counters, before anything is stored.
+func (g *Gateway) trace(ctx context.Context) (err error) {
 	o := &g.observer
 	if o.tracer, err = telemetry.NewTracer(ctx, g.opts.Version, g.opts.Log); err != nil {
 		return fmt.Errorf("setting up tracing: %w", err)
@@ -50,11 +51,20 @@ func (g *Gateway) observe(ctx context.Context) (err error) {
 		defer cancel()
 		o.tracer.Close(ctx)
 	})
-	o.Metrics, o.valve = telemetry.NewMetrics(g.state), admission.NewValve(g.cfg.Admission, g.intents, &g.plan.policy, g.opts.Log)
-	g.store.Observe(o)
+	o.Metrics = telemetry.NewMetrics(g.gauges)
+	return nil
+}
+
+// observe starts admission control, and serves the metrics.
+func (g *Gateway) observe(ctx context.Context) error {
+	o, s := &g.observer, g.state
+	o.valve = admission.NewValve(admission.ValveOptions{
+		Settings: g.cfg.Admission, Store: s.Store, Census: g.views.fullest.Census, Policy: &g.plan.policy, Log: g.opts.Log,
+		Backlog: func(ctx context.Context) (auditlog.Backlog, error) { return s.Audit.Backlog(ctx, s.Intents) },
+	})
 	if g.plan.runs(MCP) {
 		poll := func(ctx context.Context) error {
-			if !g.store.Connected() {
+			if !g.writable() {
 				return nil
 			}
 			ctx, cancel := context.WithTimeout(ctx, 2*pollEvery)
@@ -92,17 +102,20 @@ func (g *Gateway) serveMetrics() error {
 	return nil
 }
 
-func (g *Gateway) state(ctx context.Context) (state telemetry.State) {
+func (g *Gateway) gauges(ctx context.Context) (state telemetry.State) {
 	for _, tool := range g.plan.policy.Current().Tools() {
 		if tool.Gated() {
 			state.Tools = append(state.Tools, tool.Name)
 		}
 	}
-	reading, err := g.observer.valve.Read(ctx)
-	var seen uint64
-	if state.Live, seen = g.intents.Census(); err != nil {
+	if state.Live = g.views.fullest.Census(); !g.writable() {
 		return state
 	}
+	reading, err := g.observer.valve.Read(ctx)
+	if err != nil {
+		return state
+	}
+	seen := g.views.fullest.Seq()
 	state.Store = &telemetry.StoreState{
 		ViewLag: max(reading.Audit.End, seen) - seen, AuditLag: reading.Audit.Records, AuditAge: reading.Audit.Age,
 		Used: float64(reading.Used), Room: float64(reading.Room), Admitting: reading.Refusal == nil,

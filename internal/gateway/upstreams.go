@@ -12,6 +12,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/catalogs"
 )
 
 // A librarian keeps the policy in force equal to the configuration plus the stored catalogue.
@@ -72,7 +73,7 @@ func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseCl
 		return clash
 	}
 	if len(entries) > 0 && l.unwatch == nil {
-		if l.unwatch, err = g.store.WatchCatalog(ctx, l.wake); err != nil {
+		if l.unwatch, err = g.catalogs().Watch(ctx, l.wake); err != nil {
 			return err
 		}
 	}
@@ -85,6 +86,10 @@ func (g *Gateway) adopt(ctx context.Context, configured *policy.Policy, refuseCl
 	return nil
 }
 
+func (g *Gateway) catalogs() catalogs.Store {
+	return catalogs.Store{Log: g.log(store.Meta), Stream: g.state.Store.Stream(store.Meta), MaxRecord: g.state.Store.MaxPayload}
+}
+
 func (l *librarian) wake() {
 	select {
 	case l.changed <- struct{}{}:
@@ -95,7 +100,7 @@ func (l *librarian) wake() {
 func (g *Gateway) readCatalog(ctx context.Context, p *policy.Policy) (catalog.Catalog, error) {
 	entries := catalog.Catalog{}
 	for _, backend := range p.Upstreams() {
-		entry, _, err := g.store.CatalogEntry(ctx, backend.Name)
+		entry, _, err := g.catalogs().Entry(ctx, backend.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -160,10 +165,7 @@ func (g *Gateway) noteListed() {
 	}
 	if l.clash != nil {
 		g.drain()
-		select {
-		case g.failed <- l.clash:
-		default:
-		}
+		g.fail(l.clash)
 		return
 	}
 	close(l.listed)
@@ -180,9 +182,9 @@ func closed(done <-chan struct{}) bool {
 
 // recordListing stores what this process's executor found. If that fails, its next listing is stored instead.
 func (g *Gateway) recordListing(ctx context.Context, backend string, listing catalog.Listing) {
-	sightings, err := g.store.RecordListing(ctx, backend, listing)
-	if errors.Is(err, store.ErrListingTooLarge) {
-		_, err = g.store.RecordListing(ctx, backend, catalog.Listing{Identity: listing.Identity, Problem: err.Error()})
+	sightings, err := g.catalogs().Record(ctx, backend, listing)
+	if errors.Is(err, catalogs.ErrListingTooLarge) {
+		_, err = g.catalogs().Record(ctx, backend, catalog.Listing{Identity: listing.Identity, Problem: err.Error()})
 	}
 	for _, seen := range sightings {
 		activity := entry.Activity{Action: entry.ToolPinned, Tool: backend, Policy: seen.Hash}

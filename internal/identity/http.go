@@ -54,13 +54,21 @@ func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), nex
 	})
 }
 
+// Token returns the request's bearer token, unchecked, or "".
+func Token(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
 // authenticate returns the request with its credential in its context.
 func (v *Verifier) authenticate(r *http.Request) (*http.Request, *Error) {
 	if len(r.Header.Values("Authorization")) > 1 {
 		return nil, invalid("", "the request has more than one Authorization header")
 	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token := Token(r)
+	if token == "" {
 		return nil, &Error{Code: MissingToken, Reason: "send a token in the header Authorization: Bearer TOKEN"}
 	}
 	c, err := v.verify(r.Context(), token)

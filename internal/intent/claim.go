@@ -98,7 +98,7 @@ func (c Claim) Spend(now time.Time) Spend {
 // made on these events: a copy of them could leave out a denial or a withdrawal.
 func (a Authority) Backs(in *Intent) bool {
 	return !slices.ContainsFunc(in.Decisions, func(d Decision) bool {
-		return d.Origin != in.History[0].Seq ||
+		return d.Origin != in.Origin() ||
 			!slices.ContainsFunc(a.Approvals, func(stored Decision) bool { return slices.Equal(stored.Signature, d.Signature) })
 	})
 }

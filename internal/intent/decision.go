@@ -44,11 +44,17 @@ func (d *Decision) signed() []byte {
 		stamp(by.IssuedAt), string(frame(by.Roles...)))...)
 }
 
+// SignedBy reports whether one of the keys signed the decision.
+func (d *Decision) SignedBy(keys []ed25519.PublicKey) bool {
+	signed := d.signed()
+	return slices.ContainsFunc(keys, func(key ed25519.PublicKey) bool { return ed25519.Verify(key, signed, d.Signature) })
+}
+
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // Decide signs d, which names the digest that the person saw, and returns the event that carries it.
 func (in *Intent) Decide(d Decision, key ed25519.PrivateKey) (*Event, error) {
-	d.Intent, d.Origin, d.At = in.ID, in.History[0].Seq, wall(d.At)
+	d.Intent, d.Origin, d.At = in.ID, in.Origin(), wall(d.At)
 	// A vote that leaves the intent pending has to last as long as the intent does.
 	d.Deadline = in.Deadline.Add(in.Terms.RunWithin)
 	if in.Terms.MetBy(append(slices.Clip(in.Decisions), d), in.Caller) {
@@ -89,6 +95,19 @@ func (in *Intent) applyDecision(d *Decision) error {
 	return nil
 }
 
+// VoidVotes takes a waiting intent back to before anybody approved it, so that they can do so again.
+func (in *Intent) VoidVotes(now time.Time) (*Event, error) {
+	return in.propose(Event{Type: EventVotesVoided, At: now})
+}
+
+func (in *Intent) applyVotesVoided() error {
+	if !in.Waiting() || len(in.Decisions) == 0 {
+		return in.wrongStatus("cleared of its votes")
+	}
+	in.Status, in.Decisions, in.Deadline = Pending, nil, in.AskedAt.Add(in.Terms.DecideWithin)
+	return nil
+}
+
 // DecidedBy reports whether p has given a verdict on the intent.
 func (in *Intent) DecidedBy(p Principal) bool {
 	return slices.ContainsFunc(in.Decisions, func(d Decision) bool { return d.By.Is(p) })
@@ -104,10 +123,10 @@ func (in *Intent) Awaits(p Principal) bool {
 // Authorize checks that the intent's decisions are genuine and that, under
 // terms, they let it be claimed at the given time. Anybody who can write to the
 // log can make an intent look approved; only this says that it is.
-func (in *Intent) Authorize(terms Terms, key ed25519.PublicKey, at time.Time) error {
+func (in *Intent) Authorize(terms Terms, keys []ed25519.PublicKey, at time.Time) error {
 	var approvedAt time.Time
 	for _, d := range in.Decisions {
-		if d.Intent != in.ID || d.Digest != in.digest(in.ID) || !ed25519.Verify(key, d.signed(), d.Signature) {
+		if d.Intent != in.ID || d.Digest != in.digest(in.ID) || !d.SignedBy(keys) {
 			return Refuse(CodeBadDecision, "A decision on this call does not carry a valid signature.")
 		}
 		if !at.Before(d.Deadline) {

@@ -27,7 +27,7 @@ func TestADecisionIsGoodForOneExactCall(t *testing.T) {
 	t.Parallel()
 	pending, _ := ask(t, request(1))
 	approved := approve(t, pending, person("first"), epoch, key)
-	if err := approved.Authorize(approved.Terms, publicKey, epoch); err != nil {
+	if err := approved.Authorize(approved.Terms, []ed25519.PublicKey{publicKey}, epoch); err != nil {
 		t.Fatal(err)
 	}
 	_, otherKey, _ := ed25519.GenerateKey(nil)
@@ -47,7 +47,7 @@ func TestADecisionIsGoodForOneExactCall(t *testing.T) {
 		in := *approved
 		in.Decisions = slices.Clone(in.Decisions)
 		tamper(&in)
-		if refusal := intent.AsRefusal(in.Authorize(in.Terms, publicKey, epoch)); refusal == nil || refusal.Code != intent.CodeBadDecision {
+		if refusal := intent.AsRefusal(in.Authorize(in.Terms, []ed25519.PublicKey{publicKey}, epoch)); refusal == nil || refusal.Code != intent.CodeBadDecision {
 			t.Errorf("%s: got %v, want a bad decision", name, refusal)
 		}
 	}
@@ -60,10 +60,10 @@ func TestRunWithinCountsFromTheLastApproval(t *testing.T) {
 	last := epoch.Add(14 * time.Minute)
 	in = approve(t, in, person("second"), last, key)
 
-	if err := in.Authorize(in.Terms, publicKey, last.Add(5*time.Minute-1)); err != nil {
+	if err := in.Authorize(in.Terms, []ed25519.PublicKey{publicKey}, last.Add(5*time.Minute-1)); err != nil {
 		t.Errorf("just in time: %v", err)
 	}
-	if in.Authorize(in.Terms, publicKey, last.Add(5*time.Minute)) == nil {
+	if in.Authorize(in.Terms, []ed25519.PublicKey{publicKey}, last.Add(5*time.Minute)) == nil {
 		t.Error("authorized at the deadline")
 	}
 }
@@ -73,7 +73,7 @@ func TestOnePersonCountsOnce(t *testing.T) {
 	in, _ := ask(t, request(2))
 	in = approve(t, in, person("first"), epoch, key)
 	in.Decisions = append(in.Decisions, in.Decisions[0])
-	if in.Authorize(in.Terms, publicKey, epoch) == nil {
+	if in.Authorize(in.Terms, []ed25519.PublicKey{publicKey}, epoch) == nil {
 		t.Error("a decision copied twice made a quorum of two")
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // EventType says what happened.
@@ -24,6 +22,8 @@ const (
 	EventReconciled   EventType = "reconciled"
 	EventResolved     EventType = "resolved"
 	EventRestored     EventType = "restored"
+	EventUnreadable   EventType = "unreadable"
+	EventVotesVoided  EventType = "votes_voided"
 )
 
 // An Event is one step of an intent, as the log stores it.
@@ -84,24 +84,16 @@ func (e *Event) Ends() bool {
 	return e.Status.Final() && e.Type != EventAnsweredLate && (e.Type != EventResolved || e.Status.Settled())
 }
 
-// Values returns the JSON in the event that came from elsewhere.
-func (e *Event) Values() []jsontext.Value {
-	switch {
-	case e.Request != nil:
-		return []jsontext.Value{e.Request.Arguments, e.Request.Preview, e.Request.Shown, e.Request.Audited}
-	case e.Outcome != nil:
-		return []jsontext.Value{e.Outcome.Result.JSON}
-	}
-	return nil
-}
-
 // Start returns the intent that begins with e. The digest is computed afresh,
 // so what people are shown is always what they sign.
 func Start(e *Event) (*Intent, error) {
-	if e.Type != EventRequested || e.Request == nil || !e.About.Intent.valid() {
+	if e.Type != EventRequested || e.Request == nil || !e.About.Intent.Valid() {
 		return nil, ErrMalformed
 	}
 	in := start(e.About.Intent, e.Request, e.At)
+	if !in.HasText() {
+		in.Digest = e.About.Digest // Nobody can decide on it or run it.
+	}
 	return in.record(e)
 }
 
@@ -172,6 +164,10 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyReconciliation(e.Outcome)
 	case e.Type == EventRestored && e.Outcome != nil && e.Outcome.Status == Unknown:
 		return in.applyRestore(e.Outcome)
+	case e.Type == EventUnreadable && e.Outcome != nil && (e.Outcome.Status == Unknown || e.Outcome.Status == Refused):
+		return in.applyUnreadable(e.Outcome)
+	case e.Type == EventVotesVoided:
+		return in.applyVotesVoided()
 	case e.Type == EventWithdrawn:
 		return in.abandon(Outcome{Status: Withdrawn})
 	case e.Type == EventRefused && e.Outcome != nil && e.Outcome.Status == Refused:

@@ -40,10 +40,11 @@ func NewID(key Key) ID {
 // ParseID accepts an ID in either letter case.
 func ParseID(text string) (ID, bool) {
 	text = strings.ToLower(strings.TrimSpace(text))
-	return ID(text), ID(text).valid()
+	return ID(text), ID(text).Valid()
 }
 
-func (id ID) valid() bool { return len(id) == IDLength && strings.Trim(string(id), alphabet) == "" }
+// Valid reports whether the text has the form of an ID.
+func (id ID) Valid() bool { return len(id) == IDLength && strings.Trim(string(id), alphabet) == "" }
 
 // Key returns the key that the ID was made with.
 func (id ID) Key() Key { return Key(id[nonceLength:]) }

@@ -69,6 +69,9 @@ type Intent struct {
 	Outcome     *Outcome
 	Resolutions []Resolution
 	History     []Step
+
+	// skipped counts its records that could not be applied.
+	skipped int
 }
 
 // A Step is one event, as a timeline shows it.
@@ -89,6 +92,10 @@ type Ref struct {
 
 // Ref returns the intent's name.
 func (in *Intent) Ref() Ref { return Ref{Tenant: in.Caller.Tenant, ID: in.ID} }
+
+// Origin is where in the log the intent began, and Latest where its last event is.
+func (in *Intent) Origin() uint64 { return in.History[0].Seq }
+func (in *Intent) Latest() uint64 { return in.History[len(in.History)-1].Seq }
 
 // Ending returns the step that gave the intent its present status, unless it is open.
 func (in *Intent) Ending() (Step, bool) {
@@ -116,19 +123,6 @@ func (in *Intent) Weight() int {
 		weight += len(in.Outcome.Result.JSON) + len(in.Outcome.Result.Text) + len(in.Outcome.Detail)
 	}
 	return weight
-}
-
-// Outline returns the intent without the parts that Weight counts. Events
-// apply to an outline as they do to the whole.
-func (in *Intent) Outline() *Intent {
-	outline := *in
-	outline.Arguments, outline.Preview, outline.Shown = nil, nil, nil
-	if in.Outcome != nil {
-		outcome := *in.Outcome
-		outcome.Result, outcome.Detail = Result{}, ""
-		outline.Outcome = &outcome
-	}
-	return &outline
 }
 
 // AnsweredBy reports whether the claim's answer is on record.

@@ -22,8 +22,8 @@ func (in *Intent) MayHaveOutlivedSpend(at time.Time) bool {
 
 // Lost reports whether the claimed intent must have had a record, and a is none.
 // Genuine approvals are stored before the log shows them, and a spend may have gone with them.
-func (a Authority) Lost(in *Intent, key ed25519.PublicKey) bool {
-	return a.Spent == nil && len(a.Approvals) == 0 && len(in.Decisions) > 0 && in.Authorize(in.Terms, key, in.firstClaimedAt()) == nil
+func (a Authority) Lost(in *Intent, keys []ed25519.PublicKey) bool {
+	return a.Spent == nil && len(a.Approvals) == 0 && len(in.Decisions) > 0 && in.Authorize(in.Terms, keys, in.firstClaimedAt()) == nil
 }
 
 func (in *Intent) firstClaimedAt() time.Time {

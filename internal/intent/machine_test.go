@@ -146,7 +146,7 @@ func brokenPromise(in, next *intent.Intent, now time.Time) string {
 		return "it is unknown without a claim or a restore"
 	case started && len(slices.Compact(approvers)) < in.Terms.Quorum:
 		return "it runs without its quorum"
-	case started && next.Authorize(in.Terms, publicKey, now) != nil:
+	case started && next.Authorize(in.Terms, []ed25519.PublicKey{publicKey}, now) != nil:
 		return "it runs on decisions that do not verify"
 	case next.Status == intent.Refused && len(next.Claims) > 1:
 		return "it is refused after a takeover"

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,12 @@ type Result struct {
 	MCP bool `json:"mcp,omitzero"`
 	// Dropped is set if the body was too large to keep, or could not be read.
 	Dropped bool `json:"dropped,omitzero"`
+}
+
+// Brief returns the outcome without the parts that can be large.
+func (o Outcome) Brief() Outcome {
+	o.Message, o.Detail, o.Result = fmt.Sprintf("%.500s", o.Message), "", Result{Dropped: true, MCP: o.Result.MCP}
+	return o
 }
 
 // Outcome is the refusal as the end of an intent.
@@ -89,7 +96,12 @@ type Resolution struct {
 
 // Resolve records a finding. The intent is settled once as many people agree as had to approve it.
 func (in *Intent) Resolve(r Resolution, now time.Time) (*Event, error) {
-	return in.propose(Event{Type: EventResolved, At: now, Resolution: &r})
+	event, err := in.propose(Event{Type: EventResolved, At: now, Resolution: &r})
+	// This is no rule of the fold, which also has to work without the text.
+	if err == nil && strings.TrimSpace(r.Reason) == "" {
+		return nil, Refuse(CodeInvalid, "Give a reason that says how you know the outcome.")
+	}
+	return event, err
 }
 
 func (in *Intent) applyResolution(r *Resolution) error {
@@ -99,8 +111,6 @@ func (in *Intent) applyResolution(r *Resolution) error {
 	switch {
 	case r.Status != Succeeded && r.Status != Failed:
 		return Refuse(CodeInvalid, "The outcome must be %q or %q.", Succeeded, Failed)
-	case strings.TrimSpace(r.Reason) == "":
-		return Refuse(CodeInvalid, "Give a reason that says how you know the outcome.")
 	case !in.Status.Resolvable():
 		return in.wrongStatus("resolved")
 	case slices.ContainsFunc(in.Resolutions, func(old Resolution) bool { return old.By.Is(r.By) && old.Status == r.Status }):

@@ -17,7 +17,7 @@ type Call struct {
 	// Definition is a hash of what the tool does: its backend, request and schema.
 	Definition string `json:"definition"`
 	// Arguments are canonical JSON.
-	Arguments jsontext.Value `json:"arguments"`
+	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// Preview is the state that the call would act on, in canonical JSON.
 	Preview jsontext.Value `json:"preview,omitzero"`
 }
@@ -43,10 +43,12 @@ type Request struct {
 	Audited jsontext.Value `json:"audited,omitzero"`
 	// Idempotency is the hash of the caller's idempotency key, if it gave one.
 	Idempotency Key     `json:"idempotency,omitempty"`
-	Salt        string  `json:"salt"`
+	Salt        string  `json:"salt,omitempty"`
 	Terms       Terms   `json:"terms"`
 	Repeat      *Repeat `json:"repeat,omitzero"`
 	Trace       Trace   `json:"trace,omitempty"`
+	// KeyGeneration counts the call keys before the one that the intent's key was made with.
+	KeyGeneration int `json:"key_generation,omitzero"`
 }
 
 // A Repeat names the identical call that came before.
@@ -55,6 +57,9 @@ type Repeat struct {
 	Status  Status    `json:"status"`
 	EndedAt time.Time `json:"ended_at"`
 }
+
+// Forgotten stands for the earlier calls that a gateway cannot recognise, because it has lost the keys to them.
+var Forgotten = &Repeat{Status: Unknown}
 
 // AsRepeat describes the intent, which must be final, to the one that follows it.
 func (in *Intent) AsRepeat() *Repeat {
@@ -81,7 +86,7 @@ func (r *Repeat) Warning() string {
 // NeedsPerson reports whether a call that is asked for now needs somebody's own approval because
 // of the earlier one. Time does not tell what an errored call did, so that holds until it is resolved.
 func (r *Repeat) NeedsPerson(now time.Time) bool {
-	return r.Recent(now) || r != nil && r.Status == Errored
+	return r.Recent(now) || r != nil && r.Status.Resolvable()
 }
 
 // A Digest identifies one exact call of one intent.

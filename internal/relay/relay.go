@@ -1,5 +1,5 @@
-// Package relay carries requests to executors over core NATS. Nothing in it is
-// stored or retried, and nothing in it is authority: executors check for themselves.
+// Package relay carries sealed requests between services over core NATS. Nothing in it is
+// stored or retried, and nothing in it is authority: those who answer check for themselves.
 package relay
 
 import (
@@ -16,8 +16,8 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
-// ErrNotSent means that no executor received the request.
-var ErrNotSent = errors.New("no executor can be reached")
+// ErrNotSent means that no service received the request.
+var ErrNotSent = errors.New("no service can be reached")
 
 // A Route is a subject with the types of its requests and replies.
 type Route[Request, Reply any] string
@@ -25,6 +25,8 @@ type Route[Request, Reply any] string
 // A Call asks for a tool to be used on a caller's behalf.
 type Call struct {
 	intent.Call
+	// ID joins the audit log's entries for the start and the end of a call that can have an effect.
+	ID string `json:"id,omitempty"`
 	// Deadline is the last moment at which the call may be sent. It comes from Window.
 	Deadline time.Time `json:"deadline"`
 	// Listener is set if the caller wants an upstream's progress.
@@ -66,32 +68,40 @@ func Holding(executor string) Route[string, bool] {
 }
 
 // Ask sends a request to one of the route's servers.
-func (r Route[Request, Reply]) Ask(ctx context.Context, nc *nats.Conn, request Request) (reply Reply, err error) {
+func (r Route[Request, Reply]) Ask(ctx context.Context, link Link, request Request) (reply Reply, err error) {
+	var open func([]byte) ([]byte, error)
 	data, err := json.Marshal(request)
+	if err == nil {
+		data, open, err = link.cipher.ask(ctx, string(r), data)
+	}
 	if err != nil {
 		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	msg, err := nc.RequestWithContext(ctx, string(r), data)
+	msg, err := link.RequestWithContext(ctx, string(r), data)
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrMaxPayload) {
 		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
 	} else if err != nil {
 		return reply, err
 	}
-	return reply, json.Unmarshal(msg.Data, &reply)
+	if data, err = open(msg.Data); err != nil {
+		return reply, err
+	}
+	return reply, json.Unmarshal(data, &reply)
 }
 
 // Serve answers requests concurrently. stop waits for those under way.
-func (r Route[Request, Reply]) Serve(nc *nats.Conn, handle func(Request) Reply) (stop func(), err error) {
+func (r Route[Request, Reply]) Serve(link Link, handle func(Request) Reply) (stop func(), err error) {
 	var handlers sync.WaitGroup
-	sub, err := nc.QueueSubscribe(string(r), "executors", func(msg *nats.Msg) {
+	sub, err := link.QueueSubscribe(string(r), "executors", func(msg *nats.Msg) {
 		handlers.Go(func() {
 			// Where a request cannot be read or answered, the asker times out.
 			var request Request
-			if json.Unmarshal(msg.Data, &request) != nil {
+			data, seal, err := link.cipher.answer(string(r), msg.Data)
+			if err != nil || json.Unmarshal(data, &request) != nil {
 				return
 			}
-			if data, err := json.Marshal(handle(request)); err == nil {
-				_ = msg.Respond(data)
+			if data, err = json.Marshal(handle(request)); err == nil {
+				_ = msg.Respond(seal(data))
 			}
 		})
 	})
@@ -105,10 +115,10 @@ func (r Route[Request, Reply]) Serve(nc *nats.Conn, handle func(Request) Reply) 
 	drained := make(chan struct{})
 	sub.SetClosedHandler(func(string) { close(drained) })
 	return func() {
-		if !nc.IsConnected() || sub.Drain() != nil {
+		if !link.IsConnected() || sub.Drain() != nil {
 			_ = sub.Unsubscribe() // Fails only if the subscription is gone.
 		}
 		<-drained
 		handlers.Wait()
-	}, nc.Flush()
+	}, link.Flush()
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"crypto/rand"
 	"time"
 
@@ -52,22 +53,27 @@ func progressSubject(listener string) string {
 }
 
 // Listen hands on the progress of the Call that names the listener. After its reply, stop hands on the rest.
-func Listen(nc *nats.Conn, handle func(jsontext.Value)) (listener string, stop func()) {
+func Listen(link Link, handle func(jsontext.Value)) (listener string, stop func()) {
 	listener = rand.Text()
 	notices, stopping, done := make(chan *nats.Msg, maxNotices), make(chan struct{}), make(chan struct{})
-	sub, err := nc.ChanSubscribe(progressSubject(listener), notices)
+	sub, err := link.ChanSubscribe(progressSubject(listener), notices)
 	if err != nil {
 		return "", func() {} // The call can do without.
+	}
+	hear := func(msg *nats.Msg) {
+		if notice, _, err := link.cipher.answer(msg.Subject, msg.Data); err == nil {
+			handle(notice)
+		}
 	}
 	go func() {
 		defer close(done)
 		for {
 			select {
 			case msg := <-notices:
-				handle(msg.Data)
+				hear(msg)
 			case <-stopping:
 				for range len(notices) {
-					handle((<-notices).Data)
+					hear(<-notices)
 				}
 				return
 			}
@@ -81,8 +87,12 @@ func Listen(nc *nats.Conn, handle func(jsontext.Value)) (listener string, stop f
 }
 
 // Tell sends progress to a listener, if it can.
-func Tell(nc *nats.Conn, listener string, notice jsontext.Value) {
-	if len(notice) <= maxNoticeBytes {
-		_ = nc.Publish(progressSubject(listener), notice) // Progress may be lost.
+func Tell(link Link, listener string, notice jsontext.Value) {
+	if len(notice) > maxNoticeBytes {
+		return
+	}
+	subject := progressSubject(listener)
+	if sealed, _, err := link.cipher.ask(context.Background(), subject, notice); err == nil {
+		_ = link.Publish(subject, sealed) // Progress may be lost.
 	}
 }

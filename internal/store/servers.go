@@ -3,9 +3,12 @@ package store
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"time"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
 // serverFacts is the one request that shows a client how servers sync. Only the
@@ -15,6 +18,7 @@ const serverFacts = "$SYS.REQ.SERVER.PING.VARZ"
 // A Server is what a NATS server says of itself.
 type Server struct {
 	Name      string `json:"server_name"`
+	Version   string `json:"version"`
 	JetStream struct {
 		// Config is nil for a server without JetStream.
 		Config *struct {
@@ -43,7 +47,7 @@ func (c *Conn) Servers(ctx context.Context) (servers []Server, err error) {
 		if err != nil {
 			return servers, fmt.Errorf("%d of %d servers answered %s: %w", len(servers), expected, serverFacts, err)
 		}
-		answer, err := decode[struct {
+		answer, err := log.Decode[struct {
 			Data Server `json:"data"`
 		}](msg.Data)
 		if err != nil {
@@ -56,23 +60,41 @@ func (c *Conn) Servers(ctx context.Context) (servers []Server, err error) {
 	return servers, nil
 }
 
-// checkSync refuses a NATS that says it acknowledges writes before they are on disk.
-func (c *Conn) checkSync(ctx context.Context, log *slog.Logger) error {
+// LeastVersion is the oldest NATS that has all that nodgate uses.
+const LeastVersion = "2.15.0"
+
+// CheckVersion refuses a server that is older than LeastVersion.
+func CheckVersion(version string) error {
+	release, _, _ := strings.Cut(version, "-")
+	if semver.Compare("v"+release, "v"+LeastVersion) < 0 {
+		return fmt.Errorf("NATS has version %.20s, and nodgate needs %s or later; upgrade every server", version, LeastVersion)
+	}
+	return nil
+}
+
+// checkServers refuses a NATS that is too old, or says that it acknowledges writes before they are on disk.
+func (c *Conn) checkServers(ctx context.Context) error {
+	if err := CheckVersion(c.ConnectedServerVersion()); err != nil {
+		return err
+	}
 	servers, silence := c.Servers(ctx)
 	var unsynced []string
 	for _, server := range servers {
+		if err := CheckVersion(server.Version); err != nil {
+			return err
+		}
 		if !server.JetStream.Config.SyncAlways {
 			unsynced = append(unsynced, server.Name)
 		}
 	}
 	switch {
-	case len(unsynced) > 0 && !c.allowUnsynced:
+	case len(unsynced) > 0 && !c.AllowUnsynced:
 		return fmt.Errorf("NATS (%s) acknowledges writes before they are on disk, so a power cut could let a call run twice; "+
 			"set sync_interval: always in its jetstream block, or accept that with nats.allow_unsynced", strings.Join(unsynced, ", "))
 	case len(unsynced) > 0:
-		log.Warn("NATS acknowledges writes before they are on disk, as nats.allow_unsynced permits", "servers", unsynced)
-	case silence != nil && !c.allowUnsynced:
-		log.Warn("cannot tell whether every NATS server syncs before it acknowledges; each needs sync_interval: always", "error", silence)
+		c.logger.Warn("NATS acknowledges writes before they are on disk, as nats.allow_unsynced permits", "servers", unsynced)
+	case silence != nil && !c.AllowUnsynced:
+		c.logger.Warn("cannot tell whether every NATS server syncs before it acknowledges; each needs sync_interval: always", "error", silence)
 	}
 	return nil
 }

@@ -3,70 +3,100 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"time"
+
+	"github.com/nodgate/nodgate/internal/pace"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
-// ErrDamaged means that records which had been acknowledged are gone. What is left
-// could show a withdrawn intent as approved, or a spent decision as unspent.
-var ErrDamaged = errors.New("the store has lost data")
+const extentSubject = "$KV.META.extent"
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s. Running on it could repeat a call; keep it for inspection, and use nodgate restore to make a new store from a backup",
-		ErrDamaged, fmt.Sprintf(format, args...))
+// An Extent is how far the store once reached. A start holds the store against it, which finds
+// records lost from the end of a stream. Losing it hides such a loss, and never invents one.
+type Extent struct {
+	// Streams holds the last sequence of each.
+	Streams map[string]uint64 `json:"streams"`
+	// Orders holds the number of the last order on each subject.
+	Orders map[string]uint64 `json:"orders"`
 }
 
-// lengths returns the last sequence of each stream that a bookmark vouches for, besides INTENTS.
+// Extent returns the one that was last saved.
+func (s *Store) Extent(ctx context.Context) (Extent, error) {
+	extent, _, err := log.Hint[Extent](ctx, s.Log(Meta), extentSubject)
+	return extent, err
+}
+
+// SaveExtent records how far the streams reach now.
+func (s *Store) SaveExtent(ctx context.Context, orders map[string]uint64) error {
+	saved, revision, err := log.Hint[Extent](ctx, s.Log(Meta), extentSubject)
+	if err != nil {
+		return err
+	}
+	now := Extent{Orders: orders}
+	if now.Streams, err = s.lengths(ctx); err != nil {
+		return err
+	}
+	now.Streams, now.Orders = furthest(now.Streams, saved.Streams), furthest(now.Orders, saved.Orders)
+	if maps.Equal(now.Streams, saved.Streams) && maps.Equal(now.Orders, saved.Orders) {
+		return nil
+	}
+	if _, err = log.Put(ctx, s.Log(Meta), extentSubject, revision, now); errors.Is(err, log.ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+// Complete makes the streams that a restore has not filled. DECISIONS is then shorter than it once was, on purpose.
+func (c *Conn) Complete(ctx context.Context) error {
+	if err := c.provision(ctx, Create); err != nil {
+		return err
+	}
+	meta := log.NewStream(c.JetStream, Meta, c.Replicas)
+	saved, revision, err := log.Hint[Extent](ctx, meta, extentSubject)
+	if delete(saved.Streams, Decisions); err == nil {
+		_, err = log.Put(ctx, meta, extentSubject, revision, saved)
+	}
+	return err
+}
+
+func furthest(a, b map[string]uint64) map[string]uint64 {
+	both := map[string]uint64{}
+	maps.Copy(both, a)
+	for name, n := range b {
+		both[name] = max(both[name], n)
+	}
+	return both
+}
+
 func (s *Store) lengths(ctx context.Context) (map[string]uint64, error) {
 	lengths := map[string]uint64{}
-	for _, name := range []string{decisionsStream, ledgerStream} {
-		if err := s.persist(ctx, func(ctx context.Context) error {
-			stream, err := s.js.Stream(ctx, name)
-			if err == nil {
-				lengths[name] = stream.CachedInfo().State.LastSeq
-			}
-			return err
-		}); err != nil {
+	for _, name := range guarded {
+		info, err := s.info(ctx, name)
+		if err != nil {
 			return nil, err
 		}
+		lengths[name] = info.State.LastSeq
 	}
 	return lengths, nil
 }
 
-// checkWhole holds the streams against what the bookmark and the audit log say of them.
+// CheckWhole returns [log.ErrDamaged] if a stream is shorter than it once was. audited is a record of INTENTS that the audit log covers.
 // In a cluster, a server that has just come back can answer with what it knew before, so a loss has to last.
-func (s *Store) checkWhole(ctx context.Context, mark *bookmark) error {
-	for giveUp := time.Now().Add(patience); ; {
-		err := s.compare(ctx, mark)
-		if !errors.Is(err, ErrDamaged) || s.conn.Replicas <= 1 || time.Now().After(giveUp) {
+func (s *Store) CheckWhole(ctx context.Context, once Extent, audited uint64) error {
+	reached := furthest(once.Streams, map[string]uint64{Intents: audited})
+	for giveUp := time.Now().Add(log.Patience); ; {
+		lengths, err := s.lengths(ctx)
+		for name, length := range lengths {
+			if length < reached[name] {
+				err = log.Damaged("%s ends at record %d, and once reached %d", name, length, reached[name])
+			}
+		}
+		if !errors.Is(err, log.ErrDamaged) || s.Replicas <= 1 || time.Now().After(giveUp) {
 			return err
 		}
-		select {
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, 250*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}
-}
-
-// compare reads the witnesses first, since other processes go on writing.
-func (s *Store) compare(ctx context.Context, mark *bookmark) error {
-	head, err := s.AuditHead(ctx)
-	if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
-		return err
-	}
-	end, err := s.End(ctx)
-	if err != nil {
-		return err
-	}
-	if read := max(mark.After, head.Through); read > end {
-		return damaged("%s ends at record %d, and record %d was once read from it", intentsStream, end, read)
-	}
-	lengths, err := s.lengths(ctx)
-	for name, length := range lengths {
-		if length < mark.Reached[name] {
-			return damaged("%s ends at record %d, and once reached %d", name, length, mark.Reached[name])
-		}
-	}
-	return err
 }

@@ -16,7 +16,7 @@ type State struct {
 	Tools []string
 	// Live counts the intents that are not final.
 	Live intent.Census
-	// Store is nil if NATS did not answer.
+	// Store is nil if NATS did not answer, or cannot write.
 	Store *StoreState
 }
 
@@ -39,7 +39,7 @@ var (
 	oldest      = gauge("nodgate_pending_oldest_seconds", "Age of the oldest intent that waits for a decision.", "tool")
 	executorLag = gauge("nodgate_executor_lag_intents", "Approved intents that no executor has claimed.")
 	executorAge = gauge("nodgate_executor_lag_seconds", "How long the oldest of the approved intents has waited for an executor.")
-	storeUp     = gauge("nodgate_store_up", "Whether NATS answered this scrape.")
+	storeUp     = gauge("nodgate_store_up", "Whether NATS answered this scrape, and takes writes.")
 	viewLag     = gauge("nodgate_consumer_lag_records", "Records of INTENTS that this process has yet to read.")
 	auditLag    = gauge("nodgate_audit_lag_records", "Records of INTENTS that the audit log has yet to cover.")
 	auditAge    = gauge("nodgate_audit_lag_seconds", "Age of the oldest record that the audit log has yet to cover.")
@@ -99,12 +99,12 @@ func (read gauges) Collect(out chan<- prometheus.Metric) {
 
 	truth := map[bool]float64{true: 1}
 	set(storeUp, truth[state.Store != nil])
+	set(admitting, truth[state.Store != nil && state.Store.Admitting])
 	if s := state.Store; s != nil {
 		set(viewLag, float64(s.ViewLag))
 		set(auditLag, float64(s.AuditLag))
 		set(auditAge, s.AuditAge.Seconds())
 		set(used, s.Used)
 		set(room, s.Room)
-		set(admitting, truth[s.Admitting])
 	}
 }

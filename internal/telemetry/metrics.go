@@ -40,7 +40,7 @@ func NewMetrics(read func(context.Context) State) *Metrics {
 			Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600},
 		}, []string{"tool", "status"}),
 	}
-	m.Purged(0, 0)
+	m.Purged(0)
 	return m
 }
 
@@ -83,8 +83,5 @@ func (m *Metrics) Noted(a entry.Activity) {
 	}
 }
 
-// Purged counts the intents that were overwritten on disk, and those that were only dropped.
-func (m *Metrics) Purged(overwritten, dropped int) {
-	m.purged.WithLabelValues("overwritten").Add(float64(overwritten))
-	m.purged.WithLabelValues("dropped").Add(float64(dropped))
-}
+// Purged counts the intents whose keys were overwritten on disk.
+func (m *Metrics) Purged(intents int) { m.purged.WithLabelValues("overwritten").Add(float64(intents)) }

@@ -37,9 +37,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 	if err != nil {
 		return allowance, whom, a.audited(by, err)
 	}
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return allowance.MayFit(in, time.Now()) }, intent.Pending) {
-		a.agenda.Set(in.Ref(), time.Now())
-	}
+	a.attendSoon(by.Tenant, allowance.MayFit)
 	return allowance, whom, nil
 }
 
@@ -98,7 +96,7 @@ func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]contr
 	if err := by.InPerson(); err != nil {
 		return nil, a.audited(by, err)
 	}
-	state, err := a.opts.Intents.CurrentControls(ctx, by.Tenant, 0)
+	state, err := a.opts.Orders.Current(ctx, by.Tenant, 0)
 	if by.Has(intent.RoleAdmin) {
 		return state.Allowances(time.Now()), err
 	}
@@ -117,11 +115,8 @@ func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string)
 	if err != nil {
 		return a.audited(by, err)
 	}
-	state := a.opts.Intents.Controls(by.Tenant)
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return state.Voided(in) != nil }, intent.Pending, intent.Approved) {
-		a.attend(in.Ref()) // Executors would refuse it in any case.
-	}
-	return nil
+	_, err = a.endVoided(ctx, by.Tenant)
+	return err
 }
 
 // useAllowances casts the standing votes that fit the intent. One that is
@@ -131,7 +126,7 @@ func (a *Approver) useAllowances(ctx context.Context, in *intent.Intent) error {
 	if tool == nil || tool.MaxAllow() == 0 {
 		return nil
 	}
-	for _, allowance := range a.opts.Intents.Controls(in.Caller.Tenant).AllowancesFor(in, time.Now()) {
+	for _, allowance := range a.opts.Orders.Known(in.Caller.Tenant).AllowancesFor(in, time.Now()) {
 		// The limit may have been lowered since the allowance was given.
 		if !allowance.MayFit(in, time.Now()) || time.Since(allowance.At) >= tool.MaxAllow() {
 			continue

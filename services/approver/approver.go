@@ -6,18 +6,26 @@ package approver
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"log/slog"
 	"time"
 	"unicode/utf8"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/store/decisions"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/roster"
+	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
 // MaxReason is the length of the longest reason, in characters.
@@ -25,14 +33,21 @@ const MaxReason = 1000
 
 // Options are what an Approver needs.
 type Options struct {
-	// Relay carries requests to executors, apart from the store's traffic.
-	Relay   *nats.Conn
-	Intents *store.Intents
-	Policy  *policy.Source
-	Notes   *store.Notebook
-	People  *store.People
-	Key     ed25519.PrivateKey
-	Log     *slog.Logger
+	Relay   relay.Link
+	View    *View
+	Intents *intents.Store
+	// Directory finds old intents by the start of their ID.
+	Directory intents.Directory
+	Decisions *decisions.Store
+	Orders    *orders.Book
+	Notes     *notes.Notebook
+	People    *roster.Roster
+	// Channels is what sealed tickets are marked as spent in.
+	Channels log.Log
+	Keys     *keys.Ring
+	Verifier *identity.Verifier
+	Policy   *policy.Source
+	Log      *slog.Logger
 
 	PublicURL string
 	Inbox     config.Inbox
@@ -43,25 +58,46 @@ type Approver struct {
 	opts   Options
 	agenda *agenda.Agenda[intent.Ref]
 	// attending bounds the writes when many deadlines pass at once, as after a long stop.
-	attending chan struct{}
-	alive     context.Context
-	stop      context.CancelFunc
+	attending      chan struct{}
+	alive          context.Context
+	stop           context.CancelFunc
+	stopDisclosing func()
 }
 
 // Start begins to expire intents, those that fell due while nothing ran included.
-func Start(opts Options) *Approver {
+func Start(opts Options) (_ *Approver, err error) {
 	a := &Approver{opts: opts, attending: make(chan struct{}, 16)}
 	a.alive, a.stop = context.WithCancel(context.Background())
+	if a.stopDisclosing, err = relay.Disclose.Serve(relay.AsApprover(opts.Relay.Conn, a.ticketKeys), a.disclose); err != nil {
+		a.stop()
+		return nil, err
+	}
 	a.agenda = agenda.New(a.attend)
-	opts.Intents.Watch(a.plan)
+	opts.View.Watch(func(_, seen *item) { a.plan(seen) })
 	go a.lookAhead()
-	return a
+	return a, nil
 }
 
 // Close stops expiring intents.
 func (a *Approver) Close() {
 	a.stop()
+	a.stopDisclosing()
 	a.agenda.Stop()
+}
+
+// Tickets returns what seals the values that are handed to browsers and chats.
+func (a *Approver) Tickets() seal.Press {
+	return seal.Press{Keys: a.ticketKeys, Channels: a.opts.Channels}
+}
+
+// ticketKeys returns the decision key in force, and those replaced so lately that what they sealed still counts.
+func (a *Approver) ticketKeys() (held []ed25519.PrivateKey) {
+	for _, public := range a.opts.Orders.Keys().TicketKeys(time.Now()) {
+		if key, err := a.opts.Keys.Signer(public); err == nil {
+			held = append(held, key)
+		}
+	}
+	return held
 }
 
 // Get returns an intent that the viewer may see.
@@ -70,12 +106,10 @@ func (a *Approver) Get(ctx context.Context, viewer intent.Principal, id intent.I
 	if err == nil && !in.VisibleTo(viewer) {
 		return nil, intent.ErrNotFound
 	}
+	if err == nil && in.Waiting() && a.opts.Orders.Keys().VotesVoid(in) {
+		return a.opts.Intents.Change(ctx, in.Ref(), a.upkeep)
+	}
 	return in, err
-}
-
-// List returns a page of the intents that the query's viewer may see.
-func (a *Approver) List(ctx context.Context, q store.Query) (*store.Page, error) {
-	return a.opts.Intents.List(ctx, q)
 }
 
 // A Vote is a verdict as a channel received it.
@@ -99,19 +133,38 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 	if v.By, err = a.WithAlias(ctx, v.By); err != nil {
 		return nil, err
 	}
-	return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+	in, err := a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+	if errors.Is(err, errVotesVoid) {
+		if _, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: v.Intent}, a.upkeep); err == nil {
+			return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+		}
+	}
+	return in, err
 }
 
-func (a *Approver) vote(ctx context.Context, v Vote) store.Step {
+var errVotesVoid = errors.New("the intent has votes that are void, and have yet to be cleared")
+
+func (a *Approver) vote(ctx context.Context, v Vote) intents.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {
+		// A key that was replaced before the intent began has no vote on it.
+		history, err := a.opts.Orders.KeysAt(ctx, in.Origin())
+		if err != nil {
+			return nil, err
+		} else if in.Waiting() && history.VotesVoid(in) {
+			return nil, errVotesVoid
+		}
+		key, err := a.opts.Keys.Signer(history.Decision())
+		if err != nil {
+			return nil, err
+		}
 		event, err := in.Decide(intent.Decision{
 			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, StepUp: v.StepUp, Allowance: v.allowance, At: time.Now(),
-		}, a.opts.Key)
+		}, key)
 		if err != nil || v.Verdict != intent.Approve {
 			return event, err
 		}
 		// A crash after this leaves an approval that no event carries. It was not acknowledged, and runs nothing.
-		return event, a.opts.Intents.StoreApproval(ctx, *event.Decision)
+		return event, a.opts.Decisions.AddApproval(ctx, *event.Decision)
 	}
 }
 
@@ -133,12 +186,12 @@ func (a *Approver) Resolve(ctx context.Context, channel string, id intent.ID, fi
 	})
 }
 
-func (a *Approver) change(ctx context.Context, by intent.Principal, channel string, id intent.ID, reason string, step store.Step) (*intent.Intent, error) {
+func (a *Approver) change(ctx context.Context, by intent.Principal, channel string, id intent.ID, reason string, step intents.Step) (*intent.Intent, error) {
 	in, err := a.opts.Intents.Change(ctx, intent.Ref{Tenant: by.Tenant, ID: id}, func(in *intent.Intent) (*intent.Event, error) {
 		if err := checkReason(reason); err != nil {
 			return nil, err
 		}
-		if a.opts.Intents.Controls(by.Tenant).Void(by, time.Now()) {
+		if a.opts.Orders.Known(by.Tenant).Void(by, time.Now()) {
 			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
 		}
 		return step(in)

@@ -12,47 +12,72 @@ import (
 // horizon is how near a deadline is when it gets a timer. Most intents are decided before that.
 const horizon = 10 * time.Second
 
-func (a *Approver) plan(in *intent.Intent, state control.State) {
-	a.sawParties(in)
-	a.agenda.Set(in.Ref(), due(in, state))
-}
-
-// lookAhead plans the deadlines that have come over the horizon.
-func (a *Approver) lookAhead() {
-	pace.Every(a.alive, horizon/2, func(context.Context) { a.opts.Intents.Nearing(time.Now().Add(horizon), a.plan) })
-}
-
-// due returns when an intent next needs this service, or zero if that is not soon.
-func due(in *intent.Intent, state control.State) time.Time {
+func (a *Approver) plan(seen *item) {
+	var at time.Time
 	switch {
-	case !in.Waiting():
-		return time.Time{}
-	case state.Voided(in) != nil || len(state.GrantsFor(in, time.Now())) > 0 || len(state.AllowancesFor(in, time.Now())) > 0:
-		return time.Now()
-	case time.Until(in.Deadline) > horizon:
+	case seen.Doubtful && seen.Status.Open():
+		at = time.Now()
+	case seen.Status == intent.Pending || seen.Status == intent.Approved:
+		at = a.due(outline(seen))
+	}
+	a.agenda.Set(seen.Ref(), at)
+}
+
+// lookAhead plans the deadlines that have come over the horizon, and everything once the decision key has been replaced.
+func (a *Approver) lookAhead() {
+	key, looked := a.opts.Orders.Keys().Decision(), time.Now()
+	pace.Every(a.alive, time.Second, func(context.Context) {
+		current := a.opts.Orders.Keys().Decision()
+		replaced := !current.Equal(key)
+		if !replaced && time.Since(looked) < horizon/2 {
+			return
+		}
+		key, looked = current, time.Now()
+		for seen := range a.opts.View.All() {
+			if waits := seen.Status == intent.Pending || seen.Status == intent.Approved; waits && (replaced || deadline(seen).Sub(looked) < horizon) {
+				a.agenda.Advance(seen.Ref(), a.due(outline(seen)))
+			}
+		}
+	})
+}
+
+// due returns when a waiting intent next needs this service, or zero if that is not soon.
+func (a *Approver) due(in *intent.Intent) time.Time {
+	now, state, history := time.Now(), a.opts.Orders.Known(in.Caller.Tenant), a.opts.Orders.Keys()
+	switch {
+	case state.Voided(in) != nil, history.Stray(in), history.VotesVoid(in), len(state.GrantsFor(in, now)) > 0, len(state.AllowancesFor(in, now)) > 0:
+		return now
+	case in.Deadline.Sub(now) > horizon:
 		return time.Time{}
 	}
 	return in.Deadline
 }
 
-// attend does for a waiting intent what no person has to: it expires it, refuses
-// it after a revocation, or applies a grant or allowance. It returns when to look again.
+// upkeep is the step that a waiting intent has to take whatever people say, if there is one.
+func (a *Approver) upkeep(in *intent.Intent) (*intent.Event, error) {
+	now, history := time.Now(), a.opts.Orders.Keys()
+	switch refusal := a.opts.Orders.Known(in.Caller.Tenant).Voided(in); {
+	case !in.Waiting():
+	case history.Stray(in):
+		return control.RefuseStray(in, now)
+	case history.VotesVoid(in):
+		return in.VoidVotes(now)
+	case refusal != nil:
+		return in.Refuse(refusal, now)
+	case in.Overdue(now):
+		return in.Expire(now)
+	}
+	return nil, nil
+}
+
+// attend does for a waiting intent what no person has to: its upkeep, and applying a grant or allowance. It returns when to look again.
 func (a *Approver) attend(ref intent.Ref) time.Time {
 	a.attending <- struct{}{}
 	defer func() { <-a.attending }()
 	if a.alive.Err() != nil {
 		return time.Time{}
 	}
-	in, err := a.opts.Intents.Change(a.alive, ref, func(in *intent.Intent) (*intent.Event, error) {
-		now := time.Now()
-		if refusal := a.opts.Intents.Controls(ref.Tenant).Voided(in); refusal != nil && in.Waiting() {
-			return in.Refuse(refusal, now)
-		}
-		if in.Overdue(now) {
-			return in.Expire(now)
-		}
-		return nil, nil
-	})
+	in, err := a.opts.Intents.Change(a.alive, ref, a.upkeep)
 	if err == nil {
 		err = a.useGrant(a.alive, in)
 	}
@@ -67,4 +92,30 @@ func (a *Approver) attend(ref intent.Ref) time.Time {
 	}
 	a.opts.Log.Error("attending to an intent", "intent", ref.ID, "error", err)
 	return time.Now().Add(time.Second)
+}
+
+// attendSoon has a standing vote that was just given tried on the pending intents. The view plans those that it has yet to come to.
+func (a *Approver) attendSoon(tenant string, mayFit func(*intent.Intent, time.Time) bool) {
+	now := time.Now()
+	for in := range a.outlines(tenant, intent.Pending) {
+		if mayFit(in, now) {
+			a.agenda.Advance(in.Ref(), now)
+		}
+	}
+}
+
+// endVoided ends the intents that an order has just voided, and returns those that have started.
+// Executors would refuse them in any case. Ending them now tells the agent, and spares approvers.
+func (a *Approver) endVoided(ctx context.Context, tenant string) (running []*intent.Intent, err error) {
+	err = a.opts.View.CatchUp(ctx)
+	state := a.opts.Orders.Known(tenant)
+	for in := range a.outlines(tenant, intent.Pending, intent.Approved, intent.Running) {
+		if state.Voided(in) == nil {
+			continue
+		}
+		if a.attend(in.Ref()); in.Status == intent.Running {
+			running = append(running, in)
+		}
+	}
+	return running, err
 }

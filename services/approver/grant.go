@@ -46,9 +46,7 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 	if err != nil {
 		return api.Granted{}, a.audited(by, err)
 	}
-	for _, in := range a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return grant.MayFit(in, time.Now()) }, intent.Pending) {
-		a.agenda.Set(in.Ref(), time.Now())
-	}
+	a.attendSoon(by.Tenant, grant.MayFit)
 	granted.ID, granted.ExpiresAt = grant.ID, grant.Deadline
 	return granted, nil
 }
@@ -86,7 +84,7 @@ func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.Gra
 
 // useGrant turns a grant into a vote on the intent, if one fits.
 func (a *Approver) useGrant(ctx context.Context, in *intent.Intent) error {
-	grant, found := a.opts.Intents.Controls(in.Caller.Tenant).GrantFor(in, time.Now())
+	grant, found := a.opts.Orders.Known(in.Caller.Tenant).GrantFor(in, time.Now())
 	if !found {
 		return nil
 	}

@@ -21,7 +21,7 @@ const (
 type Account = control.Account
 
 func (a *Approver) offers() seal.Box[Account] {
-	return seal.New[Account](a.opts.Intents.Store, a.opts.Key, "link")
+	return seal.New[Account](a.Tickets(), "link")
 }
 
 // LinkURL returns a page at which a person signs in and confirms, once, that
@@ -36,7 +36,7 @@ func (a *Approver) LinkURL(account Account) string {
 // Linked returns the person whom an account stands for, as they signed in. A
 // link ends when it expires, and when that person is revoked.
 func (a *Approver) Linked(tenant string, account Account) (intent.Principal, bool) {
-	return a.opts.Intents.Controls(tenant).Linked(account, time.Now())
+	return a.opts.Orders.Known(tenant).Linked(account, time.Now())
 }
 
 // Offered returns the account that the last part of a LinkURL would link.

@@ -34,7 +34,7 @@ func (a *Approver) administer(ctx context.Context, by intent.Principal, step fun
 }
 
 func (a *Approver) order(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
-	return a.opts.Intents.Order(ctx, by.Tenant, a.opts.Key, func(state control.State) (*control.Event, error) {
+	return a.opts.Orders.Give(ctx, by.Tenant, func(state control.State) (*control.Event, error) {
 		now := time.Now().UTC()
 		event, err := step(state, now)
 		if event != nil {
@@ -98,8 +98,13 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 	if err != nil {
 		return halt, effect, err
 	}
-	effect.Running = a.opts.Intents.Select(by.Tenant, func(in *intent.Intent) bool { return halt.Covers(in.Caller, in.Tool, a.Names(in.Tool)...) }, intent.Running)
-	return halt, effect, nil
+	err = a.opts.View.CatchUp(ctx) // The halt is in force already.
+	for in := range a.outlines(by.Tenant, intent.Running) {
+		if halt.Covers(in.Caller, in.Tool, a.Names(in.Tool)...) {
+			effect.Running = append(effect.Running, in)
+		}
+	}
+	return halt, effect, err
 }
 
 // Resume lifts a halt. Unlike halting, it takes a person.
@@ -121,7 +126,7 @@ func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Ha
 	if err := requireAdmin(by); err != nil {
 		return nil, a.audited(by, err)
 	}
-	state, err := a.opts.Intents.CurrentControls(ctx, by.Tenant, 0)
+	state, err := a.opts.Orders.Current(ctx, by.Tenant, 0)
 	return state.Halts, err
 }
 
@@ -154,13 +159,6 @@ func (a *Approver) Revoke(ctx context.Context, by intent.Principal, subject, rea
 	if err != nil {
 		return at, effect, err
 	}
-	state := a.opts.Intents.Controls(by.Tenant)
-	voided := func(in *intent.Intent) bool { return state.Voided(in) != nil }
-	for _, in := range a.opts.Intents.Select(by.Tenant, voided, intent.Pending, intent.Approved, intent.Running) {
-		// Executors would refuse these in any case. Ending them now tells the agent, and spares approvers.
-		if a.attend(in.Ref()); in.Status == intent.Running {
-			effect.Running = append(effect.Running, in)
-		}
-	}
-	return at, effect, nil
+	effect.Running, err = a.endVoided(ctx, by.Tenant)
+	return at, effect, err
 }

@@ -7,27 +7,13 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/people"
+	"github.com/nodgate/nodgate/internal/store/roster"
 )
 
-const (
-	// sightingLag is how long a search that finds nobody waits for another process to store a first request.
-	sightingLag = 250 * time.Millisecond
-	searchLimit = 10 * time.Second
-)
+const searchLimit = 10 * time.Second
 
 // Saw adds somebody to the people whom orders can name.
 func (a *Approver) Saw(c identity.Credential) { a.opts.People.Saw(c.Principal, c.Names...) }
-
-// sawParties covers those who come without a token: chat users, and the callers of intents that are older than the list.
-func (a *Approver) sawParties(in *intent.Intent) {
-	a.opts.People.Saw(in.Caller)
-	for _, d := range in.Decisions {
-		if d.By.Client == d.Channel {
-			d.By.Name = "" // It may be a chat profile's, which anybody can set to another's address.
-		}
-		a.opts.People.Saw(d.By)
-	}
-}
 
 // Whom returns the person whom an administrator means by a subject, a name or an email address.
 func (a *Approver) Whom(ctx context.Context, by intent.Principal, text string) (people.Match, error) {
@@ -63,7 +49,7 @@ func (a *Approver) whom(ctx context.Context, tenant, text string) (people.Match,
 		if match, err := search.Match(); !match.Unseen || !again {
 			return match, err
 		}
-		time.Sleep(sightingLag)
+		time.Sleep(roster.Lag) // Another process may be storing a first request.
 	}
 }
 

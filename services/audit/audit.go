@@ -12,13 +12,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/quota"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 const (
@@ -33,10 +37,15 @@ const (
 
 // Options are what an Auditor needs.
 type Options struct {
-	Store   *store.Store
-	Notes   *store.Notebook
-	Intents *store.Intents
-	Keys    KeySource
+	Audit *auditlog.Log
+	// Intents has no keychain: what a receipt needs of an intent's text comes from Approver, for an auditor's token.
+	Intents  *intents.Store
+	Approver relay.Link
+	Orders   *orders.Book
+	Notes    *notes.Notebook
+	Keys     KeySource
+	// Writable reports whether the store is worth waiting for.
+	Writable func() bool
 	// Checkpoints is nil if they are sent nowhere.
 	Checkpoints *config.Checkpoints
 	Log         *slog.Logger
@@ -66,8 +75,8 @@ type Auditor struct {
 type source struct {
 	seq     uint64
 	entries []entry.Entry
-	// opening is set if the record begins an intent.
-	opening *intent.Opening
+	// opening is set if the record begins an intent, and is sealed.
+	opening []byte
 }
 
 // Start resumes after the last record that AUDIT covers.
@@ -77,7 +86,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 		return nil, err
 	}
 	a := &Auditor{
-		opts: opts, chain: chain{store: opts.Store, keys: opts.Keys}, witnesses: witnesses,
+		opts: opts, chain: chain{log: opts.Audit, keys: opts.Keys}, witnesses: witnesses,
 		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}), hurry: make(chan uint64),
 	}
 	head, err := a.refresh(ctx)
@@ -86,13 +95,10 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	}
 	a.through = head.Through
 	alive, cancel := context.WithCancel(context.Background())
-	unfollow, err := opts.Store.Follow(ctx, head.Through, func(r store.Record) {
-		s := source{seq: r.Seq, entries: entries(r)}
-		if r.Event != nil && r.Event.Request != nil {
-			s.opening = new(r.Event.Request.Opening())
-		}
+	unfollow, err := opts.Intents.Follow(ctx, head.Through, func(r intents.Record) {
+		opts.Orders.See(alive, &r.Record)
 		select {
-		case a.records <- s:
+		case a.records <- source{seq: r.Seq, entries: a.entries(r), opening: r.Opening}:
 		case <-alive.Done():
 		}
 	})
@@ -110,12 +116,16 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	return a, nil
 }
 
-func entries(r store.Record) []entry.Entry {
+func (a *Auditor) entries(r intents.Record) []entry.Entry {
 	switch {
 	case r.Event != nil:
 		return []entry.Entry{entry.FromEvent(r.Event)}
-	case r.Control != nil:
-		return []entry.Entry{entry.FromControl(r.Control)}
+	case orders.IsOrder(&r.Record):
+		if order, err := a.opts.Orders.Verify(&r.Record); err == nil {
+			return []entry.Entry{entry.FromControl(order)}
+		} else if errors.Is(err, orders.ErrRetiredKey) {
+			return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "order_ignored"}}
+		}
 	case r.Notes != nil:
 		var made []entry.Entry
 		for n, activity := range r.Notes.Activities {
@@ -123,7 +133,7 @@ func entries(r store.Record) []entry.Entry {
 		}
 		return made
 	}
-	return []entry.Entry{{ID: entry.EntryID(r.Seq), Time: time.Now().UTC(), Event: "unreadable"}}
+	return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "unreadable"}}
 }
 
 // Close audits what has been recorded, if that is quick. The rest waits for the next start.
@@ -219,7 +229,7 @@ func (a *Auditor) append(ctx context.Context, sources []source) bool {
 			a.remember(h)
 			continue
 		}
-		if _, readErr := a.refresh(ctx); errors.Is(err, store.ErrConflict) {
+		if _, readErr := a.refresh(ctx); errors.Is(err, log.ErrConflict) {
 			err = readErr
 		}
 		if ctx.Err() != nil {
@@ -245,7 +255,7 @@ func (h *head) covering(sources []source) (*draft, error) {
 			return nil, err
 		}
 		if next.Through = s.seq; s.opening != nil {
-			next.Openings[s.entries[0].Intent] = *s.opening
+			next.Openings[s.entries[0].Intent] = s.opening
 		}
 	}
 	return next, nil
@@ -262,10 +272,10 @@ func (a *Auditor) progress() (through uint64, advanced <-chan struct{}) {
 func (a *Auditor) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if !a.opts.Store.Connected() || a.opts.Notes.Flush(ctx) != nil {
+	if !a.opts.Writable() || a.opts.Notes.Flush(ctx) != nil {
 		return
 	}
-	end, _ := a.opts.Store.End(ctx) // Zero, and so no wait, if it cannot be read.
+	end, _ := a.opts.Intents.End(ctx) // Zero, and so no wait, if it cannot be read.
 	hurry := a.hurry
 	for through, advanced := a.progress(); through < end; through, advanced = a.progress() {
 		select {

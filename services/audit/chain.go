@@ -13,10 +13,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
 // A KeySource returns the checkpoint keys that this process holds, newest first.
@@ -26,7 +27,7 @@ type KeySource func(newLog bool) ([]ed25519.PrivateKey, error)
 // A head is the newest batch, known to be signed by a key that this process
 // holds. It never changes, and is all that extending the log takes.
 type head struct {
-	*store.AuditBatch
+	*auditlog.Batch
 	// tree includes the batch's entries.
 	tree   proof.Tree
 	signer *proof.Signer
@@ -36,8 +37,8 @@ type head struct {
 
 // A chain is the log in its store.
 type chain struct {
-	store *store.Store
-	keys  KeySource
+	log  *auditlog.Log
+	keys KeySource
 }
 
 // read returns the head. It starts a log if there is none, and hands it over to a
@@ -45,14 +46,14 @@ type chain struct {
 func (c chain) read(ctx context.Context, known *head) (*head, error) {
 	for {
 		h, err := c.tryRead(ctx, known)
-		if !errors.Is(err, store.ErrConflict) {
+		if !errors.Is(err, log.ErrConflict) {
 			return h, err
 		}
 	}
 }
 
 func (c chain) tryRead(ctx context.Context, known *head) (*head, error) {
-	batch, err := c.store.AuditHead(ctx)
+	batch, err := c.log.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +91,14 @@ func (c chain) begin(ctx context.Context, key ed25519.PrivateKey) (*head, error)
 	if err != nil {
 		return nil, err
 	}
-	first := &store.AuditBatch{Seq: 1, Start: 1, Origin: origin, Keys: []string{signer.Public}}
-	return c.commit(ctx, &draft{head: head{AuditBatch: first, signer: signer, keys: proof.Keys{signer}}})
+	first := &auditlog.Batch{Seq: 1, Start: 1, Origin: origin, Keys: []string{signer.Public}}
+	return c.commit(ctx, &draft{head: head{Batch: first, signer: signer, keys: proof.Keys{signer}}})
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
 
 // verify believes nothing in a batch until a held key is found to have signed it.
-func verify(batch *store.AuditBatch, held []ed25519.PrivateKey) (*head, error) {
+func verify(batch *auditlog.Batch, held []ed25519.PrivateKey) (*head, error) {
 	keys, _ := proof.ParseKeys(strings.Join(batch.Keys, " ")) // Without any, no key signed it.
 	for i := 0; len(keys) > 0 && i < len(held); i++ {
 		signer, err := proof.NewSigner(keys[0].Name(), held[i])
@@ -105,7 +106,7 @@ func verify(batch *store.AuditBatch, held []ed25519.PrivateKey) (*head, error) {
 			continue
 		}
 		leaves, err := leavesOf(batch)
-		h := &head{AuditBatch: batch, tree: batch.Before.Clone(), signer: signer, keys: keys}
+		h := &head{Batch: batch, tree: batch.Before.Clone(), signer: signer, keys: keys}
 		for _, leaf := range leaves {
 			h.tree.Append(leaf.Hash())
 		}
@@ -115,7 +116,7 @@ func verify(batch *store.AuditBatch, held []ed25519.PrivateKey) (*head, error) {
 		"copy the newest audit key from the replica that has it, or, if none does, treat the log as tampered with", batch.Seq)
 }
 
-func leavesOf(batch *store.AuditBatch) ([]proof.Leaf, error) {
+func leavesOf(batch *auditlog.Batch) ([]proof.Leaf, error) {
 	leaves := make([]proof.Leaf, len(batch.Lines))
 	for i, line := range batch.Lines {
 		tenant, err := tenantOf(line)
@@ -136,8 +137,8 @@ func tenantOf(line []byte) (string, error) {
 }
 
 // reader checks all that it reads against a head.
-func (c chain) reader(h *head) store.AuditReader {
-	return c.store.ReadAudit(h.AuditBatch, h.keys, h.signer)
+func (c chain) reader(h *head) auditlog.Reader {
+	return c.log.Reader(h.Batch, h.keys, h.signer)
 }
 
 // A draft is a batch that is being filled.
@@ -148,9 +149,9 @@ type draft struct {
 }
 
 func (h *head) draft() *draft {
-	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, AuditBatch: &store.AuditBatch{
+	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, Batch: &auditlog.Batch{
 		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys,
-		Openings: map[intent.ID]intent.Opening{},
+		Openings: map[intent.ID][]byte{},
 	}}}
 }
 
@@ -176,18 +177,24 @@ func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
 	if d.Checkpoint, err = d.signer.Checkpoint(d.Origin, d.tree); err != nil {
 		return nil, err
 	}
-	if err := c.store.AppendAudit(ctx, d.AuditBatch, d.signer); err != nil {
+	if err := c.log.Append(ctx, d.Batch, d.signer); err != nil {
 		return nil, err
 	}
 	_ = c.reader(&d.head).Index(ctx) // A receipt makes what is missing.
 	return &d.head, nil
 }
 
+// HandOver has the newest key sign the log from now on, without waiting for an Auditor to take it up.
+func HandOver(ctx context.Context, l *auditlog.Log, keys KeySource) error {
+	_, err := chain{log: l, keys: keys}.read(ctx, nil)
+	return err
+}
+
 // OpenOrigin starts a new tree, whose first entry holds the last checkpoint of the
 // old one, and returns its name. A restore calls it before any Auditor starts: the
 // old tree may have grown since the backup, and to extend it again would be a fork.
-func OpenOrigin(ctx context.Context, s *store.Store, keys KeySource) (string, error) {
-	c := chain{store: s, keys: keys}
+func OpenOrigin(ctx context.Context, l *auditlog.Log, keys KeySource) (string, error) {
+	c := chain{log: l, keys: keys}
 	old, err := c.read(ctx, nil)
 	if err != nil {
 		return "", err
@@ -206,8 +213,8 @@ func OpenOrigin(ctx context.Context, s *store.Store, keys KeySource) (string, er
 }
 
 // Through returns the last record of INTENTS that the log covers, by a head that one of the keys signed.
-func Through(ctx context.Context, s *store.Store, keys KeySource) (uint64, error) {
-	batch, err := s.AuditHead(ctx)
+func Through(ctx context.Context, l *auditlog.Log, keys KeySource) (uint64, error) {
+	batch, err := l.Head(ctx)
 	if err != nil || batch.Seq == 0 {
 		return 0, err
 	}

@@ -10,11 +10,11 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/quota"
-	"github.com/nodgate/nodgate/internal/store"
 )
 
 // Each export holds a batch and its buffers, and keeps the store reading.
@@ -48,10 +48,10 @@ func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 		}
 		defer release()
 		h, err := a.headFor(ctx, viewer)
-		var last *store.AuditBatch
+		var last *auditlog.Batch
 		if err == nil {
 			origin := r.URL.Query().Get("origin")
-			last, err = a.chain.lastBatch(ctx, h, func(b *store.AuditBatch) bool { return origin == "" || b.Origin == origin })
+			last, err = a.chain.lastBatch(ctx, h, func(b *auditlog.Batch) bool { return origin == "" || b.Origin == origin })
 		}
 		if err != nil {
 			router.Fail(w, r, err)
@@ -77,8 +77,8 @@ func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
 }
 
 // lastBatch returns the last batch of the newest origin that is wanted.
-func (c chain) lastBatch(ctx context.Context, h *head, wanted func(*store.AuditBatch) bool) (last *store.AuditBatch, err error) {
-	for last = h.AuditBatch; err == nil && !wanted(last); last, err = c.reader(h).Batch(ctx, last.Start-1) {
+func (c chain) lastBatch(ctx context.Context, h *head, wanted func(*auditlog.Batch) bool) (last *auditlog.Batch, err error) {
+	for last = h.Batch; err == nil && !wanted(last); last, err = c.reader(h).Batch(ctx, last.Start-1) {
 		if last.Start == 1 {
 			return nil, intent.Refuse(intent.CodeNotFound, "The audit log has no such origin.")
 		}
@@ -86,7 +86,7 @@ func (c chain) lastBatch(ctx context.Context, h *head, wanted func(*store.AuditB
 	return last, err
 }
 
-func (c chain) export(ctx context.Context, out io.Writer, h *head, last *store.AuditBatch, tenant string) error {
+func (c chain) export(ctx context.Context, out io.Writer, h *head, last *auditlog.Batch, tenant string) error {
 	exporter, err := proof.NewExporter(out, h.signer, h.keys, tenant, last.Checkpoint)
 	if err != nil {
 		return err

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/proof"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/relay"
 )
 
 func (a *Auditor) receipt(r *http.Request, viewer intent.Principal) (*proof.Receipt, error) {
@@ -36,12 +39,21 @@ func (a *Auditor) prove(r *http.Request, viewer intent.Principal, withEvidence b
 	if err != nil {
 		return nil, err
 	}
-	receipt, err := a.chain.receipt(ctx, h, events)
+	receipt, opening, err := a.chain.receipt(ctx, h, events)
 	if err != nil {
 		return nil, err
 	}
-	if withEvidence {
-		if receipt.Evidence, err = a.gather(ctx, viewer, events[0].Entry); err != nil {
+	first := events[0].Entry
+	found, err := a.inquire(ctx, relay.Inquiry{Token: identity.Token(r), Intent: first.Intent, Tool: first.Tool, Opening: opening, Evidence: withEvidence})
+	if err != nil {
+		return nil, err
+	}
+	if receipt.Opening = found.Opening; withEvidence {
+		receipt.Evidence = &proof.Evidence{}
+		if found.Call != nil && found.Call.Digest(first.Intent) == first.Digest {
+			receipt.Evidence.Call, receipt.Evidence.Approvers = found.Call, found.Approvers
+		}
+		if receipt.Evidence.Policy, err = a.opts.Notes.PolicyText(ctx, first.Policy); err != nil {
 			return nil, err
 		}
 	}
@@ -79,14 +91,15 @@ func (a *Auditor) eventsOf(ctx context.Context, h *head, filter entry.Filter) (e
 	return events, nil
 }
 
-func (c chain) receipt(ctx context.Context, h *head, events []located) (*proof.Receipt, error) {
-	receipt := &proof.Receipt{Intent: events[0].Intent}
+// receipt returns one that lacks its opening, and that opening as it is sealed.
+func (c chain) receipt(ctx context.Context, h *head, events []located) (receipt *proof.Receipt, opening []byte, err error) {
+	receipt = &proof.Receipt{Intent: events[0].Intent}
 	var p *prover
 	for _, event := range events {
 		if p == nil || event.seq > p.last.Seq {
-			last, err := c.lastBatch(ctx, h, func(b *store.AuditBatch) bool { return b.Start <= event.seq })
+			last, err := c.lastBatch(ctx, h, func(b *auditlog.Batch) bool { return b.Start <= event.seq })
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			p = &prover{chain: c, head: h, last: last, spans: map[uint64]span{}}
 			receipt.Logs = append(receipt.Logs, proof.Excerpt{Checkpoint: last.Checkpoint})
@@ -94,19 +107,19 @@ func (c chain) receipt(ctx context.Context, h *head, events []located) (*proof.R
 		index := int64(event.Index) //nolint:gosec // A batch that does not hold it is refused.
 		batch, err := p.holder(ctx, index)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		path, err := p.path(ctx, index)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		log := &receipt.Logs[len(receipt.Logs)-1]
-		log.Entries = append(log.Entries, proof.Inclusion{Entry: batch.Lines[index-batch.Before.Size], Proof: path})
-		if opening, ok := batch.Openings[receipt.Intent]; ok {
-			receipt.Opening = opening
+		excerpt := &receipt.Logs[len(receipt.Logs)-1]
+		excerpt.Entries = append(excerpt.Entries, proof.Inclusion{Entry: batch.Lines[index-batch.Before.Size], Proof: path})
+		if sealed, ok := batch.Openings[receipt.Intent]; ok {
+			opening = sealed
 		}
 	}
-	return receipt, nil
+	return receipt, opening, nil
 }
 
 // A prover finds the hashes of one origin's tree. None is stored by itself: the
@@ -114,24 +127,24 @@ func (c chain) receipt(ctx context.Context, h *head, events []located) (*proof.R
 type prover struct {
 	chain
 	head *head
-	last *store.AuditBatch
+	last *auditlog.Batch
 	// spans spares a receipt's binary searches from reading a batch twice.
 	spans map[uint64]span
 }
 
 type span struct {
-	*store.AuditBatch
+	*auditlog.Batch
 	leaves []proof.Leaf
 }
 
 // holder returns the batch with the entry at index.
-func (p *prover) holder(ctx context.Context, index int64) (*store.AuditBatch, error) {
+func (p *prover) holder(ctx context.Context, index int64) (*auditlog.Batch, error) {
 	for low, high := p.last.Start, p.last.Seq; low <= high; {
 		middle := low + (high-low)/2
 		s, read := p.spans[middle]
 		if !read {
 			var err error
-			if s.AuditBatch, err = p.reader(p.head).Batch(ctx, middle); err != nil {
+			if s.Batch, err = p.reader(p.head).Batch(ctx, middle); err != nil {
 				return nil, err
 			}
 			p.spans[middle] = s
@@ -142,7 +155,7 @@ func (p *prover) holder(ctx context.Context, index int64) (*store.AuditBatch, er
 		case index >= s.Size():
 			low = middle + 1
 		default:
-			return s.AuditBatch, nil
+			return s.Batch, nil
 		}
 	}
 	return nil, errors.New("no batch holds an entry that a search found")
@@ -179,27 +192,15 @@ func (p *prover) path(ctx context.Context, index int64) (tlog.RecordProof, error
 	}))
 }
 
-// gather returns what is still retained about an intent, and records who asked.
-func (a *Auditor) gather(ctx context.Context, viewer intent.Principal, first entry.Entry) (evidence *proof.Evidence, err error) {
-	a.opts.Notes.Note(entry.Activity{
-		Action: entry.EvidenceExported, Tenant: viewer.Tenant, Subject: viewer.Subject, Client: viewer.Client, Tool: first.Tool, Intent: first.Intent,
-	})
-	if err := a.opts.Notes.Flush(ctx); err != nil {
-		return nil, err
+// inquire has the approver service open what this one cannot.
+func (a *Auditor) inquire(ctx context.Context, ask relay.Inquiry) (relay.Disclosure, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	found, err := relay.Disclose.Ask(ctx, a.opts.Approver, ask)
+	if err != nil {
+		return found, intent.Refuse(intent.CodeUnavailable, "A receipt needs the approver service, which did not answer. Try again later.")
+	} else if found.Refusal != nil {
+		return found, found.Refusal
 	}
-	evidence = &proof.Evidence{}
-	if evidence.Policy, err = a.opts.Store.PolicyText(ctx, first.Policy); err != nil {
-		return nil, err
-	}
-	in, err := a.opts.Intents.Get(ctx, intent.Ref{Tenant: viewer.Tenant, ID: first.Intent})
-	if errors.Is(err, intent.ErrNotFound) || err == nil && in.Digest != first.Digest {
-		return evidence, nil
-	} else if err != nil {
-		return nil, err
-	}
-	evidence.Call = &proof.Call{Call: in.Call, Summary: in.Summary, Salt: in.Salt}
-	for _, d := range in.Decisions {
-		evidence.Approvers = append(evidence.Approvers, proof.Approver{Subject: d.By.Subject, Name: d.By.Name, Verdict: d.Verdict, Reason: d.Reason})
-	}
-	return evidence, nil
+	return found, nil
 }

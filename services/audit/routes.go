@@ -69,6 +69,6 @@ func (a *Auditor) search(r *http.Request, viewer intent.Principal) (found api.Au
 	if params.Get("cursor") == "" {
 		a.catchUp(r.Context())
 	}
-	page, err := a.opts.Store.BrowseAudit(r.Context(), filter, params.Get("cursor"), limit)
+	page, err := a.opts.Audit.Browse(r.Context(), filter, params.Get("cursor"), limit)
 	return api.AuditEntries{Entries: page.Entries, Next: page.Next}, err
 }

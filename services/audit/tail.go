@@ -10,9 +10,9 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
 )
 
 const (
@@ -60,7 +60,7 @@ func (a *Auditor) tail(r *http.Request, viewer intent.Principal, closing <-chan 
 }
 
 func (a *Auditor) latest(ctx context.Context, tenant string, limit int) (tail api.AuditTail, err error) {
-	batch, err := a.opts.Store.AuditHead(ctx)
+	batch, err := a.opts.Audit.Head(ctx)
 	if err != nil {
 		return tail, err
 	}
@@ -74,7 +74,7 @@ func (a *Auditor) latest(ctx context.Context, tenant string, limit int) (tail ap
 		if tail.Entries = append(tail.Entries, entries...); len(tail.Entries) >= limit || batch.Seq <= 1 {
 			break
 		}
-		if batch, err = a.opts.Store.AuditBatch(ctx, batch.Seq-1); err != nil {
+		if batch, err = a.opts.Audit.Batch(ctx, batch.Seq-1); err != nil {
 			return tail, err
 		}
 	}
@@ -86,7 +86,7 @@ func (a *Auditor) latest(ctx context.Context, tenant string, limit int) (tail ap
 // following reads whole batches, so it can return somewhat more than limit.
 func (a *Auditor) following(ctx context.Context, tenant string, after uint64, limit int) (entries []entry.Entry, last uint64, err error) {
 	for reads := 0; reads < maxBatches && len(entries) < limit; reads++ {
-		batch, err := a.opts.Store.AuditBatch(ctx, after+1)
+		batch, err := a.opts.Audit.Batch(ctx, after+1)
 		if err != nil || batch.Seq == 0 {
 			return entries, after, err
 		}
@@ -100,7 +100,7 @@ func (a *Auditor) following(ctx context.Context, tenant string, after uint64, li
 }
 
 // entriesOf includes the counts of anonymous requests, which belong to no tenant.
-func entriesOf(batch *store.AuditBatch, tenant string) ([]entry.Entry, error) {
+func entriesOf(batch *auditlog.Batch, tenant string) ([]entry.Entry, error) {
 	entries, err := batch.Entries()
 	return slices.DeleteFunc(entries, func(e entry.Entry) bool { return e.Tenant != tenant && e.Tenant != "" }), err
 }

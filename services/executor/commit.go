@@ -5,14 +5,14 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/decisions"
 )
 
 // Each function here returns no outcome where the intent is better left to another claim.
 
 // runFirstClaim runs an approved intent, which was verified as it was claimed.
 func (r *run) runFirstClaim() (*intent.Outcome, error) {
-	authority, err := r.Intents.LikelyAuthority(r.alive, r.in)
+	authority, err := r.Decisions.LikelyAuthority(r.alive, r.in)
 	if err != nil {
 		return nil, err
 	}
@@ -21,13 +21,13 @@ func (r *run) runFirstClaim() (*intent.Outcome, error) {
 
 // takeOver runs an intent whose last claim has lapsed. Only DECISIONS can tell how far that one got.
 func (r *run) takeOver() (*intent.Outcome, error) {
-	authority, err := r.Intents.Authority(r.alive, r.ref.ID)
+	authority, err := r.Decisions.Authority(r.alive, r.ref.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case authority.Spent != nil:
 		return r.inherit(authority.Spent, r.unbacked(authority))
-	case authority.Lost(r.in, r.DecisionKey):
+	case authority.Lost(r.in, r.Orders.Keys().VoteKeys(r.in)):
 		return new(recordLost), nil
 	}
 	// Nothing was sent. The log cannot vouch for a running intent, nor for how it may be retried.
@@ -44,7 +44,7 @@ var recordLost = intent.Outcome{
 }
 
 // commit spends the authority, and sends the request unless there is a refusal by then.
-func (r *run) commit(authority store.Authority, refusal *intent.Refusal) (*intent.Outcome, error) {
+func (r *run) commit(authority decisions.Authority, refusal *intent.Refusal) (*intent.Outcome, error) {
 	if unbacked := r.unbacked(authority); unbacked != nil {
 		refusal = unbacked
 	}
@@ -65,7 +65,7 @@ func (r *run) commit(authority store.Authority, refusal *intent.Refusal) (*inten
 	spend := r.claim.Spend(time.Now())
 	spend.IfMatch, spend.Void = ifMatch, refusal != nil
 	err = r.persist(func(ctx context.Context) (err error) {
-		r.spend, err = r.Intents.Spend(ctx, authority, spend)
+		r.spend, err = r.Decisions.Spend(ctx, authority, spend)
 		return err
 	})
 	switch {
@@ -106,7 +106,7 @@ func (r *run) inherit(spend *intent.Spend, refusal *intent.Refusal) (*intent.Out
 }
 
 // unbacked refuses an intent that shows a decision which DECISIONS lacks.
-func (r *run) unbacked(authority store.Authority) *intent.Refusal {
+func (r *run) unbacked(authority decisions.Authority) *intent.Refusal {
 	if authority.Backs(r.in) {
 		return nil
 	}

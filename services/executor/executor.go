@@ -4,22 +4,22 @@ package executor
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/catalog"
-	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/ledger"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/decisions"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -34,12 +34,15 @@ const (
 
 // Options are what an Executor needs.
 type Options struct {
-	// Relay carries requests to executors, apart from the store's traffic.
-	Relay       *nats.Conn
-	Intents     *store.Intents
-	Policy      *policy.Source
-	DecisionKey ed25519.PublicKey
-	Log         *slog.Logger
+	Relay     relay.Link
+	View      *View
+	Intents   *intents.Store
+	Decisions *decisions.Store
+	Orders    *orders.Book
+	Budgets   *ledger.Book
+	Notes     *notes.Notebook
+	Policy    *policy.Source
+	Log       *slog.Logger
 	// Listed gets the result of each attempt to list an upstream's tools.
 	Listed func(ctx context.Context, backend string, listing catalog.Listing)
 	Tracer *telemetry.Tracer
@@ -73,7 +76,7 @@ func Start(opts Options) (*Executor, error) {
 		e.Close()
 		return nil, err
 	}
-	e.Intents.Watch(func(in *intent.Intent, _ control.State) { e.agenda.Set(in.Ref(), e.due(in)) })
+	e.View.Watch(func(_, seen *item) { e.agenda.Set(seen.Ref(), e.due(seen)) })
 	return e, nil
 }
 
@@ -102,52 +105,43 @@ func (e *Executor) Close() {
 }
 
 // due returns when an intent needs an executor, or zero.
-func (e *Executor) due(in *intent.Intent) time.Time {
-	switch in.Status {
-	case intent.Approved:
+func (e *Executor) due(seen *item) time.Time {
+	switch {
+	case seen.Status.Resolvable():
+		return e.reconcileFrom(seen.Status, seen.Call().Tool, seen.Since)
+	case seen.Status == intent.Running && seen.Data != nil:
+		return seen.Data.SendBy.Add(clockSkew)
+	case seen.Status == intent.Running || seen.Status == intent.Approved:
 		return time.Now()
-	case intent.Running:
-		return in.Holder().SendBy.Add(clockSkew)
-	case intent.Unknown, intent.Errored:
-		return e.reconcileFrom(in)
-	default:
-		return time.Time{}
 	}
+	return time.Time{}
 }
 
 // attend takes up an intent if it still needs that, and returns when to look again.
 func (e *Executor) attend(ref intent.Ref) time.Time {
-	seen := e.Intents.Peek(ref)
-	if seen == nil {
-		// An errored intent leaves the view while it may still be reconciled.
-		var err error
-		if seen, err = e.Intents.Get(e.draining, ref); intent.AsRefusal(err) != nil || err == nil && seen.Status != intent.Errored {
-			return time.Time{}
-		} else if err != nil {
-			return time.Now().Add(lookAgain)
-		}
+	seen := e.View.Item(ref)
+	if seen == nil || seen.Status.Resolvable() {
+		return e.reconcile(ref) // An errored intent leaves the view while it may still be reconciled.
 	}
 	if at := e.due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
-	if seen.Status.Resolvable() {
-		return e.reconcile(seen)
-	}
-	if seen.Status == intent.Running && e.stillHeld(seen.Holder()) {
+	if seen.Status == intent.Running && seen.Data != nil && e.stillHeld(*seen.Data) {
 		return time.Now().Add(lookAgain)
 	}
 	r := &run{Executor: e, ref: ref, leave: func() {}}
 	defer func() { r.leave() }()
-	if tool := e.Policy.Current().Tool(seen.Tool); tool != nil {
-		if r.enter(tool, seen.Caller) != nil {
+	if tool := e.Policy.Current().Tool(seen.Call().Tool); tool != nil {
+		caller := intent.Principal{Tenant: ref.Tenant, Subject: seen.Call().Caller}
+		if r.enter(tool, caller) != nil {
 			return time.Time{}
 		}
 		// An intent that stays approved can still be withdrawn, and loses nothing in a crash.
-		if seen.Status == intent.Approved && e.needsRestingBackend(tool, seen.Caller) {
+		if seen.Status == intent.Approved && e.needsRestingBackend(tool, caller) {
 			return time.Now().Add(retryPause.First)
 		}
 	}
-	if err := r.start(seen); err != nil && e.draining.Err() == nil {
+	if err := r.start(seen); err != nil && !errors.Is(err, intent.ErrNotFound) && e.draining.Err() == nil {
 		e.Log.Error("running an intent", "intent", ref.ID, "error", err)
 		return time.Now().Add(lookAgain)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -16,14 +17,17 @@ import (
 // verify checks the signatures, today's policy and the orders known so far, for a claim made at the given time.
 func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	var err error
-	r.policy = r.Policy.Current()
+	history := r.Orders.Keys()
+	if r.policy = r.Policy.Current(); history.Stray(in) {
+		return control.ErrStray
+	}
 	if r.tool, r.terms, err = r.policy.Review(in); err == nil {
-		err = in.Authorize(r.terms, r.DecisionKey, at)
+		err = in.Authorize(r.terms, history.VoteKeys(in), at)
 	}
 	if err != nil {
 		return intent.AsRefusal(err)
 	}
-	controls := r.Intents.Controls(r.ref.Tenant)
+	controls := r.Orders.Known(r.ref.Tenant)
 	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in, r.tool.Names...))
 }
 
@@ -107,16 +111,19 @@ func (r *run) reserve() error {
 	if len(charges) == 0 {
 		return err
 	}
-	return r.persist(func(ctx context.Context) error { return r.Intents.Charge(ctx, r.ref, charges) })
+	return r.persist(func(ctx context.Context) error { return r.Budgets.Reserve(ctx, r.ref, charges) })
 }
 
 // finalCheck sees every halt and revocation that has been acknowledged. One
 // that it misses came after the claim, and so lists this call as under way.
 func (r *run) finalCheck() error {
 	return r.persist(func(ctx context.Context) error {
-		controls, err := r.Intents.CurrentControls(ctx, r.ref.Tenant, r.in.History[len(r.in.History)-1].Seq)
+		controls, err := r.Orders.Current(ctx, r.ref.Tenant, r.in.Latest())
 		if refusal := controls.Check(r.in, r.Policy.Current().Names(r.in.Tool)...); err == nil && refusal != nil {
 			return refusal
+		}
+		if err == nil && r.Orders.Keys().VotesVoid(r.in) {
+			return intent.Refuse(intent.CodeBadDecision, "The key that signed this call's approval has been replaced as compromised.")
 		}
 		return err
 	})

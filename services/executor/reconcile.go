@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"errors"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -16,27 +17,30 @@ const (
 
 // reconcileFrom returns when the backend is first asked about an outcome, or zero if it is not to be asked any more.
 // Nothing waits on an errored intent, and there can be many, so look-ups for one end with the repeat window.
-func (e *Executor) reconcileFrom(in *intent.Intent) time.Time {
-	ending, _ := in.Ending()
-	if in.Status == intent.Errored {
-		if tool := e.Policy.Current().Tool(in.Tool); tool == nil || tool.Reconcile == nil || time.Since(ending.At) >= intent.RepeatWindow {
-			return time.Time{}
-		}
+func (e *Executor) reconcileFrom(status intent.Status, name string, since time.Time) time.Time {
+	tool := e.Policy.Current().Tool(name)
+	if status == intent.Unknown || status == intent.Errored && tool != nil && tool.Reconcile != nil && time.Since(since) < intent.RepeatWindow {
+		return since.Add(firstReconcile)
 	}
-	return ending.At.Add(firstReconcile)
+	return time.Time{}
 }
 
 // reconcile asks the backend about an unknown or errored outcome, and returns when to ask again.
-func (e *Executor) reconcile(seen *intent.Intent) time.Time {
-	ending, _ := seen.Ending()
-	again := time.Now().Add(min(max(time.Since(ending.At)/2, firstReconcile), lastReconcile))
-	// A reload may bring a look-up, or bring back the definition.
-	tool := e.Policy.Current().Tool(seen.Tool)
-	if tool == nil || tool.Reconcile == nil || tool.Definition != seen.Definition || tool.Withheld(e.Intents.Controls(seen.Caller.Tenant).Accepted) != nil {
-		return again
+func (e *Executor) reconcile(ref intent.Ref) time.Time {
+	in, err := e.Intents.Get(e.draining, ref)
+	if errors.Is(err, intent.ErrNotFound) {
+		return time.Time{}
+	} else if err != nil {
+		return time.Now().Add(lookAgain)
 	}
-	in, err := e.Intents.Get(e.draining, seen.Ref())
-	if err != nil || !in.Status.Resolvable() {
+	since := in.Became().At
+	if from := e.reconcileFrom(in.Status, in.Tool, since); from.IsZero() || from.After(time.Now()) {
+		return from
+	}
+	again := time.Now().Add(min(max(time.Since(since)/2, firstReconcile), lastReconcile))
+	// A reload may bring a look-up, or bring back the definition.
+	tool := e.Policy.Current().Tool(in.Tool)
+	if tool == nil || tool.Reconcile == nil || tool.Definition != in.Definition || !in.HasText() || tool.Withheld(e.Orders.Known(ref.Tenant).Accepted) != nil {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
@@ -61,7 +65,10 @@ func (e *Executor) reconcile(seen *intent.Intent) time.Time {
 
 // repeatMayHaveRun is false only if the intent is the newest of its call, or the one after it has not been claimed.
 func (e *Executor) repeatMayHaveRun(in *intent.Intent) (bool, error) {
-	newest, err := e.Intents.Advance(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) (*intent.Event, error) { return nil, nil })
+	if in.Status == intent.Errored && in.KeyGeneration != e.Orders.Keys().CallGeneration() {
+		return true, nil // A repeat would be under another key.
+	}
+	newest, err := e.Intents.Newest(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) bool { return true })
 	if err != nil || newest == nil || newest.ID == in.ID {
 		return false, err
 	}

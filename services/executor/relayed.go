@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -20,7 +21,7 @@ func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*pol
 		return nil, intent.Call{}, intent.Refuse(intent.CodePolicyChanged, "The executor's policy for this tool is not the gateway's. Try again later.")
 	}
 	call, err := tool.Admit(request.Caller, request.Arguments)
-	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Intents.Controls(request.Caller.Tenant).Accepted))
+	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Orders.Known(request.Caller.Tenant).Accepted))
 }
 
 // callUngated makes one attempt at a call that needs no approval.
@@ -31,16 +32,27 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	}
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
+	asked := &intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}
+	if refusal := e.Orders.Known(call.Caller.Tenant).Check(asked, tool.Names...); refusal != nil {
+		return refusal.Outcome()
+	}
+	// What can have an effect is on disk before it is sent. A crash after this leaves a start without an end.
+	if !tool.Hints.ReadOnly {
+		started := entry.Ungated(entry.CallStarted, request.ID, call, tool.Version, request.Trace, tool.Audited(call.Arguments))
+		if e.Notes.Record(queueing, started) != nil {
+			return intent.Refuse(intent.CodeUnavailable, "The call cannot be recorded, so it was not sent. Try again later.").Outcome()
+		}
+	}
 	leave, err := e.lanes.enter(queueing, tool, call.Caller)
 	if err != nil {
 		return tooBusy
 	}
 	defer leave()
-	controls, err := e.Intents.CurrentControls(queueing, call.Caller.Tenant, 0)
+	controls, err := e.Orders.Current(queueing, call.Caller.Tenant, 0)
 	if err != nil {
 		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
 	}
-	if refusal := controls.Check(&intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}, tool.Names...); refusal != nil {
+	if refusal := controls.Check(asked, tool.Names...); refusal != nil {
 		return refusal.Outcome()
 	}
 	// However long it queued, a call that is sent has the backend's whole time-out.

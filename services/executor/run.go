@@ -9,7 +9,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -35,8 +35,8 @@ type run struct {
 }
 
 // start claims the intent and sees it through. An error leaves it to be taken up again.
-func (r *run) start(seen *intent.Intent) error {
-	if now := r.Intents.Peek(r.ref); now == nil || len(now.History) != len(seen.History) {
+func (r *run) start(seen *item) error {
+	if r.View.Item(r.ref) != seen {
 		return nil // It moved on while this executor was busy, and the agenda knows.
 	}
 	r.claim = intent.Claim{ID: rand.Text(), Executor: r.id}
@@ -58,27 +58,27 @@ func (r *run) start(seen *intent.Intent) error {
 		return err
 	}
 	span.Outcome(*outcome)
-	if err = r.record(*outcome); err != nil && outcome.Status.MayHaveHadEffect() {
-		// The status matters more than a body that cannot be stored.
-		outcome.Result = intent.Result{Dropped: true}
-		err = r.record(*outcome)
+	if err = r.record(*outcome); errors.Is(err, log.ErrRejected) {
+		err = r.record(outcome.Brief()) // The status matters more than a body that cannot be stored.
 	}
 	return err
 }
 
 // take appends the claim. Of all executors, and a withdrawal, one wins.
-func (r *run) take(seen *intent.Intent) (claimed bool, err error) {
+func (r *run) take(seen *item) (claimed bool, err error) {
 	r.in, err = r.Intents.Change(r.draining, r.ref, func(in *intent.Intent) (*intent.Event, error) {
 		now := time.Now()
 		switch {
 		case in.Overdue(now):
 			return in.Expire(now)
+		case in.Status == intent.Approved && r.Orders.Keys().VotesVoid(in):
+			return in.VoidVotes(now)
 		case in.Status == intent.Approved:
 			if refusal := r.verify(in, now); refusal != nil {
 				return in.Refuse(refusal, now)
 			}
 			r.plan(now)
-		case in.Status == intent.Running && len(in.History) == len(seen.History):
+		case in.Status == intent.Running && in.Latest() <= seen.Revision:
 			r.claim.Idempotent, r.claim.RetryUntil = in.Holder().Idempotent, in.Holder().RetryUntil
 		default:
 			return nil, nil
@@ -132,7 +132,7 @@ func (r *run) record(outcome intent.Outcome) error {
 func (r *run) persist(write func(context.Context) error) error {
 	for {
 		err := write(context.WithoutCancel(r.alive))
-		if !errors.Is(err, store.ErrUnavailable) {
+		if !errors.Is(err, log.ErrUnavailable) {
 			return err
 		}
 		r.Log.Warn("waiting for the store", "intent", r.ref.ID, "error", err)

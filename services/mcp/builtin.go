@@ -13,7 +13,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
 // awaitFor stays under the 60 seconds after which common clients give up.
@@ -99,7 +99,7 @@ func (x *exchange) owns(in *intent.Intent) error {
 }
 
 // own applies step to one of the caller's intents.
-func (s *Server) own(x *exchange, text string, step store.Step) (*intent.Intent, error) {
+func (s *Server) own(x *exchange, text string, step intents.Step) (*intent.Intent, error) {
 	ref, err := x.ref(text)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResul
 	if err != nil {
 		return nil, err
 	}
-	read := s.Intents.Recall
+	read := s.recall
 	if wait <= 0 {
 		read = s.Intents.Get
 	}
@@ -148,7 +148,7 @@ func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResul
 }
 
 func (s *Server) list(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResult, error) {
-	page, err := s.Intents.List(x.connection, store.Query{Viewer: x.caller, Own: true, Status: args.Status, Cursor: args.Cursor, Limit: 100})
+	page, err := s.View.List(x.connection, intents.Query{Viewer: x.caller, Own: true, Status: args.Status, Cursor: args.Cursor, Limit: 100}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,9 @@ package mcp
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"strings"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,7 +22,7 @@ const maxIdempotencyKey = 255
 func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	// This comes first, since what is wrong with arguments would quote the definition.
 	if tool.Offers != nil && tool.Allows(x.caller) {
-		if refusal := tool.Withheld(s.Intents.Controls(x.caller.Tenant).Accepted); refusal != nil {
+		if refusal := tool.Withheld(s.Orders.Known(x.caller.Tenant).Accepted); refusal != nil {
 			return nil, refusal
 		}
 	}
@@ -74,18 +76,19 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	dialogue := x.turn.dialogue(tool.Call.Backend)
 	listener, stopListening := s.forwardNotices(x, tool, dialogue)
 	defer stopListening()
-	outcome, err := relay.Ungated.Ask(ctx, s.Relay, relay.Call{Call: call, Deadline: deadline, Trace: trace, Listener: listener, Dialogue: dialogue})
+	var id string
+	if !tool.Hints.ReadOnly {
+		id = strings.ToLower(rand.Text()[:16])
+	}
+	outcome, err := relay.Ungated.Ask(ctx, s.Relay, relay.Call{Call: call, ID: id, Deadline: deadline, Trace: trace, Listener: listener, Dialogue: dialogue})
 	if errors.Is(err, relay.ErrNotSent) {
 		outcome = intent.Outcome{Status: intent.Failed, Code: intent.CodeNotSent, Message: "No executor can be reached. Try again later."}
 	} else if err != nil {
 		outcome = intent.Outcome{Status: intent.Unknown, Code: intent.CodeExecutorLost, Message: "The executor did not answer."}
 	}
-	s.Notes.Note(entry.Activity{
-		Action: entry.Called, Status: outcome.Status, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
-		Tool: call.Tool, Policy: tool.Version, Code: outcome.Code, HTTPStatus: outcome.HTTPStatus, DurationMS: time.Since(started).Milliseconds(),
-		Trace:  trace,
-		Fields: string(tool.Audited(call.Arguments)),
-	})
+	ended := entry.Ungated(entry.Called, id, call, tool.Version, trace, tool.Audited(call.Arguments))
+	ended.Status, ended.Code, ended.HTTPStatus, ended.DurationMS = outcome.Status, outcome.Code, outcome.HTTPStatus, time.Since(started).Milliseconds()
+	s.Notes.Note(ended)
 	span.Outcome(outcome)
 	if dialogue != nil {
 		x.question, x.fault = interruption(outcome)

@@ -34,7 +34,7 @@ func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestS
 		if !ok {
 			return
 		}
-		if err := relay.Cancelled.Tell(s.Relay, requestKey(x.caller, id)); err != nil {
+		if err := relay.Cancelled.Tell(s.Relay.Conn, requestKey(x.caller, id)); err != nil {
 			s.Log.Warn("passing on a cancellation", "error", err)
 		}
 	}

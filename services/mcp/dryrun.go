@@ -18,7 +18,7 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 		return nil, err
 	}
 	request := intent.Request{Call: call}
-	refusal := s.Intents.Controls(call.Caller.Tenant).Halted(call.Caller, call.Tool, tool.Names...)
+	refusal := s.Orders.Known(call.Caller.Tenant).Halted(call.Caller, call.Tool, tool.Names...)
 	if refusal == nil && tool.Gated() {
 		var err error
 		request, err = s.foresee(ctx, tool, call)
@@ -38,15 +38,11 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 
 // foresee is assess for a call that is not made, with what the calls before it mean for it.
 func (s *Server) foresee(ctx context.Context, tool *policy.Tool, call intent.Call) (intent.Request, error) {
-	sub := &submission{Server: s, tool: tool, call: call}
 	var repeat *intent.Repeat
-	key, err := sub.key(ctx)
+	sub, err := s.newSubmission(ctx, tool, call, "")
 	if err == nil {
-		_, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
-			join, err := sub.joins(ctx, earlier)
-			if repeat = nil; !join && err == nil {
-				repeat = sub.repeats(earlier)
-			}
+		_, err = s.Intents.Advance(ctx, call.Caller.Tenant, sub.id.Key(), false, func(earlier *intent.Intent) (_ *intent.Event, err error) {
+			_, repeat, err = sub.meet(ctx, earlier)
 			return nil, err
 		})
 	}

@@ -92,8 +92,8 @@ func (s *Server) settle(x *exchange) {
 	defer x.mu.Unlock()
 	x.settled = true
 	for _, in := range x.outcomes {
-		if !x.broken {
-			s.Intents.MarkRead(context.WithoutCancel(x.connection), in, s.Notes)
+		if !x.broken && s.View.MarkRead(context.WithoutCancel(x.connection), in) {
+			s.Notes.MarkRead(in.ID)
 		}
 		s.delivering.add(in.ID, -1)
 	}

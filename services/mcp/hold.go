@@ -34,8 +34,39 @@ func (s *Server) wait(x *exchange, in *intent.Intent, wait time.Duration) *inten
 	defer release()
 	defer context.AfterFunc(s.Closing, release)()
 	// If the store cannot be read, what is already known is still true.
-	if later, err := s.Intents.Await(x.connection, in, waiting.Done()); err == nil {
+	if later, err := s.awaitEnd(x.connection, in, waiting.Done()); err == nil {
 		return later
 	}
 	return in
+}
+
+// awaitEnd returns the intent once it is no longer open, or as it stands when hold is closed.
+func (s *Server) awaitEnd(ctx context.Context, in *intent.Intent, hold <-chan struct{}) (_ *intent.Intent, err error) {
+	ref := in.Ref()
+	ended, leave := s.waiting.add(in.ID)
+	defer leave()
+	if s.View.Seq() >= in.Latest() {
+		if seen := s.View.Item(ref); seen == nil || !seen.Status.Open() {
+			in, err = s.Intents.Get(ctx, ref) // The view has passed the ending already.
+		}
+	}
+	for err == nil && in.Status.Open() {
+		select {
+		case seq := <-ended:
+			in, err = s.Intents.GetAsOf(ctx, ref, seq)
+		case <-hold:
+			return s.Intents.Get(ctx, ref)
+		}
+	}
+	return in, err
+}
+
+// recall is Get for a call that will be held, and so finds out if the intent has moved on.
+// It spares the read if the intent is open, or has just been settled.
+func (s *Server) recall(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
+	in, err := s.Intents.GetAsOf(ctx, ref, 0)
+	if err != nil || in.Status.Open() || in.Status.Settled() && time.Since(in.Became().At) < time.Second {
+		return in, err
+	}
+	return s.Intents.Get(ctx, ref)
 }

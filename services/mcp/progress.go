@@ -36,7 +36,11 @@ func (s *Server) narrate(x *exchange, in *intent.Intent) (stop func()) {
 	step := 0.0
 	tell := func() {
 		step++
-		x.progress(sdk.ProgressNotificationParams{Progress: step, Message: standing(cmp.Or(s.Intents.Peek(in.Ref()), in))})
+		if seen := s.View.Item(in.Ref()); seen != nil && seen.Revision > in.Latest() {
+			later, _ := s.Intents.GetAsOf(x.wanted, in.Ref(), seen.Revision) // What is known is still true.
+			in = cmp.Or(later, in)
+		}
+		x.progress(sdk.ProgressNotificationParams{Progress: step, Message: standing(in)})
 	}
 	tell()
 	return repeat(progressEvery, tell)

@@ -16,15 +16,18 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/ledger"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/relay"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -36,12 +39,17 @@ const keepAliveEvery = 15 * time.Second
 
 // Options are what a Server needs.
 type Options struct {
-	// Relay carries requests to executors, apart from the store's traffic.
-	Relay     *nats.Conn
-	Intents   *store.Intents
-	Notes     *store.Notebook
+	Relay   relay.Link
+	View    *View
+	Intents *intents.Store
+	Orders  *orders.Book
+	Notes   *notes.Notebook
+	// Chain has the call keys.
+	Chain     *keys.Chain
+	Budgets   *ledger.Book
+	Bindings  budgets.Bindings
+	Rates     *budgets.Rates
 	Policy    *policy.Source
-	Hasher    intent.Hasher
 	PublicURL string
 	Version   string
 	// Closing ends when held calls are to be answered with how things stand.
@@ -60,6 +68,9 @@ type Server struct {
 	builtins   map[string]*builtin
 	delivering deliveries
 	underWay   responses
+	open       places
+	waiting    waiters
+	oldest     oldestRecord
 	calls      quota.Quota[pool]
 	messages   quota.Quota[intent.Party]
 	// parsing leaves a processor for small requests while large ones are parsed.
@@ -91,7 +102,9 @@ func New(opts Options) (*Server, error) {
 		StreamKeepAlive:            keepAliveEvery,
 		OnRequestSummary:           s.observe,
 	})
-	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay, s.underWay.cancel)
+	s.Intents.Sheets.Prepare()
+	s.View.Watch(s.see)
+	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay.Conn, s.underWay.cancel)
 }
 
 // private keeps one caller's list out of another's cache.
@@ -158,7 +171,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 }
 
 func (s *Server) tools(caller intent.Principal) (tools []any) {
-	accepted := s.Intents.Controls(caller.Tenant).Accepted
+	accepted := s.Orders.Known(caller.Tenant).Accepted
 	for _, tool := range s.Policy.Current().Tools() {
 		switch {
 		case !tool.Allows(caller) || tool.Withheld(accepted) != nil:

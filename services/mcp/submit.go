@@ -1,15 +1,15 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/admission"
-	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
 )
 
 var errKeyReused = intent.Refuse(intent.CodeKeyReused, "This idempotency key was used for a different call. Use a new key.")
@@ -17,107 +17,122 @@ var errKeyReused = intent.Refuse(intent.CodeKeyReused, "This idempotency key was
 // A submission is one gated call on its way to an intent: an earlier one, or a new one.
 type submission struct {
 	*Server
-	tool        *policy.Tool
-	call        intent.Call
-	idempotency intent.Key
-	// unique is set if the call shares its subject with all that have its business key.
-	unique bool
-	id     intent.ID
+	tool *policy.Tool
+	call intent.Call
+	// keyings has the call's keys under each call key that is still needed, the one in force first.
+	keyings []keying
+	// unique is set if the call shares its subject with all that have its business key, and idempotent if it has an idempotency key.
+	unique, idempotent bool
 
+	id intent.ID
 	// awaited is an earlier intent that was open when this call came, however soon it ends.
 	awaited intent.ID
 	// request is kept between tries, so that a lost race costs no second preview.
 	request *intent.Request
-	// unreserve gives back the place among the caller's open intents, and forfeit the rate limit's ticket.
-	unreserve, forfeit func()
+	// placed is set once the call counts among its caller's open intents, and forfeit gives back the rate limit's ticket.
+	placed  bool
+	forfeit func()
 }
 
 // submit returns the intent that stands for a call, which is an earlier one if joined is set.
 func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call, idempotencyKey string) (in *intent.Intent, joined bool, err error) {
-	sub := &submission{Server: s, tool: tool, call: call}
-	if idempotencyKey != "" {
-		sub.idempotency = s.Hasher.IdempotencyKey(call.Caller, idempotencyKey)
-	}
-	key, err := sub.key(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	sub.id = intent.NewID(key)
-	mustRead := tool.Spec.RateLimit != ""
-	in, err = s.Intents.Advance(ctx, call.Caller.Tenant, key, func(earlier *intent.Intent) (*intent.Event, error) {
-		if mustRead {
-			// The first try is a guess, and a call must not be counted for an intent that it then joins.
-			mustRead = false
-			return nil, store.ErrConflict
+	for {
+		sub, err := s.newSubmission(ctx, tool, call, idempotencyKey)
+		if err == nil {
+			in, err = sub.store(ctx)
 		}
-		if join, err := sub.joins(ctx, earlier); join || err != nil {
-			return nil, err
+		if err != nil {
+			return nil, false, err
 		}
-		return sub.ask(ctx, earlier)
-	})
-	joined = err == nil && in.ID != sub.id
-	if sub.unreserve != nil {
-		sub.unreserve()
+		history, err := s.Orders.KeysAt(ctx, in.Origin())
+		if err != nil || !history.Stray(in) {
+			return in, in.ID != sub.id, err
+		}
+		// The call key was replaced meanwhile. If this fails, the other services refuse the intent.
+		if _, err := s.Intents.Change(ctx, in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return control.RefuseStray(in, time.Now()) }); err != nil {
+			return nil, false, err
+		}
 	}
-	if err != nil && sub.forfeit != nil {
-		sub.forfeit()
-	}
-	return in, joined, err
 }
 
-// key chooses the subject on which the call meets those that it must not duplicate.
-func (s *submission) key(ctx context.Context) (key intent.Key, err error) {
-	var business string
-	business, s.unique, err = s.tool.BusinessKey(s.call)
-	switch {
-	case err != nil:
-		return "", err
-	case !s.unique && s.idempotency != "":
-		return s.idempotency, nil
-	case !s.unique:
-		return s.Hasher.CallKey(s.call.Caller, s.tool.Origin(), s.call.Arguments), nil
+func (s *submission) store(ctx context.Context) (*intent.Intent, error) {
+	var joined *intent.Intent
+	caller, key := s.call.Caller, s.id.Key()
+	// A guess must not count a call against a rate limit for an intent that it then joins.
+	likelyNew := s.tool.Spec.RateLimit == "" && s.View.Find(key) == nil
+	in, err := s.Intents.Advance(ctx, caller.Tenant, key, likelyNew, func(earlier *intent.Intent) (_ *intent.Event, err error) {
+		var repeat *intent.Repeat
+		if joined, repeat, err = s.meet(ctx, earlier); joined != nil || err != nil {
+			return nil, err
+		}
+		return s.ask(ctx, earlier, repeat)
+	})
+	if s.placed && (joined != nil || err != nil) {
+		s.freePlace(caller.Party(), key)
 	}
-	if s.idempotency != "" {
-		// The subject cannot tell what else the idempotency key has been used for.
-		exact := s.Hasher.CallKey(s.call.Caller, s.tool.Origin(), s.call.Arguments)
-		if bound, err := s.Intents.Bind(ctx, s.idempotency, exact, s.tool.Spec.Unique.For); err != nil {
-			return "", err
-		} else if bound != exact {
-			return "", errKeyReused
+	if err != nil && s.forfeit != nil {
+		s.forfeit()
+	}
+	return cmp.Or(joined, in), err
+}
+
+// meet takes the newest intent on the call's subject. It returns the intent that answers the call, or the one that it repeats, or neither.
+func (s *submission) meet(ctx context.Context, earlier *intent.Intent) (joined *intent.Intent, repeat *intent.Repeat, err error) {
+	under := s.keyings[0]
+	for _, older := range s.keyings[1:] {
+		if earlier != nil {
+			break
+		}
+		if under = older; older.hasher == nil {
+			return nil, intent.Forgotten, nil
+		}
+		if earlier, err = s.Intents.Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Orders.Keys().Stray(in) }); err != nil {
+			return nil, nil, err
 		}
 	}
-	return s.Hasher.UniqueKey(s.call.Caller.Tenant, s.tool.Origin(), business), nil
+	if earlier == nil {
+		return nil, nil, nil
+	}
+	switch join, err := s.joins(ctx, earlier, under.idempotency); {
+	case err != nil:
+		return nil, nil, err
+	case join:
+		return earlier, nil, nil
+	case s.sameCall(earlier):
+		return nil, earlier.AsRepeat(), nil
+	}
+	return nil, nil, nil
 }
 
 // sameCall reports whether the earlier intent on the subject asked for this call, under any of the tool's names.
 func (s *submission) sameCall(earlier *intent.Intent) bool {
 	call := s.call
 	// Only an idempotency key's subject is shared with other tools.
-	if s.unique || s.idempotency == "" || slices.Contains(s.tool.Names, earlier.Tool) {
+	if s.unique || !s.idempotent || slices.Contains(s.tool.Names, earlier.Tool) {
 		call.Tool = earlier.Tool
+	}
+	if !earlier.HasText() && !s.unique {
+		call.Arguments = nil // They were lost with the data key, and the subject has to vouch for them.
 	}
 	return earlier.Repeats(call)
 }
 
 // joins reports whether the earlier intent on the subject answers this call, or refuses the call because of it.
-func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, error) {
-	if earlier == nil {
-		return false, nil
-	}
+func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempotency intent.Key) (bool, error) {
 	same := s.sameCall(earlier)
 	if same && !earlier.Status.Final() {
 		s.awaited = earlier.ID
 	}
 	switch {
-	case s.idempotency != "" && earlier.Idempotency == s.idempotency:
+	case s.idempotent && earlier.Idempotency == idempotency:
 		if !same {
 			return false, errKeyReused
 		}
 		return true, nil
 	case earlier.ID == s.awaited:
 		return true, nil
-	case same && s.idempotency == "" && !s.delivering.has(earlier.ID):
-		if unread, err := s.Intents.Unread(ctx, earlier, time.Now()); unread || err != nil {
+	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()):
+		if unread, err := s.unread(ctx, earlier.ID); unread || err != nil {
 			return unread, err
 		}
 	}
@@ -128,12 +143,13 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent) (bool, e
 	return false, nil
 }
 
-// repeats describes the earlier intent, which the call does not join, if that was the same call.
-func (s *submission) repeats(earlier *intent.Intent) *intent.Repeat {
-	if earlier == nil || !s.sameCall(earlier) {
-		return nil
+// unread sees every note that another replica has stored.
+func (s *Server) unread(ctx context.Context, id intent.ID) (bool, error) {
+	end, err := s.Intents.End(ctx)
+	if err != nil {
+		return false, err
 	}
-	return earlier.AsRepeat()
+	return s.View.Unread(ctx, id, end)
 }
 
 // ticket names the intent that follows earlier on the subject, of which there is one however many calls race.
@@ -145,19 +161,19 @@ func (s *submission) ticket(earlier *intent.Intent) string {
 }
 
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
-func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent.Event, err error) {
-	caller, repeat := s.call.Caller, s.repeats(earlier)
-	if refusal := s.Intents.Controls(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
+func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *intent.Repeat) (_ *intent.Event, err error) {
+	caller := s.call.Caller
+	if refusal := s.Orders.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
 		return nil, refusal
 	}
-	if s.unreserve == nil {
+	if !s.placed {
 		if err := s.Valve.Admit(s.tool, s.call); err != nil {
 			return nil, err
 		}
-		most := s.Policy.Current().Limits.OpenIntents
-		if s.unreserve = s.Intents.Reserve(caller, s.id.Key(), most); s.unreserve == nil {
-			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.", most, api.ToolWithdraw)
+		if err := s.takePlace(ctx, caller.Party(), s.id.Key()); err != nil {
+			return nil, err
 		}
+		s.placed = true
 	}
 	if s.forfeit, err = s.takeRate(ctx, s.tool, caller, "", s.ticket(earlier)); err != nil {
 		return nil, err
@@ -167,7 +183,8 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent) (_ *intent
 		if err != nil {
 			return nil, err
 		}
-		request.Idempotency, request.Salt = s.idempotency, s.Hasher.Salt(s.id)
+		own := s.keyings[0]
+		request.KeyGeneration, request.Idempotency, request.Salt = own.generation, own.idempotency, own.hasher.Salt(s.id)
 		s.request = &request
 		s.Notes.KeepPolicy(s.tool.Version, s.tool.Text)
 	}
@@ -184,7 +201,7 @@ func (s *Server) assess(ctx context.Context, tool *policy.Tool, call intent.Call
 	if err != nil {
 		return request, err
 	}
-	return request, s.Intents.Afford(ctx, call.Caller.Tenant, charges)
+	return request, s.Budgets.Afford(ctx, call.Caller.Tenant, charges)
 }
 
 // takeRate counts a call against the tool's rate limit, in a separate window for each kind.
@@ -193,7 +210,7 @@ func (s *Server) takeRate(ctx context.Context, tool *policy.Tool, caller intent.
 	if name == "" {
 		return nil, nil
 	}
-	forfeit, retryAt, err := s.Intents.Take(ctx, kind+":"+name, tool.Rate, caller, ticket)
+	forfeit, retryAt, err := s.Rates.Take(ctx, kind+":"+name, tool.Rate.Calls, tool.Rate.Per, caller, ticket)
 	if retryAt.IsZero() || err != nil {
 		return forfeit, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
 // A task is an intent under another name, so it is durable and any replica can answer for it.
@@ -90,7 +90,7 @@ func acknowledge(*exchange, *intent.Intent) (sdk.Result, error) {
 }
 
 // addTaskMethod serves a method that applies step to one of the caller's own intents.
-func (s *Server) addTaskMethod(server *sdk.Server, method string, step store.Step, answer func(*exchange, *intent.Intent) (sdk.Result, error)) error {
+func (s *Server) addTaskMethod(server *sdk.Server, method string, step intents.Step, answer func(*exchange, *intent.Intent) (sdk.Result, error)) error {
 	return sdk.AddReceivingCustomMethod(server, method, func(ctx context.Context, _ *sdk.ServerSession, params *taskParams) (sdk.Result, error) {
 		if params == nil || !declaresTasks(params.Meta) {
 			return nil, &jsonrpc.Error{

@@ -3,6 +3,7 @@ package audit_test
 import (
 	"encoding/csv"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,11 +14,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/config"
+
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -152,6 +157,9 @@ func TestCheckpointsLeaveNATS(t *testing.T) {
 	rig.Must(t, os.Rename(filepath.Join(r.Dir, "data"), filepath.Join(r.Dir, "old")))
 	rig.Must(t, os.Mkdir(filepath.Join(r.Dir, "data"), 0o700))
 	rig.Must(t, os.Rename(filepath.Join(r.Dir, "old", "keys"), filepath.Join(r.Dir, "data", "keys")))
+	cfg, err := config.Load(r.ConfigFile())
+	rig.Must(t, err)
+	rig.Must(t, maintenance.Provision(t.Context(), cfg, state.Always, slog.New(slog.DiscardHandler)))
 	a = auditorAt(t, r.Start())
 	a.fails("rebuilt", "verify", "--key", key+a.run("key"), "--since", kept, a.save(a.verified()))
 }

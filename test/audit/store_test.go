@@ -2,20 +2,17 @@ package audit_test
 
 import (
 	"bytes"
-	"crypto/ed25519"
 	"fmt"
-	"log/slog"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/nodgate/nodgate/test/forge"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/keys/keyfile"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -126,16 +123,8 @@ func TestANewOriginNamesTheOld(t *testing.T) {
 	last := a.run("checkpoint")
 	r.Stop()
 
-	quiet := slog.New(slog.DiscardHandler)
-	conn, err := store.Dial(config.NATS{URL: r.NATSURL, Replicas: 1}, quiet)
-	rig.Must(t, err)
-	defer conn.Close()
-	s, err := store.Open(t.Context(), conn, quiet)
-	rig.Must(t, err)
-	origin, err := audit.OpenOrigin(t.Context(), s, func(bool) ([]ed25519.PrivateKey, error) {
-		key, err := keyfile.ReadPrivate(filepath.Join(r.Dir, "data", "keys", "audit.1.key"))
-		return []ed25519.PrivateKey{key}, err
-	})
+	s := forge.Beside(r).State
+	origin, err := audit.OpenOrigin(t.Context(), s.Audit, maintenance.AuditKeys(s))
 	rig.Must(t, err)
 
 	r.Node = r.Start()

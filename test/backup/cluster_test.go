@@ -38,7 +38,7 @@ func TestTheShippedClusterIsBackedUpAndRestored(t *testing.T) {
 	for name := range js.StreamNames(t.Context()).Name() {
 		rig.Must(t, js.DeleteStream(t.Context(), name))
 	}
-	for holder, key := range map[gateway.Service]string{gateway.Approver: "decision.key", gateway.Audit: "audit.1.key"} {
+	for holder, key := range map[gateway.Service]string{gateway.Approver: "decision.key", gateway.Audit: "audit.1.key", gateway.Executor: "data.key"} {
 		rig.Must(t, os.WriteFile(filepath.Join(c.Home(cluster.Provisioner), "keys", key), read(t, filepath.Join(c.Home(holder), "keys", key)), 0o600))
 	}
 	provisioner("restore", file)

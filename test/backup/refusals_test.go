@@ -21,10 +21,10 @@ import (
 func TestWhatGoesWrongLosesNothingAndServesNothing(t *testing.T) {
 	t.Parallel()
 	old := prepare(t, false)
-	fails(t, "no store to back up", "backup", "-c", old.ConfigFile(), filepath.Join(t.TempDir(), "none"))
+	fails(t, "there is no store", "backup", "-c", old.ConfigFile(), filepath.Join(t.TempDir(), "none"))
 	old.Node = old.Start()
 	pending := old.Agent("requester", "Ask").Ask("send_payment", `{"amount_cents":1}`)
-	wantPrivate(t, backup.Socket(filepath.Join(old.Dir, "data")))
+	wantPrivate(t, filepath.Join(old.Dir, "data", "run", "admin.sock"))
 	fails(t, "in use by another nodgate", "restore", "-c", old.ConfigFile(), backUp(old))
 	old.Stop()
 	file := backUp(old)
@@ -82,7 +82,7 @@ func TestWhatGoesWrongLosesNothingAndServesNothing(t *testing.T) {
 		fails(t, "holds no keys", "restore", "-c", stranger.ConfigFile(), file)
 		stranger.Start().Stop()
 		r := successor(t, stranger, true)
-		fails(t, "not the decision key", "restore", "-c", r.ConfigFile(), file)
+		fails(t, "the decision key that this store uses", "restore", "-c", r.ConfigFile(), file)
 		wantClosed(t, r)
 		mended := successor(t, old, false)
 		mended.NATSURL = r.NATSURL
@@ -94,12 +94,12 @@ func TestWhatGoesWrongLosesNothingAndServesNothing(t *testing.T) {
 		opened, err := backup.Open(file)
 		rig.Must(t, err)
 		defer opened.Close()
-		for _, last := range store.BackedUp {
+		for _, last := range backup.Streams {
 			conn, err := store.Embed(filepath.Join(r.Dir, "data"), slog.New(slog.DiscardHandler))
 			rig.Must(t, err)
-			restore, err := store.BeginRestore(t.Context(), conn)
+			restore, err := backup.BeginRestore(t.Context(), conn)
 			rig.Must(t, err)
-			err = opened.Each(func(s store.Snapshot, data io.Reader) error {
+			err = opened.Each(func(s backup.Snapshot, data io.Reader) error {
 				if s.Stream == last {
 					data = io.MultiReader(data, iotest.ErrReader(cut))
 				}

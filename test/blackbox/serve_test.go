@@ -93,11 +93,10 @@ func TestServicesApart(t *testing.T) {
 	r.Backend.WantEffects(1)
 
 	// A process with no keys, and one with another deployment's.
-	for _, c := range []struct{ dir, want string }{{t.TempDir(), "is missing"}, {rig.New(t, tools).Dir, "is not the"}} {
-		r.Dir = c.dir
+	for _, r.Dir = range []string{t.TempDir(), rig.New(t, tools).Dir} {
 		for _, service := range []gateway.Service{gateway.MCP, gateway.Approver, gateway.Executor} {
 			_, err := r.TryStart(service)
-			rig.Contains(t, fmt.Sprint(err), c.want)
+			rig.Contains(t, fmt.Sprint(err), "the decision key that this store uses")
 		}
 	}
 }

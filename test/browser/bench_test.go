@@ -2,16 +2,16 @@ package browser_test
 
 import (
 	"fmt"
-	"log/slog"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/nodgate/nodgate/test/forge"
+
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -25,7 +25,8 @@ func BenchmarkFirstPage(b *testing.B) {
 	b.Cleanup(nats.Shutdown)
 	nats.ReadyForConnections(rig.Patience)
 	r.NATSURL = nats.ClientURL()
-	fill(b, r.NATSURL, 100_000)
+	r.Start("approver").Stop()
+	fill(b, forge.Beside(r).Store, 100_000)
 	r.Node = r.Start("approver")
 
 	for _, viewer := range []struct{ name, role, sees string }{
@@ -41,17 +42,7 @@ func BenchmarkFirstPage(b *testing.B) {
 	}
 }
 
-func fill(b *testing.B, address string, count int) {
-	log := slog.New(slog.DiscardHandler)
-	conn, err := store.Dial(config.NATS{URL: address, Replicas: 1}, log)
-	rig.Must(b, err)
-	defer conn.Close()
-	s, err := store.Open(b.Context(), conn, log)
-	rig.Must(b, err)
-	intents, err := s.OpenIntents(b.Context())
-	rig.Must(b, err)
-	defer intents.Close()
-
+func fill(b *testing.B, store *intents.Store, count int) {
 	const writers = 64
 	var writing sync.WaitGroup
 	for first := range writers {
@@ -63,7 +54,7 @@ func fill(b *testing.B, address string, count int) {
 					Call:  intent.Call{Caller: caller, Tool: "send_payment", Arguments: []byte(payment(i))},
 					Terms: intent.Terms{Roles: []string{"Approve"}, Quorum: 1, DecideWithin: time.Hour},
 				}
-				if _, err := intents.Advance(b.Context(), caller.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
+				if _, err := store.Advance(b.Context(), caller.Tenant, key, true, func(*intent.Intent) (*intent.Event, error) {
 					return intent.Ask(intent.NewID(key), request, time.Now()), nil
 				}); err != nil {
 					b.Error(err)

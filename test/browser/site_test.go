@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"maps"
 	"net"
@@ -180,5 +181,5 @@ func (s *site) linkURL(t *testing.T) string {
 	key, err := keyfile.ReadPrivate(filepath.Join(s.Dir, "data", "keys", "decision.key"))
 	rig.Must(t, err)
 	account := control.Account{Channel: "slack", Team: "T0123", User: "U0123", Name: "approver"}
-	return s.URL + "/inbox/link/" + seal.New[control.Account](nil, key, "link").Seal(account, time.Now().Add(time.Hour))
+	return s.URL + "/inbox/link/" + seal.New[control.Account](seal.Press{Keys: func() []ed25519.PrivateKey { return []ed25519.PrivateKey{key} }}, "link").Seal(account, time.Now().Add(time.Hour))
 }

@@ -126,11 +126,9 @@ func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
 	if len(sightings(audit, []string{control})) == 0 {
 		t.Error("an allow-listed argument was not found in AUDIT")
 	}
-	stored := sightings(raw(t, r, "INTENTS"), sought)
-	for _, canary := range []string{name, email, argument, preview, result, reason, condition, backendError} {
-		if stored[canary] == "" {
-			t.Errorf("%s never reached INTENTS", canary)
-		}
+	// A subject is not sealed, and here one is an address.
+	if stored := sightings(raw(t, r, "INTENTS"), sought); len(stored) != 1 || stored[email] == "" {
+		t.Errorf("INTENTS should show the address and nothing else, and shows %q", stored)
 	}
 }
 

@@ -36,7 +36,7 @@ func TestTheMCPCredentialsRunNothing(t *testing.T) {
 	members := c.Add(gateway.MCP, gateway.Approver, gateway.Executor)
 	agent, desk, executor := members[0].Agent("requester"), approver(members[1]), members[2]
 	conn := c.Dial(gateway.MCP)
-	i := intruder{Forger: forge.New(t, conn), conn: conn, t: t}
+	i := intruder{Forger: forge.New(t, conn, c.Home(gateway.MCP)), conn: conn, t: t}
 
 	// This one needs no person, so only its spent record stands in the way of a second effect.
 	spent := agent.Await(agent.Call("auto", fresh()).ID).Want(intent.Succeeded).ID
@@ -154,7 +154,7 @@ func TestEachHolderGetsOnlyItsOwnSecrets(t *testing.T) {
 	t.Parallel()
 	c := cluster.Prepare(t, bank)
 	for service, own := range map[gateway.Service]string{
-		gateway.MCP: "call.key decision.pub", gateway.Approver: "decision.key decision.pub", gateway.Executor: "decision.pub",
+		gateway.MCP: "call.key data.key decision.pub", gateway.Approver: "data.key decision.key decision.pub", gateway.Executor: "data.key decision.pub",
 		gateway.Audit: "audit.1.key audit.1.pub decision.pub", cluster.Provisioner: "decision.pub",
 	} {
 		files, err := os.ReadDir(filepath.Join(c.Home(service), "keys"))

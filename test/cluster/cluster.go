@@ -20,7 +20,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/rig"
@@ -163,7 +162,7 @@ func (c *Cluster) Add(services ...gateway.Service) (members []*Member) {
 func (c *Cluster) Dial(service gateway.Service) *store.Conn {
 	c.T.Helper()
 	keys := filepath.Join(c.Home(service), "keys")
-	cfg := config.NATS{URL: natsURL(c.addresses()), NKey: filepath.Join(keys, "nats.nk"), CA: filepath.Join(keys, "nats-ca.pem"), Replicas: len(c.NATS)}
+	cfg := store.Settings{URL: natsURL(c.addresses()), NKey: filepath.Join(keys, "nats.nk"), CA: filepath.Join(keys, "nats-ca.pem"), Replicas: len(c.NATS)}
 	if service != Provisioner {
 		cfg.APIPrefix = "STORE.API"
 	}

@@ -47,7 +47,7 @@ func TestProvisioningAndTheChecksAtStart(t *testing.T) {
 	t.Parallel()
 	c := cluster.Prepare(t, bank)
 	cluster.Start(c.NATS...)
-	rig.Contains(t, refusesToStart(t, c), "does not exist", "run nodgate provision")
+	rig.Contains(t, refusesToStart(t, c), "there is no store", "run nodgate provision")
 
 	var racers sync.WaitGroup
 	for range 4 {

@@ -3,7 +3,6 @@
 package durability_test
 
 import (
-	"log/slog"
 	"testing"
 	"time"
 
@@ -11,10 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -27,17 +24,13 @@ type forger struct {
 }
 
 func newForger(t *testing.T, r *rig.Rig) forger {
-	conn, err := store.Dial(config.NATS{URL: r.NATSURL, Replicas: 1}, slog.New(slog.DiscardHandler))
-	rig.Must(t, err)
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn.Conn)
-	rig.Must(t, err)
-	return forger{Forger: forge.New(t, conn), js: js, t: t}
+	f := forge.Beside(r)
+	return forger{Forger: f, js: f.State.Store.JetStream, t: t}
 }
 
 // approve puts the decision in DECISIONS too.
 func (f forger) approve(id intent.ID, model intent.Decision) {
-	rig.Must(f.t, f.StoreApproval(f.t.Context(), f.Approve(id, model)))
+	rig.Must(f.t, f.State.Decisions.AddApproval(f.t.Context(), f.Approve(id, model)))
 }
 
 // replay appends the intent's first n events again, byte for byte.

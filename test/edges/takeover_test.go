@@ -3,16 +3,12 @@
 package edges_test
 
 import (
-	"log/slog"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -22,11 +18,8 @@ func TestATakeoverTrustsNoRecordThatMayHaveExpired(t *testing.T) {
 	r := rig.Prepare(t, plain)
 	r.StartNATS()
 	r.Node = r.Start(gateway.MCP, gateway.Approver)
-	conn, err := store.Dial(config.NATS{URL: r.NATSURL, Replicas: 1}, slog.New(slog.DiscardHandler))
-	rig.Must(t, err)
-	t.Cleanup(conn.Close)
-	agent, f := r.Agent("requester"), forge.New(t, conn)
-	change := func(id intent.ID, step store.Step) {
+	agent, f := r.Agent("requester"), forge.Beside(r)
+	change := func(id intent.ID, step intents.Step) {
 		_, err := f.Change(t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id}, step)
 		rig.Must(t, err)
 	}
@@ -43,8 +36,10 @@ func TestATakeoverTrustsNoRecordThatMayHaveExpired(t *testing.T) {
 	early := agent.CallWith("gated", `{}`, atOnce)
 	r.Person("approver", "Approve").Approve(early.Handle)
 	f.Claim(early.ID)
-	js, err := jetstream.New(conn.Conn)
-	rig.Must(t, err)
+	r.Stop() // The approver service would expire what is dated back below.
+	r.Node = r.Start(gateway.MCP)
+	agent = r.Agent("requester")
+	js := f.State.Store.JetStream
 	decisions, err := js.Stream(t.Context(), "KV_DECISIONS")
 	rig.Must(t, err)
 	kept := decisions.CachedInfo().Config
@@ -55,9 +50,9 @@ func TestATakeoverTrustsNoRecordThatMayHaveExpired(t *testing.T) {
 	const day = 24 * time.Hour
 	recent, old, voided := claimed(1, day), claimed(2, 10*day), claimed(3, 10*day)
 	// A takeover that found nothing has refused, and then stopped too.
-	none, err := f.Authority(t.Context(), voided)
+	none, err := f.State.Decisions.Authority(t.Context(), voided)
 	rig.Must(t, err)
-	_, err = f.Spend(t.Context(), none, intent.Spend{Claim: "second", At: time.Now(), Void: true})
+	_, err = f.State.Decisions.Spend(t.Context(), none, intent.Spend{Claim: "second", At: time.Now(), Void: true})
 	rig.Must(t, err)
 
 	r.Start(gateway.Executor)

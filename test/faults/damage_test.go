@@ -18,6 +18,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -95,7 +96,7 @@ func TestDamagedStoreIsRefusedOrHarmless(t *testing.T) {
 				r := copyOf(t)
 				rig.Must(t, harm(streamDir(r, stream)))
 				for range 2 { // The first refusal must not tidy away the reason for it.
-					if _, err := r.TryStart(); !errors.Is(err, store.ErrDamaged) || !strings.Contains(err.Error(), stream) {
+					if _, err := r.TryStart(); !errors.Is(err, log.ErrDamaged) || !strings.Contains(err.Error(), stream) {
 						t.Fatalf("the start gave %v", err)
 					}
 				}
@@ -132,7 +133,7 @@ func TestLossInAnOldBlockIsRefused(t *testing.T) {
 	r.Start().Stop()
 	rig.Must(t, errors.Join(rewrite("2.blk", flipMiddle)(streamDir(r, "INTENTS")), dropIndex(streamDir(r, "INTENTS"))))
 	for range 2 {
-		if _, err := r.TryStart(); !errors.Is(err, store.ErrDamaged) {
+		if _, err := r.TryStart(); !errors.Is(err, log.ErrDamaged) {
 			t.Fatalf("the start gave %v", err)
 		}
 	}
@@ -173,7 +174,7 @@ func TestExternalServerThatLostAStreamIsRefused(t *testing.T) {
 		for _, stream := range streams {
 			rig.Must(t, js.DeleteStream(t.Context(), stream))
 		}
-		if _, err := r.TryStart(); !errors.Is(err, store.ErrDamaged) || !strings.Contains(err.Error(), streams[0]) {
+		if _, err := r.TryStart(); !errors.Is(err, log.ErrDamaged) || !strings.Contains(err.Error(), streams[0]) {
 			t.Errorf("without %v, the start gave %v", streams, err)
 		}
 	}

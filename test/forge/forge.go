@@ -1,34 +1,48 @@
-// Package forge writes to a test's INTENTS as somebody would who has a NATS connection and no key.
+// Package forge writes to a test's INTENTS as somebody would who has a NATS connection and the data key, and no other.
 package forge
 
 import (
 	"crypto/ed25519"
 	"log/slog"
+	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/config"
+
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
 // A Forger changes the intents of the rig's tenant.
 type Forger struct {
-	*store.Intents
-	t testing.TB
+	*intents.Store
+	State *state.State
+	t     testing.TB
 }
 
-// New returns a forger with the connection's rights.
-func New(t testing.TB, conn *store.Conn) Forger {
-	s, err := store.Open(t.Context(), conn, slog.New(slog.DiscardHandler))
+// New returns a forger with the connection's rights, and the data key of a data directory.
+func New(t testing.TB, conn *store.Conn, dataDir string) Forger {
+	s, err := state.Open(t.Context(), &config.Config{DataDir: dataDir}, conn, state.Options{
+		Needs: keys.Needs{Data: true}, Creation: state.Never, Logger: slog.New(slog.DiscardHandler),
+	})
 	rig.Must(t, err)
-	intents, err := s.OpenIntents(t.Context())
-	rig.Must(t, err)
-	t.Cleanup(intents.Close)
-	return Forger{Intents: intents, t: t}
+	return Forger{Store: s.Intents, State: s, t: t}
 }
 
-func (f Forger) append(id intent.ID, step store.Step) *intent.Intent {
+// Beside returns a forger on the external NATS of a rig that has been started.
+func Beside(r *rig.Rig) Forger {
+	conn, err := store.Dial(store.Settings{URL: r.NATSURL, Replicas: 1}, slog.New(slog.DiscardHandler))
+	rig.Must(r.T, err)
+	r.T.Cleanup(conn.Close)
+	return New(r.T, conn, filepath.Join(r.Dir, "data"))
+}
+
+func (f Forger) append(id intent.ID, step intents.Step) *intent.Intent {
 	f.t.Helper()
 	in, err := f.Change(f.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id}, step)
 	rig.Must(f.t, err)

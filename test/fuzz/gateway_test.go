@@ -136,7 +136,7 @@ func FuzzStoredEvents(f *testing.F) {
 			}
 			in = next
 			api.NewIntent(in, in.Caller, "")
-			in.Outline().Ending()
+			in.Ending()
 		}
 	})
 }

@@ -142,7 +142,7 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		r.NATSURL = s.ClientURL()
 		c := examine(t, r.ConfigFile(), "", "--nats-monitor", "http://"+s.MonitorAddr().String())
 		c.want("durability", result, "syncs")
-		if c.want("streams", doctor.Warning, "does not exist"); s.GlobalAccount().JetStreamUsage().Streams > 0 {
+		if c.want("streams", doctor.Warning, "there is no store"); s.GlobalAccount().JetStreamUsage().Streams > 0 {
 			t.Error("doctor created a stream")
 		}
 		if !always {
@@ -162,7 +162,7 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		c.want("streams", doctor.Failed, "nats stream edit INTENTS --replicas 3")
 		c.want("storage", doctor.Warning, "admission.max_bytes")
 		c.want("key decision.key", doctor.OK, "fingerprint")
-		c.want("key call.key", doctor.Failed, "other processes")
+		c.want("key call.key", doctor.Failed, "not the key that this store uses")
 		c.want("key audit", doctor.OK, "signs the audit log")
 		node.Stop()
 		auditKey := filepath.Join(r.Dir, "data", "keys", "audit.1.key")

@@ -1,7 +1,6 @@
 package ops_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,8 +15,8 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/backup"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -115,22 +114,22 @@ func TestPurgingWaitsForAuditSurvivesACrashAndKeepsTheEnd(t *testing.T) {
 	auditor := r.Start(gateway.Audit)
 	auditor.Audit()
 	auditor.Stop()
-	rig.Must(t, s.Intents.SaveBookmark(t.Context()))
-	end, err := s.Intents.End(t.Context())
+	end, err := s.state.Intents.End(t.Context())
 	rig.Must(t, err)
 
-	// The janitor dies once it has removed one record.
-	dying, die := context.WithCancel(t.Context())
-	found, _, err := s.Intents.Candidates(dying, 0, end, time.Now().Add(day))
+	// The janitor dies once it has destroyed a key.
+	found, _, err := s.Records.Candidates(t.Context(), 0, end, time.Now().Add(day))
 	rig.Must(t, err)
-	remains, err := s.Intents.Oldest(dying, found[slices.IndexFunc(found, func(c store.Candidate) bool { return c.Tool != "" })])
-	rig.Must(t, err)
-	if err := s.Intents.Erase(dying, remains, func(time.Duration) { die() }); err == nil || s.records("nodgate.intent.>") != 3 {
-		t.Fatalf("the interrupted removal gave %v, and left %d records", err, s.records("nodgate.intent.>"))
+	for remains, err := range s.Records.Remains(t.Context(), found[slices.IndexFunc(found, func(c intents.Candidate) bool { return c.Tool != "" })]) {
+		rig.Must(t, err)
+		rig.Must(t, s.Records.DestroyKeys(t.Context(), []*intents.Remains{remains}))
+		if newSweeper(r).has(remains.Intent.ID) || s.records("nodgate.intent.>") != 4 {
+			t.Fatal("an intent is found without its key, or its records went with that")
+		}
 	}
 
 	s.after(31 * day)
-	later, err := s.Intents.End(t.Context())
+	later, err := s.state.Intents.End(t.Context())
 	if rig.Must(t, err); s.records("nodgate.intent.>") != 0 || later < end {
 		t.Errorf("%d records are left, and the end moved from %d to %d", s.records("nodgate.intent.>"), end, later)
 	}
@@ -144,15 +143,14 @@ func TestAJanitorThatIsBehindCatchesUpAndDoesNotReadAgain(t *testing.T) {
 	r := rig.Prepare(t, retained)
 	// What is tested does not depend on syncing, which would take most of the time.
 	r.NATSURL = startNATS(t, false).ClientURL()
-	auditor := r.Start(gateway.Audit)
+	auditor := r.Start(gateway.Audit, gateway.Executor)
 	s := newSweeper(r)
-	s.Round = 40
 	s.withdrawn("plain", 70, `{}`)
 	s.withdrawn("long", 40, `{}`)
 	rig.Eventually(t, "all is audited", func() bool { return metricsOf(t, auditor)["nodgate_audit_lag_records"] == 0 })
 	s.after(31 * day)
-	if left := s.records("nodgate.intent.>"); left != 80 || s.dropped.Load() < 40 || s.dropped.Load()+s.overwritten.Load() != 70 {
-		t.Errorf("%d records are left, after %d intents were dropped and %d overwritten", left, s.dropped.Load(), s.overwritten.Load())
+	if left := s.records("nodgate.intent.>"); left != 80 || s.erased.Load() != 70 {
+		t.Errorf("%d records are left, after %d intents were erased", left, s.erased.Load())
 	}
 	before := s.conn.Stats().InMsgs
 	s.after(32 * day)
@@ -176,7 +174,7 @@ func TestNothingIsPurgedDuringABackupOrOnAForgedHead(t *testing.T) {
 	s := newSweeper(r)
 
 	file, out := io.Pipe()
-	go func() { out.CloseWithError(backup.Write(t.Context(), out, s.conn)) }()
+	go func() { out.CloseWithError(backup.Write(t.Context(), out, s.state.Store)) }()
 	_, err := io.ReadFull(file, make([]byte, 200)) // Past the first line.
 	rig.Must(t, err)
 	if s.after(time.Second); !s.has(asked.ID) {
@@ -218,7 +216,7 @@ func BenchmarkPurge(b *testing.B) {
 				time.Sleep(20 * time.Millisecond)
 			}
 			sweeping.Wait()
-			b.ReportMetric(float64(s.dropped.Load()+s.overwritten.Load())/time.Since(started).Seconds(), "intents/s")
+			b.ReportMetric(float64(s.erased.Load())/time.Since(started).Seconds(), "intents/s")
 			b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
 		})
 	}

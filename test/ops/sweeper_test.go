@@ -2,22 +2,22 @@ package ops_test
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nodgate/nodgate/test/forge"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/keys/keyfile"
+	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/services/audit/janitor"
@@ -27,9 +27,10 @@ import (
 // A sweeper is a janitor beside a rig's gateway, which the test tells what time it is.
 type sweeper struct {
 	janitor.Janitor
-	t                    testing.TB
-	conn                 *store.Conn
-	overwritten, dropped atomic.Int64
+	t      testing.TB
+	conn   *store.Conn
+	state  *state.State
+	erased atomic.Int64
 }
 
 func newSweeper(r *rig.Rig) *sweeper {
@@ -38,24 +39,18 @@ func newSweeper(r *rig.Rig) *sweeper {
 	rig.Must(t, err)
 	compiled, err := policy.Compile(cfg)
 	rig.Must(t, err)
-	s := &sweeper{t: t}
-	s.conn, err = store.Dial(*cfg.NATS, log)
+	opened := forge.Beside(r).State
+	s := &sweeper{t: t, conn: opened.Store.Conn, state: opened}
+	s.Records = opened.Retention()
+	s.View, err = janitor.OpenView(t.Context(), opened.Intents)
 	rig.Must(t, err)
-	t.Cleanup(s.conn.Close)
-	opened, err := store.Open(t.Context(), s.conn, log)
-	rig.Must(t, err)
-	key, err := keyfile.ReadPublic(filepath.Join(cfg.DataDir, "keys", "decision.pub"))
-	rig.Must(t, err)
-	opened.Trust(key)
-	s.Intents, err = opened.OpenIntents(t.Context())
-	rig.Must(t, err)
-	t.Cleanup(s.Intents.Close)
+	t.Cleanup(s.View.Close)
 	s.Policy, s.Log = &policy.Source{}, log
 	s.Policy.Set(compiled)
 	s.Audited = func(ctx context.Context) (uint64, error) {
-		return audit.Through(ctx, opened, func(bool) ([]ed25519.PrivateKey, error) { return gateway.AuditKeys(cfg) })
+		return audit.Through(ctx, opened.Audit, maintenance.AuditKeys(opened))
 	}
-	s.Purged = func(overwritten, dropped int) { s.overwritten.Add(int64(overwritten)); s.dropped.Add(int64(dropped)) }
+	s.Purged = func(intents int) { s.erased.Add(int64(intents)) }
 	return s
 }
 
@@ -66,7 +61,7 @@ func (s *sweeper) after(wait time.Duration) {
 }
 
 func (s *sweeper) has(id intent.ID) bool {
-	_, err := s.Intents.Get(s.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id})
+	_, err := s.state.Intents.Get(s.t.Context(), intent.Ref{Tenant: rig.Tenant, ID: id})
 	if !errors.Is(err, intent.ErrNotFound) {
 		rig.Must(s.t, err)
 	}
@@ -96,11 +91,11 @@ func (s *sweeper) withdrawn(tool string, count int, arguments string) {
 	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte(arguments)}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
 	for i := range count {
 		key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(tool, i))
-		in, err := s.Intents.Advance(s.t.Context(), rig.Tenant, key, func(*intent.Intent) (*intent.Event, error) {
+		in, err := s.state.Intents.Advance(s.t.Context(), rig.Tenant, key, true, func(*intent.Intent) (*intent.Event, error) {
 			return intent.Ask(intent.NewID(key), request, time.Now()), nil
 		})
 		rig.Must(s.t, err)
-		_, err = s.Intents.Change(s.t.Context(), in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
+		_, err = s.state.Intents.Change(s.t.Context(), in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
 		rig.Must(s.t, err)
 	}
 }

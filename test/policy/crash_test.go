@@ -3,15 +3,15 @@
 package policy_test
 
 import (
-	"log/slog"
 	"testing"
+
+	"github.com/nodgate/nodgate/test/forge"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -43,23 +43,15 @@ func TestAReservationLeftBehindCountsOnceOrIsReleased(t *testing.T) {
 	rig.Must(t, err)
 	compiled, err := policy.Compile(cfg)
 	rig.Must(t, err)
-	log := slog.New(slog.DiscardHandler)
-	conn, err := store.Dial(*cfg.NATS, log)
-	rig.Must(t, err)
-	defer conn.Close()
-	s, err := store.Open(t.Context(), conn, log)
-	rig.Must(t, err)
-	intents, err := s.OpenIntents(t.Context())
-	rig.Must(t, err)
-	defer intents.Close()
+	f := forge.Beside(r)
 
 	agent := requester(r)
 	reserve := func(arguments string) intent.ID {
-		in, err := intents.Get(t.Context(), intent.Ref{Tenant: rig.Tenant, ID: agent.CallWith("capped", arguments, atOnce).Want(intent.Approved).ID})
+		in, err := f.Get(t.Context(), intent.Ref{Tenant: rig.Tenant, ID: agent.CallWith("capped", arguments, atOnce).Want(intent.Approved).ID})
 		rig.Must(t, err)
 		charges, err := compiled.Tool("capped").Charges(in.Call)
 		rig.Must(t, err)
-		rig.Must(t, intents.Charge(t.Context(), in.Ref(), charges))
+		rig.Must(t, f.State.Budgets.Reserve(t.Context(), in.Ref(), charges))
 		return in.ID
 	}
 	kept, abandoned := reserve(`{"amount":600}`), reserve(`{"amount":400}`)

@@ -14,6 +14,7 @@ type Action string
 
 // The actions.
 const (
+	CallStarted     Action = "call_started"
 	Called          Action = "called"
 	CallRefused     Action = "call_refused"
 	DecisionRefused Action = "decision_refused"
@@ -41,6 +42,7 @@ type Activity struct {
 	// Tool is always the name of a configured tool, never what a caller made up.
 	Tool       string       `json:"tool,omitempty"`
 	Intent     intent.ID    `json:"intent,omitempty"`
+	Call       string       `json:"call,omitempty"`
 	Policy     string       `json:"policy,omitempty"`
 	Rule       string       `json:"rule,omitempty"`
 	Channel    string       `json:"channel,omitempty"`
@@ -51,6 +53,14 @@ type Activity struct {
 	Trace      intent.Trace `json:"trace,omitempty"`
 	// Fields is JSON: the arguments that the tool allow-lists.
 	Fields string `json:"fields,omitempty"`
+}
+
+// Ungated returns the activity of a call that needs no approval. id is empty for one that only reads.
+func Ungated(action Action, id string, call intent.Call, policy string, trace intent.Trace, fields jsontext.Value) Activity {
+	return Activity{
+		Action: action, Call: id, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client,
+		Tool: call.Tool, Policy: policy, Trace: trace, Fields: string(fields),
+	}
 }
 
 // Refusal returns the activity of turning p down.
@@ -65,8 +75,8 @@ func FromActivity(seq uint64, n int, a Activity) Entry {
 		fields = nil
 	}
 	return Entry{
-		ID: EntryID(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
-		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Channel: a.Channel,
+		ID: IDAt(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
+		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Call: a.Call, Channel: a.Channel,
 		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
 		Trace:  a.Trace.ID(),
 		Fields: fields,

@@ -4,7 +4,7 @@ import "github.com/nodgate/nodgate/internal/control"
 
 // FromControl returns the entry for an order.
 func FromControl(e *control.Event) Entry {
-	entry := Entry{ID: EntryID(e.Seq), Time: e.At.UTC(), Tenant: e.By.Tenant, Subject: e.By.Subject, Client: e.By.Client}
+	entry := Entry{ID: IDAt(e.Seq), Time: e.At.UTC(), Tenant: e.By.Tenant, Subject: e.By.Subject, Client: e.By.Client}
 	halt := func(event string, h *control.Halt) {
 		entry.Event, entry.Order, entry.Tool, entry.Caller = event, h.ID, h.Tool, h.Subject
 	}
@@ -23,6 +23,13 @@ func FromControl(e *control.Event) Entry {
 		halt("halted", e.Halt)
 	case e.Restore != nil:
 		entry.Event, entry.Order, entry.Digest = "store_restored", control.RestoreHalt, e.Restore.Checksum
+	case e.Rotation != nil:
+		entry.Event, entry.Replaced, entry.Fingerprint = "key_replaced", e.Rotation.Key, e.Rotation.Fingerprint
+		if e.Rotation.Compromised {
+			entry.Cause = "compromised"
+		} else if e.Rotation.Lost {
+			entry.Cause = "lost"
+		}
 	case e.Resume != nil:
 		halt("resumed", e.Resume)
 	case e.Acceptance != nil:

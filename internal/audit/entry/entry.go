@@ -32,6 +32,8 @@ type Entry struct {
 	Digest intent.Digest `json:"digest,omitempty"`
 	Policy string        `json:"policy,omitempty"`
 	Rule   string        `json:"rule,omitempty"`
+	// Call joins the start and the end of an ungated call that can have an effect.
+	Call string `json:"call,omitempty"`
 	// Order is the ID of a halt, grant or allowance.
 	Order string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
@@ -52,20 +54,25 @@ type Entry struct {
 	Fields jsontext.Value `json:"fields,omitzero"`
 	// Key is the checkpoint key that takes over.
 	Key string `json:"key,omitempty"`
+	// Replaced names the key that a rotation replaced, and Cause says why, if it was compromised or lost.
+	Replaced string `json:"replaced,omitempty"`
+	Cause    string `json:"cause,omitempty"`
+	// Fingerprint identifies the key that follows it.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Previous is the last checkpoint of the origin before this one.
 	Previous string `json:"previous,omitempty"`
 	// Nonce keeps the entry from being guessed from its hash.
 	Nonce string `json:"nonce,omitempty"`
 }
 
-// EntryID is the ID of the entry made from the event at seq.
-func EntryID(seq uint64) string { return strconv.FormatUint(seq, 10) }
+// IDAt is the ID of the entry made from the event at seq.
+func IDAt(seq uint64) string { return strconv.FormatUint(seq, 10) }
 
 // FromEvent returns the entry for an event of an intent.
 func FromEvent(e *intent.Event) Entry {
 	about := e.About
 	entry := Entry{
-		ID: EntryID(e.Seq), Time: e.At.UTC(), Event: string(e.Type), Status: e.Status,
+		ID: IDAt(e.Seq), Time: e.At.UTC(), Event: string(e.Type), Status: e.Status,
 		Tenant: about.Tenant, Caller: about.Caller, Tool: about.Tool, Intent: about.Intent, Digest: about.Digest,
 		Policy: about.Policy, Rule: about.Rule, Trace: about.Trace.ID(),
 	}

@@ -52,8 +52,10 @@ func generate(dir string, hosts []string) error {
 	_, callErr := keyfile.CreateSecret(in("mcp/call.key"))
 	_, auditErr := keyfile.Create(in("audit/audit.1.key"), in("audit/audit.1.pub"))
 	decisionPublic, readErr := os.ReadFile(in("approver/decision.pub"))
+	data, dataErr := keyfile.CreateSecret(in("mcp/data.key"))
+	dataErr = errors.Join(dataErr, keyfile.WriteSecret(in("approver/data.key"), data), keyfile.WriteSecret(in("executor/data.key"), data))
 	files, tlsErr := certificates(hosts)
-	if err := errors.Join(decisionErr, callErr, auditErr, readErr, tlsErr); err != nil {
+	if err := errors.Join(decisionErr, callErr, dataErr, auditErr, readErr, tlsErr); err != nil {
 		return err
 	}
 	files[".gitignore"] = []byte("*\n")

@@ -3,94 +3,77 @@ package doctor
 import (
 	"context"
 	"crypto/ed25519"
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/internal/keys/keyfile"
+	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/embedded"
 )
 
-// A keyFile is one file of the keys directory.
-type keyFile struct {
-	file, name string
-	// service is empty if every process needs the file.
-	service gateway.Service
-	// read returns what the key's fingerprint is made from.
-	read func(path string) ([]byte, error)
-}
-
 const (
-	restore    = "copy the file from a process that works, or from a backup"
+	restore    = "copy the file from a process that works, or from your copy of the keys"
 	unreadable = "make it readable by this user alone; if it is damaged, " + restore
 )
 
-var keyFiles = []keyFile{
-	{"decision.pub", "decision", "", func(path string) ([]byte, error) { return keyfile.ReadPublic(path) }},
-	{"decision.key", "decision", gateway.Approver, publicHalf},
-	{"call.key", "call", gateway.MCP, keyfile.ReadSecret},
-}
-
-func publicHalf(path string) ([]byte, error) {
-	key, err := keyfile.ReadPrivate(path)
-	if err != nil {
-		return nil, err
-	}
-	return key.Public().(ed25519.PublicKey), nil
-}
-
-// keys compares each key with the store's fingerprint of it, if the store is at hand, and each half with the other.
+// keys holds each key against what the store has in force or, if that cannot be opened, against what the gateway last found there.
 func (e *exam) keys(ctx context.Context, s *store.Store) {
-	_, err := os.Stat(filepath.Join(e.cfg.DataDir, "jetstream"))
-	embeddedData := e.cfg.NATS == nil && err == nil
-	known := map[string]string{}
-	for _, k := range keyFiles {
-		check, path := "key "+k.file, filepath.Join(e.cfg.DataDir, "keys", k.file)
-		key, err := k.read(path)
-		if k.service != "" && !e.runs(k.service) {
-			if !errors.Is(err, fs.ErrNotExist) {
-				e.report(check, Warning, "remove it from this process's reach", "%s is here, and only the %s service needs it", path, k.service)
-			}
-			continue
-		}
-		recorded := ""
-		if s != nil {
-			var readErr error
-			if recorded, readErr = s.Fingerprint(ctx, k.name); readErr != nil {
-				e.report(check, Unchecked, "let this NATS user read the META bucket", "%v", readErr)
-				continue
-			}
-		}
-		switch fingerprint := gateway.Fingerprint(key); {
-		case errors.Is(err, fs.ErrNotExist) && (recorded != "" || embeddedData || known[k.name] != ""):
-			e.report(check, Failed, restore, "%s is missing, and the store has been used with it", path)
-		case errors.Is(err, fs.ErrNotExist):
-			e.report(check, Unchecked, "start nodgate serve, which makes the keys of a new store", "%s does not exist yet", path)
-		case err != nil:
-			e.report(check, Failed, unreadable, "%v", err)
-		case recorded != "" && recorded != fingerprint:
-			e.report(check, Failed, restore, "%s is not the key that this store's other processes use", path)
-		case recorded == "" && known[k.name] != "" && known[k.name] != fingerprint:
-			e.report(check, Failed, restore, "%s does not match its public half", path)
-		case recorded != "":
-			e.ok(check, "matches the store's fingerprint")
-		default:
-			known[k.name] = fingerprint
-			e.ok(check, "can be read")
+	dir, needs, inUse := state.KeysDir(e.cfg), gateway.KeysNeeded(e.Services), state.ReadKeysInUse(e.cfg.DataDir)
+	if s != nil {
+		var err error
+		if inUse, err = keys.InUse(ctx, s.Log(store.Keys)); err != nil {
+			e.report("keys", Unchecked, "let this NATS user read the stream KEYS", "%v", err)
+			return
 		}
 	}
-	e.auditKeys(ctx, s, embeddedData)
+	publics, err := dir.Public()
+	var held []string
+	for _, key := range publics {
+		held = append(held, keys.Fingerprint(key))
+	}
+	if e.key("key decision.pub", keys.Decision, held, err, inUse[keys.Decision]); inUse[keys.Decision] == "" && len(held) > 0 {
+		inUse = state.KeysInUse{keys.Decision: held[0]}
+	}
+	for _, k := range []struct {
+		name   keys.Name
+		needed bool
+	}{{keys.Decision, needs.Decision}, {keys.Call, needs.Call}, {keys.Data, needs.Data}} {
+		check := "key " + string(k.name) + ".key"
+		if files, _ := dir.Files(k.name); !k.needed && len(files) > 0 {
+			e.report(check, Warning, "remove it from this process's reach", "%s is here, and none of these services needs it", files[0])
+		} else if k.needed {
+			held, err := dir.Fingerprints(ctx, k.name)
+			e.key(check, k.name, held, err, inUse[k.name])
+		}
+	}
+	e.auditKeys(ctx, s, e.cfg.NATS == nil && embedded.Exists(e.cfg.DataDir))
+}
+
+func (e *exam) key(check string, name keys.Name, held []string, err error, inUse string) {
+	fix := restore + "; if it is lost, run: nodgate keys recover " + string(name)
+	switch {
+	case err != nil:
+		e.report(check, Failed, unreadable, "%v", err)
+	case len(held) == 0 && inUse != "":
+		e.report(check, Failed, fix, "it is missing, and the store has been used with it")
+	case len(held) == 0:
+		e.report(check, Unchecked, "start nodgate serve, which makes the keys of a new store", "it does not exist yet")
+	case inUse == "":
+		e.ok(check, "can be read")
+	case !slices.Contains(held, inUse):
+		e.report(check, Failed, fix, "it is not the key that this store uses")
+	default:
+		e.ok(check, "matches the store's fingerprint")
+	}
 }
 
 // auditKeys looks for the key that signed the log last, since only that can hand over to another.
 func (e *exam) auditKeys(ctx context.Context, s *store.Store, used bool) {
 	const check = "key audit.N.key"
-	held, err := gateway.AuditKeys(e.cfg)
+	held, err := state.KeysDir(e.cfg).Private(keys.Audit)
 	if !e.runs(gateway.Audit) {
 		if len(held) > 0 {
 			e.report(check, Warning, "remove it from this process's reach", "it is here, and only the audit service needs it")
@@ -100,7 +83,7 @@ func (e *exam) auditKeys(ctx context.Context, s *store.Store, used bool) {
 	signing := ""
 	if s != nil {
 		// If the log cannot be read, the check of audit has said so.
-		if head, err := s.AuditHead(ctx); err == nil && len(head.Keys) > 0 {
+		if head, err := auditLog(s).Head(ctx); err == nil && len(head.Keys) > 0 {
 			signing = head.Keys[0]
 		}
 	}

@@ -15,8 +15,13 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/nodgate/nodgate/internal/admission"
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/embedded"
+	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
 const addRoom = "add room or raise the limit, or shorten retention"
@@ -27,6 +32,7 @@ func (e *exam) store(ctx context.Context) {
 	if e.cfg.NATS == nil {
 		// The embedded store is left unopened: opening it writes, and would keep a gateway from starting.
 		e.ok("nats", "embedded, with every write synced before it is acknowledged")
+		e.gateway(ctx)
 		e.disk()
 		e.keys(ctx, nil)
 		return
@@ -38,19 +44,36 @@ func (e *exam) store(ctx context.Context) {
 		return
 	}
 	defer conn.Close()
-	e.ok("nats", "connected to %s, version %s", conn.ConnectedUrlRedacted(), conn.ConnectedServerVersion())
+	if err := store.CheckVersion(conn.ConnectedServerVersion()); err != nil {
+		e.explained("nats", err, "")
+	} else {
+		e.ok("nats", "connected to %s, version %s", conn.ConnectedUrlRedacted(), conn.ConnectedServerVersion())
+	}
 	s := e.streams(ctx, conn)
 	e.durability(ctx, conn)
 	e.keys(ctx, s)
 }
 
-// dial connects even to a server that a gateway would refuse, so that it can be examined.
 func dial(settings config.NATS) (*store.Conn, error) {
-	conn, err := store.Dial(settings, quiet)
-	if err == nil {
-		conn.LookOnly = true
+	return store.Dial(store.Settings(settings), quiet)
+}
+
+func auditLog(s *store.Store) *auditlog.Log {
+	return auditlog.New(s.Log(store.Audit), s.Log(store.Meta), quiet)
+}
+
+// gateway asks one that runs on the embedded store how it is.
+func (e *exam) gateway(ctx context.Context) {
+	switch running, notReady, err := maintenance.Readiness(ctx, e.cfg); {
+	case err != nil:
+		e.report("gateway", Failed, "read the gateway's log", "it runs, and does not answer: %v", err)
+	case notReady != "":
+		e.report("gateway", Failed, "read the gateway's log", "it runs, and is not ready. %s", notReady)
+	case running:
+		e.ok("gateway", "runs, and is ready")
+	case state.ReadKeysInUse(e.cfg.DataDir) != nil && !embedded.Exists(e.cfg.DataDir):
+		e.report("store", Failed, "run nodgate restore with a backup, or start afresh on purpose with nodgate provision --fresh", "it is gone, although this gateway has run before")
 	}
-	return conn, err
 }
 
 func (e *exam) disk() {
@@ -64,7 +87,7 @@ func (e *exam) disk() {
 	if err == nil && !info.IsDir() {
 		err = fmt.Errorf("%s is not a directory", dir)
 	} else if err == nil {
-		free, err = store.DiskFree(dir)
+		free, err = embedded.DiskFree(dir)
 	}
 	if err != nil {
 		e.report("storage", Failed, "set data_dir to a directory that this user can write to", "%v", err)
@@ -88,8 +111,8 @@ func (e *exam) room(settings config.Admission, usage store.Usage) {
 
 // streams returns the store if it can be read.
 func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
-	s, err := store.Open(ctx, conn, quiet)
-	if errors.Is(err, store.ErrNotProvisioned) {
+	s, err := store.Open(ctx, conn, store.LookOnly)
+	if errors.Is(err, store.ErrNoStore) {
 		e.report("streams", Warning, "start nodgate serve, or run nodgate provision, to create the streams", "%v", err)
 		return nil
 	}
@@ -112,7 +135,7 @@ func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 	} else {
 		e.room(e.cfg.Admission, usage)
 	}
-	switch backlog, err := s.AuditBacklog(ctx); {
+	switch backlog, err := auditLog(s).Backlog(ctx, intents.New(intents.Options{Log: s.Log(store.Intents), Logger: quiet})); {
 	case err != nil:
 		e.explained("audit", err, access)
 	case backlog.Age > e.cfg.Admission.AuditLag:

@@ -36,19 +36,27 @@ func Create(privatePath, publicPath string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	publicDER, err := x509.MarshalPKIXPublicKey(public)
-	if err != nil {
-		return nil, err
-	}
 	// The private half goes first, so a crash cannot leave a public key that nobody can sign for.
 	if err := write(privatePath, privateBlock, privateDER, 0o600); err != nil {
 		return nil, err
 	}
-	if err := write(publicPath, publicBlock, publicDER, 0o644); err != nil {
+	if err := WritePublic(publicPath, public); err != nil {
 		return nil, errors.Join(err, os.Remove(privatePath))
 	}
 	return private, nil
 }
+
+// WritePublic stores a public key.
+func WritePublic(path string, key ed25519.PublicKey) error {
+	der, err := x509.MarshalPKIXPublicKey(key)
+	if err != nil {
+		return err
+	}
+	return write(path, publicBlock, der, 0o644)
+}
+
+// WriteSecret stores a secret.
+func WriteSecret(path string, secret []byte) error { return write(path, secretBlock, secret, 0o600) }
 
 // CreatePrivate generates a key whose public half needs no file.
 func CreatePrivate(path string) error {
@@ -95,7 +103,7 @@ func ReadPublic(path string) (ed25519.PublicKey, error) {
 func CreateSecret(path string) ([]byte, error) {
 	secret := make([]byte, secretBytes)
 	_, _ = rand.Read(secret) // documented never to fail
-	if err := write(path, secretBlock, secret, 0o600); err != nil {
+	if err := WriteSecret(path, secret); err != nil {
 		return nil, err
 	}
 	return secret, nil

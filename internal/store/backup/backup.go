@@ -33,17 +33,14 @@ const (
 )
 
 // Write streams a backup of a store, which may be in use.
-func Write(ctx context.Context, out io.Writer, conn *store.Conn) error {
-	if err := conn.Whole(ctx); err != nil {
-		return err
-	}
+func Write(ctx context.Context, out io.Writer, s *store.Store) error {
 	sum := sha256.New()
 	body := io.MultiWriter(out, sum)
 	parts := multipart.NewWriter(body)
 	if _, err := fmt.Fprintf(body, firstLine, time.Now().UTC().Format(time.RFC3339), parts.Boundary()); err != nil {
 		return err
 	}
-	if err := conn.HoldRetention(ctx, func(ctx context.Context) error { return writeStreams(ctx, parts, conn) }); err != nil {
+	if err := holdRetention(ctx, s.Log(store.Meta), func(ctx context.Context) error { return writeStreams(ctx, parts, s.Conn) }); err != nil {
 		return err
 	}
 	if err := parts.Close(); err != nil {
@@ -54,8 +51,8 @@ func Write(ctx context.Context, out io.Writer, conn *store.Conn) error {
 }
 
 func writeStreams(ctx context.Context, parts *multipart.Writer, conn *store.Conn) error {
-	for _, stream := range store.BackedUp {
-		if err := conn.Snapshot(ctx, stream, func(s store.Snapshot) (io.Writer, error) {
+	for _, stream := range Streams {
+		if err := Copy(ctx, conn.Conn, stream, func(s Snapshot) (io.Writer, error) {
 			description, err := json.Marshal(s)
 			if err != nil {
 				return nil, err
@@ -141,15 +138,15 @@ func (f *File) check() error {
 		return errors.New("it has a format that this nodgate does not know; restore it with the version that made it")
 	}
 	var streams []string
-	err = f.Each(func(s store.Snapshot, _ io.Reader) error { streams = append(streams, s.Stream); return s.Check() })
-	if err == nil && !slices.Equal(streams, store.BackedUp) {
-		err = fmt.Errorf("it holds the streams %q, and a backup has %q", streams, store.BackedUp)
+	err = f.Each(func(s Snapshot, _ io.Reader) error { streams = append(streams, s.Stream); return s.Check() })
+	if err == nil && !slices.Equal(streams, Streams) {
+		err = fmt.Errorf("it holds the streams %q, and a backup has %q", streams, Streams)
 	}
 	return err
 }
 
 // Each passes every snapshot to load.
-func (f *File) Each(load func(store.Snapshot, io.Reader) error) error {
+func (f *File) Each(load func(Snapshot, io.Reader) error) error {
 	// The first line is what MIME calls a preamble.
 	for parts := multipart.NewReader(f.body(), f.boundary); ; {
 		part, err := parts.NextRawPart()
@@ -158,7 +155,7 @@ func (f *File) Each(load func(store.Snapshot, io.Reader) error) error {
 		} else if err != nil {
 			return err
 		}
-		var s store.Snapshot
+		var s Snapshot
 		if err := json.Unmarshal([]byte(part.Header.Get(snapshotHeader)), &s); err != nil {
 			return err
 		}

@@ -193,9 +193,9 @@ func (c Card) Bare() Card {
 	return c
 }
 
-// look changes whenever the card would look different.
-func (c Card) look() string {
-	return intent.Hash(string(c.Status), c.Caution, fmt.Sprint(c.Parts), strings.Join(c.Votes, "\n"))[:16]
+// look changes whenever the card would look different. It is stored, and the intent's salt keeps the text from being guessed.
+func (c Card) look(salt string) string {
+	return intent.Hash(salt, string(c.Status), c.Caution, fmt.Sprint(c.Parts), strings.Join(c.Votes, "\n"))[:16]
 }
 
 func asker(p intent.Principal) string {

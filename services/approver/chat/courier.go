@@ -100,11 +100,11 @@ func (c Cards) Next(in *intent.Intent, sent Receipt) *Errand {
 		channel := c.Board.Channel(card)
 		return &Errand{Lane: "post " + channel, Run: func(ctx context.Context) (Receipt, error) {
 			message, err := c.Board.Post(ctx, channel, card)
-			return Receipt{Message: message, Look: card.look(), Reminded: remind}, err
+			return Receipt{Message: message, Look: card.look(in.Salt), Reminded: remind}, err
 		}}
-	case sent.Look != card.look():
+	case sent.Look != card.look(in.Salt):
 		return &Errand{Lane: "update", Run: func(ctx context.Context) (Receipt, error) {
-			sent.Look = card.look()
+			sent.Look = card.look(in.Salt)
 			return forgetIfGone(sent, c.Board.Update(ctx, sent.Message, card))
 		}}
 	case remind && !sent.Reminded:

@@ -12,7 +12,11 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver"
 )
 
@@ -22,15 +26,19 @@ const replayWindow = 10 * time.Minute
 // Options are what every chat channel needs.
 type Options struct {
 	Approver  *approver.Approver
-	Intents   *store.Intents
+	Intents   *intents.Store
+	Orders    *orders.Book
+	Channels  log.Log
 	Policy    *policy.Source
-	Notes     *store.Notebook
+	Notes     *notes.Notebook
 	PublicURL string
 	// Inbox is set if there is one to link to.
 	Inbox bool
 	// Alone is set if no other process can share the store.
 	Alone bool
-	Log   *slog.Logger
+	// Writable reports whether the store is worth waiting for.
+	Writable func() bool
+	Log      *slog.Logger
 }
 
 // A Desk is one channel's access to one tenant's intents.
@@ -73,7 +81,7 @@ func (d *Desk) account(u User) approver.Account {
 func (d *Desk) Identify(u User) (intent.Principal, error) {
 	entry, mapped := d.Approvers[u.ID]
 	p := intent.Principal{Tenant: d.Tenant, Subject: identity.CanonicalID(entry.Subject), Name: cmp.Or(entry.Name, u.Name), Roles: entry.Roles}
-	if !mapped || d.Intents.Controls(d.Tenant).Void(p, time.Now()) {
+	if !mapped || d.Orders.Known(d.Tenant).Void(p, time.Now()) {
 		linked, ok := d.Approver.Linked(d.Tenant, d.account(u))
 		switch {
 		case ok && d.Team != "" && (!mapped || linked.Is(p)):
@@ -134,9 +142,9 @@ var ErrReplayed = intent.Refuse(intent.CodeAlreadyDecided, "This request has bee
 
 // Once lets a signed request through once, on whichever replica it arrives.
 func (d *Desk) Once(ctx context.Context, request string) error {
-	seen := store.NewBucket[bool](d.Intents.Store, "seen")
+	seen := channels.NewBucket[bool](d.Channels, "seen")
 	_, err := seen.Put(ctx, intent.Hash(d.Channel, d.Tenant, request), 0, true, replayWindow)
-	if errors.Is(err, store.ErrConflict) {
+	if errors.Is(err, log.ErrConflict) {
 		return d.refuse(intent.Principal{Tenant: d.Tenant}, "", ErrReplayed)
 	}
 	return err

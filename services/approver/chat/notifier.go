@@ -3,13 +3,15 @@ package chat
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/pace"
+	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
 const (
@@ -32,8 +34,8 @@ type Notifier struct {
 	courier  Courier
 	workers  int
 	key      string
-	turns    store.Bucket[turn]
-	receipts store.Bucket[Receipt]
+	turns    channels.Bucket[turn]
+	receipts channels.Bucket[Receipt]
 }
 
 // A turn says how far the destination has been served, and until when one replica is at it.
@@ -45,20 +47,19 @@ type turn struct {
 // NewNotifier returns a notifier with that many requests in flight at most. A
 // destination that is new starts with the intents that are pending now.
 func NewNotifier(ctx context.Context, desk *Desk, courier Courier, workers int) (*Notifier, error) {
-	s := desk.Intents.Store
 	n := &Notifier{
 		desk: desk, courier: courier, workers: workers, key: intent.Hash(desk.Channel, desk.Team, desk.Tenant),
-		turns: store.NewBucket[turn](s, "turn"), receipts: store.NewBucket[Receipt](s, "receipt"),
+		turns: channels.NewBucket[turn](desk.Channels, "turn"), receipts: channels.NewBucket[Receipt](desk.Channels, "receipt"),
 	}
 	known, _, err := n.turns.Get(ctx, n.key)
 	if known != nil || err != nil {
 		return n, err
 	}
-	end, err := s.End(ctx)
+	end, err := desk.Intents.End(ctx)
 	if err == nil {
 		_, err = n.turns.Put(ctx, n.key, 0, turn{Cursor: end}, turnLife)
 	}
-	if errors.Is(err, store.ErrConflict) {
+	if errors.Is(err, log.ErrConflict) {
 		err = nil
 	}
 	return n, err
@@ -67,12 +68,10 @@ func NewNotifier(ctx context.Context, desk *Desk, courier Courier, workers int) 
 // Run takes turns until ctx ends.
 func (n *Notifier) Run(ctx context.Context) {
 	for {
-		if err := n.takeTurn(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+		if err := n.takeTurn(ctx); err != nil && !errors.Is(err, log.ErrConflict) && ctx.Err() == nil {
 			n.desk.Log.Warn("taking a turn at notifying", "channel", n.desk.Channel, "error", err)
 		}
-		select {
-		case <-time.After(renew / 2):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, renew/2) {
 			return
 		}
 	}
@@ -129,7 +128,7 @@ func (n *Notifier) takeTurn(ctx context.Context) error {
 	cutOff := time.AfterFunc(grace, stopSending)
 	defer cutOff.Stop()
 	stop()
-	if err != nil || !n.desk.Intents.Connected() {
+	if err != nil || !n.desk.Writable() {
 		return err
 	}
 	return save(turn{Cursor: cursor()})
@@ -141,17 +140,18 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 	owed := newBacklog(ctx, after)
 	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
 	// The cursor has passed these, but their reminders may be due.
-	pending := n.desk.Intents.Select(n.desk.Tenant, func(*intent.Intent) bool { return true }, intent.Pending)
-	slices.SortFunc(pending, func(a, b *intent.Intent) int { return a.AskedAt.Compare(b.AskedAt) })
-	for _, in := range pending {
-		owed.add(in.ID)
+	pending, err := n.desk.Approver.Pending(ctx, n.desk.Tenant)
+	if err != nil {
+		cancel()
+		return nil, nil, err
 	}
-	unfollow, err := n.desk.Intents.Follow(ctx, after, func(r store.Record) {
+	for _, id := range pending {
+		owed.add(id)
+	}
+	unfollow, err := n.desk.Intents.Follow(ctx, after, func(r intents.Record) {
 		var id intent.ID
 		if r.Event != nil && r.Event.About.Tenant == n.desk.Tenant {
-			if parsed, ok := intent.ParseID(string(r.Event.About.Intent)); ok {
-				id = parsed
-			}
+			id = r.Event.About.Intent
 		}
 		owed.see(ctx, r.Seq, id)
 	})

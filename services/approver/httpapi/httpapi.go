@@ -11,7 +11,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/services/approver"
 )
 
@@ -43,7 +43,7 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 
 func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {
 	params := r.URL.Query()
-	q := store.Query{
+	q := intents.Query{
 		Viewer: viewer, Status: intent.Status(strings.ToLower(params.Get("status"))), Tool: params.Get("tool"),
 		Prefix: strings.ToLower(params.Get("prefix")), Cursor: params.Get("cursor"),
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/people"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
@@ -21,7 +21,7 @@ func (b *inbox) showAdmin(v *visit, halted *people.Match) error {
 	if err != nil {
 		return err
 	}
-	unknown, err := b.list(v, store.Query{Status: intent.Unknown})
+	unknown, err := b.list(v, intents.Query{Status: intent.Unknown})
 	if err != nil {
 		return err
 	}

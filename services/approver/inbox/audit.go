@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
 )
 
 const auditPath = "/inbox/audit"
@@ -42,9 +42,9 @@ func (b *inbox) auditPage(v *visit) error {
 		}
 	}
 	filter, err := entry.ParseFilter(v.Person.Tenant, v.field)
-	var found store.AuditPage
+	var found auditlog.Page
 	if err == nil {
-		found, err = b.Intents.BrowseAudit(v.Context(), filter, v.field("cursor"), pageSize)
+		found, err = b.Audit.Browse(v.Context(), filter, v.field("cursor"), pageSize)
 	}
 	if v.alert = intent.AsRefusal(err); err != nil && v.alert == nil {
 		return err
@@ -68,7 +68,7 @@ func (b *inbox) auditCSV(v *visit) error {
 	if err != nil {
 		return err
 	}
-	found, err := b.Intents.BrowseAudit(v.Context(), filter, "", rowsAtOnce)
+	found, err := b.Audit.Browse(v.Context(), filter, "", rowsAtOnce)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (b *inbox) auditCSV(v *visit) error {
 		if rows.Flush(); found.Next == "" {
 			return nil
 		}
-		if found, err = b.Intents.BrowseAudit(v.Context(), filter, found.Next, rowsAtOnce); err != nil {
+		if found, err = b.Audit.Browse(v.Context(), filter, found.Next, rowsAtOnce); err != nil {
 			// The status has gone, and only a broken connection keeps a part from passing for the whole.
 			_ = b.refusal(v, err)
 			panic(http.ErrAbortHandler)

@@ -15,9 +15,10 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
@@ -37,7 +38,8 @@ type Options struct {
 	Approver *approver.Approver
 	Desk     *signin.Desk
 	StepUp   *stepup.Checker
-	Intents  *store.Intents
+	Orders   *orders.Book
+	Audit    *auditlog.Log
 	Policy   *policy.Source
 	Log      *slog.Logger
 }

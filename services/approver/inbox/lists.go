@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
 const (
@@ -23,7 +23,7 @@ type listing struct {
 	Paged bool
 }
 
-func (b *inbox) list(v *visit, q store.Query) (listing, error) {
+func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 	q.Viewer, q.Limit, q.Cursor = v.Person, pageSize, v.field("cursor")
 	found, err := b.Approver.List(v.Context(), q)
 	if err != nil {
@@ -48,7 +48,7 @@ func version(intents ...*intent.Intent) string {
 }
 
 func (b *inbox) waitingPage(v *visit) error {
-	l, err := b.list(v, store.Query{Status: intent.Pending, Awaiting: true})
+	l, err := b.list(v, intents.Query{Status: intent.Pending, Awaiting: true})
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (b *inbox) historyPage(v *visit) error {
 	if len(search) > maxSearch || status != "" && !slices.Contains(intent.Statuses, status) {
 		return intent.Refuse(intent.CodeInvalid, "A search has at most %d bytes, and its status is one of %v.", maxSearch, intent.Statuses)
 	}
-	l, err := b.list(v, store.Query{Status: status, Words: strings.Fields(strings.ToLower(search))})
+	l, err := b.list(v, intents.Query{Status: status, Words: strings.Fields(strings.ToLower(search))})
 	if err != nil {
 		return err
 	}

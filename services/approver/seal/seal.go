@@ -16,7 +16,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
 // ErrVoid does not say which of the three it was, since the remedy is the same.
@@ -24,10 +25,19 @@ var ErrVoid = intent.Refuse(intent.CodeInvalid, "This link or code has expired, 
 
 var encoding = base64.RawURLEncoding
 
+// A Press is what boxes are made with.
+type Press struct {
+	// Keys returns the decision keys whose tickets count, the one that seals first.
+	Keys func() []ed25519.PrivateKey
+	// Channels is where tickets are marked as spent.
+	Channels log.Log
+}
+
 // A Box seals values for one purpose. What it seals, no other box opens.
 type Box[T any] struct {
-	aead  cipher.AEAD
-	spent store.Bucket[struct{}]
+	keys    func() []ed25519.PrivateKey
+	purpose string
+	spent   channels.Bucket[struct{}]
 }
 
 type envelope[T any] struct {
@@ -35,20 +45,28 @@ type envelope[T any] struct {
 	Expires int64 `json:"e"`
 }
 
-// New derives a box's key from the decision key.
-func New[T any](s *store.Store, key ed25519.PrivateKey, purpose string) Box[T] {
+// New returns the box for a purpose.
+func New[T any](press Press, purpose string) Box[T] {
+	return Box[T]{keys: press.Keys, purpose: purpose, spent: channels.NewBucket[struct{}](press.Channels, "spent")}
+}
+
+func (b Box[T]) aead(key ed25519.PrivateKey) cipher.AEAD {
 	// None of these fails on a key of 32 bytes.
-	derived, _ := hkdf.Key(sha256.New, key.Seed(), nil, "nodgate seal v1 "+purpose, 32)
+	derived, _ := hkdf.Key(sha256.New, key.Seed(), nil, "nodgate seal v1 "+b.purpose, 32)
 	block, _ := aes.NewCipher(derived)
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return Box[T]{aead: aead, spent: store.NewBucket[struct{}](s, "spent")}
+	return aead
 }
 
 // Seal returns a ticket that is fit for a URL or a cookie.
 func (b Box[T]) Seal(value T, expires time.Time) string {
 	// Boxes hold plain structs, which fail to encode only on text that is not UTF-8. That ticket opens nothing.
 	plain, _ := json.Marshal(envelope[T]{Value: value, Expires: expires.UnixMilli()})
-	return encoding.EncodeToString(b.aead.Seal(nil, nil, plain, nil))
+	keys := b.keys()
+	if len(keys) == 0 {
+		return ""
+	}
+	return encoding.EncodeToString(b.aead(keys[0]).Seal(nil, nil, plain, nil))
 }
 
 // Open returns a ticket's value, whether or not it has been spent.
@@ -63,11 +81,12 @@ func (b Box[T]) open(ticket string) (e envelope[T], err error) {
 	if err != nil || encoding.EncodeToString(sealed) != ticket {
 		return e, ErrVoid
 	}
-	plain, err := b.aead.Open(nil, nil, sealed, nil)
-	if err != nil || json.Unmarshal(plain, &e) != nil || time.Now().UnixMilli() >= e.Expires {
-		return envelope[T]{}, ErrVoid
+	for _, key := range b.keys() {
+		if plain, err := b.aead(key).Open(nil, nil, sealed, nil); err == nil && json.Unmarshal(plain, &e) == nil && time.Now().UnixMilli() < e.Expires {
+			return e, nil
+		}
 	}
-	return e, nil
+	return envelope[T]{}, ErrVoid
 }
 
 // Peek is Open for a ticket that has not been spent. It spends nothing.
@@ -98,7 +117,7 @@ func (b Box[T]) Spend(ctx context.Context, ticket string) (value T, err error) {
 func (b Box[T]) Mark(ctx context.Context, name string, expires time.Time) error {
 	// The mark outlasts the thing by a minute, for clocks that disagree.
 	_, err := b.spent.Put(ctx, name, 0, struct{}{}, time.Until(expires)+time.Minute)
-	if errors.Is(err, store.ErrConflict) {
+	if errors.Is(err, log.ErrConflict) {
 		return ErrVoid
 	}
 	return err

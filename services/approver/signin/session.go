@@ -3,7 +3,6 @@ package signin
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -16,7 +15,9 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
@@ -35,8 +36,8 @@ type Options struct {
 	Issuers    []config.Issuer
 	SessionFor time.Duration
 	Verifier   *identity.Verifier
-	Intents    *store.Intents
-	Key        ed25519.PrivateKey
+	Orders     *orders.Book
+	Tickets    seal.Press
 	// Saw is told of each person who signs in with a provider.
 	Saw func(identity.Credential)
 }
@@ -46,7 +47,7 @@ type Desk struct {
 	opts      Options
 	providers []*Provider
 	// A session is stored, so that signing out ends it, and sealed, because the bucket is not authority.
-	stored   store.Bucket[string]
+	stored   channels.Bucket[string]
 	sessions seal.Box[Session]
 	links    seal.Box[Session]
 	flows    seal.Box[flow]
@@ -79,11 +80,11 @@ func New(opts Options) (*Desk, error) {
 			d.providers = append(d.providers, p)
 		}
 	}
-	s, trust := opts.Intents.Store, intent.Hash(slices.Sorted(slices.Values(trusted))...)
-	d.stored = store.NewBucket[string](s, "session")
-	d.sessions = seal.New[Session](s, opts.Key, "session "+trust)
-	d.links = seal.New[Session](s, opts.Key, "entry "+trust)
-	d.flows = seal.New[flow](s, opts.Key, "flow")
+	trust := intent.Hash(slices.Sorted(slices.Values(trusted))...)
+	d.stored = channels.NewBucket[string](opts.Tickets.Channels, "session")
+	d.sessions = seal.New[Session](opts.Tickets, "session "+trust)
+	d.links = seal.New[Session](opts.Tickets, "entry "+trust)
+	d.flows = seal.New[flow](opts.Tickets, "flow")
 	return d, nil
 }
 
@@ -92,7 +93,7 @@ func (d *Desk) sessionOf(c identity.Credential) (Session, error) {
 }
 
 func (d *Desk) revoked(s Session) bool {
-	return d.opts.Intents.Controls(s.Person.Tenant).Void(s.Person, time.Now())
+	return d.opts.Orders.Known(s.Person.Tenant).Void(s.Person, time.Now())
 }
 
 // open replaces the browser's session.
@@ -157,7 +158,7 @@ func (d *Desk) forget(r *http.Request) error {
 	if err == nil {
 		_, err = d.stored.Put(r.Context(), s.ID, revision, "", time.Until(s.Expires))
 	}
-	if errors.Is(err, ErrSignedOut) || errors.Is(err, store.ErrConflict) {
+	if errors.Is(err, ErrSignedOut) || errors.Is(err, log.ErrConflict) {
 		return nil
 	}
 	return err

@@ -4,7 +4,6 @@ package stepup
 
 import (
 	"context"
-	"crypto/ed25519"
 	"net"
 	"net/url"
 	"strings"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/seal"
 	"github.com/nodgate/nodgate/services/approver/signin"
@@ -44,8 +43,7 @@ type Options struct {
 	Origin   string
 	Approver *approver.Approver
 	Verifier *identity.Verifier
-	Intents  *store.Intents
-	Key      ed25519.PrivateKey
+	Orders   *orders.Book
 }
 
 // A Checker issues and checks proofs. What one replica's issues, another's can check.
@@ -69,10 +67,10 @@ type voucher struct {
 
 // New returns a Checker for the inbox at opts.Origin.
 func New(opts Options) (*Checker, error) {
-	s := opts.Intents.Store
+	tickets := opts.Approver.Tickets()
 	c := &Checker{
-		opts: opts, ceremonies: seal.New[ceremony](s, opts.Key, "ceremony"),
-		signIns: seal.New[binding](s, opts.Key, "fresh"), codes: seal.New[voucher](s, opts.Key, "voucher"),
+		opts: opts, ceremonies: seal.New[ceremony](tickets, "ceremony"),
+		signIns: seal.New[binding](tickets, "fresh"), codes: seal.New[voucher](tickets, "voucher"),
 	}
 	origin, err := url.Parse(opts.Origin)
 	if err != nil || net.ParseIP(origin.Hostname()) != nil || protocol.ValidateRPID(origin.Hostname()) != nil {
@@ -149,7 +147,7 @@ func (c *Checker) permit(ctx context.Context, s signin.Session, code string) (pe
 	if v.Tenant != s.Person.Tenant || !s.Person.Named(v.Subject) {
 		return p, intent.Refuse(intent.CodeStepUpRequired, "This enrolment code is for somebody else.")
 	}
-	state, err := c.opts.Intents.CurrentControls(ctx, v.Tenant, 0)
+	state, err := c.opts.Orders.Current(ctx, v.Tenant, 0)
 	if err == nil && (state.RevokedAt(v.By).After(v.At) || state.RevokedAt(s.Person.Subjects()...).After(v.At)) {
 		err = seal.ErrVoid
 	}

@@ -1,60 +1,58 @@
-// Package janitor removes ended intents from INTENTS once they have been audited
-// and kept for their time. It runs beside audit, and any number may run at once:
-// each removes only records that it has itself found to be due, by their sequence.
+// Package janitor erases ended intents once they have been audited and kept for their time: it
+// destroys their keys, and then removes their records. It runs beside audit, holds no key,
+// and any number may run at once: each removes only records that it has itself found to be due.
 package janitor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/backup"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
-const (
-	defaultRound = 1000
-	// roundBatches bounds what is read between two saves of progress.
-	roundBatches = 200
-	// After each removal the janitor rests this many times as long as that took, since writes waited for it.
-	restAfterErase = 9
-	restAfterDrop  = 2
-)
+// A round gathers at most so many endings, in so many reads, between two saves of progress.
+const roundEndings, roundBatches = 2000, 200
+
+// A View knows which outcomes their callers have yet to read.
+type View = intents.View[struct{}]
+
+// OpenView returns one that has caught up.
+func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
+	return intents.OpenView(ctx, s, intents.Index[struct{}]{Name: "audit", Unread: true})
+}
 
 // A Janitor follows the policy in force.
 type Janitor struct {
-	Intents *store.Intents
+	Records intents.Retention
+	View    *View
 	Policy  *policy.Source
 	// Audited returns the last record that the audit log is proved to cover.
 	Audited func(context.Context) (uint64, error)
-	// Round is how many intents are gathered at a time, if not the default. A janitor that finds
-	// so many due is behind, and drops them without overwriting, which is many times faster.
-	Round int
-	// Purged is told how many intents each round removed.
-	Purged func(overwritten, dropped int)
+	// Purged is told how many intents each round erased.
+	Purged func(intents int)
 	Log    *slog.Logger
 }
 
 // Run sweeps every minute, or as often as the shortest retention, until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
+	last := time.Now()
 	// It wakes more often than it sweeps, so that a reload takes effect at once.
-	for ticks, last := time.Tick(time.Second), time.Now(); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
-		}
+	pace.Every(ctx, time.Second, func(ctx context.Context) {
 		if time.Since(last) < min(j.Policy.Current().Retention.AllAges()[0], time.Minute) {
-			continue
+			return
 		}
 		if err := j.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			j.Log.Warn("purging ended intents", "error", err)
 		}
 		last = time.Now()
-	}
+	})
 }
 
 // Sweep removes what is due at a time.
@@ -68,7 +66,7 @@ func (j *Janitor) Sweep(ctx context.Context, now time.Time) error {
 		return err
 	}
 	s := &sweep{Janitor: j, rules: current.Retention, now: now, audited: audited}
-	progress, err := j.Intents.Sweeps(ctx, s.rules.Version())
+	progress, err := j.Records.Sweeps(ctx, s.rules.Version())
 	if err != nil {
 		return err
 	}
@@ -78,9 +76,9 @@ func (j *Janitor) Sweep(ctx context.Context, now time.Time) error {
 		reached, more, err := s.round(ctx, age, progress.After[age.String()])
 		if err == nil && reached > progress.After[age.String()] {
 			progress.After[age.String()] = reached
-			err = j.Intents.SaveSweeps(ctx, progress)
+			err = j.Records.SaveSweeps(ctx, progress)
 		}
-		if errors.Is(err, store.ErrConflict) || errors.Is(err, errGiveWay) {
+		if errors.Is(err, log.ErrConflict) || errors.Is(err, errGiveWay) {
 			return nil
 		} else if err != nil {
 			return err
@@ -105,76 +103,56 @@ type sweep struct {
 
 // round deals with some of the records after a sequence that have reached an age.
 func (s *sweep) round(ctx context.Context, age time.Duration, after uint64) (reached uint64, more bool, err error) {
-	var endings, notes []store.Candidate
+	var endings []intents.Candidate
+	var lastNotes uint64
 	reached, more = after, true
-	size := cmp.Or(s.Round, defaultRound)
-	for batches := 0; more && batches < roundBatches && len(endings) < size; batches++ {
-		found, next, err := s.Intents.Candidates(ctx, reached, s.audited, s.now.Add(-age))
+	for batches := 0; more && batches < roundBatches && len(endings) < roundEndings; batches++ {
+		found, next, err := s.Records.Candidates(ctx, reached, s.audited, s.now.Add(-age))
 		if err != nil {
 			return after, false, err
 		}
 		reached, more = next, next > reached
 		for _, c := range found {
 			if c.Tool == "" && age == s.rules.Notes() {
-				notes = append(notes, c)
+				lastNotes = c.Seq
 			} else if c.Tool != "" && slices.Contains(s.rules.Ages(c.Tool), age) {
 				endings = append(endings, c)
 			}
 		}
 	}
-	for _, c := range endings {
-		if err := s.clear(ctx, c, len(endings) >= size); err != nil {
-			return after, false, err
-		}
+	due, err := s.gather(ctx, endings)
+	if err == nil && (len(due) > 0 || lastNotes > 0) {
+		err = s.remove(ctx, due, lastNotes)
 	}
-	for _, c := range notes {
-		if err := s.mayRemove(ctx); err != nil {
-			return after, false, err
-		}
-		if err := s.Intents.DropNotes(ctx, c, rest(ctx, restAfterDrop)); err != nil {
-			return after, false, err
-		}
-	}
-	return reached, more, nil
+	return reached, more, err
 }
 
-// clear removes a subject's intents, oldest first, up to one that has to stay.
+// gather returns each subject's intents, oldest first, up to one that has to stay.
 // Those behind it go when it does, since its own ending is a candidate again.
-func (s *sweep) clear(ctx context.Context, c store.Candidate, behind bool) error {
-	for {
-		remains, err := s.Intents.Oldest(ctx, c)
-		if remains == nil {
-			return err
+func (s *sweep) gather(ctx context.Context, endings []intents.Candidate) (all []*intents.Remains, err error) {
+	gathered := map[string]bool{}
+	for _, c := range endings {
+		if gathered[c.Subject] {
+			continue
 		}
-		if due, err := s.due(ctx, remains); !due || err != nil {
-			return err
-		}
-		if err := s.mayRemove(ctx); err != nil {
-			return err
-		}
-		if behind {
-			if err = s.Intents.Drop(ctx, remains, rest(ctx, restAfterDrop)); err == nil {
-				s.Purged(0, 1)
+		gathered[c.Subject] = true
+		for remains, err := range s.Records.Remains(ctx, c) {
+			var due bool
+			if err == nil {
+				due, err = s.due(ctx, remains)
 			}
-		} else if err = s.Intents.Erase(ctx, remains, rest(ctx, restAfterErase)); err == nil {
-			s.Purged(1, 0)
-		}
-		if err != nil || !remains.Followed {
-			return err
+			if err != nil {
+				return nil, err
+			} else if !due {
+				break
+			}
+			all = append(all, remains)
 		}
 	}
+	return all, nil
 }
 
-// mayRemove comes before each removal.
-func (s *sweep) mayRemove(ctx context.Context) error {
-	held, err := s.Intents.RetentionHeld(ctx, s.now)
-	if held || s.Policy.Current().Retention != s.rules {
-		return errGiveWay
-	}
-	return err
-}
-
-func (s *sweep) due(ctx context.Context, r *store.Remains) (bool, error) {
+func (s *sweep) due(ctx context.Context, r *intents.Remains) (bool, error) {
 	age := s.now.Sub(r.EndedAt)
 	switch {
 	case r.Last > s.audited:
@@ -184,15 +162,37 @@ func (s *sweep) due(ctx context.Context, r *store.Remains) (bool, error) {
 	case !r.Intent.Status.Final():
 		return false, nil
 	}
-	unread, err := s.Intents.Unseen(ctx, r)
+	unread, err := s.View.Unread(ctx, r.Intent.ID, r.Last)
 	return age >= s.rules.Keep(r.Intent, unread), err
 }
 
-func rest(ctx context.Context, times int) func(worked time.Duration) {
-	return func(worked time.Duration) {
-		select {
-		case <-time.After(min(time.Duration(times)*worked, time.Second)):
-		case <-ctx.Done():
-		}
+func (s *sweep) remove(ctx context.Context, due []*intents.Remains, lastNotes uint64) error {
+	if err := s.mayRemove(ctx); err != nil {
+		return err
 	}
+	if err := s.Records.DestroyKeys(ctx, due); err != nil {
+		return err
+	}
+	for some := range slices.Chunk(due, 64) {
+		err := s.mayRemove(ctx)
+		for i := 0; err == nil && i < len(some); i++ {
+			err = s.Records.Purge(ctx, some[i])
+		}
+		if err != nil {
+			return err
+		}
+		s.Purged(len(some))
+	}
+	if lastNotes == 0 {
+		return nil
+	}
+	return s.Records.PurgeNotes(ctx, lastNotes)
+}
+
+func (s *sweep) mayRemove(ctx context.Context) error {
+	held, err := backup.UnderWay(ctx, s.Records.Store.Meta, s.now)
+	if held || s.Policy.Current().Retention != s.rules {
+		return errGiveWay
+	}
+	return err
 }

@@ -1,0 +1,159 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/roster"
+	"github.com/nodgate/nodgate/services/approver"
+	"github.com/nodgate/nodgate/services/audit/janitor"
+	"github.com/nodgate/nodgate/services/executor"
+	"github.com/nodgate/nodgate/services/mcp"
+)
+
+// KeysNeeded returns the keys that a process with these services has to hold. nil stands for all services.
+func KeysNeeded(services []Service) keys.Needs {
+	p := plan{services: services}
+	if len(services) == 0 {
+		p.services = Services
+	}
+	return keys.Needs{Decision: p.runs(Approver), Call: p.runs(MCP), Data: p.runs(MCP, Approver, Executor), Audit: p.runs(Audit)}
+}
+
+func (g *Gateway) log(stream string) log.Log { return g.state.Store.Log(stream) }
+
+func (g *Gateway) openState(ctx context.Context) error {
+	conn, err := state.Connect(g.cfg, g.opts.Log)
+	if err != nil {
+		return err
+	}
+	g.onShutdown(func(context.Context) { conn.Close() })
+	if g.relay, err = conn.Connect(); err != nil {
+		return err
+	}
+	g.onShutdown(func(context.Context) { g.relay.Close() })
+	g.state, err = state.Open(ctx, g.cfg, conn, state.Options{Needs: KeysNeeded(g.plan.services), Appended: g.observer.Appended, Logger: g.opts.Log})
+	if err != nil {
+		return err
+	}
+	g.whileWritable(func(ctx context.Context) { _ = g.state.SaveExtent(ctx) }) // The last one saved still holds.
+	g.notes = notes.Open(notes.Options{Intents: g.log(store.Intents), Meta: g.log(store.Meta), Noted: g.observer.Noted, Logger: g.opts.Log})
+	g.onShutdown(g.notes.Close)
+	if g.plan.runs(MCP, Approver) {
+		g.people = roster.New(roster.Options{Meta: g.log(store.Meta), Chain: g.state.Keys.Chain, MetaKeys: g.state.Store.MetaKeys, Logger: g.opts.Log})
+		g.background(g.people.Run)
+	}
+	return g.checkRecordSize(g.cfg, g.plan.policy.Current())
+}
+
+func (g *Gateway) writable() bool { return g.state.Store.Failure() == nil }
+
+// whileWritable is onShutdown for a write that is not worth waiting for.
+func (g *Gateway) whileWritable(write func(context.Context)) {
+	g.onShutdown(func(ctx context.Context) {
+		if g.writable() {
+			write(ctx)
+		}
+	})
+}
+
+// views holds those of this process's services.
+type views struct {
+	audit    *janitor.View
+	executor *executor.View
+	approver *approver.View
+	mcp      *mcp.View
+	// fullest is the one that holds the most.
+	fullest view
+}
+
+type view interface {
+	Census() intent.Census
+	Seq() uint64
+	CatchUp(context.Context) error
+	SaveBookmark(context.Context) error
+	Close()
+}
+
+func (g *Gateway) openViews(ctx context.Context) error {
+	v, s := &g.views, g.state.Intents
+	var opening errgroup.Group
+	opened := make([]view, len(Services))
+	for i, each := range []struct {
+		service Service
+		open    func() (view, error)
+	}{
+		{Audit, func() (_ view, err error) { v.audit, err = janitor.OpenView(ctx, s); return v.audit, err }},
+		{Executor, func() (_ view, err error) { v.executor, err = executor.OpenView(ctx, s); return v.executor, err }},
+		{Approver, func() (_ view, err error) {
+			v.approver, err = approver.OpenView(ctx, s, g.people)
+			return v.approver, err
+		}},
+		{MCP, func() (_ view, err error) { v.mcp, err = mcp.OpenView(ctx, s); return v.mcp, err }},
+	} {
+		if g.plan.runs(each.service) {
+			opening.Go(func() error {
+				view, err := each.open()
+				if err == nil {
+					opened[i] = view
+				}
+				return err
+			})
+		}
+	}
+	err := opening.Wait()
+	for _, view := range opened {
+		if view != nil {
+			v.fullest = view
+			g.whileWritable(func(ctx context.Context) { _ = view.SaveBookmark(ctx) }) // Without it, the next start reads a little more.
+			g.onShutdown(func(context.Context) { view.Close() })
+		}
+	}
+	return err
+}
+
+// ErrStoreRecovered is what [Gateway.Failed] yields when the embedded store has stopped writing, and its disk works again. Another Start mends it.
+var ErrStoreRecovered = errors.New("the embedded store failed to write, and has to be opened again")
+
+// maintain watches over the store and the keys while the gateway serves.
+func (g *Gateway) maintain() {
+	s := g.state
+	g.schedule(10*time.Second, "recording how far the store reaches", s.SaveExtent)
+	if server := s.Store.Embedded; server != nil {
+		g.schedule(time.Second, "watching the store", func(context.Context) error {
+			if server.Failure() != nil && server.DiskWorks() {
+				g.fail(ErrStoreRecovered)
+			}
+			return nil
+		})
+		if stop, err := maintenance.Serve(g.cfg.DataDir, s, g.notReady, g.opts.Log); err != nil {
+			g.opts.Log.Warn("backups and key rotations will need this gateway to be stopped", "error", err)
+		} else {
+			g.onShutdown(func(context.Context) { stop() })
+		}
+		return
+	}
+	host, _ := os.Hostname() // The rest still tells processes apart.
+	holder := s.Keys.NewHolder(g.log(store.Holders), fmt.Sprintf("%v on %s, process %d", g.plan.services, host, os.Getpid()))
+	_ = holder.Announce(g.draining)                                      // The next round logs what is wrong.
+	g.whileWritable(func(ctx context.Context) { _ = holder.Leave(ctx) }) // Its lease ends in any case.
+	g.schedule(time.Second, "taking up new keys", func(ctx context.Context) error {
+		err := s.RefreshKeys(ctx)
+		if errors.Is(err, keys.ErrNotHeld) || errors.Is(err, log.ErrDamaged) {
+			g.fail(err)
+		}
+		return errors.Join(err, holder.Announce(ctx))
+	})
+}

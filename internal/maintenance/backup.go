@@ -1,0 +1,119 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/backup"
+	"github.com/nodgate/nodgate/internal/store/embedded"
+	"github.com/nodgate/nodgate/services/audit"
+)
+
+// Backup writes the configuration's store to a file, whether or not a gateway is running on it.
+func Backup(ctx context.Context, cfg *config.Config, path string, logger *slog.Logger) (backup.Info, error) {
+	answer, err := askGateway(ctx, cfg, http.MethodGet, "/backup", nil)
+	if err == nil {
+		defer answer.Close()
+		info, err := backup.Save(path, func(out io.Writer) error { _, err := io.Copy(out, answer); return err })
+		if errors.Is(err, backup.ErrDamaged) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("the gateway did not send a whole backup; its log says why")
+		}
+		return info, err
+	} else if !errors.Is(err, errNoGateway) {
+		return backup.Info{}, err
+	}
+	conn, err := connectToExisting(cfg, logger)
+	if err != nil {
+		return backup.Info{}, err
+	}
+	defer conn.Close()
+	s, err := store.Open(ctx, conn, store.LookOnly)
+	if err != nil {
+		return backup.Info{}, fmt.Errorf("there is no store to back up; check data_dir and nats in the configuration: %w", err)
+	}
+	return backup.Save(path, func(out io.Writer) error { return backup.Write(ctx, out, s) })
+}
+
+// connectToExisting leaves no empty store behind where there was none.
+func connectToExisting(cfg *config.Config, logger *slog.Logger) (*store.Conn, error) {
+	if cfg.NATS == nil && !embedded.Exists(cfg.DataDir) {
+		return nil, fmt.Errorf("there is no store in %s; check data_dir, and run this as the gateway's user", cfg.DataDir)
+	}
+	return connect(cfg, logger)
+}
+
+// Restored is what a restore did.
+type Restored struct {
+	backup.Info
+	// Unknown counts the intents that were open in the backup.
+	Unknown int `json:"unknown"`
+	// Origin is the audit log's new one.
+	Origin string `json:"origin"`
+}
+
+// Restore fills the configuration's store from a backup. No gateway starts on it unless every step succeeds.
+func Restore(ctx context.Context, cfg *config.Config, path string, logger *slog.Logger) (done Restored, err error) {
+	file, err := backup.Open(path)
+	if err != nil {
+		return done, err
+	}
+	defer file.Close()
+	dir := state.KeysDir(cfg)
+	for _, name := range []keys.Name{keys.Decision, keys.Audit} {
+		if held, err := dir.Private(name); len(held) == 0 || err != nil {
+			return done, errors.Join(fmt.Errorf("a backup holds no keys, and the %s key is not here; copy the gateway's keys to %s first", name, dir.Path), err)
+		}
+	}
+	conn, err := connect(cfg, logger)
+	if err != nil {
+		return done, err
+	}
+	defer conn.Close()
+	restore, err := backup.BeginRestore(ctx, conn)
+	if err != nil {
+		return done, err
+	}
+	if err = file.Each(func(s backup.Snapshot, data io.Reader) error { return restore.Load(ctx, s, data) }); err == nil {
+		done, err = disarm(ctx, cfg, conn, file.Info, logger)
+	}
+	if err == nil {
+		err = restore.Finish(ctx)
+	}
+	if err != nil {
+		return done, fmt.Errorf("the restore did not finish, and no gateway starts on this store until one does: %w", err)
+	}
+	return done, nil
+}
+
+// disarm halts every tenant, and ends every open intent as unknown.
+func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from backup.Info, logger *slog.Logger) (done Restored, err error) {
+	done.Info = from
+	if err := conn.Complete(ctx); err != nil {
+		return done, err
+	}
+	s, err := state.Open(ctx, cfg, conn, state.Options{Needs: keys.Needs{Decision: true, Data: true}, Creation: state.Never, Logger: logger})
+	if err != nil {
+		return done, err
+	}
+	if done.Origin, err = audit.OpenOrigin(ctx, s.Audit, AuditKeys(s)); err != nil {
+		return done, err
+	}
+	if err := s.Orders.Give(ctx, "", func(control.State) (*control.Event, error) {
+		return &control.Event{At: time.Now().UTC(), Restore: &control.Restore{Checksum: from.Checksum, Taken: from.Taken}}, nil
+	}); err != nil {
+		return done, err
+	}
+	done.Unknown, err = changeOpen(ctx, s, func(in *intent.Intent) (*intent.Event, error) { return in.Restore(time.Now()) })
+	return done, err
+}

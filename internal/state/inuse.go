@@ -1,0 +1,47 @@
+package state
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodgate/nodgate/internal/keys"
+)
+
+// KeysInUse holds the fingerprints of the keys that a process last found in force. As a file beside
+// the store, it shows that there has been one, and lets doctor check the keys of one that it cannot open.
+type KeysInUse map[keys.Name]string
+
+func inUsePath(dataDir string) string { return filepath.Join(dataDir, "keys-in-use.json") }
+
+// ReadKeysInUse returns nil if no process has left the file.
+func ReadKeysInUse(dataDir string) KeysInUse {
+	data, err := os.ReadFile(inUsePath(dataDir))
+	if err != nil {
+		return nil
+	}
+	inUse := KeysInUse{}
+	_ = json.Unmarshal(data, &inUse) // One that cannot be read still shows that there was a store.
+	return inUse
+}
+
+// NoteKeysInUse brings the file up to date, where the data directory can be written to.
+func (s *State) NoteKeysInUse() {
+	inUse := ReadKeysInUse(s.dataDir)
+	if inUse == nil {
+		inUse = KeysInUse{}
+	}
+	before, _ := json.Marshal(inUse, json.Deterministic(true))
+	inUse[keys.Decision] = keys.Fingerprint(s.Keys.Recorded())
+	if chain := s.Keys.Chain; chain != nil {
+		inUse[keys.Data] = chain.DataKey()
+		if calls := chain.CallKeys(); len(calls) > 0 {
+			inUse[keys.Call] = calls[len(calls)-1]
+		}
+	}
+	if after, _ := json.Marshal(inUse, json.Deterministic(true)); !bytes.Equal(before, after) {
+		_ = os.WriteFile(inUsePath(s.dataDir), after, 0o600)
+	}
+}

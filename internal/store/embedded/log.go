@@ -1,0 +1,58 @@
+package embedded
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nodgate/nodgate/internal/store/log"
+)
+
+// A streamLog is one of the server's streams, to which only this value writes.
+type streamLog struct {
+	*log.Stream
+	server *Server
+	// group is nil unless the stream is batched, and tail unless it is followed.
+	group *group
+	tail  *tail
+}
+
+// Log returns the stream with the same promises and more speed. Call it once for each stream, and write only through the result.
+func (s *Server) Log(stream *log.Stream) log.Log {
+	l := &streamLog{Stream: stream, server: s}
+	if staging := s.stagings[stream.Name]; staging != nil {
+		l.group = &group{writers: &s.writers, log: l, staging: staging}
+	}
+	if stream.Name != s.streams.Followed {
+		return l
+	}
+	l.tail = &tail{kept: map[uint64]log.Record{}}
+	return followedLog{l}
+}
+
+func (l *streamLog) Append(ctx context.Context, w log.Write) (seq uint64, err error) {
+	if err := cmp.Or(l.server.Failure(), context.Cause(ctx)); err != nil {
+		return 0, err
+	}
+	if l.group != nil && len(w.Data) <= maxBatchedBytes {
+		if seq := l.group.commit(w); seq > 0 {
+			return seq, nil
+		}
+	}
+	if err = l.server.Failure(); err == nil {
+		seq, err = l.Stream.Append(context.WithoutCancel(ctx), w)
+	}
+	// A server that has failed can return a record that never reached the disk, so finding this one proves nothing.
+	if err = cmp.Or(l.server.Failure(), err); err != nil {
+		return 0, err
+	}
+	l.acknowledged(seq, w)
+	return seq, nil
+}
+
+// acknowledged follows writes that lie side by side up to last.
+func (l *streamLog) acknowledged(last uint64, writes ...log.Write) {
+	l.server.marks.raise(l.Name, last)
+	if l.tail != nil {
+		l.tail.keep(last, writes)
+	}
+}

@@ -1,0 +1,162 @@
+package intents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/log"
+)
+
+const (
+	// BookmarkSubjects is followed by an index's name.
+	BookmarkSubjects = "$KV.META.bookmark."
+	bookmarkEvery    = 10 * time.Second
+	// maxStragglers bounds a bookmark's size, and the single reads that it causes at start.
+	maxStragglers  = 2000
+	restoreReaders = 64
+)
+
+// A bookmark lets a view start without reading INTENTS from the beginning. Losing it costs only time.
+type bookmark struct {
+	// After is where reading starts. The other fields hold what still matters from before.
+	After uint64 `json:"after"`
+	// Origins holds, by subject, where each item's intent began.
+	Origins map[string]uint64    `json:"origins"`
+	Unread  map[intent.ID]ending `json:"unread"`
+}
+
+func (v *View[T]) maintain(ctx context.Context) {
+	v.forgetStale(time.Now())
+	if err := errors.Join(v.ForgetPurged(ctx), v.SaveBookmark(ctx)); err != nil && ctx.Err() == nil {
+		v.store.Logger.Warn("saving a bookmark", "view", v.index.Name, "error", err)
+	}
+}
+
+func (v *View[T]) bookmark() bookmark {
+	// Whatever the view has taken in beyond this is read again, to the same effect.
+	mark := bookmark{After: v.Seq(), Origins: map[string]uint64{}, Unread: map[intent.ID]ending{}}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	starts := make([]uint64, 0, len(v.items)+len(v.unread))
+	for _, item := range v.items {
+		starts = append(starts, item.Origin)
+	}
+	for _, e := range v.unread {
+		starts = append(starts, e.Seq)
+	}
+	if len(starts) > maxStragglers {
+		slices.Sort(starts)
+		mark.After = min(mark.After, max(starts[maxStragglers], 1)-1)
+	}
+	for _, item := range v.items {
+		if item.Origin <= mark.After {
+			mark.Origins[subjectOf(item.Ref())] = item.Origin
+		}
+	}
+	for id, e := range v.unread {
+		if e.Seq <= mark.After {
+			mark.Unread[id] = e
+		}
+	}
+	return mark
+}
+
+// SaveBookmark records where the next view of this index can begin reading.
+func (v *View[T]) SaveBookmark(ctx context.Context) error {
+	mark, subject := v.bookmark(), BookmarkSubjects+v.index.Name
+	if mark.After == v.bookmarked.Load() || v.index.Name == "" {
+		return nil
+	}
+	// One that is further on is written over too. That costs little, and mends one that is wrong.
+	revision, err := v.store.Meta.End(ctx, subject)
+	if err == nil {
+		_, err = log.Put(ctx, v.store.Meta, subject, revision, mark)
+	}
+	if err != nil && !errors.Is(err, log.ErrConflict) {
+		return err
+	}
+	v.bookmarked.Store(mark.After)
+	return nil
+}
+
+// restore fills a new view from the bookmark.
+func (v *View[T]) restore(ctx context.Context) error {
+	s := v.store
+	if v.index.Name == "" {
+		return nil
+	}
+	mark, _, err := log.Hint[bookmark](ctx, s.Meta, BookmarkSubjects+v.index.Name)
+	if err != nil {
+		return err
+	}
+	end, err := s.End(ctx)
+	if err != nil || mark.After > end {
+		return err
+	}
+	// The view will not pass the orders from before the bookmark.
+	if err := s.Orders.Load(ctx); err != nil {
+		return err
+	}
+	maps.Copy(v.unread, mark.Unread)
+	// Each intent takes a round trip for every event, which adds up to minutes on a busy cluster.
+	loads, ctx := errgroup.WithContext(ctx)
+	loads.SetLimit(restoreReaders)
+	for subject, from := range mark.Origins {
+		if !strings.HasPrefix(subject, subjects) || strings.ContainsAny(subject, "*> ") {
+			continue
+		}
+		loads.Go(func() error {
+			for {
+				record, err := s.Log.Next(ctx, subject, from)
+				if record == nil || record.Seq > mark.After {
+					return err
+				}
+				v.apply(ctx, s.Parse(*record))
+				from = record.Seq + 1
+			}
+		})
+	}
+	if err := loads.Wait(); err != nil {
+		return err
+	}
+	v.progress.Raise(mark.After)
+	v.bookmarked.Store(mark.After)
+	s.Orders.See(ctx, &log.Record{Seq: mark.After})
+	return nil
+}
+
+// ForgetPurged corrects a view that was so far behind that the ending of one of its intents was purged unread.
+func (v *View[T]) ForgetPurged(ctx context.Context) error {
+	v.mu.Lock()
+	gap := v.gap
+	v.gap = 0
+	v.mu.Unlock()
+	for item := range v.before(gap) {
+		if item.Revision >= gap {
+			continue
+		}
+		first, err := v.store.Log.Next(ctx, subjectOf(item.Ref()), item.Origin)
+		if err != nil {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			v.gap = max(v.gap, gap)
+			return fmt.Errorf("looking for purged intents: %w", err)
+		}
+		v.changing.Lock()
+		if (first == nil || first.Seq != item.Origin) && v.items[item.ID.Key()] == item {
+			gone := *item
+			gone.Status = intent.Expired // Only a final intent is purged, and how it ended is gone with it.
+			v.change(item, &gone, false)
+		}
+		v.changing.Unlock()
+	}
+	return nil
+}

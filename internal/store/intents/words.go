@@ -1,0 +1,63 @@
+package intents
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+func requestText(id intent.ID, r *intent.Request) []string {
+	return []string{string(id), r.Tool, r.Summary, string(r.Arguments), r.Caller.Subject}
+}
+
+func hasWords(in *intent.Intent, words []string) bool {
+	parts := requestText(in.ID, &in.Request)
+	for _, step := range in.History {
+		parts = append(parts, step.By)
+	}
+	text := strings.ToLower(strings.Join(parts, " "))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// A Sketch has a bit set for every three bytes in a row of some text. It lets a search pass over most
+// intents without their text being held. One of a long text has all bits set, and rules nothing out.
+type Sketch [16]uint64
+
+// AnyWords is the sketch of a text that is not known.
+var AnyWords = Sketch(slices.Repeat([]uint64{math.MaxUint64}, len(Sketch{})))
+
+// SketchOf returns that of some texts.
+func SketchOf(texts ...string) (s Sketch) {
+	s.add(texts...)
+	return s
+}
+
+// Add takes in what an event with an actor adds to the text that its intent is found by.
+func (s *Sketch) Add(e *intent.Event) {
+	if s.add(e.Actor().Label()); e.Request != nil {
+		s.add(requestText(e.About.Intent, e.Request)...)
+	}
+}
+
+func (s *Sketch) add(texts ...string) {
+	for _, text := range texts {
+		text = strings.ToLower(text)
+		for i := 0; i+3 <= len(text); i++ {
+			// Multiplying by this prime spreads the three bytes over the top ten bits.
+			bit := (uint32(text[i])<<16 | uint32(text[i+1])<<8 | uint32(text[i+2])) * 2654435761 >> 22
+			s[bit/64] |= 1 << (bit % 64)
+		}
+	}
+}
+
+// MayHave is true if the text has all the words in another sketch, and seldom otherwise.
+func (s *Sketch) MayHave(words *Sketch) bool {
+	for i, bits := range words {
+		if s[i]&bits != bits {
+			return false
+		}
+	}
+	return true
+}

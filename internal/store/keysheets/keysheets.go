@@ -1,0 +1,187 @@
+// Package keysheets gives each intent a key of its own, which retention destroys.
+//
+// A sheet is a record of KEYS that holds random salts, made before they are needed, so that
+// no call waits for a write. An intent's text is sealed under a key that is derived from the keychain and
+// from one salt. Blanking the salt destroys that key, and takes no key itself.
+package keysheets
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/expirable"
+
+	"github.com/nodgate/nodgate/internal/store/log"
+)
+
+const (
+	subjects  = "nodgate.sheet."
+	saltBytes = 16
+	// Each sheet of a process is twice as large as its last, so that a restart wastes little and a busy process writes seldom.
+	firstSalts, mostSalts = 32, 2048
+	// A sheet that was read is remembered for cacheFor, which is how long a destroyed key can stay in memory.
+	cachedSheets, cacheFor = 256, time.Minute
+	nameLength             = 16
+)
+
+// A Slot is the place of one salt.
+type Slot struct {
+	Sheet string `json:"sheet"`
+	Index int    `json:"index"`
+}
+
+func (s Slot) valid() bool {
+	return len(s.Sheet) == nameLength && strings.Trim(s.Sheet, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == "" && s.Index >= 0
+}
+
+// in returns the slot's part of a sheet, or nil.
+func (s Slot) in(sheet []byte) []byte {
+	if s.Index >= len(sheet)/saltBytes {
+		return nil
+	}
+	return sheet[s.Index*saltBytes:][:saltBytes]
+}
+
+func blank(salts []byte) bool { return len(bytes.Trim(salts, "\x00")) == 0 }
+
+// ErrDestroyed means that a slot has no salt any more.
+var ErrDestroyed = errors.New("the intent's key has been destroyed")
+
+// Sheets hands out slots, and finds their salts.
+type Sheets struct {
+	log   log.Log
+	known *expirable.LRU[string, []byte]
+
+	mu sync.Mutex
+	// open is the sheet that slots are taken from, and next the one that is being stored to follow it.
+	open sheet
+	used int
+	next func() (sheet, error)
+}
+
+type sheet struct {
+	name  string
+	salts []byte
+}
+
+// New returns the sheets in KEYS.
+func New(keysLog log.Log) *Sheets {
+	return &Sheets{log: keysLog, known: expirable.NewLRU[string, []byte](cachedSheets, nil, cacheFor)}
+}
+
+// Prepare begins to store the first sheet, so that the first Take need not wait.
+func (s *Sheets) Prepare() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.prepare()
+}
+
+func (s *Sheets) prepare() func() (sheet, error) {
+	if s.next == nil {
+		fresh := sheet{name: rand.Text()[:nameLength], salts: make([]byte, min(max(2*len(s.open.salts), firstSalts*saltBytes), mostSalts*saltBytes))}
+		_, _ = rand.Read(fresh.salts) // It never fails.
+		store := sync.OnceValues(func() (sheet, error) {
+			_, err := s.log.Append(context.Background(), log.NewWrite(subjects+fresh.name, 0, fresh.salts))
+			return fresh, err
+		})
+		s.next = store
+		go func() { _, _ = store() }() // Take gets the error.
+	}
+	return s.next
+}
+
+// Take returns a slot that nobody else gets, and its salt, which is on disk.
+func (s *Sheets) Take() (Slot, []byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.used == len(s.open.salts)/saltBytes {
+		next, before := s.prepare(), s.open.name
+		s.mu.Unlock()
+		fresh, err := next()
+		s.mu.Lock()
+		if s.open.name != before {
+			continue // Another caller has opened it.
+		}
+		if s.next = nil; err != nil {
+			return Slot{}, nil, fmt.Errorf("storing keys for new intents: %w", err)
+		}
+		s.open, s.used = fresh, 0
+		s.known.Add(fresh.name, fresh.salts)
+	}
+	slot := Slot{Sheet: s.open.name, Index: s.used}
+	if s.used++; s.used*saltBytes > len(s.open.salts)/2 {
+		s.prepare()
+	}
+	return slot, slot.in(s.open.salts), nil
+}
+
+// Salt returns what a slot holds, or [ErrDestroyed].
+func (s *Sheets) Salt(ctx context.Context, slot Slot) ([]byte, error) {
+	if !slot.valid() {
+		return nil, ErrDestroyed
+	}
+	salts, known := s.known.Get(slot.Sheet)
+	if !known {
+		record, err := s.log.Last(ctx, subjects+slot.Sheet)
+		if err != nil {
+			return nil, err
+		} else if record != nil {
+			salts = record.Data
+			s.known.Add(slot.Sheet, salts)
+		}
+	}
+	if salt := slot.in(salts); !blank(salt) {
+		return salt, nil
+	}
+	return nil, ErrDestroyed
+}
+
+// Destroy blanks the slots, and overwrites on disk every copy of a sheet that had them. After a crash it has to be called again.
+func Destroy(ctx context.Context, keysLog log.Log, remover log.Remover, slots []Slot) error {
+	bySheet := map[string][]Slot{}
+	for _, slot := range slots {
+		if slot.valid() {
+			bySheet[slot.Sheet] = append(bySheet[slot.Sheet], slot)
+		}
+	}
+	for name, slots := range bySheet {
+		kept, err := blankSlots(ctx, keysLog, subjects+name, slots)
+		if err == nil {
+			err = log.EraseBelow(ctx, keysLog, remover, subjects+name, kept)
+		}
+		if err != nil {
+			return fmt.Errorf("destroying intents' keys: %w", err)
+		}
+	}
+	return nil
+}
+
+// blankSlots appends the sheet without the slots, and returns the sequence below which no copy of it is needed.
+func blankSlots(ctx context.Context, keysLog log.Log, subject string, slots []Slot) (keepFrom uint64, err error) {
+	for {
+		record, err := keysLog.Last(ctx, subject)
+		if record == nil {
+			return 0, err
+		}
+		salts := slices.Clone(record.Data)
+		for _, slot := range slots {
+			clear(slot.in(salts))
+		}
+		switch {
+		case blank(salts):
+			return record.Seq + 1, nil
+		case bytes.Equal(salts, record.Data):
+			return record.Seq, nil
+		}
+		if seq, err := keysLog.Append(ctx, log.NewWrite(subject, record.Seq, salts)); !errors.Is(err, log.ErrConflict) {
+			return seq, err
+		}
+	}
+}

@@ -1,0 +1,246 @@
+// Package notes records in INTENTS, in shared batches, what happens without an intent: ungated calls, refusals and the like.
+package notes
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/log"
+)
+
+const (
+	subjects = "nodgate.notes." // writer
+	// Filter matches every batch.
+	Filter = subjects + "*"
+
+	// activityDelay is how long activity that nobody waits for gathers, and so about what a crash can lose of it.
+	activityDelay = 500 * time.Millisecond
+	// readDelay spaces out the notes that tell other replicas which outcomes were read.
+	readDelay = 20 * time.Millisecond
+
+	notesPerBatch = 500
+	maxBacklog    = 100 * notesPerBatch
+)
+
+// A Batch is one record of notes.
+type Batch struct {
+	Activities []entry.Activity `json:"activities,omitempty"`
+	// Read lists the intents whose outcome has reached the caller.
+	Read []intent.ID `json:"read,omitempty"`
+}
+
+// IsBatch reports whether a record of INTENTS is on a subject of notes.
+func IsBatch(record *log.Record) bool { return strings.HasPrefix(record.Subject, subjects) }
+
+// Empty returns the write of a batch that says nothing.
+func Empty() log.Write { return log.NewWrite(subjects+rand.Text(), 0, []byte("{}")) }
+
+// Options are what a Notebook needs.
+type Options struct {
+	Intents, Meta log.Log
+	// Noted, if set, is told of each activity. It must not block.
+	Noted  func(entry.Activity)
+	Logger *slog.Logger
+}
+
+// A Notebook gathers notes and appends them, each once. What it cannot write, it keeps trying.
+type Notebook struct {
+	Options
+	// awaited and read wake the writer.
+	awaited, read   chan struct{}
+	closing, closed chan struct{}
+
+	mu      sync.Mutex
+	waiting Batch
+	repeats repeats
+	// next is the flush that will take what is noted now.
+	next *flush
+	// policies holds the versions that have been met, and unkept the texts that are not yet stored.
+	policies map[string]bool
+	unkept   []string
+
+	// The writer alone uses the rest.
+	subject  string
+	revision uint64
+	// unsure is a write that failed, and is repeated as it was so that it cannot be stored twice.
+	unsure *log.Write
+}
+
+type flush struct {
+	done chan struct{}
+	err  error
+}
+
+// Open returns a notebook that writes until it is closed.
+func Open(opts Options) *Notebook {
+	n := &Notebook{
+		Options: opts, subject: subjects + rand.Text(), repeats: repeats{}, policies: map[string]bool{}, next: &flush{done: make(chan struct{})},
+		awaited: make(chan struct{}, 1), read: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+	go n.run()
+	return n
+}
+
+// Note records an activity within a second, unless the process crashes. The repeats of a refusal are only counted.
+func (n *Notebook) Note(a entry.Activity) {
+	if n.Noted != nil {
+		n.Noted(a)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now := time.Now()
+	if a.Status == intent.Refused && n.repeats.counted(a, now) {
+		return
+	}
+	a.At = now
+	n.waiting.Activities = append(n.waiting.Activities, a)
+}
+
+// Record is Note for what must not happen unrecorded. It returns once the activity is on disk.
+func (n *Notebook) Record(ctx context.Context, a entry.Activity) error {
+	n.Note(a)
+	return n.await(ctx)
+}
+
+// Flush returns once everything noted so far is on disk, the counts of repeats too.
+func (n *Notebook) Flush(ctx context.Context) error {
+	n.noteRepeats(true)
+	return n.await(ctx)
+}
+
+func (n *Notebook) await(ctx context.Context) error {
+	n.mu.Lock()
+	f := n.next
+	n.mu.Unlock()
+	wake(n.awaited)
+	select {
+	case <-f.done:
+		return f.err
+	case <-n.closed:
+		return log.ErrUnavailable
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// MarkRead notes that an intent's outcome has reached its caller.
+func (n *Notebook) MarkRead(id intent.ID) {
+	n.mu.Lock()
+	n.waiting.Read = append(n.waiting.Read, id)
+	n.mu.Unlock()
+	wake(n.read)
+}
+
+func wake(writer chan<- struct{}) {
+	select {
+	case writer <- struct{}{}:
+	default:
+	}
+}
+
+// Backlogged reports whether so much is unwritten that no more calls should be made.
+func (n *Notebook) Backlogged() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.waiting.Activities) >= maxBacklog
+}
+
+// noteRepeats moves the counts that are due, or all of them, to what is waiting.
+func (n *Notebook) noteRepeats(all bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.waiting.Activities = append(n.waiting.Activities, n.repeats.take(time.Now(), all)...)
+}
+
+// Close writes what is waiting, unless ctx ends first.
+func (n *Notebook) Close(ctx context.Context) {
+	close(n.closing)
+	select {
+	case <-n.closed:
+	case <-ctx.Done():
+	}
+}
+
+func (n *Notebook) run() {
+	defer close(n.closed)
+	var rested <-chan time.Time
+	for ticks, read, open := time.Tick(activityDelay), n.read, true; open; {
+		select {
+		case <-n.awaited:
+		case <-ticks:
+			n.noteRepeats(false)
+		case <-read:
+			read, rested = nil, time.After(readDelay)
+		case <-rested:
+			read = n.read
+			continue
+		case <-n.closing:
+			open = false
+			n.noteRepeats(true)
+		}
+		n.flush()
+	}
+}
+
+func (n *Notebook) flush() {
+	n.mu.Lock()
+	f, taken := n.next, n.waiting
+	n.next, n.waiting = &flush{done: make(chan struct{})}, Batch{}
+	n.mu.Unlock()
+	defer close(f.done)
+	if f.err = n.write(&taken); f.err == nil {
+		f.err = n.keepPolicies(context.Background())
+	}
+	if f.err != nil {
+		n.Logger.Error("recording calls and refusals", "error", f.err)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.waiting = Batch{Activities: append(taken.Activities, n.waiting.Activities...), Read: append(taken.Read, n.waiting.Read...)}
+	}
+}
+
+// write takes notes out of rest as it stores them.
+func (n *Notebook) write(rest *Batch) error {
+	for size := notesPerBatch; n.unsure != nil || len(rest.Activities)+len(rest.Read) > 0; {
+		if n.unsure == nil {
+			var batch Batch
+			batch.Activities, rest.Activities = cut(rest.Activities, size)
+			batch.Read, rest.Read = cut(rest.Read, size)
+			data, err := log.Encode(batch)
+			if err != nil {
+				return err
+			}
+			n.unsure = new(log.NewWrite(n.subject, n.revision, data))
+		}
+		switch seq, err := n.Intents.Append(context.Background(), *n.unsure); {
+		case errors.Is(err, log.ErrConflict):
+			// Nobody else has reason to write here, so the subject was purged. Move to a new one.
+			n.subject, n.revision = subjects+rand.Text(), 0
+			n.unsure = new(log.NewWrite(n.subject, 0, n.unsure.Data))
+		case errors.Is(err, log.ErrRejected):
+			// It is too large for this server, and would otherwise hold up all later notes for ever.
+			batch, _ := log.Decode[Batch](n.unsure.Data) // It was just encoded.
+			if n.unsure, size = nil, max(len(batch.Activities), len(batch.Read))/2; size == 0 {
+				return err
+			}
+			rest.Activities, rest.Read = append(batch.Activities, rest.Activities...), append(batch.Read, rest.Read...)
+		case err != nil:
+			return err
+		default:
+			n.revision, n.unsure = seq, nil
+		}
+	}
+	return nil
+}
+
+func cut[T any](items []T, size int) (first, rest []T) {
+	size = min(size, len(items))
+	return items[:size], items[size:]
+}

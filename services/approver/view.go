@@ -1,0 +1,138 @@
+package approver
+
+import (
+	"context"
+	"iter"
+	"reflect"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/roster"
+)
+
+// A View holds the intents that are not final, without their text.
+type View = intents.View[summary]
+
+type item = intents.Item[summary]
+
+// A summary is enough of an intent to tell whom it waits for, and which orders and searches concern it.
+type summary struct {
+	// request is without what differs from call to call, so that a caller's intents share one.
+	request   *intent.Request
+	repeat    *intent.Repeat
+	askedAt   time.Time
+	decisions []intent.Decision
+	words     intents.Sketch
+}
+
+type indexer struct {
+	store  *intents.Store
+	people *roster.Roster
+	// requests holds the last one of each kind.
+	requests *lru.Cache[requestKind, *intent.Request]
+}
+
+type requestKind struct {
+	intents.Call
+	client, rule string
+}
+
+// OpenView returns one that has caught up.
+func OpenView(ctx context.Context, s *intents.Store, people *roster.Roster) (*View, error) {
+	x := indexer{store: s, people: people, requests: log.NewCache[requestKind, *intent.Request](4096)}
+	return intents.OpenView(ctx, s, intents.Index[summary]{Name: "approver", Keep: x.keep})
+}
+
+func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
+	d := &seen.Data
+	if r.Event.Actor() != nil {
+		var err error
+		if r, err = x.store.Open(ctx, r); err != nil {
+			d.words = intents.AnyWords
+		}
+		d.words.Add(r.Event)
+	}
+	switch e := r.Event; {
+	case e.Request != nil:
+		x.people.Saw(e.Request.Caller)
+		d.request, d.repeat, d.askedAt = x.shared(seen.Call(), e.Request), e.Request.Repeat, e.At
+	case e.Decision != nil:
+		x.sawVoter(*e.Decision)
+		bare, _ := e.Split()
+		d.decisions = append(slices.Clip(d.decisions), *bare.Decision)
+	case e.Type == intent.EventVotesVoided:
+		d.decisions = nil
+	}
+	return d.request != nil
+}
+
+func (x indexer) shared(call intents.Call, whole *intent.Request) *intent.Request {
+	request := &intent.Request{
+		Call: intent.Call{Caller: whole.Caller, Tool: whole.Tool, Definition: whole.Definition}, Terms: whole.Terms, KeyGeneration: whole.KeyGeneration,
+	}
+	kind := requestKind{call, whole.Caller.Client, whole.Terms.Rule}
+	if last, _ := x.requests.Get(kind); reflect.DeepEqual(last, request) {
+		return last
+	}
+	x.requests.Add(kind, request)
+	return request
+}
+
+// sawVoter covers chat users, who come without a token.
+func (x indexer) sawVoter(d intent.Decision) {
+	if d.By.Client == d.Channel {
+		d.By.Name = "" // It may be a chat profile's, which anybody can set to another's address.
+	}
+	x.people.Saw(d.By)
+}
+
+func deadline(seen *item) time.Time {
+	if seen.Status == intent.Pending {
+		return seen.Data.askedAt.Add(seen.Data.request.Terms.DecideWithin)
+	}
+	return seen.Since.Add(seen.Data.request.Terms.RunWithin)
+}
+
+// outline returns the intent as far as the view knows it. That tells when to look at the real one, and authorizes nothing.
+func outline(seen *item) *intent.Intent {
+	d := &seen.Data
+	in := &intent.Intent{
+		ID: seen.ID, Request: *d.request, AskedAt: d.askedAt, Status: seen.Status, Deadline: deadline(seen),
+		Decisions: d.decisions, History: []intent.Step{{Seq: seen.Origin}},
+	}
+	in.Repeat = d.repeat
+	return in
+}
+
+// outlines yields a tenant's intents that have one of the statuses, newest first.
+func (a *Approver) outlines(tenant string, statuses ...intent.Status) iter.Seq[*intent.Intent] {
+	return func(yield func(*intent.Intent) bool) {
+		for seen := range a.opts.View.All() {
+			if slices.Contains(statuses, seen.Status) && seen.Call().Tenant == tenant && !yield(outline(seen)) {
+				return
+			}
+		}
+	}
+}
+
+// Pending returns the IDs of a tenant's intents that wait for people, oldest first.
+func (a *Approver) Pending(ctx context.Context, tenant string) (ids []intent.ID, err error) {
+	err = a.opts.View.CatchUp(ctx)
+	for in := range a.outlines(tenant, intent.Pending) {
+		ids = append(ids, in.ID)
+	}
+	slices.Reverse(ids)
+	return ids, err
+}
+
+// List returns a page of the intents that the query's viewer may see.
+func (a *Approver) List(ctx context.Context, q intents.Query) (*intents.Page, error) {
+	q.Directory = a.opts.Directory
+	wanted := intents.SketchOf(q.Words...)
+	return a.opts.View.List(ctx, q, func(seen *item) bool { return seen.Data.words.MayHave(&wanted) && q.Admits(outline(seen)) })
+}
