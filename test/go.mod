@@ -5,6 +5,7 @@ go 1.26.0
 require github.com/gorilla/websocket v1.5.3
 
 require (
+	filippo.io/age v1.3.2
 	github.com/chromedp/cdproto v0.162.7
 	github.com/chromedp/chromedp v0.25.0
 	github.com/creack/pty v1.1.24

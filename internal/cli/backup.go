@@ -45,19 +45,22 @@ func (c *backupCmd) Run(ctx context.Context, con *console) error {
 	if c.JSON {
 		return sayJSON(con, info)
 	}
-	con.say("Wrote %s, %s. It holds arguments and results, and is not encrypted.", inert.Text(c.File), humanize.IBytes(uint64(info.Bytes))) //nolint:gosec // No size is negative.
-	con.say("It holds no keys. A restore needs those in the keys directory of %s, so keep a copy of them.", inert.Text(cfg.DataDir))
+	con.say("Wrote %s, %s. It is sealed under the data key with the fingerprint %s.", inert.Text(c.File), humanize.IBytes(uint64(info.Bytes)), info.DataKey) //nolint:gosec // No size is negative.
+	con.say("It holds no keys. A restore needs that one and the others in the keys directory of %s, so keep a copy of them.", inert.Text(cfg.DataDir))
 	return nil
 }
 
-type restoreCmd struct{ backupFlags }
+type restoreCmd struct {
+	backupFlags
+	Unauthenticated bool `help:"Accept a backup of format 1, which anybody could have made, although these keys are newer."`
+}
 
 func (c *restoreCmd) Run(ctx context.Context, con *console) error {
 	cfg, err := config.Load(c.Config)
 	if err != nil {
 		return err
 	}
-	done, err := maintenance.Restore(ctx, cfg, c.File, con.logger(slog.LevelWarn))
+	done, err := maintenance.Restore(ctx, cfg, c.File, c.Unauthenticated, con.logger(slog.LevelWarn))
 	if err != nil {
 		return err
 	}
@@ -66,6 +69,9 @@ func (c *restoreCmd) Run(ctx context.Context, con *console) error {
 	}
 	con.say("Restored the backup of %s. The audit log goes on as %s.", done.Taken.Format(time.RFC3339), inert.Text(done.Origin))
 	con.say("%s now unknown. Grants and allowances are void, and every tenant is halted.", english.Plural(done.Unknown, "open intent is", "open intents are"))
+	for _, name := range done.Replaced {
+		con.say("The backup has put an older %[1]s key in force again. Run nodgate keys rotate %[1]s, with --compromised if that key has leaked.", name)
+	}
 	con.say("Start the gateway. Each tenant's administrator then repeats the revocations and halts made since the backup,")
 	con.say("checks the backends for calls made since, and runs: nodgate resume %s", control.RestoreHalt)
 	return nil

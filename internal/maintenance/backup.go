@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
@@ -22,10 +23,11 @@ import (
 
 // Backup writes the configuration's store to a file, whether or not a gateway is running on it.
 func Backup(ctx context.Context, cfg *config.Config, path string, logger *slog.Logger) (backup.Info, error) {
+	dir := state.KeysDir(cfg)
 	answer, err := askGateway(ctx, cfg, http.MethodGet, "/backup", nil)
 	if err == nil {
 		defer answer.Close()
-		info, err := backup.Save(path, func(out io.Writer) error { _, err := io.Copy(out, answer); return err })
+		info, err := backup.Save(ctx, path, dir, func(out io.Writer) error { _, err := io.Copy(out, answer); return err })
 		if errors.Is(err, backup.ErrDamaged) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the gateway did not send a whole backup; its log says why")
 		}
@@ -42,7 +44,7 @@ func Backup(ctx context.Context, cfg *config.Config, path string, logger *slog.L
 	if err != nil {
 		return backup.Info{}, fmt.Errorf("there is no store to back up; check data_dir and nats in the configuration: %w", err)
 	}
-	return backup.Save(path, func(out io.Writer) error { return backup.Write(ctx, out, s) })
+	return backup.Save(ctx, path, dir, func(out io.Writer) error { return backup.Write(ctx, out, s, dir) })
 }
 
 // connectToExisting leaves no empty store behind where there was none.
@@ -60,16 +62,25 @@ type Restored struct {
 	Unknown int `json:"unknown"`
 	// Origin is the audit log's new one.
 	Origin string `json:"origin"`
+	// Replaced lists the keys that have a newer file than the one that the backup has put in force again.
+	Replaced []keys.Name `json:"replaced,omitempty"`
 }
 
 // Restore fills the configuration's store from a backup. No gateway starts on it unless every step succeeds.
-func Restore(ctx context.Context, cfg *config.Config, path string, logger *slog.Logger) (done Restored, err error) {
-	file, err := backup.Open(path)
-	if err != nil {
+// trusted vouches for a file of format 1.
+func Restore(ctx context.Context, cfg *config.Config, path string, trusted bool, logger *slog.Logger) (done Restored, err error) {
+	dir := state.KeysDir(cfg)
+	file, err := backup.Open(ctx, path, dir)
+	if _, missing := errors.AsType[*backup.MissingKeyError](err); missing {
+		return done, fmt.Errorf("%w. A backup holds no keys; copy here those that the gateway had when it was taken", err)
+	} else if err != nil {
 		return done, err
 	}
 	defer file.Close()
-	dir := state.KeysDir(cfg)
+	// Keys with a data key among them have made sealed backups, and a forger would offer the format that has no seal.
+	if held, err := dir.Files(keys.Data); file.Format == 1 && !trusted && (len(held) > 0 || dir.FromCommand(keys.Data) || err != nil) {
+		return done, errors.Join(fmt.Errorf("%s is of format 1, so nothing shows who made it; if you know that it is your own, add --unauthenticated", path), err)
+	}
 	for _, name := range []keys.Name{keys.Decision, keys.Audit} {
 		if held, err := dir.Private(name); len(held) == 0 || err != nil {
 			return done, errors.Join(fmt.Errorf("a backup holds no keys, and the %s key is not here; copy the gateway's keys to %s first", name, dir.Path), err)
@@ -114,6 +125,20 @@ func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from back
 	}); err != nil {
 		return done, err
 	}
+	if done.Replaced, err = replacedSince(ctx, s); err != nil {
+		return done, err
+	}
 	done.Unknown, err = changeOpen(ctx, s, func(in *intent.Intent) (*intent.Event, error) { return in.Restore(time.Now()) })
 	return done, err
+}
+
+func replacedSince(ctx context.Context, s *state.State) (names []keys.Name, err error) {
+	inUse, err := keys.InUse(ctx, s.Store.Log(store.Keys))
+	for _, name := range keys.Names {
+		held, _ := s.Keys.Dir.Fingerprints(ctx, name) // Those that a restore needs have been read.
+		if slices.Index(held, inUse[name]) > 0 {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }

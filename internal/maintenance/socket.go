@@ -91,7 +91,7 @@ type admin struct {
 func (a *admin) backup(w http.ResponseWriter, r *http.Request) {
 	a.turn.Lock()
 	defer a.turn.Unlock()
-	if err := backup.Write(r.Context(), impatient{w}, a.state.Store); err != nil {
+	if err := backup.Write(r.Context(), impatient{w}, a.state.Store, a.state.Keys.Dir); err != nil {
 		a.logger.Error("sending a backup", "error", err)
 		panic(http.ErrAbortHandler)
 	}

@@ -3,7 +3,6 @@
 package backup_test
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -29,6 +28,10 @@ func TestTheShippedClusterIsBackedUpAndRestored(t *testing.T) {
 	}
 	members := c.Add(gateway.Services...)
 	pending := members[0].Agent("requester", "Ask").Ask("send_payment", `{"amount_cents":1}`)
+	lend := func(holder gateway.Service, key string) {
+		copyKey(t, filepath.Join(c.Home(holder), "keys"), filepath.Join(c.Home(cluster.Provisioner), "keys"), key)
+	}
+	lend(gateway.Executor, "data.key")
 	provisioner("backup", file)
 
 	for _, m := range members {
@@ -38,9 +41,8 @@ func TestTheShippedClusterIsBackedUpAndRestored(t *testing.T) {
 	for name := range js.StreamNames(t.Context()).Name() {
 		rig.Must(t, js.DeleteStream(t.Context(), name))
 	}
-	for holder, key := range map[gateway.Service]string{gateway.Approver: "decision.key", gateway.Audit: "audit.1.key", gateway.Executor: "data.key"} {
-		rig.Must(t, os.WriteFile(filepath.Join(c.Home(cluster.Provisioner), "keys", key), read(t, filepath.Join(c.Home(holder), "keys", key)), 0o600))
-	}
+	lend(gateway.Approver, "decision.key")
+	lend(gateway.Audit, "audit.1.key")
 	provisioner("restore", file)
 
 	stream, err := js.Stream(t.Context(), "INTENTS")

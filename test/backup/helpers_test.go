@@ -46,9 +46,13 @@ func successor(t *testing.T, old *rig.Rig, external bool) *rig.Rig {
 	files, err := os.ReadDir(keysOf(old))
 	rig.Must(t, err)
 	for _, file := range files {
-		rig.Must(t, os.WriteFile(filepath.Join(keysOf(r), file.Name()), read(t, filepath.Join(keysOf(old), file.Name())), 0o600))
+		copyKey(t, keysOf(old), keysOf(r), file.Name())
 	}
 	return r
+}
+
+func copyKey(t testing.TB, from, to, name string) {
+	rig.Must(t, os.WriteFile(filepath.Join(to, name), read(t, filepath.Join(from, name)), 0o600))
 }
 
 func try(t testing.TB, args ...string) (said string, code int) {

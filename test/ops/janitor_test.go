@@ -174,8 +174,8 @@ func TestNothingIsPurgedDuringABackupOrOnAForgedHead(t *testing.T) {
 	s := newSweeper(r)
 
 	file, out := io.Pipe()
-	go func() { out.CloseWithError(backup.Write(t.Context(), out, s.state.Store)) }()
-	_, err := io.ReadFull(file, make([]byte, 200)) // Past the first line.
+	go func() { out.CloseWithError(backup.Write(t.Context(), out, s.state.Store, s.state.Keys.Dir)) }()
+	_, err := io.ReadFull(file, make([]byte, 400)) // Past the header.
 	rig.Must(t, err)
 	if s.after(time.Second); !s.has(asked.ID) {
 		t.Error("an intent was purged during a backup")
