@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store"
@@ -29,9 +28,16 @@ var (
 	errStoreFull   = intent.Refuse(intent.CodeStoreFull, "The gateway's storage is nearly full, so no new calls are accepted. Calls that were accepted go on. Try again later, or tell the gateway's operator.")
 )
 
+// Settings say when new work is refused.
+type Settings struct {
+	AuditLag time.Duration
+	// MaxBytes is zero if only the limits that NATS and the disk report apply.
+	ReserveBytes, MaxBytes int64
+}
+
 // ValveOptions are what a Valve needs.
 type ValveOptions struct {
-	Settings config.Admission
+	Settings Settings
 	Store    *store.Store
 	// Census counts the intents that are not final.
 	Census  func() intent.Census
@@ -60,7 +66,7 @@ func NewValve(opts ValveOptions) *Valve {
 func (v *Valve) Admit(tool *policy.Tool, call intent.Call) error {
 	need := int64(callOverhead)
 	if tool.Gated() {
-		need = int64(len(call.Arguments)) + toEnd(tool.Spec.Limits)
+		need = int64(len(call.Arguments)) + toEnd(tool.Spec.Limits.ResultBytes)
 	}
 	if tool.Preview != nil {
 		need += int64(tool.Spec.Limits.ResultBytes)
@@ -93,7 +99,7 @@ func (v *Valve) take(need int64) error {
 	return nil
 }
 
-func toEnd(limits config.ToolLimits) int64 { return int64(limits.ResultBytes) + intentOverhead }
+func toEnd[Size ~int](resultBytes Size) int64 { return int64(resultBytes) + intentOverhead }
 
 // A Reading is how near new work is to being refused.
 type Reading struct {
@@ -116,7 +122,7 @@ func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 		if tool := p.Tool(group.Tool); tool != nil {
 			limits = tool.Spec.Limits
 		}
-		owed += int64(tally.Count) * toEnd(limits)
+		owed += int64(tally.Count) * toEnd(limits.ResultBytes)
 	}
 	usage, err := v.Store.Usage(ctx)
 	if err != nil {
@@ -130,7 +136,7 @@ func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 		r.Room -= owed
 	}
 	switch {
-	case r.Room < toEnd(p.Limits.ToolLimits):
+	case r.Room < toEnd(p.Limits.ResultBytes):
 		r.Refusal = errStoreFull
 	case r.Audit.Age > v.Settings.AuditLag && time.Since(v.started) > min(startGrace, v.Settings.AuditLag):
 		r.Refusal = errAuditBehind
@@ -139,14 +145,14 @@ func (v *Valve) Read(ctx context.Context) (r Reading, err error) {
 }
 
 // Room returns what is free beyond the reserve under the tightest limit, and that limit's name, or "".
-func Room(cfg config.Admission, usage store.Usage) (room int64, limit string) {
+func Room(cfg Settings, usage store.Usage) (room int64, limit string) {
 	limits := usage.Limits
-	if most := int64(cfg.MaxBytes); most > 0 {
+	if most := cfg.MaxBytes; most > 0 {
 		limits = append([]store.Limit{{Name: "admission.max_bytes", Size: most, Free: most - usage.Used}}, limits...)
 	}
 	room = math.MaxInt64
 	for _, l := range limits {
-		reserve := int64(cfg.ReserveBytes)
+		reserve := cfg.ReserveBytes
 		if l.Size > 0 {
 			reserve = min(reserve, l.Size/4)
 		}

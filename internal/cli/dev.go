@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/nodgate/nodgate/internal/cli/demo"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 
@@ -21,7 +21,7 @@ type devCmd struct {
 }
 
 func (c *devCmd) Run(ctx context.Context, con *console) (err error) {
-	if host, _, err := net.SplitHostPort(c.Listen); err != nil || !config.IsLoopback(host) {
+	if host, _, err := net.SplitHostPort(c.Listen); err != nil || !endpoint.IsLoopback(host) {
 		return fmt.Errorf("dev listens only on loopback, and %q is no such address; write --listen %s, or use serve", c.Listen, defaultListen)
 	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {

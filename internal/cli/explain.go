@@ -17,8 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/services/executor/backend"
-	"github.com/nodgate/nodgate/services/executor/httpbackend"
+	"github.com/nodgate/nodgate/services/executor"
 )
 
 type explainCmd struct {
@@ -60,25 +59,11 @@ func (c *explainCmd) Run(ctx context.Context, con *console) error {
 	verdict := api.NewVerdict(request, tool.Gated(), refusal)
 	// A call that was not admitted has no definition, and no request.
 	if request.Definition != "" && tool.Call.Backend.HTTP != nil {
-		if verdict.Request, err = describeRequest(tool, request.Call); err != nil {
+		if verdict.Request, err = executor.Describe(tool, request.Call); err != nil {
 			return err
 		}
 	}
 	return c.verdict(con, verdict)
-}
-
-// describeRequest has names in place of what is known only when the call runs.
-func describeRequest(tool *policy.Tool, call intent.Call) (*api.Request, error) {
-	send := backend.Call{Operation: tool.Call, Tenant: cmp.Or(call.Caller.Tenant, "TENANT")}
-	if tool.Gated() {
-		send.Intent = "INTENT_ID"
-	}
-	if tool.Preview != nil && tool.Preview.IfMatch {
-		send.IfMatch = "ETAG"
-	}
-	call.Caller.Tenant = send.Tenant
-	send.Scope = policy.Scope(call, send.Intent)
-	return httpbackend.Describe(send)
 }
 
 func (c *explainCmd) tool() (*policy.Tool, error) {

@@ -21,7 +21,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/inert"
-	"github.com/nodgate/nodgate/services/executor/mcpbackend"
+	"github.com/nodgate/nodgate/services/executor"
 )
 
 // personalInit is the flags of init that make a personal gateway.
@@ -101,7 +101,7 @@ func askForSecrets(ctx context.Context, con *console, im *personal.Import) error
 }
 
 func listTools(ctx context.Context, cfg *config.Config, backend string) ([]personal.Tool, error) {
-	listed, err := mcpbackend.ListTools(ctx, *cfg.Backends[backend].MCP)
+	listed, err := executor.ListTools(ctx, *cfg.Backends[backend].MCP)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 var (
@@ -68,7 +70,7 @@ func inherit[Section any](d *decoder, section *Section, parent Section, at keyPa
 func (d *decoder) checkAddresses(c *Config) {
 	public, listen := keyPath{"public_url"}, keyPath{"listen"}
 	if c.PublicURL != "" {
-		switch u, err := parseSecureURL(c.PublicURL); {
+		switch u, err := endpoint.ParseSecureURL(c.PublicURL); {
 		case err != nil:
 			d.fail(public, "%w", err)
 		case strings.Trim(u.Path, "/") != "":
@@ -78,9 +80,9 @@ func (d *decoder) checkAddresses(c *Config) {
 		}
 	}
 	switch host, port, err := net.SplitHostPort(c.Listen); {
-	case err != nil || !isPort(port):
+	case err != nil || !endpoint.IsPort(port):
 		d.fail(listen, "is not a host and port; write it as 127.0.0.1:8080")
-	case !IsLoopback(host) && c.TLS == nil && d.sound(public) && !strings.HasPrefix(c.PublicURL, "https://"):
+	case !endpoint.IsLoopback(host) && c.TLS == nil && d.sound(public) && !strings.HasPrefix(c.PublicURL, "https://"):
 		d.fail(listen, "would take tokens over plain HTTP beyond loopback; set tls, or set public_url to the https address of your proxy")
 	}
 	if c.NATS != nil && !isNATSURL(c.NATS.URL) {
@@ -91,7 +93,7 @@ func (d *decoder) checkAddresses(c *Config) {
 	}
 }
 
-func (d *decoder) checkIssuers(issuers []Issuer) {
+func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 	lines := map[string]int{}
 	for i := range issuers {
 		issuer, at := &issuers[i], keyPath{"issuers", strconv.Itoa(i)}
@@ -103,7 +105,7 @@ func (d *decoder) checkIssuers(issuers []Issuer) {
 			}
 		}
 		at = at.to("issuer")
-		if _, err := parseSecureURL(issuer.Issuer); err != nil && !local {
+		if _, err := endpoint.ParseSecureURL(issuer.Issuer); err != nil && !local {
 			d.fail(at, "%w", err)
 		}
 		if first, repeated := lines[issuer.Issuer]; repeated {
@@ -121,8 +123,8 @@ func (d *decoder) checkArgumentBytes(c *Config, limits ToolLimits, at keyPath) {
 	}
 }
 
-func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
-	if _, err := parseWebURL(backend.BaseURL); err != nil {
+func (d *decoder) checkHTTP(backend *endpoint.HTTPBackend, at keyPath) {
+	if _, err := endpoint.ParseWebURL(backend.BaseURL); err != nil {
 		d.fail(at.to("base_url"), "%w", err)
 	}
 	backend.BaseURL = strings.TrimRight(backend.BaseURL, "/")
@@ -130,7 +132,7 @@ func (d *decoder) checkHTTP(backend *HTTPBackend, at keyPath) {
 	d.checkCredentials(backend, at)
 }
 
-func (d *decoder) checkHeaders(headers map[string]Secret, at keyPath) {
+func (d *decoder) checkHeaders(headers map[string]endpoint.Secret, at keyPath) {
 	spellings := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		switch other, repeated := spellings[strings.ToLower(name)]; {
@@ -195,7 +197,7 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 		}
 		needsPeople = needsPeople || rule.Quorum != nil && *rule.Quorum > 0
 	}
-	admitsApprovers := func(issuer Issuer) bool { return len(issuer.ApproverClients) > 0 }
+	admitsApprovers := func(issuer endpoint.Issuer) bool { return len(issuer.ApproverClients) > 0 }
 	if needsPeople && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, admitsApprovers) {
 		d.fail(at.to("approval"), "nobody could approve, since no issuer has approver_clients; list the clients that people decide with")
 	}

@@ -19,7 +19,11 @@
 // docs/configuration.md, from which "go test ./internal/config -update" writes the schema.
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
+)
 
 // Config is one nodgate.yaml. File paths in it are absolute once loaded.
 type Config struct {
@@ -30,7 +34,7 @@ type Config struct {
 	DataDir    string               `yaml:"data_dir" default:"./data" as:"path"`
 	Keys       Keys                 `yaml:"keys"`
 	NATS       *NATS                `yaml:"nats"`
-	Issuers    []Issuer             `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
+	Issuers    []endpoint.Issuer    `yaml:"issuers" need:"list an identity provider, since there is no mode without authentication"`
 	Inbox      Inbox                `yaml:"inbox"`
 	Limits     Limits               `yaml:"limits" reload:"yes"`
 	Backends   map[string]Backend   `yaml:"backends" reload:"yes"`
@@ -41,15 +45,15 @@ type Config struct {
 	// AcceptLapses names the changes that are meant to free spending, keys or halts.
 	AcceptLapses []string `yaml:"accept_lapses" reload:"yes"`
 
-	Slack      *Slack             `yaml:"slack"`
-	Mattermost *Mattermost        `yaml:"mattermost"`
-	Webhooks   map[string]Webhook `yaml:"webhooks"`
+	Slack      *endpoint.Slack             `yaml:"slack"`
+	Mattermost *endpoint.Mattermost        `yaml:"mattermost"`
+	Webhooks   map[string]endpoint.Webhook `yaml:"webhooks"`
 
 	Retention time.Duration `yaml:"retention" default:"720h" max:"87840h" reload:"yes"`
 	Admission Admission     `yaml:"admission"`
 	Metrics   Metrics       `yaml:"metrics"`
 
-	Checkpoints *Checkpoints `yaml:"checkpoints"`
+	Checkpoints *endpoint.Checkpoints `yaml:"checkpoints"`
 
 	source *source
 }
@@ -86,24 +90,6 @@ type NATS struct {
 	AllowUnsynced bool   `yaml:"allow_unsynced"`
 }
 
-// An Issuer is an identity provider whose tokens are accepted.
-type Issuer struct {
-	Issuer          string   `yaml:"issuer" need:"give the iss claim of its tokens"`
-	Audiences       []string `yaml:"audiences" need:"list the aud claims of tokens meant for nodgate"`
-	Tenants         []string `yaml:"tenants" empty:"no"`
-	ApproverClients []string `yaml:"approver_clients"`
-	// RolesClaim is a claim name, or a dotted path to a nested claim.
-	RolesClaim string   `yaml:"roles_claim" default:"roles"`
-	Algorithms []string `yaml:"algorithms" empty:"no" oneof:"RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA"`
-	// Scopes are what MCP clients are told to ask this issuer for.
-	Scopes []string `yaml:"scopes"`
-	// PublicKey is a PEM file that replaces discovery, as for the local issuer.
-	PublicKey string `yaml:"public_key" as:"path"`
-
-	SignIn *SignIn `yaml:"sign_in"`
-	StepUp *StepUp `yaml:"step_up"`
-}
-
 // Limits bound what callers can send and leave open.
 type Limits struct {
 	RequestBytes  Size `yaml:"request_bytes" default:"4MiB"`
@@ -126,32 +112,10 @@ type Size int
 
 // A Backend is a system that tools act on.
 type Backend struct {
-	HTTP     *HTTPBackend `yaml:"http" need:"add http: {base_url: URL}, or mcp: {command: [PROGRAM]}"`
-	MCP      *MCPBackend  `yaml:"mcp" instead:"http"`
+	HTTP     *endpoint.HTTPBackend `yaml:"http" need:"add http: {base_url: URL}, or mcp: {command: [PROGRAM]}"`
+	MCP      *endpoint.MCPBackend  `yaml:"mcp" instead:"http"`
 	Exposure `yaml:",inline"`
 	// Concurrency is how many calls one executor has under way at this backend.
-	Concurrency int     `yaml:"concurrency" default:"64"`
-	Breaker     Breaker `yaml:"breaker"`
-}
-
-// An HTTPBackend is an HTTP API.
-type HTTPBackend struct {
-	BaseURL    string            `yaml:"base_url" need:"give the URL that request paths are added to"`
-	Idempotent bool              `yaml:"idempotent"`
-	Headers    map[string]Secret `yaml:"headers"`
-	// IdempotencyHeader carries the intent ID to an idempotent backend.
-	IdempotencyHeader string `yaml:"idempotency_header" default:"Idempotency-Key"`
-	// At most one of OAuth and Azure is set.
-	OAuth *OAuth     `yaml:"oauth"`
-	Azure *Azure     `yaml:"azure"`
-	TLS   *ClientTLS `yaml:"tls"`
-	// Timeout bounds one attempt, and RetryFor all attempts of one intent.
-	Timeout  time.Duration `yaml:"timeout" default:"30s"`
-	RetryFor time.Duration `yaml:"retry_for" default:"2m" max:"12h"`
-}
-
-// A Breaker rests a backend that keeps failing.
-type Breaker struct {
-	Failures int           `yaml:"failures" default:"10"`
-	Cooldown time.Duration `yaml:"cooldown" default:"5s" max:"1h"`
+	Concurrency int              `yaml:"concurrency" default:"64"`
+	Breaker     endpoint.Breaker `yaml:"breaker"`
 }

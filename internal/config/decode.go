@@ -11,6 +11,8 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // A decoder fills structs from the tree as their tags direct, and gathers every problem.
@@ -112,7 +114,7 @@ func (d *decoder) decode(n *node, v reflect.Value, tag reflect.StructTag, at key
 }
 
 func isSection(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t != reflect.TypeFor[Secret]()
+	return t.Kind() == reflect.Struct && t != reflect.TypeFor[endpoint.Secret]()
 }
 
 var kinds = map[yaml.Kind]struct{ name, fix string }{

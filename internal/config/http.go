@@ -8,54 +8,16 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
-
-// OAuth gets a backend's access tokens by the client credentials grant.
-type OAuth struct {
-	TokenURL string `yaml:"token_url" need:"give the URL of the token endpoint"`
-	ClientID string `yaml:"client_id" need:"give the ID that nodgate is registered under"`
-	// ClientSecret is empty where the client certificate authenticates instead.
-	ClientSecret Secret   `yaml:"client_secret"`
-	SecretIn     string   `yaml:"secret_in" default:"header" oneof:"header body"`
-	Scopes       []string `yaml:"scopes"`
-	// Params are further fields of the token request, such as audience.
-	Params map[string]string `yaml:"params"`
-}
-
-// Azure gets a backend's access tokens from the platform, without a secret.
-type Azure struct {
-	Identity string `yaml:"identity" oneof:"managed workload" need:"write managed or workload"`
-	Scope    string `yaml:"scope" need:"give the API's scope, such as https://graph.microsoft.com/.default"`
-	// ClientID is empty for the identity that the platform assigns.
-	ClientID string `yaml:"client_id"`
-}
-
-// ClientTLS names the PEM files for connections to a backend.
-type ClientTLS struct {
-	CA   string `yaml:"ca" as:"path"`
-	Cert string `yaml:"cert" as:"path"`
-	Key  string `yaml:"key" as:"path"`
-}
 
 // An OutcomeRule says what the answers that it matches mean.
 type OutcomeRule struct {
-	When    string  `yaml:"when" as:"prose" need:"give a CEL condition on status, headers and body"`
-	Is      Meaning `yaml:"is" oneof:"succeeded failed retry resend unknown" need:"write succeeded, failed, retry, resend or unknown"`
-	Message string  `yaml:"message" as:"prose"`
+	When    string `yaml:"when" as:"prose" need:"give a CEL condition on status, headers and body"`
+	Is      string `yaml:"is" oneof:"succeeded failed retry resend unknown" need:"write succeeded, failed, retry, resend or unknown"`
+	Message string `yaml:"message" as:"prose"`
 }
-
-// A Meaning is what an answer says about the call's effect.
-type Meaning string
-
-// Failed and Retry say that there was no effect; Unknown and Resend that there
-// may have been one. After Retry and Resend, another attempt could fare better.
-const (
-	Succeeded Meaning = "succeeded"
-	Failed    Meaning = "failed"
-	Retry     Meaning = "retry"
-	Resend    Meaning = "resend"
-	Unknown   Meaning = "unknown"
-)
 
 // Result says what the agent gets of a successful answer.
 type Result struct {
@@ -67,7 +29,7 @@ type Result struct {
 var guardedHeader = regexp.MustCompile(`(?i)^((Proxy-)?Authorization|Cookie|If-Match|Connection|Upgrade|TE|Trailer|Expect|(Accept|Content)-Encoding|X-(HTTP-)?Method(-Override)?)$`)
 
 // CheckRequestHeader says why one of the backend's requests may not set a header.
-func (b *HTTPBackend) CheckRequestHeader(name string) error {
+func CheckRequestHeader(b *endpoint.HTTPBackend, name string) error {
 	// Some servers read _ as -.
 	dashed := strings.ReplaceAll(name, "_", "-")
 	switch {
@@ -75,7 +37,7 @@ func (b *HTTPBackend) CheckRequestHeader(name string) error {
 		return errors.New("is not a valid header name; use letters, digits and -")
 	case ownHeader.MatchString(dashed) || sameHeader(name, b.IdempotencyHeader):
 		return errors.New("is a header that nodgate sets itself; remove it")
-	case b.sets(name):
+	case setsHeader(b, name):
 		return errors.New("is one of the backend's headers, which a request cannot replace; remove it")
 	case guardedHeader.MatchString(dashed):
 		return errors.New("cannot be set by a request; if it is the same for every call, move it to the backend's headers")
@@ -87,18 +49,18 @@ func sameHeader(a, b string) bool {
 	return strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
 }
 
-func (b *HTTPBackend) sets(header string) bool {
+func setsHeader(b *endpoint.HTTPBackend, header string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(b.Headers)), func(name string) bool { return sameHeader(name, header) })
 }
 
-func (d *decoder) checkCredentials(b *HTTPBackend, at keyPath) {
+func (d *decoder) checkCredentials(b *endpoint.HTTPBackend, at keyPath) {
 	switch name, at := b.IdempotencyHeader, at.to("idempotency_header"); {
 	case !d.written(at):
 	case !b.Idempotent:
 		d.fail(at, "is sent only to an idempotent backend; set idempotent: true if the API acts once per value, or remove it")
 	case !headerName.MatchString(name):
 		d.fail(at, "is not a valid header name; use letters, digits and -")
-	case b.sets(name) || guardedHeader.MatchString(name) || ownHeader.MatchString(name) && !sameHeader(name, "Idempotency-Key"):
+	case setsHeader(b, name) || guardedHeader.MatchString(name) || ownHeader.MatchString(name) && !sameHeader(name, "Idempotency-Key"):
 		d.fail(at, "is a header that has another use; name the one that the API documents")
 	}
 	if b.TLS != nil {
@@ -112,16 +74,16 @@ func (d *decoder) checkCredentials(b *HTTPBackend, at keyPath) {
 	if b.OAuth == nil && b.Azure == nil {
 		return
 	}
-	if _, err := parseSecureURL(b.BaseURL); err != nil {
+	if _, err := endpoint.ParseSecureURL(b.BaseURL); err != nil {
 		d.fail(at.to("base_url"), "%w", err)
 	}
-	if b.OAuth != nil && b.Azure != nil || b.sets("Authorization") {
+	if b.OAuth != nil && b.Azure != nil || setsHeader(b, "Authorization") {
 		d.fail(at, "has more than one of oauth, azure and an Authorization header; keep one")
 	}
 	if b.OAuth == nil {
 		return
 	}
-	if _, err := parseSecureURL(b.OAuth.TokenURL); err != nil {
+	if _, err := endpoint.ParseSecureURL(b.OAuth.TokenURL); err != nil {
 		d.fail(at.to("oauth", "token_url"), "%w", err)
 	}
 	if b.OAuth.ClientSecret.Template() == "" && (b.TLS == nil || b.TLS.Cert == "") {

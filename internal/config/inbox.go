@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // Inbox is the approver service's web pages.
@@ -16,26 +18,7 @@ type Inbox struct {
 	LinkFor time.Duration `yaml:"link_for" default:"168h" max:"2160h"`
 }
 
-// SignIn is nodgate's registration with an issuer, for the inbox and for nodgate login.
-type SignIn struct {
-	ClientID     string `yaml:"client_id" need:"give the ID of the client that you registered for the inbox"`
-	ClientSecret Secret `yaml:"client_secret"`
-	// CLIClientID is a public client that may use the device flow.
-	CLIClientID string   `yaml:"cli_client_id"`
-	Scopes      []string `yaml:"scopes"`
-	// Token says which of the two tokens is verified as the API would, and gives the roles.
-	Token string `yaml:"token" default:"access" oneof:"access id"`
-	Label string `yaml:"label"`
-}
-
-// StepUp says which claims of an issuer's tokens prove a fresh sign-in.
-type StepUp struct {
-	MaxAge time.Duration `yaml:"max_age" default:"2m" max:"1h"`
-	// ACR lists authentication contexts, of which a token must carry one.
-	ACR []string `yaml:"acr" empty:"no"`
-}
-
-func (d *decoder) checkSignIn(issuers []Issuer) {
+func (d *decoder) checkSignIn(issuers []endpoint.Issuer) {
 	for i, issuer := range issuers {
 		s, at := issuer.SignIn, keyPath{"issuers", strconv.Itoa(i), "sign_in"}
 		if s == nil {

@@ -44,3 +44,17 @@ func Parse(path string, data []byte) (*Config, error) {
 	}
 	return c, nil
 }
+
+// NeedRestart returns the keys that differ and that a reload does not apply.
+func NeedRestart(running, next *Config) (keys []string) {
+	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
+	for field := range old.Type().Fields() {
+		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(old.FieldByIndex(field.Index).Interface(), changed.FieldByIndex(field.Index).Interface()) {
+			keys = append(keys, field.Tag.Get("yaml"))
+		}
+	}
+	if running.Limits.RequestBytes != next.Limits.RequestBytes {
+		keys = append(keys, "limits.request_bytes")
+	}
+	return keys
+}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // sample has 14 lines and ends inside its tool, so tests can append to either level.
@@ -91,14 +92,14 @@ func TestDefaults(t *testing.T) {
 	same(t, got, &config.Config{
 		Listen:  "127.0.0.1:8080",
 		DataDir: filepath.Join(dir, "data"),
-		Issuers: []config.Issuer{{
+		Issuers: []endpoint.Issuer{{
 			Issuer: "https://login.example.com", Audiences: []string{"api"}, ApproverClients: []string{"cli"},
 			RolesClaim: "roles", Algorithms: []string{"RS256"},
 		}},
 		Inbox:     config.Inbox{Enabled: true, SessionFor: 12 * time.Hour, LinkFor: 168 * time.Hour},
 		Retention: 720 * time.Hour, Admission: config.Admission{AuditLag: 5 * time.Minute, ReserveBytes: 256 << 20},
 		Limits: config.Limits{RequestBytes: 4 << 20, OpenIntents: 100, CallsInFlight: 256, ToolLimits: limits},
-		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: config.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &config.HTTPBackend{
+		Backends: map[string]config.Backend{"shop": {Concurrency: 64, Breaker: endpoint.Breaker{Failures: 10, Cooldown: 5 * time.Second}, HTTP: &endpoint.HTTPBackend{
 			BaseURL: "https://shop.example.com/api", IdempotencyHeader: "Idempotency-Key", Timeout: 30 * time.Second, RetryFor: 2 * time.Minute,
 		}}},
 		Tools: map[string]config.Tool{"cancel_order": {
@@ -215,7 +216,7 @@ func TestIsLoopback(t *testing.T) {
 		"127.0.0.1": true, "127.8.9.1": true, "::1": true, "[::1]": true, "::ffff:127.0.0.1": true, "LocalHost": true,
 		"": false, "0.0.0.0": false, "::": false, "192.0.2.1": false, "localhost.example.com": false, "127.0.0.1.example.com": false,
 	} {
-		if got := config.IsLoopback(host); got != want {
+		if got := endpoint.IsLoopback(host); got != want {
 			t.Errorf("IsLoopback(%q) = %v", host, got)
 		}
 	}

@@ -3,6 +3,8 @@ package config
 import (
 	"net"
 	"time"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // NoMetrics is the value of metrics.listen that opens no listener.
@@ -23,7 +25,7 @@ type Admission struct {
 }
 
 func (d *decoder) checkMetrics(m Metrics) {
-	if _, port, err := net.SplitHostPort(m.Listen); m.Listen != "" && m.Listen != NoMetrics && (err != nil || !isPort(port)) {
+	if _, port, err := net.SplitHostPort(m.Listen); m.Listen != "" && m.Listen != NoMetrics && (err != nil || !endpoint.IsPort(port)) {
 		d.fail(keyPath{"metrics", "listen"}, "is not a host and port; write it as 127.0.0.1:9464, or none")
 	}
 }

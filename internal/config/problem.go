@@ -18,15 +18,13 @@ type Problem struct {
 	Err error
 }
 
-func (p Problem) Error() string {
-	text := p.Err.Error()
-	if p.Key != "" {
-		text = p.Key + ": " + text
-	}
+func (p Problem) Error() string { return strings.TrimPrefix(p.place()+": "+p.Err.Error(), ": ") }
+
+func (p Problem) place() string {
 	if p.File == "" {
-		return text
+		return p.Key
 	}
-	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, text)
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Key), ": ")
 }
 
 func (p Problem) Unwrap() error { return p.Err }

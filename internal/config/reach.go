@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,8 +18,8 @@ func (c *Config) checkUpstreamHosts() (problems Problems) {
 			continue
 		}
 		for variable, secret := range server.Env {
-			if _, err := secret.expand(); err != nil {
-				problems = append(problems, c.source.problem(at.to("env", variable), err))
+			if _, err := secret.Reveal(); err != nil {
+				problems = append(problems, c.source.problem(at.to("env", variable), errors.Unwrap(err)))
 			}
 		}
 		problems = append(problems, c.checkHeaderSecrets(server.Headers, at)...)

@@ -13,15 +13,17 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // decodeScalar sets v from a value as written. Errors quote only that, and
 // never what a variable held.
 func (d *decoder) decodeScalar(written string, v reflect.Value, tag reflect.StructTag, at keyPath) error {
 	switch target := v.Addr().Interface().(type) {
-	case *Secret:
-		*target = Secret{template: &written, dir: d.dir, origin: d.problem(at, nil)}
-		_, err := expand(written, func(string) (string, error) { return "", nil })
+	case *endpoint.Secret:
+		*target = endpoint.NewSecret(written, d.dir, d.problem(at, nil).place())
+		_, err := endpoint.Expand(written, func(string) (string, error) { return "", nil })
 		return err
 	case *jsontext.Value:
 		*target = jsontext.Value(written)
@@ -31,7 +33,7 @@ func (d *decoder) decodeScalar(written string, v reflect.Value, tag reflect.Stru
 		v.SetString(written)
 		return nil
 	}
-	text, err := expand(written, variable)
+	text, err := endpoint.Expand(written, endpoint.Variable)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 func TestVariablesAreValuesAndNeverYAML(t *testing.T) {
@@ -54,7 +54,7 @@ func TestSecretsNeverPrint(t *testing.T) {
 	backend := *c.Backends["shop"].HTTP
 	var out strings.Builder
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
-		for _, value := range []any{c, backend, config.NewSecret("hunter2"), struct{ hidden config.HTTPBackend }{backend}} {
+		for _, value := range []any{c, backend, endpoint.NewSecret("hunter2", "", ""), struct{ hidden endpoint.HTTPBackend }{backend}} {
 			fmt.Fprintf(&out, verb, value)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // Text writes a section as YAML, always in the same way, with its defaults and without its secrets.
@@ -21,7 +23,7 @@ func plain(v reflect.Value) any {
 	switch value := v.Interface().(type) {
 	case jsontext.Value:
 		return string(value)
-	case Secret:
+	case endpoint.Secret:
 		return value.String()
 	}
 	switch v.Kind() {

@@ -8,21 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-)
 
-// An MCPBackend is an MCP server, an upstream: a child process, or one that serves streamable HTTP.
-type MCPBackend struct {
-	Command []string          `yaml:"command" empty:"no"`
-	Env     map[string]Secret `yaml:"env"`
-	// Dir is the configuration's directory unless the file sets it.
-	Dir     string            `yaml:"dir" as:"path"`
-	URL     string            `yaml:"url"`
-	Headers map[string]Secret `yaml:"headers"`
-	// Interactive lets ungated calls and reads ask the client for input, and send it log messages.
-	Interactive bool          `yaml:"interactive"`
-	Timeout     time.Duration `yaml:"timeout" default:"30s"`
-}
+	"github.com/nodgate/nodgate/internal/endpoint"
+)
 
 // Exposure is what agents get to see of an upstream. In each list, the first match wins.
 type Exposure struct {
@@ -144,7 +132,7 @@ func (d *decoder) forbid(at keyPath, why string, keys ...string) {
 	}
 }
 
-func (d *decoder) checkMCP(server *MCPBackend, at keyPath) {
+func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 	switch local := d.written(at.to("command")); {
 	case local == d.written(at.to("url")):
 		d.fail(at, "needs either a command or a url; give one of the two")
@@ -157,7 +145,7 @@ func (d *decoder) checkMCP(server *MCPBackend, at keyPath) {
 		d.forbid(at, "applies only with command; remove it", "env", "dir")
 		// Some servers are addressed by a query.
 		address, _, _ := strings.Cut(server.URL, "?")
-		if _, err := parseWebURL(address); err != nil {
+		if _, err := endpoint.ParseWebURL(address); err != nil {
 			d.fail(at.to("url"), "%w", err)
 		} else if _, err := url.Parse(server.URL); err != nil {
 			d.fail(at.to("url"), "has a query that a URL cannot carry; percent-encode it")

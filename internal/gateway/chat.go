@@ -32,7 +32,7 @@ func (p *plan) planChat(cfg *config.Config) error {
 	}
 	var problems []error
 	add := func(open openChat, err error, named string, at ...string) {
-		tenant, tenantErr := chatTenant(cfg.Issuers, named)
+		tenant, tenantErr := identity.Tenant(cfg.Issuers, named)
 		p.chat = append(p.chat, chatChannel{open: open, tenant: tenant})
 		problems = append(problems, err, cfg.Problem(tenantErr, append(at, "tenant")...))
 	}
@@ -49,29 +49,6 @@ func (p *plan) planChat(cfg *config.Config) error {
 		add(hook.Open, err, cfg.Webhooks[name].Tenant, "webhooks", name)
 	}
 	return errors.Join(problems...)
-}
-
-// chatTenant returns the tenant that a channel names, or the only one that there is.
-func chatTenant(issuers []config.Issuer, named string) (string, error) {
-	var tenants []string
-	for _, issuer := range issuers {
-		if len(issuer.Tenants) == 0 {
-			tenants = append(tenants, issuer.Issuer)
-		}
-		for _, tenant := range issuer.Tenants {
-			tenants = append(tenants, identity.CanonicalID(tenant))
-		}
-	}
-	slices.Sort(tenants)
-	switch tenants, named = slices.Compact(tenants), identity.CanonicalID(named); {
-	case slices.Contains(tenants, named):
-		return named, nil
-	case named != "":
-		return "", errors.New("is not a tenant of any issuer; give one of an issuer's tenants, or the issuer itself if it lists none")
-	case len(tenants) != 1:
-		return "", errors.New("is missing, and the issuers have several tenants; name the one whose requests go here")
-	}
-	return tenants[0], nil
 }
 
 func (g *Gateway) startChat(ctx context.Context, a *approver.Approver) error {

@@ -15,12 +15,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/nodgate/nodgate/internal/api/guard"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/quota"
+	"github.com/nodgate/nodgate/internal/policy/loader"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/store/roster"
@@ -65,13 +66,14 @@ type Gateway struct {
 	people   *roster.Roster
 	views    views
 	router   web.Router
-	bodies   quota.Nested
+	guard    *guard.Guard
 	observer observer
 
-	librarian librarian
-	executor  *executor.Executor
-	server    *http.Server
-	failed    chan error
+	loader   *loader.Loader
+	executor *executor.Executor
+	server   *http.Server
+	ready    chan struct{}
+	failed   chan error
 	// draining ends when shutdown begins, closing when held requests are to be answered, and alive when calls are to be cut off.
 	draining, closing, alive context.Context
 	drain, close, abort      context.CancelFunc
@@ -85,7 +87,7 @@ type plan struct {
 	services []Service
 	policy   policy.Source
 	verifier *identity.Verifier
-	tls      *certificate
+	tls      *web.Certificate
 	chat     []chatChannel
 }
 
@@ -117,7 +119,7 @@ func prepare(cfg *config.Config, services []Service, log *slog.Logger) (*plan, e
 	var verifierErr, tlsErr error
 	p.verifier, verifierErr = identity.NewVerifier(cfg.Issuers, log)
 	if cfg.TLS != nil {
-		p.tls, tlsErr = loadCertificate(*cfg.TLS)
+		p.tls, tlsErr = web.LoadCertificate(cfg.TLS.Cert, cfg.TLS.Key)
 	}
 	return p, errors.Join(policyErr, p.planChat(cfg), cfg.Problem(verifierErr, "issuers"), cfg.Problem(tlsErr, "tls"))
 }
@@ -129,7 +131,7 @@ func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, err
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{cfg: cfg, opts: opts, plan: p, failed: make(chan error, 1)}
+	g := &Gateway{cfg: cfg, opts: opts, plan: p, ready: make(chan struct{}), failed: make(chan error, 1)}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.alive, g.abort = context.WithCancel(context.Background())
 	g.closing, g.close = context.WithCancel(g.alive)
@@ -140,7 +142,7 @@ func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, err
 }
 
 func (g *Gateway) start(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{g.trace, g.openState, g.openViews, g.observe, g.openCatalog} {
+	for _, step := range []func(context.Context) error{g.trace, g.openState, g.openViews, g.observe, g.loadPolicy} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -154,8 +156,20 @@ func (g *Gateway) start(ctx context.Context) error {
 		return errors.Join(err, listener.Close())
 	}
 	g.maintain()
-	g.serve(listener)
+	g.server = web.Serve(listener, g.router.Mux, g.plan.tls, g.opts.Log, g.fail)
+	go g.becomeReady()
 	return nil
+}
+
+func (g *Gateway) becomeReady() {
+	for _, step := range []<-chan struct{}{g.loader.Listed(), g.plan.verifier.Tried()} {
+		select {
+		case <-step:
+		case <-g.draining.Done():
+			return
+		}
+	}
+	close(g.ready)
 }
 
 func (g *Gateway) onShutdown(cleanup func(context.Context)) { g.cleanups = append(g.cleanups, cleanup) }
@@ -183,7 +197,7 @@ func (g *Gateway) schedule(interval time.Duration, name string, chore func(conte
 func (g *Gateway) URL() string { return g.url }
 
 // Ready is closed once every issuer, and each upstream's first listing, has been tried.
-func (g *Gateway) Ready() <-chan struct{} { return g.librarian.ready }
+func (g *Gateway) Ready() <-chan struct{} { return g.ready }
 
 // Failed yields the error that stopped the gateway from serving, if one does.
 func (g *Gateway) Failed() <-chan error { return g.failed }

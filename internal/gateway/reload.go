@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
-	"strconv"
+	"maps"
+	"slices"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/services/executor/credential"
+	"github.com/nodgate/nodgate/internal/policy/loader"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/catalogs"
+	"github.com/nodgate/nodgate/services/executor"
 )
 
 // ReloadFile is Reload for an operator's signal, which is answered only in the logs and the audit log.
@@ -33,10 +35,10 @@ func (g *Gateway) ReloadFile(path string) {
 func (g *Gateway) Reload(cfg *config.Config) error {
 	p, err := g.plan.compile(cfg)
 	if err == nil {
-		err = g.checkRecordSize(cfg, p)
+		err = p.CheckRecordSize(cfg, int(g.state.Store.MaxPayload()))
 	}
 	if err == nil {
-		err = g.adopt(context.WithoutCancel(g.draining), p, true)
+		err = g.loader.Reload(context.WithoutCancel(g.draining), p)
 	}
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 		g.executor.SyncUpstreams()
 	}
 	g.opts.Log.Info("reloaded the policy", "policy", p.Version, "tools", len(p.Tools()))
-	if keys := needRestart(g.cfg, cfg); len(keys) > 0 {
+	if keys := config.NeedRestart(g.cfg, cfg); len(keys) > 0 {
 		g.opts.Log.Warn("some changes take effect only after a restart", "keys", keys)
 	}
 	return nil
@@ -62,46 +64,31 @@ func (g *Gateway) Config() *config.Config {
 func (p *plan) compile(cfg *config.Config) (*policy.Policy, error) {
 	compiled, err := policy.Compile(cfg)
 	if p.runs(Executor) {
-		err = errors.Join(err, cfg.CheckSecrets(), credential.Check(cfg))
+		err = errors.Join(err, cfg.CheckSecrets())
+		for _, name := range slices.Sorted(maps.Keys(cfg.Backends)) {
+			if api := cfg.Backends[name].HTTP; api != nil {
+				err = errors.Join(err, executor.CheckCredentials(*api, func(err error, key string) error { return cfg.Problem(err, "backends", name, "http", key) }))
+			}
+		}
 	}
 	return compiled, err
 }
 
-func needRestart(running, next *config.Config) (keys []string) {
-	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
-	for field := range old.Type().Fields() {
-		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(old.FieldByIndex(field.Index).Interface(), changed.FieldByIndex(field.Index).Interface()) {
-			keys = append(keys, field.Tag.Get("yaml"))
-		}
+func (g *Gateway) loadPolicy(ctx context.Context) (err error) {
+	s := g.state
+	opts := loader.Options{
+		Source: &g.plan.policy, Notes: g.notes, Intents: s.Intents, Lists: g.plan.runs(Executor), Log: g.opts.Log,
+		Catalogs: catalogs.Store{Log: g.log(store.Meta), Stream: s.Store.Stream(store.Meta), MaxRecord: s.Store.MaxPayload},
+		Failed:   func(err error) { g.drain(); g.fail(err) },
 	}
-	if running.Limits.RequestBytes != next.Limits.RequestBytes {
-		keys = append(keys, "limits.request_bytes")
+	// The audit service enforces no control, and may not read the ledger.
+	if g.plan.runs(MCP, Approver, Executor) {
+		opts.Stakes = func(ctx context.Context) (policy.Stakes, error) { return s.Stakes(ctx, g.views.fullest) }
 	}
-	return keys
-}
-
-// recordOverhead is the most that a record holds besides arguments, a preview or a result.
-const recordOverhead = 64 << 10
-
-func (g *Gateway) checkRecordSize(cfg *config.Config, p *policy.Policy) (err error) {
-	check := func(spec config.ToolPolicy, at ...string) {
-		limits := spec.Limits
-		need := max(limits.ArgumentBytes, limits.ResultBytes) + recordOverhead
-		if spec.Preview != nil {
-			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
-		}
-		if int(need) > int(g.state.Store.MaxPayload()) && err == nil {
-			err = cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
-				need, int(g.state.Store.MaxPayload())), at...)
-		}
+	if g.loader, err = loader.Open(ctx, opts); err != nil {
+		return err
 	}
-	for _, tool := range p.Tools() {
-		check(tool.Spec, "tools", tool.Name, "limits")
-	}
-	for _, backend := range p.Upstreams() {
-		for i, rule := range backend.Expose {
-			check(rule.ToolPolicy, "backends", backend.Name, "expose", strconv.Itoa(i), "limits")
-		}
-	}
-	return err
+	g.onShutdown(func(context.Context) { g.loader.Close() })
+	g.background(g.loader.Run)
+	return nil
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/ed25519"
 	"fmt"
-	"net/http"
+	"time"
 
-	"github.com/nodgate/nodgate/internal/api/problem"
+	"github.com/nodgate/nodgate/internal/api/guard"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -59,10 +59,14 @@ func (g *Gateway) link() relay.Link { return relay.Shared(g.relay, g.state.Keys.
 
 func (g *Gateway) startApprover(ctx context.Context) error {
 	s := g.state
+	var linkFor time.Duration
+	if g.cfg.Inbox.Enabled {
+		linkFor = g.cfg.Inbox.LinkFor
+	}
 	a, err := approver.Start(approver.Options{
 		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Orders: s.Orders,
 		Notes: g.notes, People: g.people, Channels: g.log(store.Channels), Keys: s.Keys, Verifier: g.plan.verifier,
-		Policy: &g.plan.policy, PublicURL: g.url, Inbox: g.cfg.Inbox, Log: g.opts.Log,
+		Policy: &g.plan.policy, PublicURL: g.url, LinkFor: linkFor, Log: g.opts.Log,
 	})
 	if err != nil {
 		return err
@@ -79,7 +83,7 @@ func (g *Gateway) startExecutor(context.Context) (err error) {
 	s := g.state
 	g.executor, err = executor.Start(executor.Options{
 		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Orders: s.Orders, Budgets: s.Budgets, Notes: g.notes,
-		Policy: &g.plan.policy, Listed: g.recordListing, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
+		Policy: &g.plan.policy, Listed: g.loader.RecordListing, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
 	if err == nil {
 		g.onShutdown(func(context.Context) { g.executor.Close() })
@@ -98,16 +102,13 @@ func (g *Gateway) startMCP(context.Context) error {
 	if err != nil {
 		return err
 	}
-	origins := http.NewCrossOriginProtection()
-	if err := origins.AddTrustedOrigin(g.url); err != nil {
+	handler, err := g.guard.Origin(g.guard.Authenticate(server))
+	if err != nil {
 		return err
 	}
-	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		problem.Write(w, http.StatusForbidden, "wrong_origin", "A page from another origin may not call this gateway.")
-	}))
-	g.router.Mux.Handle("/mcp", g.guardHost(origins.Handler(g.router.Authenticate(server))))
+	g.router.Mux.Handle("/mcp", g.guard.Host(handler))
 	metadata := identity.ResourceMetadata(g.url+"/mcp", g.cfg.Issuers)
-	g.router.Mux.Handle(metadataPath, metadata)
-	g.router.Mux.Handle(metadataPath+"/mcp", metadata)
+	g.router.Mux.Handle(guard.MetadataPath, metadata)
+	g.router.Mux.Handle(guard.MetadataPath+"/mcp", metadata)
 	return nil
 }

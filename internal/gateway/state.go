@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/store/roster"
@@ -55,7 +55,7 @@ func (g *Gateway) openState(ctx context.Context) error {
 		g.people = roster.New(roster.Options{Meta: g.log(store.Meta), Chain: g.state.Keys.Chain, MetaKeys: g.state.Store.MetaKeys, Logger: g.opts.Log})
 		g.background(g.people.Run)
 	}
-	return g.checkRecordSize(g.cfg, g.plan.policy.Current())
+	return g.plan.policy.Current().CheckRecordSize(g.cfg, int(conn.MaxPayload()))
 }
 
 func (g *Gateway) writable() bool { return g.state.Store.Failure() == nil }
@@ -76,32 +76,27 @@ type views struct {
 	approver *approver.View
 	mcp      *mcp.View
 	// fullest is the one that holds the most.
-	fullest view
-}
-
-type view interface {
-	Census() intent.Census
-	Seq() uint64
-	CatchUp(context.Context) error
-	SaveBookmark(context.Context) error
-	Close()
+	fullest intents.AnyView
 }
 
 func (g *Gateway) openViews(ctx context.Context) error {
 	v, s := &g.views, g.state.Intents
 	var opening errgroup.Group
-	opened := make([]view, len(Services))
+	opened := make([]intents.AnyView, len(Services))
 	for i, each := range []struct {
 		service Service
-		open    func() (view, error)
+		open    func() (intents.AnyView, error)
 	}{
-		{Audit, func() (_ view, err error) { v.audit, err = janitor.OpenView(ctx, s); return v.audit, err }},
-		{Executor, func() (_ view, err error) { v.executor, err = executor.OpenView(ctx, s); return v.executor, err }},
-		{Approver, func() (_ view, err error) {
+		{Audit, func() (_ intents.AnyView, err error) { v.audit, err = janitor.OpenView(ctx, s); return v.audit, err }},
+		{Executor, func() (_ intents.AnyView, err error) {
+			v.executor, err = executor.OpenView(ctx, s)
+			return v.executor, err
+		}},
+		{Approver, func() (_ intents.AnyView, err error) {
 			v.approver, err = approver.OpenView(ctx, s, g.people)
 			return v.approver, err
 		}},
-		{MCP, func() (_ view, err error) { v.mcp, err = mcp.OpenView(ctx, s); return v.mcp, err }},
+		{MCP, func() (_ intents.AnyView, err error) { v.mcp, err = mcp.OpenView(ctx, s); return v.mcp, err }},
 	} {
 		if g.plan.runs(each.service) {
 			opening.Go(func() error {

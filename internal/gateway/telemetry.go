@@ -1,12 +1,9 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"net"
-	"net/http"
 	"strings"
 	"time"
 
@@ -17,11 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
-const (
-	usualMetrics = "127.0.0.1:9464"
-	anyPort      = "127.0.0.1:0"
-	pollEvery    = time.Second
-)
+const pollEvery = time.Second
 
 // An observer is how a process is watched.
 type observer struct {
@@ -38,6 +31,12 @@ func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
 
 // MetricsURL is where Prometheus can scrape this process, or "".
 func (g *Gateway) MetricsURL() string { return g.observer.metricsURL }
+
+// AdmissionSettings returns the configuration's.
+func AdmissionSettings(cfg *config.Config) admission.Settings {
+	a := cfg.Admission
+	return admission.Settings{AuditLag: a.AuditLag, ReserveBytes: int64(a.ReserveBytes), MaxBytes: int64(a.MaxBytes)}
+}
 
 // trace starts traces and counters, before anything is stored.
 func (g *Gateway) trace(ctx context.Context) (err error) {
@@ -59,7 +58,7 @@ func (g *Gateway) trace(ctx context.Context) (err error) {
 func (g *Gateway) observe(ctx context.Context) error {
 	o, s := &g.observer, g.state
 	o.valve = admission.NewValve(admission.ValveOptions{
-		Settings: g.cfg.Admission, Store: s.Store, Census: g.views.fullest.Census, Policy: &g.plan.policy, Log: g.opts.Log,
+		Settings: AdmissionSettings(g.cfg), Store: s.Store, Census: g.views.fullest.Census, Policy: &g.plan.policy, Log: g.opts.Log,
 		Backlog: func(ctx context.Context) (auditlog.Backlog, error) { return s.Audit.Backlog(ctx, s.Intents) },
 	})
 	if g.plan.runs(MCP) {
@@ -82,23 +81,17 @@ func (g *Gateway) serveMetrics() error {
 	if chosen == config.NoMetrics {
 		return nil
 	}
+	// A gateway on a port of the system's choosing is one of several.
 	if chosen == "" && strings.HasSuffix(g.cfg.Listen, ":0") {
-		chosen = anyPort
+		chosen = telemetry.AnyPort
 	}
-	listener, err := net.Listen("tcp", cmp.Or(chosen, usualMetrics))
-	if err != nil && chosen == "" {
-		listener, err = net.Listen("tcp", anyPort)
-	}
+	address, stop, err := g.observer.Serve(chosen)
 	if err != nil {
 		return g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "metrics", "listen")
 	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", g.observer.Handler())
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
-	go func() { _ = server.Serve(listener) }() // Prometheus notices if it stops.
-	g.onShutdown(func(context.Context) { _ = server.Close() })
-	g.observer.metricsURL = "http://" + listener.Addr().String() + "/metrics"
-	g.opts.Log.Info("serving /metrics", "address", listener.Addr().String())
+	g.onShutdown(func(context.Context) { stop() })
+	g.observer.metricsURL = "http://" + address + "/metrics"
+	g.opts.Log.Info("serving /metrics", "address", address)
 	return nil
 }
 

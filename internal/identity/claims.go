@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -77,7 +77,7 @@ func (c claims) issuedBy(name string) bool {
 
 func (c claims) client() string { return c.text("azp", "appid", "client_id", "cid") }
 
-func (c claims) principal(cfg config.Issuer) (intent.Principal, *Error) {
+func (c claims) principal(cfg endpoint.Issuer) (intent.Principal, *Error) {
 	p := intent.Principal{
 		// An issuer that is trusted with no tenants must not be able to speak for another's.
 		Tenant:         cfg.Issuer,

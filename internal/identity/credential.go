@@ -11,14 +11,14 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // A Credential is a verified token: whom it stands for, and what it says of the sign-in behind it.
 type Credential struct {
 	intent.Principal
-	Issuer  *config.Issuer
+	Issuer  *endpoint.Issuer
 	Expires time.Time
 	// AuthTime is when the person last authenticated, or zero if the token does not say.
 	AuthTime time.Time
@@ -33,7 +33,7 @@ type Credential struct {
 
 var errPairwise = invalid("oid", "the token has no oid, and Entra gives a person another sub in each application; ask for the scope profile")
 
-func (c claims) credential(p intent.Principal, issuer *config.Issuer, expires time.Time) Credential {
+func (c claims) credential(p intent.Principal, issuer *endpoint.Issuer, expires time.Time) Credential {
 	credential := Credential{
 		Principal: p, Issuer: issuer, Expires: expires,
 		Contexts: append(list(c["acr"]), list(c["acrs"])...), Nonce: c.text("nonce"), ID: c.text("jti"),

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const (
@@ -37,7 +37,7 @@ func newProvider(name string) (*provider, error) {
 	if err != nil || u.Host == "" {
 		return nil, errors.New("it is not a URL: give the provider's https address, or set public_key")
 	}
-	p := &provider{name: name, loopback: config.IsLoopback(u.Hostname())}
+	p := &provider{name: name, loopback: endpoint.IsLoopback(u.Hostname())}
 	p.client = &http.Client{CheckRedirect: func(r *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects {
 			return errors.New("too many redirects")
@@ -49,7 +49,7 @@ func newProvider(name string) (*provider, error) {
 
 // permit refuses an address from which keys could be altered on their way here.
 func (p *provider) permit(u *url.URL) error {
-	if u.Scheme == "https" || u.Scheme == "http" && p.loopback && config.IsLoopback(u.Hostname()) {
+	if u.Scheme == "https" || u.Scheme == "http" && p.loopback && endpoint.IsLoopback(u.Hostname()) {
 		return nil
 	}
 	return fmt.Errorf("%q must use https: plain http is for an issuer on loopback only", u.Redacted())

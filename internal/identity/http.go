@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/nodgate/nodgate/internal/api/problem"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -94,7 +94,7 @@ func union(have, more []string) []string {
 }
 
 // ResourceMetadata serves the RFC 9728 document that tells clients where to get a token for resource.
-func ResourceMetadata(resource string, issuers []config.Issuer) http.Handler {
+func ResourceMetadata(resource string, issuers []endpoint.Issuer) http.Handler {
 	metadata := &oauthex.ProtectedResourceMetadata{
 		Resource:               resource,
 		ResourceName:           "nodgate",

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodgate/nodgate/internal/api/problem"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 )
@@ -70,7 +70,7 @@ func TestRequire(t *testing.T) {
 func TestResourceMetadata(t *testing.T) {
 	t.Parallel()
 	w := httptest.NewRecorder()
-	identity.ResourceMetadata("https://gate.example/mcp", []config.Issuer{
+	identity.ResourceMetadata("https://gate.example/mcp", []endpoint.Issuer{
 		{Issuer: identity.LocalIssuer, PublicKey: "issuer.pub"},
 		{Issuer: "https://id.example/", Scopes: []string{"read"}},
 		{Issuer: "https://entra.example/{tenantid}/v2.0", Scopes: []string{"read", "write"}},

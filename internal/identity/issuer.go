@@ -11,7 +11,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // tenantPlaceholder stands for a token's tid in the name of a multi-tenant issuer.
@@ -28,12 +28,12 @@ var (
 
 // An issuer judges the tokens of one configured identity provider.
 type issuer struct {
-	config.Issuer
+	endpoint.Issuer
 	parser *jwt.Parser
 	source *keySource
 }
 
-func newIssuer(cfg config.Issuer, log *slog.Logger) (*issuer, error) {
+func newIssuer(cfg endpoint.Issuer, log *slog.Logger) (*issuer, error) {
 	// golang-jwt takes an empty list as "do not check", so none may be empty.
 	switch {
 	case cfg.Issuer == "":

@@ -15,7 +15,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/time/rate"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/keys/keyfile"
 )
 
@@ -76,7 +76,7 @@ type keySource struct {
 	failing  atomic.Bool
 }
 
-func newKeySource(cfg config.Issuer, log *slog.Logger) (*keySource, error) {
+func newKeySource(cfg endpoint.Issuer, log *slog.Logger) (*keySource, error) {
 	s := &keySource{
 		multiTenant:  multiTenant(cfg.Issuer),
 		log:          log,

@@ -19,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/pace/pacetest"
@@ -51,7 +51,7 @@ func keyOf(p *identitytest.Provider, more claims) claims {
 	return key
 }
 
-func issuerAt(p *identitytest.Provider, name string, tenants ...string) config.Issuer {
+func issuerAt(p *identitytest.Provider, name string, tenants ...string) endpoint.Issuer {
 	cfg := p.Issuer()
 	cfg.Issuer, cfg.Tenants = name, tenants
 	return cfg
@@ -160,7 +160,7 @@ func TestRolloverOfEllipticKeysWithoutIDs(t *testing.T) {
 		jwk := must(jwkset.NewJWKFromKey(&current.Load().PublicKey, jwkset.JWKOptions{})).Marshal()
 		return claims{discovery: claims{"issuer": url, "jwks_uri": url + "/keys"}, "/keys": claims{"keys": []any{jwk}}}
 	})
-	v := newVerifier(config.Issuer{Issuer: url, Audiences: []string{"api"}, Algorithms: []string{"ES256"}})
+	v := newVerifier(endpoint.Issuer{Issuer: url, Audiences: []string{"api"}, Algorithms: []string{"ES256"}})
 	token := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.MapClaims{"iss": url, "aud": "api", "sub": "requester", "exp": time.Now().Add(time.Hour).Unix()})
 	for range 2 {
 		current.Store(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
@@ -186,7 +186,7 @@ func TestBadDiscoveryIsRefusedAndLogged(t *testing.T) {
 	} {
 		url := site(t, func(url string) map[string]any { return claims{discovery: tc.document(url)} })
 		var log bytes.Buffer
-		v := must(identity.NewVerifier([]config.Issuer{issuerAt(p, url)}, slog.New(slog.NewTextHandler(&log, nil))))
+		v := must(identity.NewVerifier([]endpoint.Issuer{issuerAt(p, url)}, slog.New(slog.NewTextHandler(&log, nil))))
 		wantOutcome(t, v, p.Token(claims{"iss": url}), "issuer_unavailable")
 		if !strings.Contains(log.String(), tc.want) {
 			t.Errorf("logged %q, want %q", &log, tc.want)

@@ -8,18 +8,18 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 var requester = intent.Principal{Subject: "requester", Kind: intent.Person}
 
-func newLocal(t *testing.T, tenants ...string) (*identity.Local, config.Issuer) {
+func newLocal(t *testing.T, tenants ...string) (*identity.Local, endpoint.Issuer) {
 	dir := t.TempDir()
 	private, public := filepath.Join(dir, "issuer.key"), filepath.Join(dir, "issuer.pub")
 	must(identity.CreateLocal(private, public))
-	return must(identity.OpenLocal(private)), config.Issuer{
+	return must(identity.OpenLocal(private)), endpoint.Issuer{
 		Issuer: identity.LocalIssuer, Audiences: []string{identity.LocalAudience}, Tenants: tenants,
 		ApproverClients: []string{identity.LocalApproverClient},
 		RolesClaim:      "roles", Algorithms: []string{"EdDSA"}, PublicKey: public,

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // Leeway is how far a clock may be from an issuer's before good tokens are refused.
@@ -22,7 +22,7 @@ type Report struct {
 }
 
 // Probe fetches an issuer's keys as a Verifier does.
-func Probe(ctx context.Context, cfg config.Issuer) (report Report, err error) {
+func Probe(ctx context.Context, cfg endpoint.Issuer) (report Report, err error) {
 	i, err := newIssuer(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return report, err

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 )
@@ -14,7 +14,7 @@ func TestOnePersonHasOneSubject(t *testing.T) {
 	t.Parallel()
 	type claims = identitytest.Claims
 	provider := identitytest.New(t)
-	verifier, err := identity.NewVerifier([]config.Issuer{provider.Issuer()}, slog.New(slog.DiscardHandler))
+	verifier, err := identity.NewVerifier([]endpoint.Issuer{provider.Issuer()}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

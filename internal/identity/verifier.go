@@ -14,7 +14,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -48,7 +48,7 @@ func (v verified) holds() bool {
 }
 
 // NewVerifier validates the issuers and reads their key files. It does not use the network.
-func NewVerifier(issuers []config.Issuer, log *slog.Logger) (*Verifier, error) {
+func NewVerifier(issuers []endpoint.Issuer, log *slog.Logger) (*Verifier, error) {
 	if len(issuers) == 0 {
 		return nil, errors.New("no issuers are configured: add one, as there is no mode without authentication")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -32,7 +32,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newVerifier(issuers ...config.Issuer) *identity.Verifier {
+func newVerifier(issuers ...endpoint.Issuer) *identity.Verifier {
 	return must(identity.NewVerifier(issuers, slog.New(slog.DiscardHandler)))
 }
 
@@ -225,31 +225,31 @@ func TestRoles(t *testing.T) {
 
 func TestUnsafeConfigurationIsRefused(t *testing.T) {
 	t.Parallel()
-	good := config.Issuer{Issuer: "https://id.example/realms/common", Audiences: []string{"api"}, Algorithms: []string{"RS256"}}
+	good := endpoint.Issuer{Issuer: "https://id.example/realms/common", Audiences: []string{"api"}, Algorithms: []string{"RS256"}}
 	newVerifier(good)
-	with := func(change func(*config.Issuer)) []config.Issuer {
+	with := func(change func(*endpoint.Issuer)) []endpoint.Issuer {
 		cfg := good
 		change(&cfg)
-		return []config.Issuer{cfg}
+		return []endpoint.Issuer{cfg}
 	}
-	named := func(name string) []config.Issuer { return with(func(c *config.Issuer) { c.Issuer = name }) }
+	named := func(name string) []endpoint.Issuer { return with(func(c *endpoint.Issuer) { c.Issuer = name }) }
 	for _, tc := range []struct {
-		issuers []config.Issuer
+		issuers []endpoint.Issuer
 		want    string
 	}{
 		{nil, "no issuers"},
-		{[]config.Issuer{good, good}, "listed twice"},
+		{[]endpoint.Issuer{good, good}, "listed twice"},
 		{named(""), "issuer is empty"},
 		{named("id.example"), "not a URL"},
 		{named("http://id.example"), "must use https"},
 		{named("https://id.example/common"), "under tenants"},
 		{named("https://id.example/organizations/v2.0"), "under tenants"},
 		{named("https://id.example/{tenantid}/v2.0"), "under tenants"},
-		{with(func(c *config.Issuer) { c.Audiences = nil }), "audiences"},
-		{with(func(c *config.Issuer) { c.Algorithms = nil }), "algorithms"},
-		{with(func(c *config.Issuer) { c.Algorithms = []string{"HS256"} }), "not supported"},
-		{with(func(c *config.Issuer) { c.PublicKey = "absent.pem" }), "[EdDSA]"},
-		{with(func(c *config.Issuer) { c.PublicKey, c.Algorithms = "absent.pem", []string{"EdDSA"} }), "absent.pem"},
+		{with(func(c *endpoint.Issuer) { c.Audiences = nil }), "audiences"},
+		{with(func(c *endpoint.Issuer) { c.Algorithms = nil }), "algorithms"},
+		{with(func(c *endpoint.Issuer) { c.Algorithms = []string{"HS256"} }), "not supported"},
+		{with(func(c *endpoint.Issuer) { c.PublicKey = "absent.pem" }), "[EdDSA]"},
+		{with(func(c *endpoint.Issuer) { c.PublicKey, c.Algorithms = "absent.pem", []string{"EdDSA"} }), "absent.pem"},
 	} {
 		if _, err := identity.NewVerifier(tc.issuers, slog.Default()); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%v: got %v, want %q", tc.issuers, err, tc.want)

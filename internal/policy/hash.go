@@ -11,6 +11,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -19,21 +20,21 @@ const operationFields = "Request Encoding Query Headers Body Outcome "
 // hashedFields lists, in order, the fields of each section that are hashed whether or not they are set.
 // Stored intents and allowances depend on these lists, so they never change.
 var hashedFields = map[reflect.Type]string{
-	reflect.TypeFor[config.Operation]():   operationFields,
-	reflect.TypeFor[config.Preview]():     operationFields + "Tool Arguments BindError Fields Show IfMatch",
-	reflect.TypeFor[config.Reconcile]():   operationFields + "Tool Arguments Succeeded Failed",
-	reflect.TypeFor[config.Directory]():   "Backend " + operationFields + "Check",
-	reflect.TypeFor[config.OutcomeRule](): "When Is Message",
-	reflect.TypeFor[config.Result]():      "Fields Schema",
-	reflect.TypeFor[config.OAuth]():       "TokenURL ClientID ClientSecret SecretIn Scopes Params",
-	reflect.TypeFor[config.Azure]():       "Identity Scope ClientID",
-	reflect.TypeFor[config.ClientTLS]():   "CA Cert Key",
-	reflect.TypeFor[config.Backend]():     "HTTP MCP Prefix Expose Resources Prompts Concurrency Breaker",
-	reflect.TypeFor[config.HTTPBackend](): "BaseURL Idempotent Headers IdempotencyHeader OAuth Azure TLS Timeout RetryFor",
-	reflect.TypeFor[config.MCPBackend]():  "Command Env Dir URL Headers Interactive Timeout",
-	reflect.TypeFor[config.Breaker]():     "Failures Cooldown",
-	reflect.TypeFor[config.Exposure]():    "Prefix Expose Resources Prompts",
-	reflect.TypeFor[config.ReadRule]():    "Match Roles",
+	reflect.TypeFor[config.Operation]():     operationFields,
+	reflect.TypeFor[config.Preview]():       operationFields + "Tool Arguments BindError Fields Show IfMatch",
+	reflect.TypeFor[config.Reconcile]():     operationFields + "Tool Arguments Succeeded Failed",
+	reflect.TypeFor[config.Directory]():     "Backend " + operationFields + "Check",
+	reflect.TypeFor[config.OutcomeRule]():   "When Is Message",
+	reflect.TypeFor[config.Result]():        "Fields Schema",
+	reflect.TypeFor[endpoint.OAuth]():       "TokenURL ClientID ClientSecret SecretIn Scopes Params",
+	reflect.TypeFor[endpoint.Azure]():       "Identity Scope ClientID",
+	reflect.TypeFor[endpoint.ClientTLS]():   "CA Cert Key",
+	reflect.TypeFor[config.Backend]():       "HTTP MCP Prefix Expose Resources Prompts Concurrency Breaker",
+	reflect.TypeFor[endpoint.HTTPBackend](): "BaseURL Idempotent Headers IdempotencyHeader OAuth Azure TLS Timeout RetryFor",
+	reflect.TypeFor[endpoint.MCPBackend]():  "Command Env Dir URL Headers Interactive Timeout",
+	reflect.TypeFor[endpoint.Breaker]():     "Failures Cooldown",
+	reflect.TypeFor[config.Exposure]():      "Prefix Expose Resources Prompts",
+	reflect.TypeFor[config.ReadRule]():      "Match Roles",
 	reflect.TypeFor[config.ExposeRule](): "Match ErrorMeans Owner Roles Wait Approval Summary Preview Budgets Unique Reconcile RateLimit " +
 		"AuditFields Concurrency Limits Retention Sensitive SlackChannel MattermostChannel",
 	reflect.TypeFor[config.Approval]():   "Roles Quorum OneFromEach AllowSelf RequireUser StepUp DecideWithin RunWithin MaxAllow Rules",
@@ -66,7 +67,7 @@ func settingsOf(v reflect.Value) string {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			parts = append(parts, settings(key)+":"+settingsOf(values[key]))
 		}
-	case kind == reflect.Struct && v.Type() != reflect.TypeFor[config.Secret]():
+	case kind == reflect.Struct && v.Type() != reflect.TypeFor[endpoint.Secret]():
 		for _, name := range fieldsToHash(v) {
 			parts = append(parts, `"`+name+`":`+settingsOf(v.FieldByName(name)))
 		}

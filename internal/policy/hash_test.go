@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 )
@@ -64,19 +65,19 @@ func TestEveryFieldIsInTheDefinitionOrLeftOutOnPurpose(t *testing.T) {
 			"Summary Preview",
 			"Owner Roles Was Wait Approval Budgets Unique Reconcile RateLimit AuditFields Concurrency Limits Retention Sensitive SlackChannel MattermostChannel",
 		},
-		reflect.TypeFor[config.Operation]():   {"Request Encoding Query Headers Body Outcome", ""},
-		reflect.TypeFor[config.OutcomeRule](): {"When Is Message", ""},
-		reflect.TypeFor[config.Result]():      {"Fields Schema", ""},
-		reflect.TypeFor[config.Preview]():     {"Operation ToolCall BindError Fields Show IfMatch", "Optional"},
-		reflect.TypeFor[config.ToolCall]():    {"Tool Arguments", ""},
-		reflect.TypeFor[config.Backend]():     {"HTTP MCP Exposure", "Concurrency Breaker"},
-		reflect.TypeFor[config.HTTPBackend](): {"BaseURL Idempotent Headers IdempotencyHeader OAuth Azure TLS", "Timeout RetryFor"},
-		reflect.TypeFor[config.OAuth]():       {"TokenURL ClientID SecretIn Scopes Params", "ClientSecret"},
-		reflect.TypeFor[config.Azure]():       {"Identity Scope ClientID", ""},
-		reflect.TypeFor[config.ClientTLS]():   {"CA Cert Key", ""},
-		reflect.TypeFor[config.MCPBackend]():  {"Command Env URL Headers", "Dir Interactive Timeout"},
-		reflect.TypeFor[config.Exposure]():    {"Prefix", "Expose Resources Prompts"},
-		reflect.TypeFor[config.ExposeRule]():  {"", "Match ErrorMeans ToolPolicy"},
+		reflect.TypeFor[config.Operation]():     {"Request Encoding Query Headers Body Outcome", ""},
+		reflect.TypeFor[config.OutcomeRule]():   {"When Is Message", ""},
+		reflect.TypeFor[config.Result]():        {"Fields Schema", ""},
+		reflect.TypeFor[config.Preview]():       {"Operation ToolCall BindError Fields Show IfMatch", "Optional"},
+		reflect.TypeFor[config.ToolCall]():      {"Tool Arguments", ""},
+		reflect.TypeFor[config.Backend]():       {"HTTP MCP Exposure", "Concurrency Breaker"},
+		reflect.TypeFor[endpoint.HTTPBackend](): {"BaseURL Idempotent Headers IdempotencyHeader OAuth Azure TLS", "Timeout RetryFor"},
+		reflect.TypeFor[endpoint.OAuth]():       {"TokenURL ClientID SecretIn Scopes Params", "ClientSecret"},
+		reflect.TypeFor[endpoint.Azure]():       {"Identity Scope ClientID", ""},
+		reflect.TypeFor[endpoint.ClientTLS]():   {"CA Cert Key", ""},
+		reflect.TypeFor[endpoint.MCPBackend]():  {"Command Env URL Headers", "Dir Interactive Timeout"},
+		reflect.TypeFor[config.Exposure]():      {"Prefix", "Expose Resources Prompts"},
+		reflect.TypeFor[config.ExposeRule]():    {"", "Match ErrorMeans ToolPolicy"},
 	} {
 		for field := range section.Fields() {
 			if !slices.Contains(strings.Fields(fields.in+" "+fields.out), field.Name) {

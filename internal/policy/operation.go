@@ -99,7 +99,7 @@ func (c compiler) operation(spec config.Operation, backend *Backend, env *expr.E
 	op.Route = template
 	if backend.HTTP != nil {
 		for _, name := range template.HeaderNames() {
-			c.at("headers", name).ok(backend.HTTP.CheckRequestHeader(name))
+			c.at("headers", name).ok(config.CheckRequestHeader(backend.HTTP, name))
 		}
 		op.graphQL = template.GraphQL(backend.HTTP.BaseURL)
 	}

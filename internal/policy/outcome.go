@@ -14,11 +14,24 @@ import (
 	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
+// A Meaning is what an answer says about the call's effect.
+type Meaning string
+
+// Failed and Retry say that there was no effect; Unknown and Resend that there
+// may have been one. After Retry and Resend, another attempt could fare better.
+const (
+	Succeeded Meaning = "succeeded"
+	Failed    Meaning = "failed"
+	Retry     Meaning = "retry"
+	Resend    Meaning = "resend"
+	Unknown   Meaning = "unknown"
+)
+
 var responseShapes = expr.Shapes{"status": {Type: "integer"}, "headers": {Type: "object"}, "body": {}}
 
 type outcomeRule struct {
 	when    *expr.Expr
-	is      config.Meaning
+	is      Meaning
 	message *expr.Template
 }
 
@@ -33,17 +46,17 @@ func (c compiler) outcome(specs []config.OutcomeRule, env *expr.Env, graphQL boo
 	readsBody := false
 	for i, spec := range specs {
 		c := c.at(strconv.Itoa(i))
-		rule := outcomeRule{when: c.at("when").expr(env, spec.When, expr.Bool), is: spec.Is}
+		rule := outcomeRule{when: c.at("when").expr(env, spec.When, expr.Bool), is: Meaning(spec.Is)}
 		var err error
 		rule.message, err = env.Template(spec.Message)
 		c.at("message").ok(err)
 		readsBody = readsBody || rule.when == nil || rule.when.Mentions("body")
-		if graphQL && rule.is == config.Succeeded && !readsBody {
+		if graphQL && rule.is == Succeeded && !readsBody {
 			c.at("when").ok(errors.New("takes a GraphQL answer for success without a look at body; test it for errors here, or in an earlier rule"))
 		}
 		rules = append(rules, rule)
 	}
-	if !slices.ContainsFunc(rules, func(rule outcomeRule) bool { return rule.is == config.Succeeded }) {
+	if !slices.ContainsFunc(rules, func(rule outcomeRule) bool { return rule.is == Succeeded }) {
 		c.ok(errors.New("has no rule with is: succeeded, so no call could succeed; add one"))
 	}
 	return rules
@@ -69,7 +82,7 @@ func (o *Operation) ReadBytes() int {
 }
 
 // Interpret says what a response means, with a message for the agent if there is a particular one.
-func (o *Operation) Interpret(scope expr.Scope, r Response) (config.Meaning, string) {
+func (o *Operation) Interpret(scope expr.Scope, r Response) (Meaning, string) {
 	usual := byStatus(r.Status)
 	if o.outcome == nil {
 		return usual, ""
@@ -82,36 +95,36 @@ func (o *Operation) Interpret(scope expr.Scope, r Response) (config.Meaning, str
 	scope["headers"], scope["body"] = encode(headers), r.JSON
 	for _, rule := range o.outcome {
 		matches, err := rule.when.Bool(scope)
-		if err != nil || matches && rule.is == config.Succeeded && o.graphQL && !hasData(r.JSON) {
+		if err != nil || matches && rule.is == Succeeded && o.graphQL && !hasData(r.JSON) {
 			break
 		}
 		if !matches {
 			continue
 		}
-		if rule.is == config.Retry && usual == config.Resend && r.Status != http.StatusServiceUnavailable {
+		if rule.is == Retry && usual == Resend && r.Status != http.StatusServiceUnavailable {
 			// A server that broke, or a proxy that gave up on it, cannot vouch that nothing happened.
-			return config.Resend, rule.say(scope)
+			return Resend, rule.say(scope)
 		}
 		return rule.is, rule.say(scope)
 	}
-	if usual == config.Resend {
+	if usual == Resend {
 		return usual, ""
 	}
-	return config.Unknown, "The tool's outcome rules do not say what the backend's answer (HTTP " + strconv.Itoa(r.Status) + ") means."
+	return Unknown, "The tool's outcome rules do not say what the backend's answer (HTTP " + strconv.Itoa(r.Status) + ") means."
 }
 
-func byStatus(code int) config.Meaning {
+func byStatus(code int) Meaning {
 	switch {
 	case code/100 == 2:
-		return config.Succeeded
+		return Succeeded
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code == http.StatusTooEarly:
-		return config.Retry
+		return Retry
 	case code/100 == 4:
-		return config.Failed
+		return Failed
 	case code/100 == 5:
-		return config.Resend
+		return Resend
 	}
-	return config.Unknown
+	return Unknown
 }
 
 // hasData holds for every GraphQL answer to an operation that ran.

@@ -149,7 +149,7 @@ func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 	if t.Gated() && t.Spec.Approval.RequireUser && caller.Kind == intent.App {
 		return intent.Call{}, intent.Refuse(intent.CodeNeedsUser, "%s can only be called on behalf of a person, and this token names none.", t.Name)
 	}
-	args, err := Arguments(raw, t.Schema, t.Spec.Limits)
+	args, err := Arguments(raw, t.Schema, arguments.Limits{Bytes: int(t.Spec.Limits.ArgumentBytes), Depth: t.Spec.Limits.Depth, ArrayLength: t.Spec.Limits.ArrayLength})
 	if err != nil {
 		return intent.Call{}, err
 	}
@@ -165,8 +165,8 @@ func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 }
 
 // Arguments returns raw in canonical form if it fits the limits and the schema. Any error is a Refusal.
-func Arguments(raw []byte, schema *arguments.Schema, limits config.ToolLimits) (jsontext.Value, error) {
-	args, err := arguments.Canonical(raw, arguments.Limits{Bytes: int(limits.ArgumentBytes), Depth: limits.Depth, ArrayLength: limits.ArrayLength})
+func Arguments(raw []byte, schema *arguments.Schema, limits arguments.Limits) (jsontext.Value, error) {
+	args, err := arguments.Canonical(raw, limits)
 	if err == nil {
 		err = schema.Validate(args)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -27,7 +28,7 @@ const upstreamRetry = 2 * time.Minute
 func newUpstream(name string, spec config.Backend) *Backend {
 	server := spec.MCP
 	parts := []string{name, server.URL, settings(server.Command)}
-	for _, secrets := range []map[string]config.Secret{server.Env, server.Headers} {
+	for _, secrets := range []map[string]endpoint.Secret{server.Env, server.Headers} {
 		for _, key := range slices.Sorted(maps.Keys(secrets)) {
 			parts = append(parts, key, secrets[key].Template())
 		}

@@ -1,8 +1,11 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -44,9 +47,23 @@ func NewMetrics(read func(context.Context) State) *Metrics {
 	return m
 }
 
-// Handler serves the metrics.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+// AnyPort is an address on loopback that is always free.
+const AnyPort = "127.0.0.1:0"
+
+// Serve answers GET /metrics at the chosen address. Without one it takes the usual port, or any if that is in use.
+func (m *Metrics) Serve(chosen string) (address string, stop func(), err error) {
+	listener, err := net.Listen("tcp", cmp.Or(chosen, "127.0.0.1:9464"))
+	if err != nil && chosen == "" {
+		listener, err = net.Listen("tcp", AnyPort)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	go func() { _ = server.Serve(listener) }() // Prometheus notices if it stops.
+	return listener.Addr().String(), func() { _ = server.Close() }, nil
 }
 
 // Appended counts an event. before is nil for an intent's first.

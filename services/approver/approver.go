@@ -13,7 +13,6 @@ import (
 
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/audit/entry"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
@@ -50,7 +49,8 @@ type Options struct {
 	Log      *slog.Logger
 
 	PublicURL string
-	Inbox     config.Inbox
+	// LinkFor is how long a linked chat account stands for its person. It is zero without an inbox to link one in.
+	LinkFor time.Duration
 }
 
 // An Approver may run beside any number of others.

@@ -27,7 +27,7 @@ func (a *Approver) offers() seal.Box[Account] {
 // LinkURL returns a page at which a person signs in and confirms, once, that
 // the account is theirs. Show it to that account alone. It is empty if the inbox is off.
 func (a *Approver) LinkURL(account Account) string {
-	if !a.opts.Inbox.Enabled {
+	if a.opts.LinkFor == 0 {
 		return ""
 	}
 	return a.opts.PublicURL + "/inbox/link/" + a.offers().Seal(account, time.Now().Add(offerLife))
@@ -66,7 +66,7 @@ func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) 
 	}
 	// A crash here costs the person a new offer.
 	return a.personal(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
-		return &control.Event{Link: &control.Link{ID: newOrderID(), Account: account, Expires: now.Add(a.opts.Inbox.LinkFor)}}, nil
+		return &control.Event{Link: &control.Link{ID: newOrderID(), Account: account, Expires: now.Add(a.opts.LinkFor)}}, nil
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/proof"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -47,7 +47,7 @@ type Options struct {
 	// Writable reports whether the store is worth waiting for.
 	Writable func() bool
 	// Checkpoints is nil if they are sent nowhere.
-	Checkpoints *config.Checkpoints
+	Checkpoints *endpoint.Checkpoints
 	Log         *slog.Logger
 }
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/proof"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // A witness keeps checkpoints where somebody who can rewrite NATS cannot.
@@ -21,7 +21,7 @@ type witness struct {
 	sent string
 }
 
-func newWitnesses(to *config.Checkpoints) (witnesses []*witness, err error) {
+func newWitnesses(to *endpoint.Checkpoints) (witnesses []*witness, err error) {
 	if to == nil {
 		return nil, nil
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -16,7 +16,7 @@ const maxFailing = 10_000
 // A breaker rests a backend for each caller whose attempts keep failing. Arguments
 // can make a healthy backend fail, so one caller's failures say nothing about another's.
 type breaker struct {
-	config.Breaker
+	endpoint.Breaker
 	mu      sync.Mutex
 	failing *simplelru.LRU[intent.Party, streak]
 }
@@ -27,7 +27,7 @@ type streak struct {
 	last     time.Time
 }
 
-func newBreaker(cfg config.Breaker) *breaker {
+func newBreaker(cfg endpoint.Breaker) *breaker {
 	failing, _ := simplelru.NewLRU[intent.Party, streak](maxFailing, nil) // Fails only for a size below one.
 	return &breaker{Breaker: cfg, failing: failing}
 }

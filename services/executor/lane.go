@@ -55,7 +55,7 @@ func (l *lanes) connect(spec *policy.Backend) backend.Backend {
 	if spec.MCP != nil {
 		return &l.upstreams
 	}
-	return httpbackend.New(spec.Backend)
+	return httpbackend.New(*spec.HTTP, spec.Concurrency)
 }
 
 // enter waits for the tool's turn and then for its backend's, so that a busy tool holds no slot of the others.

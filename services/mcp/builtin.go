@@ -9,7 +9,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
@@ -21,7 +20,7 @@ const awaitFor = 45 * time.Second
 
 var (
 	builtinNames  = []string{api.ToolAwait, api.ToolList, api.ToolWithdraw}
-	builtinLimits = config.ToolLimits{ArgumentBytes: 1 << 10, Depth: 2, ArrayLength: 1}
+	builtinLimits = arguments.Limits{Bytes: 1 << 10, Depth: 2, ArrayLength: 1}
 )
 
 // A builtin is a tool about the caller's own intents.

@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/services/executor/mcpbackend"
 	"github.com/nodgate/nodgate/test/rig"
@@ -93,7 +93,7 @@ backends:
 		}
 	})
 
-	tools, err := mcpbackend.ListTools(t.Context(), config.MCPBackend{URL: open.url, Timeout: rig.Patience})
+	tools, err := mcpbackend.ListTools(t.Context(), endpoint.MCPBackend{URL: open.url, Timeout: rig.Patience})
 	rig.Must(t, err)
 	rig.Equal(t, []any{len(tools), tools[0].Name, tools[0].Annotations.ReadOnlyHint}, []any{2, "read", true})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api/problem"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -34,7 +34,7 @@ func Address(address string) (string, error) {
 	switch {
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "", u.User != nil, strings.ContainsAny(address, "?#"):
 		return "", errors.New("the gateway's address is not a plain http or https URL; set NODGATE_URL or --url to one such as https://gate.example.com")
-	case u.Scheme == "http" && !config.IsLoopback(u.Hostname()):
+	case u.Scheme == "http" && !endpoint.IsLoopback(u.Hostname()):
 		return "", fmt.Errorf("refusing to send a token over plain HTTP to %s; use an https address", inert.Text(u.Host))
 	}
 	// People paste the address that they gave their MCP client.

@@ -59,6 +59,11 @@ func (router Router) Fail(w http.ResponseWriter, r *http.Request, err error) {
 		}
 		refusal = intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so a change may or may not have been made. Read the state again before you retry.")
 	}
+	Refuse(w, r, refusal)
+}
+
+// Refuse answers with a refusal.
+func Refuse(w http.ResponseWriter, r *http.Request, refusal *intent.Refusal) {
 	status := Status(refusal.Code)
 	if c := identity.CredentialFrom(r.Context()); refusal.Code == intent.CodeStepUpRequired && c.StepUpChallenge() != "" {
 		status = http.StatusUnauthorized

@@ -1,21 +1,18 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"maps"
-	"net"
 	"net/url"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
-	"github.com/nodgate/nodgate/services/executor/credential"
+	"github.com/nodgate/nodgate/services/executor"
 )
 
 // backend connects and hangs up. It sends no request and starts no program, since either could have an effect.
@@ -28,12 +25,10 @@ func (e *exam) backend(ctx context.Context, name string) {
 	case spec.HTTP != nil:
 		e.secrets(check, spec.HTTP.Headers)
 		e.connect(ctx, check, spec.HTTP.BaseURL, spec.HTTP.TLS)
-		if tokens := credential.For(*spec.HTTP); tokens != nil {
-			if _, _, err := tokens.Get(ctx); err != nil {
-				e.report(check, Failed, "check the client ID, secret and scopes with the provider", "got no access token: %v", err)
-			} else {
-				e.ok(check, "got an access token")
-			}
+		if takesOne, err := executor.FetchToken(ctx, *spec.HTTP); err != nil {
+			e.report(check, Failed, "check the client ID, secret and scopes with the provider", "got no access token: %v", err)
+		} else if takesOne {
+			e.ok(check, "got an access token")
 		}
 	case spec.MCP.URL != "":
 		e.secrets(check, spec.MCP.Headers)
@@ -52,7 +47,7 @@ func (e *exam) backend(ctx context.Context, name string) {
 	}
 }
 
-func (e *exam) secrets(check string, secrets map[string]config.Secret) {
+func (e *exam) secrets(check string, secrets map[string]endpoint.Secret) {
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		if _, err := secrets[name].Reveal(); err != nil {
 			e.explained(check, err, "give the executor this secret")
@@ -60,41 +55,22 @@ func (e *exam) secrets(check string, secrets map[string]config.Secret) {
 	}
 }
 
-func (e *exam) connect(ctx context.Context, check, address string, files *config.ClientTLS) {
+func (e *exam) connect(ctx context.Context, check, address string, files *endpoint.ClientTLS) {
 	u, _ := url.Parse(address) // The configuration checked it.
-	hostPort := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme))
-	dial := (&net.Dialer{}).DialContext
-	if files != nil {
-		dial = credential.Dialer(files)
-	} else if u.Scheme == "https" {
-		dial = (&tls.Dialer{}).DialContext
-	}
-	ctx, cancel := context.WithTimeout(ctx, credential.ConnectTimeout)
-	defer cancel()
-	conn, err := dial(ctx, "tcp", hostPort)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	err := executor.Reach(ctx, u, files)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch _, refused := errors.AsType[executor.CertificateRefused](err); {
+	case untrusted:
 		e.report(check, Failed, "renew the certificate, use the name that it is for, or name its authority in the backend's tls.ca", "%v", err)
-		return
-	} else if err != nil {
+	case refused:
+		e.report(check, Failed, "set the backend's tls.cert and tls.key to a certificate that it accepts", "%v", err)
+	case err != nil:
 		e.report(check, Failed, "see that it runs and can be reached from here, and that the URL's scheme, host and port are right", "%v", err)
-		return
+	case u.Scheme == "https":
+		e.ok(check, "%s accepts connections, with a certificate that is trusted", u.Host)
+	case endpoint.IsLoopback(u.Hostname()):
+		e.ok(check, "%s accepts connections", u.Host)
+	default:
+		e.report(check, Warning, "use https, unless the network encrypts for you", "%s is reached without TLS, so credentials travel in the clear", u.Host)
 	}
-	defer func() { _ = conn.Close() }()
-	if u.Scheme != "https" {
-		if config.IsLoopback(u.Hostname()) {
-			e.ok(check, "%s accepts connections", u.Host)
-		} else {
-			e.report(check, Warning, "use https, unless the network encrypts for you", "%s is reached without TLS, so credentials travel in the clear", u.Host)
-		}
-		return
-	}
-	if files != nil {
-		// In TLS 1.3, a server turns a client's certificate down only after the handshake.
-		_ = conn.SetReadDeadline(time.Now().Add(300 * time.Millisecond))
-		if _, err := conn.Read(make([]byte, 1)); credential.Rejection(conn, err) != nil {
-			e.report(check, Failed, "set the backend's tls.cert and tls.key to a certificate that it accepts", "%v", err)
-			return
-		}
-	}
-	e.ok(check, "%s accepts connections, with a certificate that is trusted", u.Host)
 }

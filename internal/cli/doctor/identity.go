@@ -8,12 +8,12 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
-func (e *exam) issuer(ctx context.Context, issuer config.Issuer) {
+func (e *exam) issuer(ctx context.Context, issuer endpoint.Issuer) {
 	check := "issuer " + issuer.Issuer
 	report, err := identity.Probe(ctx, issuer)
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
@@ -94,10 +95,10 @@ func (e *exam) disk() {
 		return
 	}
 	// What the streams hold cannot be seen from here, so neither can the room under max_bytes.
-	e.room(config.Admission{ReserveBytes: e.cfg.Admission.ReserveBytes}, store.Usage{Limits: []store.Limit{{Name: "the disk", Free: free}}})
+	e.room(admission.Settings{ReserveBytes: int64(e.cfg.Admission.ReserveBytes)}, store.Usage{Limits: []store.Limit{{Name: "the disk", Free: free}}})
 }
 
-func (e *exam) room(settings config.Admission, usage store.Usage) {
+func (e *exam) room(settings admission.Settings, usage store.Usage) {
 	switch room, limit := admission.Room(settings, usage); {
 	case limit == "":
 		e.report("storage", Warning, "set admission.max_bytes below the server's max_file_store, or give the account a storage limit",
@@ -133,7 +134,7 @@ func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 	if usage, err := s.Usage(ctx); err != nil {
 		e.explained("storage", err, access)
 	} else {
-		e.room(e.cfg.Admission, usage)
+		e.room(gateway.AdmissionSettings(e.cfg), usage)
 	}
 	switch backlog, err := auditLog(s).Backlog(ctx, intents.New(intents.Options{Log: s.Log(store.Intents), Logger: quiet})); {
 	case err != nil:

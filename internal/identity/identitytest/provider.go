@@ -17,7 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // What a token says unless its claims say otherwise.
@@ -62,8 +62,8 @@ func New(t testing.TB) *Provider {
 }
 
 // Issuer returns configuration that accepts the provider's tokens.
-func (p *Provider) Issuer() config.Issuer {
-	return config.Issuer{
+func (p *Provider) Issuer() endpoint.Issuer {
+	return endpoint.Issuer{
 		Issuer:          p.URL,
 		Audiences:       []string{Audience},
 		ApproverClients: []string{ApproverClient},

@@ -74,6 +74,15 @@ type View[T any] struct {
 	gap uint64
 }
 
+// AnyView is what does not depend on a view's index.
+type AnyView interface {
+	Census() intent.Census
+	Seq() uint64
+	CatchUp(context.Context) error
+	SaveBookmark(context.Context) error
+	Close()
+}
+
 // OpenView returns once the view has caught up with the log.
 func OpenView[T any](ctx context.Context, s *Store, index Index[T]) (*View[T], error) {
 	v := &View[T]{store: s, index: index, items: map[intent.Key]*Item[T]{}, unread: map[intent.ID]ending{}}

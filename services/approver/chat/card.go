@@ -14,9 +14,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // The longest texts on a card, in UTF-16 units. Together they fit in one message of any channel.
@@ -71,8 +71,8 @@ var headlines = map[intent.Status]string{
 	intent.Denied: "Denied", intent.Expired: "Expired", intent.Withdrawn: "Withdrawn", intent.Refused: "Refused",
 }
 
-// newCard takes the policy of the intent's tool, or nil if there is no such tool any more.
-func newCard(in *intent.Intent, tool *config.ToolPolicy, url string) Card {
+// newCard takes the intent's tool, or nil if there is no such tool any more.
+func newCard(in *intent.Intent, tool *policy.Tool, url string) Card {
 	c := Card{
 		Ticket: Ticket{ID: in.ID, Digest: in.Digest}, Tool: in.Tool, URL: url, Status: in.Status,
 		Deadline: in.AskedAt.Add(in.Terms.DecideWithin), Headline: headlines[in.Status],
@@ -80,10 +80,10 @@ func newCard(in *intent.Intent, tool *config.ToolPolicy, url string) Card {
 		Target: api.Target{Tool: in.Tool, Arguments: in.Arguments, Summary: in.Summary, Preview: in.Preview, Shown: in.Shown},
 	}
 	if tool != nil {
-		c.SlackChannel, c.MattermostChannel = tool.SlackChannel, tool.MattermostChannel
+		c.SlackChannel, c.MattermostChannel = tool.Spec.SlackChannel, tool.Spec.MattermostChannel
 	}
 	// A summary, a preview, a reason and a refusal can each quote an argument.
-	withheld := tool == nil || tool.Sensitive != nil
+	withheld := tool == nil || tool.Spec.Sensitive != nil
 	if withheld {
 		c.Target = api.Target{Tool: in.Tool, Arguments: harmless(in.Arguments, tool)}
 	}
@@ -124,13 +124,13 @@ func newCard(in *intent.Intent, tool *config.ToolPolicy, url string) Card {
 
 // harmless returns the arguments that are not sensitive. A name that is not
 // among them may be misspelt, and then none can be told to be harmless.
-func harmless(arguments jsontext.Value, tool *config.ToolPolicy) jsontext.Value {
+func harmless(arguments jsontext.Value, tool *policy.Tool) jsontext.Value {
 	var members map[string]jsontext.Value
 	if tool == nil || json.Unmarshal(arguments, &members) != nil ||
-		slices.ContainsFunc(tool.Sensitive, func(name string) bool { return members[name] == nil }) {
+		slices.ContainsFunc(tool.Spec.Sensitive, func(name string) bool { return members[name] == nil }) {
 		return nil
 	}
-	for _, name := range tool.Sensitive {
+	for _, name := range tool.Spec.Sensitive {
 		members[name] = jsontext.Value(`"[sensitive]"`)
 	}
 	rest, _ := json.Marshal(members, json.Deterministic(true)) // It was just read as JSON.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -49,7 +49,7 @@ type Desk struct {
 	Tenant  string
 	// Team is the workspace or server in which accounts can be linked, or empty if they cannot.
 	Team      string
-	Approvers map[string]config.ChatUser
+	Approvers map[string]endpoint.ChatUser
 }
 
 // A User is somebody whom the channel has authenticated.
@@ -57,11 +57,7 @@ type User struct{ ID, Name string }
 
 // Card returns what chat may show of an intent.
 func (d *Desk) Card(in *intent.Intent) Card {
-	var spec *config.ToolPolicy
-	if tool := d.Policy.Current().Tool(in.Tool); tool != nil {
-		spec = &tool.Spec
-	}
-	return newCard(in, spec, d.Page(in.ID))
+	return newCard(in, d.Policy.Current().Tool(in.Tool), d.Page(in.ID))
 }
 
 // Page returns the address of an intent in the inbox, or "" if that is off.

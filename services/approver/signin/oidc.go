@@ -14,7 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -30,7 +30,7 @@ const (
 
 // A Provider is an issuer with which people sign in.
 type Provider struct {
-	config.Issuer
+	endpoint.Issuer
 	Label  string
 	secret string
 	known  atomic.Pointer[discovery]
@@ -41,7 +41,7 @@ type discovery struct {
 	at time.Time
 }
 
-func newProvider(issuer config.Issuer) (p *Provider, err error) {
+func newProvider(issuer endpoint.Issuer) (p *Provider, err error) {
 	address, _ := url.Parse(issuer.Issuer) // The configuration checked it.
 	p = &Provider{Issuer: issuer, Label: cmp.Or(issuer.SignIn.Label, address.Hostname())}
 	if secret := issuer.SignIn.ClientSecret; secret.Template() != "" {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/channels"
@@ -33,7 +33,7 @@ var ErrSignedOut = intent.Refuse(intent.CodeUnauthenticated, "Your session has e
 type Options struct {
 	// Origin is where browsers reach the inbox.
 	Origin     string
-	Issuers    []config.Issuer
+	Issuers    []endpoint.Issuer
 	SessionFor time.Duration
 	Verifier   *identity.Verifier
 	Orders     *orders.Book

@@ -10,11 +10,11 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"golang.org/x/oauth2"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // Azure returns tokens of a managed or workload identity. All of the library's requests go through client.
-func Azure(spec config.Azure, client *http.Client) *Tokens {
+func Azure(spec endpoint.Azure, client *http.Client) *Tokens {
 	return &Tokens{fetch: func(ctx context.Context) (*oauth2.Token, error) {
 		// A credential that was kept would hand out a dropped token again, and hold on to a rotated assertion.
 		identity, err := azureCredential(spec, client)
@@ -30,7 +30,7 @@ func Azure(spec config.Azure, client *http.Client) *Tokens {
 }
 
 // azureCredential is of the one kind that the configuration names: a chain could end at a developer's own sign-in.
-func azureCredential(spec config.Azure, client *http.Client) (azcore.TokenCredential, error) {
+func azureCredential(spec endpoint.Azure, client *http.Client) (azcore.TokenCredential, error) {
 	// Only the executor retries.
 	options := azcore.ClientOptions{Transport: client, Retry: policy.RetryOptions{MaxRetries: -1}}
 	if spec.Identity == "workload" {

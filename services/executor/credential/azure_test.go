@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/executor/credential"
 )
 
@@ -57,11 +57,11 @@ func TestManagedIdentity(t *testing.T) {
 	t.Setenv("IDENTITY_SERVER_THUMBPRINT", "")
 
 	id := rand.Text() // The library's cache is shared by the whole process.
-	tokens := credential.Azure(config.Azure{Identity: "managed", Scope: "https://api.example.com/.default", ClientID: id}, client)
+	tokens := credential.Azure(endpoint.Azure{Identity: "managed", Scope: "https://api.example.com/.default", ClientID: id}, client)
 	wantToken(t, tokens, "for-"+id, false)
 	wantToken(t, tokens, "for-"+id, true)
 
-	_, _, err := credential.Azure(config.Azure{Identity: "managed", Scope: "https://other.example.com/.default"}, client).Get(t.Context())
+	_, _, err := credential.Azure(endpoint.Azure{Identity: "managed", Scope: "https://other.example.com/.default"}, client).Get(t.Context())
 	if !errors.Is(err, credential.ErrRefused) {
 		t.Errorf("got %v, want a refusal", err)
 	}
@@ -90,7 +90,7 @@ func TestWorkloadIdentity(t *testing.T) {
 		t.Setenv(name, value)
 	}
 
-	tokens := credential.Azure(config.Azure{Identity: "workload", Scope: "https://api.example.com/.default"}, client)
+	tokens := credential.Azure(endpoint.Azure{Identity: "workload", Scope: "https://api.example.com/.default"}, client)
 	project("old")
 	wantToken(t, tokens, "1-pod-old", false)
 	project("new")

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // OAuth returns tokens from the client credentials grant. The secret is read for each one.
-func OAuth(spec config.OAuth, client *http.Client) *Tokens {
+func OAuth(spec endpoint.OAuth, client *http.Client) *Tokens {
 	return &Tokens{fetch: func(ctx context.Context) (*oauth2.Token, error) {
 		secret, err := spec.ClientSecret.Reveal()
 		if err != nil {

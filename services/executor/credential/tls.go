@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // ConnectTimeout bounds connecting to a backend, and its TLS handshake.
@@ -23,7 +23,7 @@ const ConnectTimeout = 4 * time.Second
 type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Dialer connects with the files as they are at that moment, so a rotation needs no reload. It speaks HTTP/1.1.
-func Dialer(files *config.ClientTLS) DialFunc { return dialer(files, onlyCA) }
+func Dialer(files *endpoint.ClientTLS) DialFunc { return dialer(files, onlyCA) }
 
 // roots returns the pool that a configured CA is added to.
 type roots func() (*x509.CertPool, error)
@@ -31,7 +31,7 @@ type roots func() (*x509.CertPool, error)
 func onlyCA() (*x509.CertPool, error)      { return x509.NewCertPool(), nil }
 func systemAndCA() (*x509.CertPool, error) { return x509.SystemCertPool() }
 
-func dialer(files *config.ClientTLS, trusted roots) DialFunc {
+func dialer(files *endpoint.ClientTLS, trusted roots) DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		settings, err := loadTLS(files, trusted)
 		if err != nil {
@@ -45,7 +45,7 @@ func dialer(files *config.ClientTLS, trusted roots) DialFunc {
 	}
 }
 
-func loadTLS(files *config.ClientTLS, trusted roots) (*tls.Config, error) {
+func loadTLS(files *endpoint.ClientTLS, trusted roots) (*tls.Config, error) {
 	settings := &tls.Config{MinVersion: tls.VersionTLS12}
 	if files == nil {
 		return settings, nil

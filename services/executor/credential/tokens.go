@@ -10,7 +10,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const (
@@ -36,7 +36,7 @@ type Tokens struct {
 }
 
 // For returns nil if the backend takes no tokens.
-func For(api config.HTTPBackend) *Tokens {
+func For(api endpoint.HTTPBackend) *Tokens {
 	switch {
 	case api.OAuth != nil:
 		return OAuth(*api.OAuth, tokenClient(api.TLS))
@@ -47,7 +47,7 @@ func For(api config.HTTPBackend) *Tokens {
 }
 
 // tokenClient follows no redirect, which would carry the secret elsewhere, and keeps no connection.
-func tokenClient(files *config.ClientTLS) *http.Client {
+func tokenClient(files *endpoint.ClientTLS) *http.Client {
 	transport := &http.Transport{DisableKeepAlives: true}
 	if files != nil {
 		// A backend with a private CA may still get its tokens from a public provider.

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api/web"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/services/executor/backend"
@@ -49,7 +48,7 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 	}
 	meaning, message := op.Interpret(call.Scope, policy.Response{Status: code, Header: response.Header, JSON: value})
 	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code, Message: message}, ETag: text([]byte(response.Header.Get("ETag")))}
-	if meaning == config.Succeeded {
+	if meaning == policy.Succeeded {
 		answer.Status, answer.Result = intent.Succeeded, intent.Result{Dropped: true}
 		switch {
 		case value != nil:
@@ -64,10 +63,10 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 		return answer
 	}
 	answer.Detail, answer.RetryAfter = text(data[:min(len(data), detailBytes)]), web.RetryAfter(response.Header)
-	answer.Transient = meaning == config.Retry || meaning == config.Resend
+	answer.Transient = meaning == policy.Retry || meaning == policy.Resend
 	// The standard phrase, since the backend's own could say anything.
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
-	if meaning == config.Failed || meaning == config.Retry {
+	if meaning == policy.Failed || meaning == policy.Retry {
 		answer.Status, answer.Code, answer.Message = intent.Failed, intent.CodeRejected, cmp.Or(message, "The backend rejected the call ("+status+").")
 		answer.Busy = code == http.StatusConflict
 		return answer

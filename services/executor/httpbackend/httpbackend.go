@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
@@ -20,7 +20,7 @@ import (
 
 // A Backend is one HTTP API.
 type Backend struct {
-	cfg config.HTTPBackend
+	cfg endpoint.HTTPBackend
 	// transport is used without a client, so redirects are never followed.
 	transport *http.Transport
 	// tokens is nil for a backend that takes none.
@@ -28,13 +28,13 @@ type Backend struct {
 }
 
 // New returns a backend that has not connected yet.
-func New(cfg config.Backend) *Backend {
-	b := &Backend{cfg: *cfg.HTTP, tokens: credential.For(*cfg.HTTP)}
+func New(cfg endpoint.HTTPBackend, concurrency int) *Backend {
+	b := &Backend{cfg: cfg, tokens: credential.For(cfg)}
 	b.transport = &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: credential.ConnectTimeout}).DialContext,
 		TLSHandshakeTimeout: credential.ConnectTimeout,
 		ForceAttemptHTTP2:   true,
-		MaxIdleConnsPerHost: cfg.Concurrency,
+		MaxIdleConnsPerHost: concurrency,
 		// Shorter than servers keep connections: a request that meets one closing has an unknown outcome.
 		IdleConnTimeout:        time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
@@ -90,10 +90,10 @@ func (b *Backend) send(ctx context.Context, call backend.Call, token string) bac
 			cancel()
 		}
 	}})
-	request, err := newRequest(ctx, b.cfg, call, secrets{config.Secret.Reveal, token})
+	request, err := newRequest(ctx, b.cfg, call, secrets{endpoint.Secret.Reveal, token})
 	if err != nil {
 		// A secret's file can be missing for a moment while it is replaced.
-		_, unreadable := errors.AsType[config.Problems](err)
+		_, unreadable := errors.AsType[*endpoint.SecretError](err)
 		return notSent(err, unreadable)
 	}
 	telemetry.Inject(ctx, request.Header)

@@ -11,22 +11,22 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
 // secrets is where a request's credentials come from.
 type secrets struct {
-	reveal func(config.Secret) (string, error)
+	reveal func(endpoint.Secret) (string, error)
 	token  string
 }
 
 // Describe returns the request that Send would make, with its secrets masked. It loads none of them.
 func Describe(call backend.Call) (*api.Request, error) {
 	cfg := *call.Operation.Backend.HTTP
-	masked := secrets{reveal: func(s config.Secret) (string, error) { return s.String(), nil }}
+	masked := secrets{reveal: func(s endpoint.Secret) (string, error) { return s.String(), nil }}
 	if cfg.OAuth != nil || cfg.Azure != nil {
-		masked.token = config.Secret{}.String()
+		masked.token = endpoint.Secret{}.String()
 	}
 	request, err := newRequest(context.Background(), cfg, call, masked)
 	if err != nil {
@@ -40,7 +40,7 @@ func Describe(call backend.Call) (*api.Request, error) {
 	return described, err
 }
 
-func newRequest(ctx context.Context, cfg config.HTTPBackend, call backend.Call, from secrets) (*http.Request, error) {
+func newRequest(ctx context.Context, cfg endpoint.HTTPBackend, call backend.Call, from secrets) (*http.Request, error) {
 	built, err := call.Operation.Route.Build(call.Scope)
 	if err != nil {
 		return nil, err

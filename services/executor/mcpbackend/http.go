@@ -11,7 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const (
@@ -25,7 +25,7 @@ var connections = &http.Transport{
 	ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second, MaxResponseHeaderBytes: 64 << 10,
 }
 
-func newHTTPTransport(server config.MCPBackend, revision *atomic.Pointer[string]) sdk.Transport {
+func newHTTPTransport(server endpoint.MCPBackend, revision *atomic.Pointer[string]) sdk.Transport {
 	// The path or query can hold a key, and errors quote the address that the SDK knows.
 	address, _ := url.Parse(server.URL) // The configuration has checked it.
 	return &sdk.StreamableClientTransport{
@@ -41,7 +41,7 @@ func newHTTPTransport(server config.MCPBackend, revision *atomic.Pointer[string]
 // A roundTripper adds the upstream's own credentials, and tells each exchange how far it got.
 type roundTripper struct {
 	address *url.URL
-	headers map[string]config.Secret
+	headers map[string]endpoint.Secret
 	// revision is the one agreed on, which the SDK cannot tell its connection through a tap.
 	revision *atomic.Pointer[string]
 }

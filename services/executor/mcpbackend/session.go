@@ -13,7 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/catalog"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const (
@@ -35,7 +35,7 @@ type session struct {
 
 // ListTools starts or reaches an upstream, lists its tools as it describes them, and lets go of it.
 // Its error can quote a program's standard error, so it is for the operator's terminal and never for a log.
-func ListTools(ctx context.Context, server config.MCPBackend) ([]*sdk.Tool, error) {
+func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, server.Timeout)
 	defer cancel()
 	s, err := connect(ctx, server, func() {})
@@ -67,7 +67,7 @@ func (e startError) Error() string {
 func (e startError) Unwrap() error { return e.cause }
 
 // connect calls toolsChanged whenever the upstream says that they have.
-func connect(ctx context.Context, server config.MCPBackend, toolsChanged func()) (*session, error) {
+func connect(ctx context.Context, server endpoint.MCPBackend, toolsChanged func()) (*session, error) {
 	if server.URL != "" {
 		revision := new(atomic.Pointer[string])
 		s, err := open(ctx, newHTTPTransport(server, revision), "", toolsChanged)

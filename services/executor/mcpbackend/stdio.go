@@ -19,7 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 
 // A command is the stdio transport. Unlike the SDK's, it reads past noise, and ends the program's children too.
 type command struct {
-	server config.MCPBackend
+	server endpoint.MCPBackend
 
 	mu     sync.Mutex
 	stderr []byte

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/catalog"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/pace"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // An Upstream is one MCP server, which is started again whenever it fails.
 type Upstream struct {
-	server config.MCPBackend
+	server endpoint.MCPBackend
 	log    *slog.Logger
 	report func(ctx context.Context, tools catalog.Tools, problem string)
 
@@ -44,7 +44,7 @@ type Upstream struct {
 }
 
 // Start connects in the background. report gets each listing, or why there is none.
-func Start(server config.MCPBackend, log *slog.Logger, report func(ctx context.Context, tools catalog.Tools, problem string)) *Upstream {
+func Start(server endpoint.MCPBackend, log *slog.Logger, report func(ctx context.Context, tools catalog.Tools, problem string)) *Upstream {
 	ctx, stop := context.WithCancel(context.Background())
 	u := &Upstream{
 		server: server, log: log, report: report,

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api/web"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/approver/chat"
 )
 
@@ -22,13 +22,13 @@ const (
 
 // A Bot is nodgate on one server.
 type Bot struct {
-	cfg   config.Mattermost
+	cfg   endpoint.Mattermost
 	token string
 	desk  *chat.Desk
 }
 
 // New reveals the token, and does no I/O.
-func New(cfg config.Mattermost) (*Bot, error) {
+func New(cfg endpoint.Mattermost) (*Bot, error) {
 	token, err := cfg.BotToken.RevealToken()
 	return &Bot{cfg: cfg, token: token}, err
 }

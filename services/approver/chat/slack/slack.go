@@ -12,13 +12,13 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/nodgate/nodgate/internal/api/web"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/approver/chat"
 )
 
 // An App is nodgate in one workspace.
 type App struct {
-	cfg                     config.Slack
+	cfg                     endpoint.Slack
 	api                     *slack.Client
 	signingSecret, appToken string
 
@@ -29,7 +29,7 @@ type App struct {
 }
 
 // New reveals the secrets, and does no I/O.
-func New(cfg config.Slack) (*App, error) {
+func New(cfg endpoint.Slack) (*App, error) {
 	botToken, botErr := cfg.BotToken.RevealToken()
 	signingSecret, signingErr := cfg.SigningSecret.RevealToken()
 	appToken, appErr := cfg.AppToken.RevealToken()

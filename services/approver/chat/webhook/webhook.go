@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
-	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/services/approver/chat"
 )
@@ -26,7 +26,7 @@ const (
 // A Hook is one entry of the configuration's webhooks.
 type Hook struct {
 	name string
-	cfg  config.Webhook
+	cfg  endpoint.Webhook
 	url  string
 	// Each direction has its own key, so that whoever reads events cannot decide.
 	outgoing, incoming *standardwebhooks.Webhook
@@ -34,7 +34,7 @@ type Hook struct {
 }
 
 // New reveals the secrets, and does no I/O.
-func New(name string, cfg config.Webhook) (*Hook, error) {
+func New(name string, cfg endpoint.Webhook) (*Hook, error) {
 	h := &Hook{name: name, cfg: cfg}
 	var urlErr, outErr, inErr error
 	h.url, urlErr = cfg.URL.RevealURL()
@@ -45,7 +45,7 @@ func New(name string, cfg config.Webhook) (*Hook, error) {
 	return h, errors.Join(urlErr, outErr, inErr)
 }
 
-func signer(secret config.Secret) (*standardwebhooks.Webhook, error) {
+func signer(secret endpoint.Secret) (*standardwebhooks.Webhook, error) {
 	key, err := secret.RevealWebhookKey()
 	if key == "" {
 		return nil, err
@@ -64,7 +64,7 @@ func (h *Hook) Open(ctx context.Context, opts chat.Options, tenant string, route
 		return func(context.Context) {}, nil
 	}
 	courier, workers := chat.Courier(events{h}), eventWorkers
-	if h.cfg.Format == config.Teams {
+	if h.cfg.Format == endpoint.Teams {
 		courier, workers = chat.Cards{Desk: h.desk, Board: teams{h}, RemindBefore: teamsRemindBefore}, 1
 	}
 	notifier, err := chat.NewNotifier(ctx, h.desk, courier, workers)

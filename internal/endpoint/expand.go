@@ -1,4 +1,4 @@
-package config
+package endpoint
 
 import (
 	"errors"
@@ -12,8 +12,8 @@ import (
 // reference matches $${, ${NAME}, ${file:PATH}, or a ${ that starts none of them.
 var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\}|file:[^${}]+\})?`)
 
-// expand replaces each ${NAME} in one pass: what a variable holds is never expanded.
-func expand(template string, lookup func(name string) (string, error)) (string, error) {
+// Expand replaces each ${NAME} in one pass: what a variable holds is never expanded.
+func Expand(template string, lookup func(name string) (string, error)) (string, error) {
 	const mostReported = 10
 	var problems []string
 	report := func(problem string) {
@@ -41,7 +41,8 @@ func expand(template string, lookup func(name string) (string, error)) (string, 
 	return text, nil
 }
 
-func variable(name string) (string, error) {
+// Variable is the lookup for what is no secret.
+func Variable(name string) (string, error) {
 	if strings.HasPrefix(name, "file:") {
 		return "", errors.New("only a secret can come from a file; write the value here, or use a variable")
 	}

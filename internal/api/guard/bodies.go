@@ -1,4 +1,4 @@
-package gateway
+package guard
 
 import (
 	"bytes"
@@ -21,17 +21,17 @@ const (
 )
 
 // limitBodies bounds, in the same way on every route, each body and what a caller's and a tenant's bodies fill together.
-func (g *Gateway) limitBodies(next http.Handler) http.Handler {
+func (g *Guard) limitBodies(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, size, most := identity.From(r.Context()), r.ContentLength, int64(g.cfg.Limits.RequestBytes)
+		caller, size, most := identity.From(r.Context()), r.ContentLength, g.RequestBytes
 		if size < 0 {
 			if size = g.readUndeclared(w, r, most); size < 0 {
 				return
 			}
 		}
 		if size > most {
-			g.notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeTooLarge))
-			g.router.Fail(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
+			g.Notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeTooLarge))
+			web.Refuse(w, r, intent.Refuse(intent.CodeTooLarge, "The request is larger than the limit of %d bytes.", most))
 			return
 		}
 		if release := g.takeBodyRoom(w, r, size); release != nil {
@@ -43,7 +43,7 @@ func (g *Gateway) limitBodies(next http.Handler) http.Handler {
 
 // readUndeclared finds the size of a body that does not declare it, or that it is larger than most.
 // The body counts as the largest while it is read. The size is negative if the request has been answered.
-func (g *Gateway) readUndeclared(w http.ResponseWriter, r *http.Request, most int64) (size int64) {
+func (g *Guard) readUndeclared(w http.ResponseWriter, r *http.Request, most int64) (size int64) {
 	var body bytes.Buffer
 	size, err := body.ReadFrom(io.LimitReader(r.Body, smallBody+1))
 	if err == nil && size > smallBody {
@@ -55,7 +55,7 @@ func (g *Gateway) readUndeclared(w http.ResponseWriter, r *http.Request, most in
 		_, err = body.ReadFrom(io.LimitReader(r.Body, most+1-size))
 	}
 	if err != nil {
-		g.router.Fail(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
+		web.Refuse(w, r, intent.Refuse(intent.CodeInvalid, "The request's body was cut off."))
 		return -1
 	}
 	r.Body = io.NopCloser(&body)
@@ -63,20 +63,20 @@ func (g *Gateway) readUndeclared(w http.ResponseWriter, r *http.Request, most in
 }
 
 // takeBodyRoom answers the request, and returns nil, if its caller has no room for a body of the size.
-func (g *Gateway) takeBodyRoom(w http.ResponseWriter, r *http.Request, size int64) (release func()) {
+func (g *Guard) takeBodyRoom(w http.ResponseWriter, r *http.Request, size int64) (release func()) {
 	if size <= smallBody {
 		return func() {}
 	}
-	caller, p := identity.From(r.Context()), g.plan.policy.Current()
+	caller, p := identity.From(r.Context()), g.Policy.Current()
 	var largestHeld int
 	for _, tool := range p.Tools() {
 		if tool.Gated() {
 			largestHeld = max(largestHeld, int(tool.Spec.Limits.ArgumentBytes)+smallBody)
 		}
 	}
-	room := max(bodyRoom, 2*int(g.cfg.Limits.RequestBytes)) + p.Limits.OpenIntents*largestHeld
+	room := max(bodyRoom, 2*int(g.RequestBytes)) + p.Limits.OpenIntents*largestHeld
 	if release = g.bodies.Take(caller, int(size), room, tenantRooms*room); release == nil {
-		g.notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeRateLimited))
+		g.Notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeRateLimited))
 		// A client that is still sending would see a broken connection, and could not tell that nothing was done.
 		_, _ = io.CopyN(io.Discard, r.Body, size)
 		web.TooMany(w, "Too many large requests are under way, so this one was not read. Retry when some have ended.")

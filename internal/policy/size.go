@@ -1,0 +1,35 @@
+package policy
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/nodgate/nodgate/internal/config"
+)
+
+// recordOverhead is the most that a record holds besides arguments, a preview or a result.
+const recordOverhead = 64 << 10
+
+// CheckRecordSize refuses limits under which a record could be larger than NATS takes. cfg is what the policy was compiled from.
+func (p *Policy) CheckRecordSize(cfg *config.Config, most int) (err error) {
+	check := func(spec config.ToolPolicy, at ...string) {
+		limits := spec.Limits
+		need := max(limits.ArgumentBytes, limits.ResultBytes) + recordOverhead
+		if spec.Preview != nil {
+			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
+		}
+		if int(need) > most && err == nil {
+			err = cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
+				need, most), at...)
+		}
+	}
+	for _, tool := range p.Tools() {
+		check(tool.Spec, "tools", tool.Name, "limits")
+	}
+	for _, backend := range p.Upstreams() {
+		for i, rule := range backend.Expose {
+			check(rule.ToolPolicy, "backends", backend.Name, "expose", strconv.Itoa(i), "limits")
+		}
+	}
+	return err
+}
