@@ -18,6 +18,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/backup"
 	"github.com/nodgate/nodgate/internal/store/embedded"
+	"github.com/nodgate/nodgate/internal/store/upgrade"
 	"github.com/nodgate/nodgate/services/audit"
 )
 
@@ -40,6 +41,10 @@ func Backup(ctx context.Context, cfg *config.Config, path string, logger *slog.L
 		return backup.Info{}, err
 	}
 	defer conn.Close()
+	// A backup is sealed under the data key, which a store gets by its upgrade.
+	if err := upgrade.Store(ctx, conn, dir, logger); err != nil {
+		return backup.Info{}, err
+	}
 	s, err := store.Open(ctx, conn, store.LookOnly)
 	if err != nil {
 		return backup.Info{}, fmt.Errorf("there is no store to back up; check data_dir and nats in the configuration: %w", err)
@@ -86,6 +91,12 @@ func Restore(ctx context.Context, cfg *config.Config, path string, trusted bool,
 			return done, errors.Join(fmt.Errorf("a backup holds no keys, and the %s key is not here; copy the gateway's keys to %s first", name, dir.Path), err)
 		}
 	}
+	var older *upgrade.Backup
+	if file.Format == 1 {
+		if older, err = upgrade.CheckBackup(ctx, file.Each, dir); err != nil {
+			return done, fmt.Errorf("%s: %w", path, err)
+		}
+	}
 	conn, err := connect(cfg, logger)
 	if err != nil {
 		return done, err
@@ -95,7 +106,12 @@ func Restore(ctx context.Context, cfg *config.Config, path string, trusted bool,
 	if err != nil {
 		return done, err
 	}
-	if err = file.Each(func(s backup.Snapshot, data io.Reader) error { return restore.Load(ctx, s, data) }); err == nil {
+	if older != nil {
+		err = older.Load(ctx, conn)
+	} else {
+		err = file.Each(func(s backup.Snapshot, data io.Reader) error { return restore.Load(ctx, s, data) })
+	}
+	if err == nil {
 		done, err = disarm(ctx, cfg, conn, file.Info, logger)
 	}
 	if err == nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/upgrade"
 )
 
 // Connect reaches the configuration's NATS, or embeds one.
@@ -73,8 +74,11 @@ type State struct {
 	dataDir string
 }
 
-// Open checks the store and the keys, and reads the orders.
+// Open upgrades the store if it has format 1, checks it and the keys, and reads the orders.
 func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Options) (s *State, err error) {
+	if err := upgrade.Store(ctx, conn, KeysDir(cfg), opts.Logger); err != nil {
+		return nil, err
+	}
 	s = &State{dataDir: cfg.DataDir}
 	if err := s.openKeys(ctx, KeysDir(cfg), conn, opts); err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ type Conn struct {
 	Embedded *embedded.Server
 	// Connect opens another connection to the same NATS, for traffic that the store's must not wait behind.
 	Connect func() (*nats.Conn, error)
-	// Task names the restore or upgrade that this connection is making, if any.
+	// Task names the restore that this connection is making, if any.
 	Task string
 
 	logger *slog.Logger
@@ -93,6 +93,16 @@ func (c *Conn) open() (_ *Conn, err error) {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
 	return c, nil
+}
+
+// Single opens another connection, which stays closed once it is lost. Close only its Conn, since the server is shared.
+func (c *Conn) Single() (single *Conn, err error) {
+	options := c.Opts
+	options.AllowReconnect, single = false, new(*c)
+	if single.Conn, err = options.Connect(); err == nil {
+		single.JetStream, err = jetstream.NewWithAPIPrefix(single.Conn, c.JetStream.Options().APIPrefix)
+	}
+	return single, err
 }
 
 // Close disconnects, and stops the embedded server.

@@ -30,17 +30,22 @@ var (
 	// ErrNoStore means that there is no store, and that none was to be made.
 	ErrNoStore = errors.New("there is no store here")
 	// ErrOlderFormat means that the store has to be upgraded first.
-	ErrOlderFormat = errors.New("the store has an older format")
+	ErrOlderFormat = errors.New("the store has format 1")
 )
 
-// TaskKey names the restore or upgrade under way, in the metadata of DECISIONS. Nobody else opens the store until it is gone.
-const TaskKey = "nodgate.restore"
+// Either of these in the metadata of DECISIONS keeps others from opening the store.
+const (
+	// TaskKey names the restore under way.
+	TaskKey = "nodgate.restore"
+	// UpgradeKey holds the format that an unfinished upgrade began with.
+	UpgradeKey = "nodgate.upgrade"
+)
 
 // Survey returns the streams that exist.
 func (c *Conn) Survey(ctx context.Context) (map[string]*jetstream.StreamInfo, error) {
 	found := map[string]*jetstream.StreamInfo{}
 	for _, want := range c.Streams() {
-		info, err := c.info(ctx, want.Name)
+		info, err := c.Info(ctx, want.Name)
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
 		case err != nil:
@@ -54,7 +59,8 @@ func (c *Conn) Survey(ctx context.Context) (map[string]*jetstream.StreamInfo, er
 	return found, nil
 }
 
-func (c *Conn) info(ctx context.Context, name string) (info *jetstream.StreamInfo, err error) {
+// Info describes a stream.
+func (c *Conn) Info(ctx context.Context, name string) (info *jetstream.StreamInfo, err error) {
 	err = log.Persist(ctx, func(ctx context.Context) error {
 		stream, err := c.JetStream.Stream(ctx, name)
 		if err == nil {
@@ -134,7 +140,7 @@ func (c *Conn) check(got, want jetstream.StreamConfig) error {
 		return errors.New("a restore of this store has not finished; wait for it, or run nodgate restore again")
 	case err != nil || version > Format:
 		return fmt.Errorf("it has format %.20s and this nodgate knows %d; upgrade nodgate", got.Metadata[FormatKey], Format)
-	case version < Format:
+	case version < Format || got.Metadata[UpgradeKey] != "":
 		return ErrOlderFormat
 	case got.Storage != want.Storage || got.PersistMode == jetstream.AsyncPersistMode:
 		return errors.New("it acknowledges writes that are not on disk; it needs file storage and the default persist mode")

@@ -72,8 +72,11 @@ func CheckVersion(version string) error {
 	return nil
 }
 
-// checkServers refuses a NATS that is too old, or says that it acknowledges writes before they are on disk.
-func (c *Conn) checkServers(ctx context.Context) error {
+// CheckServers refuses a NATS that is too old, or says that it acknowledges writes before they are on disk.
+func (c *Conn) CheckServers(ctx context.Context) error {
+	if c.Embedded != nil {
+		return nil
+	}
 	if err := CheckVersion(c.ConnectedServerVersion()); err != nil {
 		return err
 	}

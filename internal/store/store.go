@@ -21,8 +21,8 @@ type Store struct {
 
 // Open checks the streams, after making those that mode allows.
 func Open(ctx context.Context, conn *Conn, mode Mode) (*Store, error) {
-	if conn.Embedded == nil && mode != LookOnly {
-		if err := conn.checkServers(ctx); err != nil {
+	if mode != LookOnly {
+		if err := conn.CheckServers(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -56,4 +57,10 @@ func (c *Conn) Streams() []jetstream.StreamConfig {
 		streams[i].Metadata = map[string]string{FormatKey: strconv.Itoa(Format)}
 	}
 	return streams
+}
+
+// Config returns the settings of one of the Streams.
+func (c *Conn) Config(name string) jetstream.StreamConfig {
+	all := c.Streams()
+	return all[slices.IndexFunc(all, func(config jetstream.StreamConfig) bool { return config.Name == name })]
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/nodgate/nodgate/internal/store/log"
 )
 
-const extentSubject = "$KV.META.extent"
+// ExtentSubject is where META has the Extent.
+const ExtentSubject = "$KV.META.extent"
 
 // An Extent is how far the store once reached. A start holds the store against it, which finds
 // records lost from the end of a stream. Losing it hides such a loss, and never invents one.
@@ -23,13 +24,13 @@ type Extent struct {
 
 // Extent returns the one that was last saved.
 func (s *Store) Extent(ctx context.Context) (Extent, error) {
-	extent, _, err := log.Hint[Extent](ctx, s.Log(Meta), extentSubject)
+	extent, _, err := log.Hint[Extent](ctx, s.Log(Meta), ExtentSubject)
 	return extent, err
 }
 
 // SaveExtent records how far the streams reach now.
 func (s *Store) SaveExtent(ctx context.Context, orders map[string]uint64) error {
-	saved, revision, err := log.Hint[Extent](ctx, s.Log(Meta), extentSubject)
+	saved, revision, err := log.Hint[Extent](ctx, s.Log(Meta), ExtentSubject)
 	if err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func (s *Store) SaveExtent(ctx context.Context, orders map[string]uint64) error 
 	if maps.Equal(now.Streams, saved.Streams) && maps.Equal(now.Orders, saved.Orders) {
 		return nil
 	}
-	if _, err = log.Put(ctx, s.Log(Meta), extentSubject, revision, now); errors.Is(err, log.ErrConflict) {
+	if _, err = log.Put(ctx, s.Log(Meta), ExtentSubject, revision, now); errors.Is(err, log.ErrConflict) {
 		return nil
 	}
 	return err
@@ -53,9 +54,9 @@ func (c *Conn) Complete(ctx context.Context) error {
 		return err
 	}
 	meta := log.NewStream(c.JetStream, Meta, c.Replicas)
-	saved, revision, err := log.Hint[Extent](ctx, meta, extentSubject)
+	saved, revision, err := log.Hint[Extent](ctx, meta, ExtentSubject)
 	if delete(saved.Streams, Decisions); err == nil {
-		_, err = log.Put(ctx, meta, extentSubject, revision, saved)
+		_, err = log.Put(ctx, meta, ExtentSubject, revision, saved)
 	}
 	return err
 }
@@ -72,7 +73,7 @@ func furthest(a, b map[string]uint64) map[string]uint64 {
 func (s *Store) lengths(ctx context.Context) (map[string]uint64, error) {
 	lengths := map[string]uint64{}
 	for _, name := range guarded {
-		info, err := s.info(ctx, name)
+		info, err := s.Info(ctx, name)
 		if err != nil {
 			return nil, err
 		}

@@ -114,14 +114,27 @@ func parseBatch(msg *log.Record, err error) (*Batch, error) {
 	return batch, nil
 }
 
+// Data returns the batch as its record holds it.
+func (b *Batch) Data() ([]byte, error) {
+	header, err := log.Encode(b)
+	return bytes.Join(slices.Concat([][]byte{header}, b.Lines), []byte("\n")), err
+}
+
+// Sign returns the write that stores the batch at its Seq.
+func (b *Batch) Sign(signer *proof.Signer) (_ log.Write, err error) {
+	if b.data, err = b.Data(); err != nil {
+		return log.Write{}, err
+	}
+	return withSignature(log.NewWrite(subject, b.Seq-1, b.data), b.signed(), signer)
+}
+
 // Append signs and stores a batch, or returns ErrConflict if its Seq is taken.
 func (l *Log) Append(ctx context.Context, b *Batch, signer *proof.Signer) error {
-	header, err := log.Encode(b)
+	w, err := b.Sign(signer)
 	if err != nil {
 		return err
 	}
-	b.data = bytes.Join(slices.Concat([][]byte{header}, b.Lines), []byte("\n"))
-	seq, err := appendSigned(ctx, l.batches, log.NewWrite(subject, b.Seq-1, b.data), b.signed(), signer)
+	seq, err := l.batches.Append(ctx, w)
 	if err == nil && seq != b.Seq {
 		return fmt.Errorf("batch %d of AUDIT was stored at %d, so batches have been removed", b.Seq, seq)
 	} else if err == nil {

@@ -105,12 +105,16 @@ func signedSegment(subject string, data []byte) []byte {
 }
 
 func appendSigned(ctx context.Context, l log.Log, w log.Write, statement []byte, signer *proof.Signer) (seq uint64, err error) {
-	signature, err := signer.Sign(statement)
-	if err != nil {
+	if w, err = withSignature(w, statement, signer); err != nil {
 		return 0, err
 	}
-	w.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(signature))
 	return l.Append(ctx, w)
+}
+
+func withSignature(w log.Write, statement []byte, signer *proof.Signer) (log.Write, error) {
+	signature, err := signer.Sign(statement)
+	w.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(signature))
+	return w, err
 }
 
 func signatureOf(record *log.Record) []byte {

@@ -117,6 +117,10 @@ func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 		e.report("streams", Warning, "start nodgate serve, or run nodgate provision, to create the streams", "%v", err)
 		return nil
 	}
+	if errors.Is(err, store.ErrOlderFormat) {
+		e.report("streams", Warning, "stop every gateway, and run nodgate provision with all of their keys to upgrade it", "%v", err)
+		return nil
+	}
 	const access = "enable JetStream for this account, and let this user ask for stream and account information"
 	var weaknesses []error
 	if err == nil {

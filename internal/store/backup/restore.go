@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/store"
@@ -39,7 +41,7 @@ func BeginRestore(ctx context.Context, conn *store.Conn) (*Restore, error) {
 	}
 	r, js := &Restore{conn: conn}, conn.JetStream
 	conn.Task = rand.Text()
-	marked := r.config(store.Decisions)
+	marked := r.conn.Config(store.Decisions)
 	marked.Metadata[store.TaskKey] = conn.Task
 	if _, err := js.CreateOrUpdateStream(ctx, marked); err != nil {
 		return nil, err
@@ -51,11 +53,6 @@ func BeginRestore(ctx context.Context, conn *store.Conn) (*Restore, error) {
 		}
 	}
 	return r, nil
-}
-
-func (r *Restore) config(name string) jetstream.StreamConfig {
-	all := r.conn.Streams()
-	return all[slices.IndexFunc(all, func(c jetstream.StreamConfig) bool { return c.Name == name })]
 }
 
 // Check reports whether this nodgate can restore the snapshot.
@@ -75,16 +72,21 @@ func (r *Restore) Load(ctx context.Context, s Snapshot, data io.Reader) error {
 	if err := s.Check(); err != nil {
 		return err
 	}
-	config, err := jsonv1.Marshal(r.config(s.Stream))
+	return Load(ctx, r.conn.Conn, r.conn.Config(s.Stream), s.State, data)
+}
+
+// Load makes a stream that does not exist from what Copy gave.
+func Load(ctx context.Context, c *nats.Conn, settings jetstream.StreamConfig, state jsontext.Value, data io.Reader) error {
+	config, err := jsonv1.Marshal(settings)
 	if err != nil {
 		return err
 	}
-	answer, err := transfer(ctx, r.conn.Conn, "$JS.API.STREAM.RESTORE."+s.Stream, fmt.Appendf(nil, `{"config":%s,"state":%s}`, config, []byte(s.State)))
+	answer, err := transfer(ctx, c, "$JS.API.STREAM.RESTORE."+settings.Name, fmt.Appendf(nil, `{"config":%s,"state":%s}`, config, []byte(state)))
 	if err != nil {
 		return err
 	}
 	send := func(chunk []byte) error {
-		_, err := transfer(ctx, r.conn.Conn, answer.DeliverSubject, chunk)
+		_, err := transfer(ctx, c, answer.DeliverSubject, chunk)
 		return err
 	}
 	blocks := s2.NewWriter(chunkWriter(send), s2.WriterBlockSize(restoreBlock), s2.WriterConcurrency(1))
@@ -95,7 +97,7 @@ func (r *Restore) Load(ctx context.Context, s Snapshot, data io.Reader) error {
 		// Otherwise NATS waits for more, and keeps the stream from the next restore meanwhile.
 		quit, cancel := context.WithTimeout(context.WithoutCancel(ctx), log.AttemptTimeout)
 		defer cancel()
-		_, _ = transfer(quit, r.conn.Conn, answer.DeliverSubject, nil)
+		_, _ = transfer(quit, c, answer.DeliverSubject, nil)
 		return err
 	}
 	return send(nil)
@@ -119,6 +121,6 @@ func (r *Restore) Finish(ctx context.Context) error {
 	if stream.CachedInfo().Config.Metadata[store.TaskKey] != r.conn.Task {
 		return errors.New("another restore has taken over this store")
 	}
-	_, err = r.conn.JetStream.UpdateStream(ctx, r.config(store.Decisions))
+	_, err = r.conn.JetStream.UpdateStream(ctx, r.conn.Config(store.Decisions))
 	return err
 }

@@ -49,6 +49,17 @@ func (m *marks) raise(stream string, seq uint64) {
 	}
 }
 
+func (m *marks) set(stream string, seq uint64) error {
+	i := slices.Index(m.streams, stream)
+	if i < 0 {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.seqs[i] = seq
+	return errors.Join(m.save(), m.file.Sync())
+}
+
 func (m *marks) clear() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

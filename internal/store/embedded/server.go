@@ -128,6 +128,15 @@ func (s *Server) Close() {
 // ForgetAcknowledged comes before streams are deleted on purpose.
 func (s *Server) ForgetAcknowledged() error { return s.marks.clear() }
 
+// SetAcknowledged says how far a stream has to reach from now on: to zero before it is replaced, and to its end after.
+func (s *Server) SetAcknowledged(stream string, seq uint64) error { return s.marks.set(stream, seq) }
+
+// RemoveRemains removes the files of a stream that has been deleted. The server does so in the
+// background, and after a crash in the middle it would take them up into a new stream of that name.
+func (s *Server) RemoveRemains(stream string) error {
+	return errors.Join(os.RemoveAll(s.streamDir(stream)), os.RemoveAll(s.streamDir("."+stream)))
+}
+
 // Room returns the most that the server will store, and what is free on its disk.
 func (s *Server) Room() (share, free int64, err error) {
 	config := s.server.JetStreamConfig()
