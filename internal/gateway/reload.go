@@ -83,7 +83,7 @@ func (g *Gateway) loadPolicy(ctx context.Context) (err error) {
 	}
 	// The audit service enforces no control, and may not read the ledger.
 	if g.plan.runs(MCP, Approver, Executor) {
-		opts.Stakes = func(ctx context.Context) (policy.Stakes, error) { return s.Stakes(ctx, g.views.fullest) }
+		opts.Stakes = func(ctx context.Context) (policy.Stakes, error) { return s.Stakes(ctx, g.views.fullest()) }
 	}
 	if g.loader, err = loader.Open(ctx, opts); err != nil {
 		return err

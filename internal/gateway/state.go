@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -75,8 +77,15 @@ type views struct {
 	executor *executor.View
 	approver *approver.View
 	mcp      *mcp.View
-	// fullest is the one that holds the most.
-	fullest intents.AnyView
+	// all has those that are open, each holding at least the intents of the one before.
+	all []intents.AnyView
+}
+
+func (v *views) fullest() intents.AnyView { return v.all[len(v.all)-1] }
+
+// seq returns the last record that all of them include.
+func (v *views) seq() uint64 {
+	return slices.MinFunc(v.all, func(a, b intents.AnyView) int { return cmp.Compare(a.Seq(), b.Seq()) }).Seq()
 }
 
 func (g *Gateway) openViews(ctx context.Context) error {
@@ -111,7 +120,7 @@ func (g *Gateway) openViews(ctx context.Context) error {
 	err := opening.Wait()
 	for _, view := range opened {
 		if view != nil {
-			v.fullest = view
+			v.all = append(v.all, view)
 			g.whileWritable(func(ctx context.Context) { _ = view.SaveBookmark(ctx) }) // Without it, the next start reads a little more.
 			g.onShutdown(func(context.Context) { view.Close() })
 		}

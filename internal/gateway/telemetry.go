@@ -58,7 +58,7 @@ func (g *Gateway) trace(ctx context.Context) (err error) {
 func (g *Gateway) observe(ctx context.Context) error {
 	o, s := &g.observer, g.state
 	o.valve = admission.NewValve(admission.ValveOptions{
-		Settings: AdmissionSettings(g.cfg), Store: s.Store, Census: g.views.fullest.Census, Policy: &g.plan.policy, Log: g.opts.Log,
+		Settings: AdmissionSettings(g.cfg), Store: s.Store, Census: g.views.fullest().Census, Policy: &g.plan.policy, Log: g.opts.Log,
 		Backlog: func(ctx context.Context) (auditlog.Backlog, error) { return s.Audit.Backlog(ctx, s.Intents) },
 	})
 	if g.plan.runs(MCP) {
@@ -101,14 +101,14 @@ func (g *Gateway) gauges(ctx context.Context) (state telemetry.State) {
 			state.Tools = append(state.Tools, tool.Name)
 		}
 	}
-	if state.Live = g.views.fullest.Census(); !g.writable() {
+	if state.Live = g.views.fullest().Census(); !g.writable() {
 		return state
 	}
 	reading, err := g.observer.valve.Read(ctx)
 	if err != nil {
 		return state
 	}
-	seen := g.views.fullest.Seq()
+	seen := g.views.seq()
 	state.Store = &telemetry.StoreState{
 		ViewLag: max(reading.Audit.End, seen) - seen, AuditLag: reading.Audit.Records, AuditAge: reading.Audit.Age,
 		Used: float64(reading.Used), Room: float64(reading.Room), Admitting: reading.Refusal == nil,

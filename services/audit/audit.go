@@ -124,7 +124,7 @@ func (a *Auditor) entries(r intents.Record) []entry.Entry {
 		if order, err := a.opts.Orders.Verify(&r.Record); err == nil {
 			return []entry.Entry{entry.FromControl(order)}
 		} else if errors.Is(err, orders.ErrRetiredKey) {
-			return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "order_ignored"}}
+			return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "directive_ignored"}}
 		}
 	case r.Notes != nil:
 		var made []entry.Entry

@@ -49,7 +49,7 @@ func FromControl(e *control.Event) Entry {
 	case e.GrantUse != nil:
 		grant("grant_used", e.GrantUse)
 	default:
-		entry.Event = "unknown_order" // A later version wrote it.
+		entry.Event = "unknown_directive" // A later version wrote it.
 	}
 	return entry
 }
