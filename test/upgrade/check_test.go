@@ -12,7 +12,7 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// check shows that all that fill stored still does its job, on the gateway that now serves the site. It uses the store up.
+// check shows that all that fill stored, but for the running calls, still does its job on the gateway that now serves the site. It uses the store up.
 func (f *filled) check() {
 	for _, was := range f.shown {
 		now := f.admin().Intent(was.ID)
@@ -25,7 +25,6 @@ func (f *filled) check() {
 	f.checkWaiting(agent)
 	f.checkSpending(agent)
 	f.checkAudit()
-	f.checkRunning(agent)
 	for _, h := range []api.Handle{f.pending, f.halfApproved, f.stepUp, f.paid, f.keyed, f.unread, f.resolved, f.unknown, f.running} {
 		rig.Equal(f.T, len(f.sent(h)), 1)
 	}
@@ -115,28 +114,35 @@ func (f *filled) checkAudit() {
 }
 
 // checkRunning comes last, because a takeover waits for the dead claim to lapse.
-func (f *filled) checkRunning(agent *rig.Agent) {
+func (f *filled) checkRunning() {
+	agent := f.agent()
 	agent.Await(f.running.ID).Want(intent.Unknown)
+	rig.Equal(f.T, len(f.sent(f.running)), 1)
 	agent.Await(f.runningIdempotent.ID).Want(intent.Succeeded)
 	sent := f.sent(f.runningIdempotent)
 	rig.Equal(f.T, len(sent), 2)
 	rig.Equal(f.T, []string{sent[1].Body, sent[1].Header.Get("Idempotency-Key")}, []string{sent[0].Body, sent[0].Header.Get("Idempotency-Key")})
 }
 
-// checkBackup restores the release's backup with a binary, on a new site that has the old one's keys.
-func (f filled) checkBackup(t *testing.T, binary string, external bool) {
-	old := f.site
-	f.site = newSite(t, external)
-	f.YAML, f.Provider, f.Backend, f.binary = old.YAML, old.Provider, old.Backend, binary
-	files, err := filepath.Glob(filepath.Join(old.Dir, "data", "keys", "*"))
+// successor returns a site with an empty store, and the keys that this one has now.
+func (s *site) successor(t testing.TB, external bool) *site {
+	next := newSite(t, external)
+	next.YAML, next.Provider, next.Backend, next.binary = s.YAML, s.Provider, s.Backend, today(t)
+	files, err := filepath.Glob(s.keyFile("*"))
 	rig.Must(t, err)
-	keys := filepath.Join(f.Dir, "data", "keys")
-	rig.Must(t, os.MkdirAll(keys, 0o700))
+	rig.Must(t, os.MkdirAll(next.keyFile(""), 0o700))
 	for _, file := range files {
-		rig.Must(t, os.Link(file, filepath.Join(keys, filepath.Base(file))))
+		rig.Must(t, os.Link(file, next.keyFile(filepath.Base(file))))
 	}
-	f.run("restore", "-c", f.ConfigFile(), f.backup)
-	f.serve(binary)
+	return next
+}
+
+// checkBackup restores the release's backup on a new site that has the old one's keys.
+func (f filled) checkBackup(t *testing.T, external bool) {
+	f.site = f.successor(t, external)
+	rig.Contains(t, f.run("restore", "-c", f.ConfigFile(), f.backup), "format 1: it is not encrypted")
+	rig.Equal(t, f.readableCanaries(), nil)
+	f.serve(f.binary)
 	f.run("resume", "restore", "--url", f.URL, "--token", f.admin().Token)
 
 	for _, was := range f.shown {

@@ -39,10 +39,8 @@ func post[Body any](u *rig.User, path string, body Body) {
 
 // fill runs the release on an empty site, has it store one of everything, and kills it.
 func fill(s *site) *filled {
-	binary, err := releasedBinary()
-	rig.Must(s.T, err)
 	s.offer("Edits.")
-	s.serve(binary)
+	s.serve(released(s.T))
 	f, agent := &filled{site: s}, s.agent()
 	f.fillEnded(agent)
 	f.fillWaiting(agent)

@@ -52,17 +52,13 @@ func (u oktaUser) agent() *rig.Agent { return u.site.Connect(u.access().Token) }
 
 func TestAnOktaUserIsOnePersonAcrossTheUpgrade(t *testing.T) {
 	t.Parallel()
-	released, err := releasedBinary()
-	rig.Must(t, err)
-	today, err := rig.Binary()
-	rig.Must(t, err)
 	s := newSite(t, false)
 	s.YAML += oktaTools
 	ann, keyed := oktaUser{s, "approver"}, mcp.Meta{api.MetaIdempotencyKey: "k"}
 	byLogin, byID, halted, later := oktaUser{s, "left1"}, oktaUser{s, "left2"}, oktaUser{s, "halted"}, oktaUser{s, "later"}
 	order := func(path string, body any) { rig.As[struct{}](s.admin().Do(http.MethodPost, path, body)) }
 
-	s.serve(released)
+	s.serve(released(t))
 	own, halfApproved := ann.agent().Ask("wire", payment("own", 1)), s.agent().Ask("wire", payment("large", 1000))
 	ann.access().Approve(halfApproved)
 	tipped := ann.agent().CallWith("tip", payment("a", 60), keyed).Want(intent.Succeeded)
@@ -77,7 +73,7 @@ func TestAnOktaUserIsOnePersonAcrossTheUpgrade(t *testing.T) {
 	order("/v1/halts", api.HaltRequest{Subject: halted.login, Reason: "incident"})
 	s.process.Kill()
 
-	s.serve(today)
+	s.serve(today(t))
 	// The ID token comes first, while today's version has seen no access token of hers.
 	ann.idToken().Decide(own, intent.Approve, "").WantProblem(http.StatusForbidden, intent.CodeSelfApproval)
 	fresh, pair := ann.agent().Ask("wire", payment("fresh", 1)), s.agent().Ask("wire", payment("pair", 1000))

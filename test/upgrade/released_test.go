@@ -6,10 +6,25 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"testing"
+
+	"github.com/nodgate/nodgate/test/rig"
 )
 
 // releasedCommit stores format 1.
 const releasedCommit = "911cd5eb35be7d7307f6df3a9693705e111e502a"
+
+func released(t testing.TB) string {
+	binary, err := releasedBinary()
+	rig.Must(t, err)
+	return binary
+}
+
+func today(t testing.TB) string {
+	binary, err := rig.Binary()
+	rig.Must(t, err)
+	return binary
+}
 
 // releasedBinary builds the release from this repository's history, once for each machine.
 var releasedBinary = sync.OnceValues(func() (string, error) {

@@ -2,6 +2,7 @@ package upgrade_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -106,7 +107,7 @@ type site struct {
 }
 
 // newSite returns a site with an empty store: the embedded one, or an external server's.
-func newSite(t *testing.T, external bool) *site {
+func newSite(t testing.TB, external bool) *site {
 	program, err := upstreamBinary()
 	rig.Must(t, err)
 	s := &site{Rig: rig.Prepare(t, ""), upstream: t.TempDir(), release: make(chan struct{})}
@@ -157,6 +158,20 @@ func (s *site) run(args ...string) string {
 	return string(output)
 }
 
+// refusal fails the test unless a binary's command on the site's store fails, and returns what it printed.
+func (s *site) refusal(binary string, args ...string) string {
+	s.T.Helper()
+	ctx, cancel := context.WithTimeout(s.T.Context(), rig.Patience)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, binary, append(args, "-c", s.ConfigFile())...).CombinedOutput()
+	if err == nil || ctx.Err() != nil {
+		s.T.Fatalf("nodgate %s was not refused: %s", args[0], output)
+	}
+	return string(output)
+}
+
+func (s *site) keyFile(name string) string { return filepath.Join(s.Dir, "data", "keys", name) }
+
 // saveAudit returns a file that holds what an audit command prints.
 func (s *site) saveAudit(args ...string) (path string) {
 	s.T.Helper()
@@ -202,11 +217,14 @@ func (s *site) upstreamCalls(tool string) int {
 }
 
 // readableCanaries returns those that are in some file of the site, whichever kind its store is.
-func (s *site) readableCanaries() (found []string) {
-	s.T.Helper()
+func (s *site) readableCanaries() []string { return readable(s.T, s.Dir, canaries) }
+
+// readable returns the words that are in some file below a directory.
+func readable(t testing.TB, dir string, words []string) (found []string) {
+	t.Helper()
 	var all []byte
-	files := os.DirFS(s.Dir)
-	rig.Must(s.T, fs.WalkDir(files, ".", func(path string, file fs.DirEntry, err error) error {
+	files := os.DirFS(dir)
+	rig.Must(t, fs.WalkDir(files, ".", func(path string, file fs.DirEntry, err error) error {
 		if err == nil && file.Type().IsRegular() {
 			var data []byte
 			data, err = fs.ReadFile(files, path)
@@ -217,9 +235,9 @@ func (s *site) readableCanaries() (found []string) {
 		}
 		return err
 	}))
-	for _, canary := range canaries {
-		if bytes.Contains(all, []byte(canary)) {
-			found = append(found, canary)
+	for _, word := range words {
+		if bytes.Contains(all, []byte(word)) {
+			found = append(found, word)
 		}
 	}
 	return found

@@ -45,6 +45,9 @@ func (s *Server) startIfWhole() (err error) {
 			return err
 		}
 	}
+	if err := s.mendSettings(); err != nil {
+		return err
+	}
 	if err := s.start(); err != nil {
 		return err
 	}

@@ -112,7 +112,8 @@ func checkUnused(ctx context.Context, conn *store.Conn) error {
 
 // awaitReplicas returns once most of a stream's servers have it. NATS restores it on one, and the others catch up.
 func awaitReplicas(ctx context.Context, conn *store.Conn, copied sealedCopy) error {
-	for {
+	// A server counts as current until it has said what it lacks, so one look is not enough.
+	for looks := 0; ; {
 		info, err := conn.Info(ctx, copied.Config.Name)
 		if err != nil {
 			return err
@@ -120,7 +121,12 @@ func awaitReplicas(ctx context.Context, conn *store.Conn, copied sealedCopy) err
 		if info.State.LastSeq != copied.LastSeq {
 			return fmt.Errorf("it ends at record %d, and should at %d", info.State.LastSeq, copied.LastSeq)
 		}
-		if info.Cluster == nil || 1+len(slices.DeleteFunc(info.Cluster.Replicas, behind)) > info.Config.Replicas/2 {
+		if info.Cluster == nil || info.Config.Replicas <= 1 {
+			return nil
+		}
+		if looks++; 1+len(slices.DeleteFunc(info.Cluster.Replicas, behind)) <= info.Config.Replicas/2 {
+			looks = 0
+		} else if looks == 5 {
 			return nil
 		}
 		if !pace.Sleep(ctx, 100*time.Millisecond) {

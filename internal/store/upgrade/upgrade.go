@@ -86,9 +86,9 @@ func run(ctx context.Context, shared *store.Conn, dir keys.Dir, logger *slog.Log
 			return err
 		}
 	}
-	for u.Loaded < len(u.Copies) {
-		if err := u.replace(ctx, u.Copies[u.Loaded]); err != nil {
-			return fmt.Errorf("replacing %s, which the next start or nodgate provision goes on with: %w", u.Copies[u.Loaded].Config.Name, err)
+	for _, copied := range u.Copies[u.Loaded:] {
+		if err := u.replace(ctx, copied); err != nil {
+			return fmt.Errorf("replacing %s, which the next start or nodgate provision goes on with: %w", copied.Config.Name, err)
 		}
 	}
 	return u.finish(ctx)
