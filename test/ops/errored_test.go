@@ -42,6 +42,7 @@ backends:
 	}
 	resolved := run("budgeted")
 	stays := map[intent.ID]time.Duration{run("brief"): time.Hour, resolved: day, run("budgeted"): day, run("unique"): 3 * day}
+	resolving := time.Now()
 	rig.As[api.Intent](approver.Resolve(resolved, intent.Failed, "Looked."))
 	counted := metricsOf(t, r.Node)
 	rig.Equal(t, counted[`nodgate_outcomes_total{status="errored",tool="budgeted"}`], 2)
@@ -50,6 +51,13 @@ backends:
 
 	s := newSweeper(r)
 	for _, age := range []time.Duration{11 * time.Minute, 2 * time.Hour, 2 * day, 4 * day} {
+		if age == 2*day {
+			// The first of the two has its time from its resolution, which lies among the records of the second.
+			rig.Must(t, s.Sweep(t.Context(), resolving.Add(day), time.Hour))
+			if !s.has(resolved) {
+				t.Error("an intent went before its resolution had been kept for its time")
+			}
+		}
 		s.after(age)
 		for id, want := range stays {
 			if s.has(id) != (age < want) {

@@ -1,13 +1,13 @@
 package ops_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -118,14 +118,13 @@ func TestPurgingWaitsForAuditSurvivesACrashAndKeepsTheEnd(t *testing.T) {
 	rig.Must(t, err)
 
 	// The janitor dies once it has destroyed a key.
-	found, _, err := s.Records.Candidates(t.Context(), 0, end, time.Now().Add(day))
+	found, _, err := s.Records.Candidates(t.Context(), &intents.Recent{}, 0, end, time.Now().Add(day))
 	rig.Must(t, err)
-	for remains, err := range s.Records.Remains(t.Context(), found[slices.IndexFunc(found, func(c intents.Candidate) bool { return c.Tool != "" })]) {
-		rig.Must(t, err)
-		rig.Must(t, s.Records.DestroyKeys(t.Context(), []*intents.Remains{remains}))
-		if newSweeper(r).has(remains.Intent.ID) || s.records("nodgate.intent.>") != 4 {
-			t.Fatal("an intent is found without its key, or its records went with that")
-		}
+	remains, err := s.Records.Remains(t.Context(), found[slices.IndexFunc(found, func(c intents.Candidate) bool { return c.Tool != "" }):][:1])
+	rig.Must(t, err)
+	rig.Must(t, s.Records.DestroyKeys(t.Context(), remains[0], func(context.Context) error { return nil }))
+	if newSweeper(r).has(remains[0][0].Intent.ID) || s.records("nodgate.intent.>") != 4 {
+		t.Fatal("an intent is found without its key, or its records went with that")
 	}
 
 	s.after(31 * day)
@@ -189,35 +188,6 @@ func TestNothingIsPurgedDuringABackupOrOnAForgedHead(t *testing.T) {
 	s.withdrawn("plain", 1, `{}`)
 	_, err = s.conn.RequestWithContext(t.Context(), "nodgate.audit.log", []byte(`{"through":1000000}`))
 	rig.Must(t, err)
-	rig.Contains(t, fmt.Sprint(s.Sweep(t.Context(), time.Now().Add(31*day))), "not signed by an audit key")
+	rig.Contains(t, fmt.Sprint(s.Sweep(t.Context(), time.Now().Add(31*day), time.Hour)), "not signed by an audit key")
 	rig.Equal(t, s.records("nodgate.intent.>"), 2)
-}
-
-// BenchmarkPurge measures removal from full files, and the slowest write that is made meanwhile.
-func BenchmarkPurge(b *testing.B) {
-	for name, count := range map[string]int{"overwrite": 50, "drop": 1000} {
-		b.Run(name, func(b *testing.B) {
-			r := rig.Prepare(b, retained)
-			r.StartNATS()
-			auditor := r.Start(gateway.Audit)
-			s := newSweeper(r)
-			s.withdrawn("plain", count, `{}`)
-			s.withdrawn("long", 200, `"`+strings.Repeat("x", 50_000)+`"`)
-			auditor.Audit()
-			var sweeping sync.WaitGroup
-			var done atomic.Bool
-			var slowest time.Duration
-			started := time.Now()
-			sweeping.Go(func() { s.after(31 * day); done.Store(true) })
-			for n := 0; !done.Load(); n++ {
-				at := time.Now()
-				s.withdrawn(fmt.Sprint("probe", n), 1, `{}`)
-				slowest = max(slowest, time.Since(at))
-				time.Sleep(20 * time.Millisecond)
-			}
-			sweeping.Wait()
-			b.ReportMetric(float64(s.erased.Load())/time.Since(started).Seconds(), "intents/s")
-			b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
-		})
-	}
 }

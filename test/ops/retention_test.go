@@ -10,7 +10,7 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-func TestPurgedTextLeavesTheDiskAndTheGatewayGoesOn(t *testing.T) {
+func TestAPurgedIntentsKeyLeavesTheDiskAndTheGatewayGoesOn(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Shop)
 	agent, approver := r.Agent("requester", "Ask"), r.Person("approver", "Approve")
@@ -26,15 +26,19 @@ func TestPurgedTextLeavesTheDiskAndTheGatewayGoesOn(t *testing.T) {
 	paid := run("send_payment", payment)
 	r.Backend.Handle(rig.Reply(http.StatusOK, `{}`))
 	kept := run("cancel_order", `{"order_id":"kept-longer"}`)
-	if !onDisk(t, r.Dir, "send_payment") {
-		t.Fatal("the search does not find what is stored")
+	r.Stop()
+	s := newSweeper(r)
+	gone, stays := s.saltOf(paid.ID), s.saltOf(kept.ID)
+	s.close()
+	if !onDisk(t, r.Dir, gone) {
+		t.Fatal("the search does not find the salt that is stored")
 	}
 
 	r.YAML = strings.Replace(rig.Shop, "  send_payment:\n", "  send_payment:\n    retention: 100ms\n", 1)
-	r.Restart()
+	r.Node = r.Start()
 	rig.Eventually(t, "the intent is purged", func() bool { return metricsOf(t, r.Node)[`nodgate_purged_intents_total{method="overwritten"}`] == 1 })
-	if onDisk(t, r.Dir, "argument-canary") || onDisk(t, r.Dir, "result-canary") {
-		t.Error("purged text is still on disk")
+	if onDisk(t, r.Dir, gone) || !onDisk(t, r.Dir, stays) {
+		t.Error("the purged intent's salt is still on disk, or its neighbour's is not")
 	}
 
 	r.Restart()

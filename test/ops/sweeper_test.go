@@ -1,10 +1,12 @@
 package ops_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,33 +21,43 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/keysheets"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/services/audit/janitor"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// A sweeper is a janitor beside a rig's gateway, which the test tells what time it is.
+// A sweeper is a janitor beside a rig's gateway, or on its stopped embedded store, which the test tells what time it is.
 type sweeper struct {
 	janitor.Janitor
 	t      testing.TB
 	conn   *store.Conn
 	state  *state.State
 	erased atomic.Int64
+	// close frees an embedded store for a gateway.
+	close func()
 }
 
 func newSweeper(r *rig.Rig) *sweeper {
-	t, log := r.T, slog.New(slog.DiscardHandler)
+	t, logger := r.T, slog.New(slog.DiscardHandler)
 	cfg, err := config.Load(r.ConfigFile())
 	rig.Must(t, err)
 	compiled, err := policy.Compile(cfg)
 	rig.Must(t, err)
-	opened := forge.Beside(r).State
+	conn, err := state.Connect(cfg, logger)
+	rig.Must(t, err)
+	disconnect := sync.OnceFunc(conn.Close)
+	t.Cleanup(disconnect)
+	opened := forge.New(t, conn, cfg.DataDir).State
 	s := &sweeper{t: t, conn: opened.Store.Conn, state: opened}
 	s.Records = opened.Retention()
 	s.View, err = janitor.OpenView(t.Context(), opened.Intents)
 	rig.Must(t, err)
-	t.Cleanup(s.View.Close)
-	s.Policy, s.Log = &policy.Source{}, log
+	s.close = sync.OnceFunc(func() { s.View.Close(); disconnect() })
+	t.Cleanup(s.close)
+	s.Policy, s.Log = &policy.Source{}, logger
 	s.Policy.Set(compiled)
 	s.Audited = func(ctx context.Context) (uint64, error) {
 		return audit.Through(ctx, opened.Audit, maintenance.AuditKeys(opened))
@@ -54,8 +66,15 @@ func newSweeper(r *rig.Rig) *sweeper {
 	return s
 }
 
+// skipAudit takes all that is stored for audited.
+func (s *sweeper) skipAudit() {
+	end, err := s.state.Intents.End(s.t.Context())
+	rig.Must(s.t, err)
+	s.Audited = func(context.Context) (uint64, error) { return end, nil }
+}
+
 func (s *sweeper) after(wait time.Duration) {
-	if err := s.Sweep(s.t.Context(), time.Now().Add(wait)); err != nil {
+	if err := s.Sweep(s.t.Context(), time.Now().Add(wait), time.Hour); err != nil {
 		s.t.Error(err)
 	}
 }
@@ -66,6 +85,31 @@ func (s *sweeper) has(id intent.ID) bool {
 		rig.Must(s.t, err)
 	}
 	return err == nil
+}
+
+// saltOf returns the salt of an intent's key, once it has seen that the keychain opens the request with that and not without.
+func (s *sweeper) saltOf(id intent.ID) string {
+	s.t.Helper()
+	for record, err := range log.All(s.t.Context(), s.state.Intents.Log, intents.Subject(rig.Tenant, id.Key()), 1) {
+		rig.Must(s.t, err)
+		first, sealed, _ := bytes.Cut(record.Data, []byte("\n"))
+		line, err := log.Decode[struct {
+			Slot keysheets.Slot `json:"slot"`
+		}](first)
+		if rig.Must(s.t, err); !bytes.Contains(first, []byte(id)) {
+			continue
+		}
+		salt, err := s.state.Intents.Sheets.Salt(s.t.Context(), line.Slot)
+		rig.Must(s.t, err)
+		_, err = s.state.Keys.Chain.Box("intent", salt).Open(s.t.Context(), sealed, first)
+		rig.Must(s.t, err)
+		if _, err = s.state.Keys.Chain.Box("intent", make([]byte, len(salt))).Open(s.t.Context(), sealed, first); err == nil {
+			s.t.Fatal("the request opens with a blank salt")
+		}
+		return string(salt)
+	}
+	s.t.Fatalf("intent %s has no record", id)
+	return ""
 }
 
 func (s *sweeper) stream() jetstream.Stream {
@@ -86,7 +130,7 @@ func (s *sweeper) records(subject string) (count uint64) {
 }
 
 // withdrawn stores intents that are over.
-func (s *sweeper) withdrawn(tool string, count int, arguments string) {
+func (s *sweeper) withdrawn(tool string, count int, arguments string) (ids []intent.ID) {
 	caller := intent.Principal{Tenant: rig.Tenant, Subject: "requester"}
 	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte(arguments)}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
 	for i := range count {
@@ -97,5 +141,7 @@ func (s *sweeper) withdrawn(tool string, count int, arguments string) {
 		rig.Must(s.t, err)
 		_, err = s.state.Intents.Change(s.t.Context(), in.Ref(), func(in *intent.Intent) (*intent.Event, error) { return in.Withdraw(caller, time.Now()) })
 		rig.Must(s.t, err)
+		ids = append(ids, in.ID)
 	}
+	return ids
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
@@ -48,7 +47,7 @@ func Write(ctx context.Context, out io.Writer, s *store.Store, dir keys.Dir) err
 	if _, err := fmt.Fprintf(body, preamble, time.Now().UTC().Format(time.RFC3339), parts.Boundary()); err != nil {
 		return err
 	}
-	if err := holdRetention(ctx, s.Log(store.Meta), func(ctx context.Context) error { return writeStreams(ctx, parts, s) }); err != nil {
+	if err := holdRetention(ctx, s.Log(store.Meta), func(ctx context.Context) error { return writeStreams(ctx, parts, s.Conn) }); err != nil {
 		return err
 	}
 	if after, err := readKeyState(ctx, s); err != nil {
@@ -82,42 +81,17 @@ func readKeyState(ctx context.Context, s *store.Store) (state keyState, err erro
 	return state, err
 }
 
-func writeStreams(ctx context.Context, parts *multipart.Writer, s *store.Store) error {
+func writeStreams(ctx context.Context, parts *multipart.Writer, conn *store.Conn) error {
 	for _, stream := range Streams {
-		var copied Snapshot
-		err := Copy(ctx, s.Conn.Conn, stream, func(s Snapshot) (io.Writer, error) {
+		if err := Copy(ctx, conn.Conn, stream, func(s Snapshot) (io.Writer, error) {
 			description, err := json.Marshal(s)
-			if copied = s; err != nil {
+			if err != nil {
 				return nil, err
 			}
 			return parts.CreatePart(textproto.MIMEHeader{snapshotHeader: {string(description)}})
-		})
-		if err == nil && stream == store.Keys {
-			err = checkNothingErased(ctx, s, copied)
-		}
-		if err != nil {
+		}); err != nil {
 			return fmt.Errorf("copying %s: %w", stream, err)
 		}
-	}
-	return nil
-}
-
-// checkNothingErased catches a janitor that was past its look at the hold. The
-// copy could lack both the sheet that it erased and the one that it put in its place.
-func checkNothingErased(ctx context.Context, s *store.Store, copied Snapshot) error {
-	then, err := log.Decode[struct {
-		Last     uint64 `json:"last_seq"`
-		Messages uint64 `json:"messages"`
-	}](copied.State)
-	if err != nil {
-		return err
-	}
-	stream, err := s.JetStream.Stream(ctx, copied.Stream)
-	if err != nil {
-		return err
-	}
-	if now := stream.CachedInfo().State; now.LastSeq-now.Msgs != then.Last-then.Messages {
-		return errors.New("retention was still destroying keys; try again")
 	}
 	return nil
 }

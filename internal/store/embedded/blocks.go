@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -47,6 +48,9 @@ func (s *Server) startIfWhole() (err error) {
 	}
 	if err := s.mendSettings(); err != nil {
 		return err
+	}
+	if err := finishErasure(blocksOf(s.streams.Erased), s.streams.Erased); err != nil {
+		return fmt.Errorf("finishing an erasure: %w", err)
 	}
 	if err := s.start(); err != nil {
 		return err
@@ -106,30 +110,22 @@ func reportedLoss(nc *nats.Conn, name string, acknowledged uint64, torn int, shr
 
 // checkBlocks returns the length of the torn write at the end of a stream, if it has one.
 func checkBlocks(dir, stream string, acknowledged uint64, unbroken bool) (torn int, err error) {
-	files, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	blocks, err := blockNumbers(dir)
+	if err != nil {
 		return 0, err
 	}
-	var blocks []int
-	for _, file := range files {
-		name, isBlock := strings.CutSuffix(file.Name(), ".blk")
-		if n, err := strconv.Atoi(name); isBlock && err == nil {
-			blocks = append(blocks, n)
-		}
-	}
-	slices.Sort(blocks)
 	if n := len(blocks); n > 0 && unbroken && blocks[n-1]-blocks[0] >= n {
 		return 0, log.Damaged("a block of %s is missing from %s", stream, dir)
 	}
 	var last uint64
 	for _, n := range blocks[max(len(blocks)-checkedBlocks, 0):] {
-		path := filepath.Join(dir, fmt.Sprint(n, ".blk"))
+		path := blockPath(dir, n)
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return 0, err
 		}
-		good, highest := scanBlock(data, sha256.Sum256(fmt.Append(nil, stream, "-", n)))
-		torn, last = len(data)-good, max(last, highest)
+		good := scanBlock(data, blockSum(stream, n), func(_ []byte, seq uint64) { last = max(last, seq&^(erased|tombstone)) })
+		torn = len(data) - good
 		if torn > 0 && (n != blocks[len(blocks)-1] || last < acknowledged) {
 			return 0, log.Damaged("%s has a bad record at byte %d of %s", stream, good, path)
 		}
@@ -140,18 +136,41 @@ func checkBlocks(dir, stream string, acknowledged uint64, unbroken bool) (torn i
 	return torn, nil
 }
 
+func blockNumbers(dir string) ([]int, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var blocks []int
+	for _, file := range files {
+		name, isBlock := strings.CutSuffix(file.Name(), ".blk")
+		if n, err := strconv.Atoi(name); isBlock && err == nil {
+			blocks = append(blocks, n)
+		}
+	}
+	slices.Sort(blocks)
+	return blocks, nil
+}
+
+func blockPath(dir string, n int) string { return filepath.Join(dir, fmt.Sprint(n, ".blk")) }
+
+func blockSum(stream string, n int) hash.Hash {
+	key := sha256.Sum256(fmt.Append(nil, stream, "-", n))
+	sum, _ := highwayhash.New64(key[:]) // It fails only for a key of another size.
+	return sum
+}
+
 // A record of the embedded server is, in little-endian: its length (4 bytes), sequence (8), time (8),
 // the subject's length (2), the subject, the headers' length (4, if it has any), the rest, and a checksum (8).
 const (
 	recordHead, recordSum = 22, 8
 	hasHeaders            = 1 << 31
 	// The top bits of a sequence mark a record as erased, or as the tombstone of an earlier one.
-	sequenceFlags = 3 << 62
+	erased, tombstone = 1 << 63, 1 << 62
 )
 
-// scanBlock returns how many bytes of a block are good records, and the highest sequence among those.
-func scanBlock(data []byte, key [sha256.Size]byte) (good int, highest uint64) {
-	sum, _ := highwayhash.New64(key[:]) // It fails only for a key of another size.
+// scanBlock returns how many bytes of a block are good records, and passes each to visit with its sequence and flags.
+func scanBlock(data []byte, sum hash.Hash, visit func(record []byte, seq uint64)) (good int) {
 	for len(data)-good >= recordHead+recordSum {
 		record := data[good:]
 		field := binary.LittleEndian.Uint32(record)
@@ -170,7 +189,8 @@ func scanBlock(data []byte, key [sha256.Size]byte) (good int, highest uint64) {
 		if !bytes.Equal(sum.Sum(nil), record[length-recordSum:length]) {
 			break
 		}
-		good, highest = good+length, max(highest, binary.LittleEndian.Uint64(record[4:])&^sequenceFlags)
+		visit(record[:length], binary.LittleEndian.Uint64(record[4:]))
+		good += length
 	}
-	return good, highest
+	return good
 }

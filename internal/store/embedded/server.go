@@ -28,6 +28,8 @@ type Streams struct {
 	Unbroken []string
 	// Batched ones are written to by every flow, and allow atomic batches.
 	Batched []string
+	// Erased is the guarded one from which records are erased.
+	Erased string
 	// Followed is the one whose followers are served from memory.
 	Followed string
 }

@@ -143,7 +143,22 @@ func (s *Store) read(ctx context.Context, subject string, known thread) (thread,
 		s.cache.drop(subject) // Retention has removed it.
 	}
 	s.cache.put(subject, t)
-	return t, nil
+	if t.intent != nil && t.intent.Status.Final() && !t.erased {
+		t.erased, err = s.destroyed(ctx, t.slot)
+	}
+	return t, err
+}
+
+// destroyed keeps text that is still in memory from being served between the destruction of its key and the removal of its records.
+func (s *Store) destroyed(ctx context.Context, slot keysheets.Slot) (bool, error) {
+	if s.Chain == nil || slot == (keysheets.Slot{}) {
+		return false, nil
+	}
+	_, err := s.Sheets.Salt(ctx, slot)
+	if errors.Is(err, keysheets.ErrDestroyed) {
+		return true, nil
+	}
+	return false, err
 }
 
 func (s *Store) append(ctx context.Context, subject string, t thread, event *intent.Event) (thread, error) {

@@ -1,9 +1,14 @@
 package intents
 
 import (
+	"cmp"
 	"context"
-	"iter"
+	"maps"
+	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
@@ -25,11 +30,14 @@ type Candidate struct {
 	Subject string
 	// Tool is empty for notes.
 	Tool string
+
+	// records are those of the subject that the scan has seen, up to this one.
+	records []log.Record
 }
 
 // Candidates reads some of INTENTS after a sequence, and stops at a record that is
 // later than through or was stored after until. It returns how far it came.
-func (r Retention) Candidates(ctx context.Context, after, through uint64, until time.Time) (found []Candidate, reached uint64, err error) {
+func (r Retention) Candidates(ctx context.Context, recent *Recent, after, through uint64, until time.Time) (found []Candidate, reached uint64, err error) {
 	// Most looks find nothing, which one record shows.
 	first, err := r.Store.Log.Next(ctx, log.Everything, after+1)
 	if first == nil || first.Seq > through || first.At.After(until) {
@@ -43,99 +51,91 @@ func (r Retention) Candidates(ctx context.Context, after, through uint64, until 
 		after = record.Seq
 		if notes.IsBatch(&record) {
 			found = append(found, Candidate{Seq: after, Subject: record.Subject})
-		} else if status := intent.Status(record.Header.Get(statusHeader)); status != "" && status.Final() {
+		}
+		if !strings.HasPrefix(record.Subject, subjects) {
+			continue
+		}
+		recent.add(record)
+		if status := intent.Status(record.Header.Get(statusHeader)); status != "" && status.Final() {
 			if e := r.Store.Parse(record).Event; e != nil && e.About.Tool != "" {
-				found = append(found, Candidate{Seq: after, Subject: record.Subject, Tool: e.About.Tool})
+				found = append(found, Candidate{Seq: after, Subject: record.Subject, Tool: e.About.Tool, records: recent.take(record.Subject)})
 			}
 		}
 	}
 	return found, after, err
 }
 
-// Remains are the records of one intent.
-type Remains struct {
-	// Intent has no text. It is nil if its first event is gone or cannot be read.
-	Intent *intent.Intent
-	Tool   string
-	// EndedAt is when the last event that calls it final was stored, and is zero if none does.
-	EndedAt time.Time
-	// Last is the last of the records.
-	Last uint64
-
-	subject string
-	slots   []keysheets.Slot
-}
-
-// Remains yields the intents on a candidate's subject, oldest first. An error ends it.
-func (r Retention) Remains(ctx context.Context, c Candidate) iter.Seq2[*Remains, error] {
-	return r.Store.remains(ctx, c)
-}
-
-func (s *Store) remains(ctx context.Context, c Candidate) iter.Seq2[*Remains, error] {
-	return func(yield func(*Remains, error) bool) {
-		remains := &Remains{subject: c.Subject, Tool: c.Tool}
-		for t := (thread{}); ; {
-			stored, err := s.Log.Next(ctx, c.Subject, t.revision+1)
-			if stored == nil {
-				if err != nil || remains.Last > 0 {
-					yield(remains, err)
-				}
-				return
-			}
-			record := s.Parse(*stored)
-			next := t.after(record)
-			if remains.Last > 0 && next.origin != t.origin {
-				if !yield(remains, nil) {
-					return
-				}
-				remains = &Remains{subject: c.Subject, Tool: c.Tool}
-			}
-			t, remains.Intent, remains.Last = next, next.intent, record.Seq
-			remains.note(record, t)
+// DestroyKeys makes the text of the intents unreadable for good, wherever copies of their records lie.
+// It comes before Purge: a crash in between leaves records that lead back here. permit is as for [keysheets.Destroyer].
+func (r Retention) DestroyKeys(ctx context.Context, remains []*Remains, permit func(context.Context) error) error {
+	slots := keysheets.Set{}
+	for _, each := range remains {
+		for _, slot := range each.slots {
+			slots.Add(slot)
 		}
 	}
+	return r.destroy(ctx, slices.Collect(maps.Keys(slots)), slots.Has, permit)
 }
 
-func (r *Remains) note(record Record, t thread) {
-	if e := record.Event; e != nil && e.Status.Final() {
-		r.EndedAt = record.At
+// DestroySpareKeys destroys the salts that no intent has, in the sheets that were closed by a time: those that
+// a process left unused, and those of writes that failed. It reads every record that is older than that.
+func (r Retention) DestroySpareKeys(ctx context.Context, before time.Time, permit func(context.Context) error) error {
+	closed, err := keysheets.Closed(ctx, r.KeysLog, before)
+	if len(closed) == 0 || err != nil {
+		return err
 	}
-	// Only the intent's own key goes with it, which every event with text names. If its request cannot be read, the others still do.
-	if record.Seq == t.origin || t.intent == nil {
-		r.slots = append(r.slots, record.slot)
+	used := keysheets.Set{}
+	for record, err := range log.All(ctx, r.Store.Log, log.Everything, 1) {
+		if err != nil {
+			return err
+		} else if record.At.After(before) {
+			break
+		}
+		used.Add(r.Store.Parse(record).slot)
 	}
+	return r.destroy(ctx, closed, func(slot keysheets.Slot) bool { return !used.Has(slot) }, permit)
 }
 
-// DestroyKeys makes the text of the intents unreadable for good, wherever copies of their records lie.
-// It comes before Purge: a crash in between leaves records that lead back here.
-func (r Retention) DestroyKeys(ctx context.Context, remains []*Remains) error {
-	var slots []keysheets.Slot
-	for _, each := range remains {
-		slots = append(slots, each.slots...)
+func (r Retention) destroy(ctx context.Context, sheets []string, chosen func(keysheets.Slot) bool, permit func(context.Context) error) error {
+	if len(sheets) == 0 {
+		return nil
 	}
-	return keysheets.Destroy(ctx, r.KeysLog, r.Sheets, slots)
+	destroyer := keysheets.Destroyer{Log: r.KeysLog, Remover: r.Sheets, Permit: permit}
+	defer r.Store.Sheets.Forget()
+	for _, sheet := range sheets {
+		if err := destroyer.Destroy(ctx, sheet, chosen); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// Purge removes an intent's records, and any before them on its subject.
-func (r Retention) Purge(ctx context.Context, remains *Remains) error {
+// purgers is how many purges are asked for at once. A cluster syncs those together, and a write can wait behind them all.
+const purgers = 8
+
+// Purge removes the records of each subject up to a sequence.
+//
+// It names every subject. For a wildcard, NATS reads all of the stream's files while writes wait, and no range can pass a record that has to stay.
+func (r Retention) Purge(ctx context.Context, through map[string]uint64) error {
+	if len(through) == 0 {
+		return nil
+	}
+	// NATS keeps few files in memory, so neighbours go together.
+	ordered := slices.SortedFunc(maps.Keys(through), func(a, b string) int { return cmp.Compare(through[a], through[b]) })
 	// Readers wait for the newest record, so the end of the log must never go back.
 	end, err := r.Store.End(ctx)
-	if err == nil && end <= remains.Last {
+	if err == nil && end <= through[ordered[len(ordered)-1]] {
 		_, err = r.Store.Log.Append(ctx, notes.Empty())
 	}
 	if err != nil {
 		return err
 	}
-	return r.Intents.Purge(ctx, remains.subject, remains.Last+1)
-}
-
-// PurgeNotes removes the batches of notes up to a sequence, short of the log's newest record.
-func (r Retention) PurgeNotes(ctx context.Context, through uint64) error {
-	end, err := r.Store.End(ctx)
-	if err != nil {
-		return err
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(purgers)
+	for _, subject := range ordered {
+		group.Go(func() error { return r.Intents.Purge(ctx, subject, through[subject]+1) })
 	}
-	return r.Intents.Purge(ctx, notes.Filter, min(through+1, end))
+	return group.Wait()
 }
 
 // Sweeps is how far retention has read INTENTS, for each age at which intents come due.
@@ -143,6 +143,8 @@ type Sweeps struct {
 	subject  string
 	revision uint64
 	After    map[string]uint64 `json:"after"`
+	// Tidied is when spare keys were last looked for.
+	Tidied time.Time `json:"tidied,omitzero"`
 }
 
 // Sweeps returns the progress under one version of the retention settings. Losing it costs only time.

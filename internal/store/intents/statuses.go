@@ -36,14 +36,13 @@ func (s *Store) Statuses(ctx context.Context, tenant string, ids []intent.ID) (m
 		for _, id := range ids {
 			statuses[id] = intent.Succeeded
 		}
-		for remains, err := range s.remains(ctx, Candidate{Subject: subject}) {
-			if in := remains.Intent; err == nil && in != nil && statuses[in.ID] != "" {
-				if in, err = s.withFindings(ctx, subject, in, remains.Last); err == nil {
-					statuses[in.ID] = in.Status
-				}
-			}
-			if err != nil {
-				return nil, err
+		all, err := s.remains(ctx, subject, nil)
+		if err != nil {
+			return nil, err
+		}
+		for _, remains := range all {
+			if in := remains.Intent; in != nil && statuses[in.ID] != "" {
+				statuses[in.ID] = in.Status
 			}
 		}
 	}

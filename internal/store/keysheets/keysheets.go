@@ -11,7 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,11 +23,14 @@ import (
 const (
 	subjects  = "nodgate.sheet."
 	saltBytes = 16
-	// Each sheet of a process is twice as large as its last, so that a restart wastes little and a busy process writes seldom.
+	// The sheets of a process grow with their use, so that a restart wastes little and a busy process writes seldom.
 	firstSalts, mostSalts = 32, 2048
 	// A sheet that was read is remembered for cacheFor, which is how long a destroyed key can stay in memory.
 	cachedSheets, cacheFor = 256, time.Minute
 	nameLength             = 16
+	// Slots are taken from a sheet only for so long, after which retention can tell those that no intent has.
+	// The margin is for slow writes and for clocks that differ.
+	openFor, closingMargin = 7 * 24 * time.Hour, 24 * time.Hour
 )
 
 // A Slot is the place of one salt.
@@ -38,7 +40,7 @@ type Slot struct {
 }
 
 func (s Slot) valid() bool {
-	return len(s.Sheet) == nameLength && strings.Trim(s.Sheet, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == "" && s.Index >= 0
+	return len(s.Sheet) == nameLength && strings.Trim(s.Sheet, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == "" && s.Index >= 0 && s.Index < mostSalts
 }
 
 // in returns the slot's part of a sheet, or nil.
@@ -69,12 +71,17 @@ type Sheets struct {
 type sheet struct {
 	name  string
 	salts []byte
+	// made has no monotonic reading, which would stand still while the machine sleeps.
+	made time.Time
 }
 
 // New returns the sheets in KEYS.
 func New(keysLog log.Log) *Sheets {
 	return &Sheets{log: keysLog, known: expirable.NewLRU[string, []byte](cachedSheets, nil, cacheFor)}
 }
+
+// Forget drops the sheets that were read, as a minute does by itself.
+func (s *Sheets) Forget() { s.known.Purge() }
 
 // Prepare begins to store the first sheet, so that the first Take need not wait.
 func (s *Sheets) Prepare() {
@@ -85,7 +92,7 @@ func (s *Sheets) Prepare() {
 
 func (s *Sheets) prepare() func() (sheet, error) {
 	if s.next == nil {
-		fresh := sheet{name: rand.Text()[:nameLength], salts: make([]byte, min(max(2*len(s.open.salts), firstSalts*saltBytes), mostSalts*saltBytes))}
+		fresh := sheet{name: rand.Text()[:nameLength], salts: make([]byte, min(max(4*s.used, firstSalts), mostSalts)*saltBytes), made: time.Now().Round(0)}
 		_, _ = rand.Read(fresh.salts) // It never fails.
 		store := sync.OnceValues(func() (sheet, error) {
 			_, err := s.log.Append(context.Background(), log.NewWrite(subjects+fresh.name, 0, fresh.salts))
@@ -101,7 +108,7 @@ func (s *Sheets) prepare() func() (sheet, error) {
 func (s *Sheets) Take() (Slot, []byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.used == len(s.open.salts)/saltBytes {
+	for s.used == len(s.open.salts)/saltBytes || time.Since(s.open.made) > openFor {
 		next, before := s.prepare(), s.open.name
 		s.mu.Unlock()
 		fresh, err := next()
@@ -116,7 +123,7 @@ func (s *Sheets) Take() (Slot, []byte, error) {
 		s.known.Add(fresh.name, fresh.salts)
 	}
 	slot := Slot{Sheet: s.open.name, Index: s.used}
-	if s.used++; s.used*saltBytes > len(s.open.salts)/2 {
+	if s.used++; s.used*saltBytes >= len(s.open.salts)/2 || time.Since(s.open.made) > openFor/2 {
 		s.prepare()
 	}
 	return slot, slot.in(s.open.salts), nil
@@ -141,47 +148,4 @@ func (s *Sheets) Salt(ctx context.Context, slot Slot) ([]byte, error) {
 		return salt, nil
 	}
 	return nil, ErrDestroyed
-}
-
-// Destroy blanks the slots, and overwrites on disk every copy of a sheet that had them. After a crash it has to be called again.
-func Destroy(ctx context.Context, keysLog log.Log, remover log.Remover, slots []Slot) error {
-	bySheet := map[string][]Slot{}
-	for _, slot := range slots {
-		if slot.valid() {
-			bySheet[slot.Sheet] = append(bySheet[slot.Sheet], slot)
-		}
-	}
-	for name, slots := range bySheet {
-		kept, err := blankSlots(ctx, keysLog, subjects+name, slots)
-		if err == nil {
-			err = log.EraseBelow(ctx, keysLog, remover, subjects+name, kept)
-		}
-		if err != nil {
-			return fmt.Errorf("destroying intents' keys: %w", err)
-		}
-	}
-	return nil
-}
-
-// blankSlots appends the sheet without the slots, and returns the sequence below which no copy of it is needed.
-func blankSlots(ctx context.Context, keysLog log.Log, subject string, slots []Slot) (keepFrom uint64, err error) {
-	for {
-		record, err := keysLog.Last(ctx, subject)
-		if record == nil {
-			return 0, err
-		}
-		salts := slices.Clone(record.Data)
-		for _, slot := range slots {
-			clear(slot.in(salts))
-		}
-		switch {
-		case blank(salts):
-			return record.Seq + 1, nil
-		case bytes.Equal(salts, record.Data):
-			return record.Seq, nil
-		}
-		if seq, err := keysLog.Append(ctx, log.NewWrite(subject, record.Seq, salts)); !errors.Is(err, log.ErrConflict) {
-			return seq, err
-		}
-	}
 }
