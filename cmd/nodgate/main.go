@@ -5,12 +5,17 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/nodgate/nodgate/internal/cli"
 )
 
 func main() {
+	// By default the heap doubles between collections, and most of a gateway's is buffers and indexes that stay.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a graceful stop. The second finds no handler, and ends the process.
 	context.AfterFunc(ctx, stop)

@@ -68,7 +68,7 @@ type Server struct {
 	builtins   map[string]*builtin
 	delivering deliveries
 	underWay   responses
-	open       places
+	open       *places
 	waiting    waiters
 	oldest     oldestRecord
 	calls      quota.Quota[pool]
@@ -79,7 +79,7 @@ type Server struct {
 
 // New returns the handler of POST /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
-	s := &Server{Options: opts, parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
+	s := &Server{Options: opts, open: newPlaces(), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err

@@ -68,7 +68,7 @@ func (s *submission) store(ctx context.Context) (*intent.Intent, error) {
 		return s.ask(ctx, earlier, repeat)
 	})
 	if s.placed && (joined != nil || err != nil) {
-		s.freePlace(caller.Party(), key)
+		s.open.free(caller.Party(), key)
 	}
 	if err != nil && s.forfeit != nil {
 		s.forfeit()

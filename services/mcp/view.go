@@ -23,47 +23,68 @@ func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
 }
 
 func (s *Server) see(before, after *item) {
-	if open := after.Status.Open(); before == nil || open != before.Status.Open() {
-		s.open.set(intent.Party{Tenant: after.Call().Tenant, Subject: after.Call().Caller}, after.ID.Key(), open)
-	}
+	s.open.move(before, after)
 	if !after.Status.Open() {
 		s.waiting.wake(after.ID, after.Revision)
 	}
 }
 
-// places holds the keys of each caller's open intents, and of those that are being made.
+// places counts each caller's open intents.
 type places struct {
-	mu    sync.Mutex
-	taken map[intent.Party]map[intent.Key]struct{}
+	mu   sync.Mutex
+	open map[intent.Party]int
+	// coming holds the keys of those that are being made, until the view has them.
+	coming map[intent.Party]map[intent.Key]bool
 }
 
-func (p *places) set(caller intent.Party, key intent.Key, taken bool) {
-	if taken {
-		p.take(caller, key, -1)
-		return
-	}
+func newPlaces() *places {
+	return &places{open: map[intent.Party]int{}, coming: map[intent.Party]map[intent.Key]bool{}}
+}
+
+// move follows a change in the view.
+func (p *places) move(before, after *item) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if delete(p.taken[caller], key); len(p.taken[caller]) == 0 {
-		delete(p.taken, caller)
+	if before != nil && before.Status.Open() {
+		caller := before.Call().Party()
+		if p.open[caller]--; p.open[caller] == 0 {
+			delete(p.open, caller)
+		}
+	}
+	if after.Status.Open() {
+		p.open[after.Call().Party()]++
+	}
+	if before == nil || before.ID != after.ID {
+		p.forget(after.Call().Party(), after.ID.Key())
 	}
 }
 
-// take fails if the caller has most other places, unless that is negative.
+// take fails if the caller has most places, unless one is for this key.
 func (p *places) take(caller intent.Party, key intent.Key, most int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, has := p.taken[caller][key]; !has && most >= 0 && len(p.taken[caller]) >= most {
+	coming := p.coming[caller]
+	if !coming[key] && p.open[caller]+len(coming) >= most {
 		return false
 	}
-	if p.taken == nil {
-		p.taken = map[intent.Party]map[intent.Key]struct{}{}
+	if coming == nil {
+		p.coming[caller] = map[intent.Key]bool{}
 	}
-	if p.taken[caller] == nil {
-		p.taken[caller] = map[intent.Key]struct{}{}
-	}
-	p.taken[caller][key] = struct{}{}
+	p.coming[caller][key] = true
 	return true
+}
+
+// free undoes take for an intent that was not made.
+func (p *places) free(caller intent.Party, key intent.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget(caller, key)
+}
+
+func (p *places) forget(caller intent.Party, key intent.Key) {
+	if delete(p.coming[caller], key); len(p.coming[caller]) == 0 {
+		delete(p.coming, caller)
+	}
 }
 
 // takePlace counts an intent that is about to be made among its caller's open ones. The view frees the place when that ends.
@@ -77,17 +98,6 @@ func (s *Server) takePlace(ctx context.Context, caller intent.Party, key intent.
 		return err
 	}
 	return intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.", most, api.ToolWithdraw)
-}
-
-// freePlace undoes takePlace for an intent that was not made.
-func (s *Server) freePlace(caller intent.Party, key intent.Key) {
-	s.open.set(caller, key, false)
-	if other := s.View.Find(key); other != nil && other.Status.Open() && other.Call().Caller == caller.Subject {
-		s.open.set(caller, key, true)
-		if s.View.Find(key) == nil {
-			s.open.set(caller, key, false) // It ended in between.
-		}
-	}
 }
 
 // waiters are the held calls. Each is told the sequence of a record that may have ended its intent.

@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-const cachedThreads, cachedBytes = 2048, 16 << 20
+const cachedThreads, cachedBytes = 1024, 16 << 20
 
 // A cache holds the threads that were used last. It saves reads, and authorizes nothing: if a thread is stale, the append that rests on it fails.
 type cache struct {

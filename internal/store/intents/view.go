@@ -33,6 +33,9 @@ type Item[T any] struct {
 // A Call says who asked for what. Many items share one.
 type Call struct{ Tenant, Caller, Tool string }
 
+// Party returns who asked.
+func (c Call) Party() intent.Party { return intent.Party{Tenant: c.Tenant, Subject: c.Caller} }
+
 // Call returns who asked for what.
 func (i *Item[T]) Call() Call { return i.call.Value() }
 

@@ -23,7 +23,7 @@ func hasWords(in *intent.Intent, words []string) bool {
 
 // A Sketch has a bit set for every three bytes in a row of some text. It lets a search pass over most
 // intents without their text being held. One of a long text has all bits set, and rules nothing out.
-type Sketch [16]uint64
+type Sketch [8]uint64
 
 // AnyWords is the sketch of a text that is not known.
 var AnyWords = Sketch(slices.Repeat([]uint64{math.MaxUint64}, len(Sketch{})))
@@ -45,8 +45,8 @@ func (s *Sketch) add(texts ...string) {
 	for _, text := range texts {
 		text = strings.ToLower(text)
 		for i := 0; i+3 <= len(text); i++ {
-			// Multiplying by this prime spreads the three bytes over the top ten bits.
-			bit := (uint32(text[i])<<16 | uint32(text[i+1])<<8 | uint32(text[i+2])) * 2654435761 >> 22
+			// Multiplying by this prime spreads the three bytes over the top nine bits.
+			bit := (uint32(text[i])<<16 | uint32(text[i+1])<<8 | uint32(text[i+2])) * 2654435761 >> 23
 			s[bit/64] |= 1 << (bit % 64)
 		}
 	}
