@@ -64,7 +64,8 @@ services:
     <<: *nodgate
     build: {context: .., dockerfile: deploy/Dockerfile}
     pull_policy: build
-    command: [provision]
+    # This runs at every start, so it must not put an empty store in place of a lost one.
+    command: [provision, --existing]
     restart: "no"
     volumes: [*config, "./secrets/provision:/etc/nodgate/keys:ro"]
     depends_on:
@@ -72,6 +73,7 @@ services:
       nats-1: {condition: service_healthy}
       nats-2: {condition: service_healthy}
 
+  # Each service mounts its whole directory, so it sees a rotated key's file as soon as that is there.
   mcp:
     <<: *nodgate
     command: [serve, --services, mcp]

@@ -397,8 +397,8 @@ components:
             one_from_each: {type: array, items: *text, description: Roles that no approval so far stands for.}
         repeat:
           type: object
-          description: The identical call that came before.
-          required: [id, status, ended_at]
+          description: The identical call that came before. Without id and ended_at, the gateway has lost the keys to its earlier calls, and cannot tell whether there was one.
+          required: [status]
           properties: {id: *text, status: *status, ended_at: *time}
         decisions:
           type: array

@@ -21,7 +21,8 @@ spec:
       containers:
         - name: nodgate
           image: nodgate
-          args: [provision]
+          # This runs at every apply, so it must not put an empty store in place of a lost one.
+          args: [provision, --existing]
           envFrom:
             - configMapRef: {name: nodgate-env}
           securityContext:

@@ -26,7 +26,7 @@ type commands struct {
 	Down    downCmd    `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`
 	Backup  backupCmd  `cmd:"" group:"Run a gateway" help:"Write the store to one file, without the keys."`
 	Restore restoreCmd `cmd:"" group:"Run a gateway" help:"Fill an empty store from a backup. It starts halted."`
-	Keys    keysCmd    `cmd:"" group:"Run a gateway" help:"Replace the gateway's keys."`
+	Keys    keysCmd    `cmd:"" group:"Run a gateway" help:"Replace the gateway's keys, or go on without a lost one."`
 	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
 	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
 

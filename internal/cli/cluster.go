@@ -26,6 +26,7 @@ func (c *credentialsCmd) Run(con *console) error {
   executor   a NATS user and the data key; backend secrets are yours to add
   audit      a NATS user and the checkpoint key
   provision  the NATS user that can create and delete streams, for "nodgate provision"
+  operator   that user and every key, for "nodgate keys" and "nodgate restore"; keep it off the servers
   system     the NATS user that manages the servers; nodgate does not use it`, c.Dir)
 	return nil
 }

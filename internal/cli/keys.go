@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/inert"
@@ -18,43 +21,129 @@ import (
 )
 
 type keysCmd struct {
-	Rotate keysRotateCmd `cmd:"" help:"Replace a key, or all of them, whether or not the gateway is running."`
+	Rotate  keysRotateCmd  `cmd:"" help:"Replace a key, or all of them, whether or not the gateway is running."`
+	Recover keysRecoverCmd `cmd:"" help:"Go on without a key that is lost, after saying what that costs."`
 }
 
-type keysRotateCmd struct {
-	Name        string        `arg:"" help:"One of decision, call, data and audit, or all."`
+// replacing is the flags of the commands that replace keys.
+type replacing struct {
 	Config      string        `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
 	Compromised bool          `help:"The old key may be in other hands: void what rests on it."`
+	Secrets     string        `placeholder:"DIR" help:"A cluster's directory from nodgate credentials. Each new file is copied to its holders there."`
 	Wait        time.Duration `default:"10m" placeholder:"DURATION" help:"How long other processes have to get the new files; 10m by default."`
 	Force       bool          `help:"Replace the key after that wait in any case. A process without it stops."`
 	JSON        bool          `help:"Write JSON."`
 }
 
-func (c *keysRotateCmd) Run(ctx context.Context, con *console) error {
-	names := keys.Names
-	if name := keys.Name(strings.ToLower(c.Name)); slices.Contains(names, name) {
-		names = []keys.Name{name}
-	} else if name != "all" {
-		return fmt.Errorf("there is no key %q; name one of %v, or all", c.Name, keys.Names)
+func (c replacing) prepare(con *console, words ...string) (*config.Config, maintenance.Rotation, error) {
+	r := maintenance.Rotation{Compromised: c.Compromised, Secrets: c.Secrets, Wait: c.Wait, Force: c.Force}
+	r.Waiting = func(files []keys.Share, processes []string) {
+		con.note("Waiting for %s.", inert.Text(strings.Join(processes, "; ")))
+		for _, share := range files {
+			con.note("  %s", goesTo(share))
+		}
 	}
-	cfg, err := config.Load(c.Config)
+	for _, word := range words {
+		switch name := keys.Name(strings.ToLower(word)); {
+		case slices.Contains(keys.Names, name):
+			r.Keys = append(r.Keys, name)
+		case name == "all":
+			r.Keys = append(r.Keys, keys.Names...)
+		default:
+			return nil, r, fmt.Errorf("there is no key %q; the keys are decision, call, data and audit", word)
+		}
+	}
+	file := configured{Config: c.Config}
+	if err := file.likeServed(); err != nil {
+		return nil, r, err
+	}
+	cfg, err := config.Load(file.Config)
+	if err == nil && cfg.NATS == nil && c.Secrets != "" {
+		err = errors.New("--secrets is for a cluster, and this gateway's store is embedded")
+	}
+	return cfg, r, err
+}
+
+func goesTo(share keys.Share) string {
+	return inert.Text(share.File) + " goes to " + english.WordSeries(share.Holders, "and")
+}
+
+func (c replacing) sayReplaced(con *console, cfg *config.Config, done []maintenance.Rotated) {
+	for _, key := range done {
+		con.say("Replaced the %s key. The new one is %s.", key.Key, inert.Text(cmp.Or(key.File, "the first that keys.data_command prints")))
+		if cfg.NATS != nil {
+			for _, share := range key.Shares() {
+				con.say("  %s", goesTo(share))
+			}
+		}
+		if key.Key == keys.Audit {
+			con.say("Give verifiers the new output of nodgate audit key.")
+		}
+	}
+}
+
+type keysRotateCmd struct {
+	Name string `arg:"" help:"One of decision, call, data and audit, or all."`
+	replacing
+}
+
+func (c *keysRotateCmd) Run(ctx context.Context, con *console) error {
+	cfg, rotation, err := c.prepare(con, c.Name)
 	if err != nil {
 		return err
 	}
-	done, err := maintenance.Rotate(ctx, cfg, maintenance.Rotation{
-		Keys: names, Compromised: c.Compromised, Wait: c.Wait, Force: c.Force,
-		Waiting: func(files, processes []string) {
-			con.note("Waiting until these processes have their files of %s: %s", inert.Text(strings.Join(files, ", ")), inert.Text(strings.Join(processes, "; ")))
-		},
+	done, err := maintenance.Rotate(ctx, cfg, rotation, con.logger(slog.LevelWarn))
+	if c.JSON && err == nil {
+		return sayJSON(con, done)
+	}
+	if c.sayReplaced(con, cfg, done); err == nil {
+		con.say("Keep a copy of the new keys. Backups from before now still need the old ones.")
+	}
+	return err
+}
+
+type keysRecoverCmd struct {
+	Name []string `arg:"" help:"One of decision, call, data and audit, or both call and data."`
+	replacing
+	Yes bool `short:"y" help:"Accept what is lost without being asked."`
+}
+
+func (c *keysRecoverCmd) Run(ctx context.Context, con *console) error {
+	cfg, rotation, err := c.prepare(con, c.Name...)
+	if err != nil {
+		return err
+	}
+	done, err := maintenance.Recover(ctx, cfg, maintenance.Recovery{
+		Rotation: rotation, Confirm: func(losses []string) error { return c.confirm(ctx, con, losses) },
 	}, con.logger(slog.LevelWarn))
 	if c.JSON && err == nil {
 		return sayJSON(con, done)
 	}
-	for _, key := range done {
-		con.say("Replaced the %s key. The new one is %s.", key.Key, inert.Text(cmp.Or(key.File, "the first that keys.data_command prints")))
+	if c.sayReplaced(con, cfg, done.Replaced); err != nil {
+		return err
 	}
-	if err == nil {
-		con.say("Keep a copy of the new keys. Backups from before now still need the old ones.")
+	if done.Restored {
+		con.say("Wrote the key's file again, from the store. Nothing was lost.")
+		return nil
+	}
+	if done.Ended > 0 {
+		con.say("Ended %s.", english.Plural(done.Ended, "open intent", ""))
+	}
+	con.say("Keep a copy of the new keys, and take a new backup.")
+	return nil
+}
+
+func (c *keysRecoverCmd) confirm(ctx context.Context, con *console, losses []string) error {
+	con.note("If there is a copy of the key anywhere, put that back instead. Going on without it cannot be undone:")
+	for _, loss := range losses {
+		con.note("  - %s", inert.Text(loss))
+	}
+	if c.Yes {
+		return nil
+	}
+	yes, err := con.confirm(ctx, "Go on?")
+	if !yes && (err == nil || errors.Is(err, io.EOF)) {
+		return errors.New("nothing was changed; answer yes, or pass --yes")
 	}
 	return err
 }
@@ -77,7 +166,7 @@ func (c *auditRotateKeyCmd) Run(con *console) error {
 	if err != nil {
 		return err
 	}
-	con.say("Wrote %s. The audit service takes it up within seconds, or when it next starts.", inert.Text(path))
+	con.say("Wrote %s. The audit service takes it up within seconds of every replica having it, or when it next starts.", inert.Text(path))
 	con.say("Copy it to any other audit replica. Once nodgate audit key lists it, give verifiers that list and delete the older key files.")
 	return nil
 }

@@ -23,6 +23,8 @@ type Rotation struct {
 	Previous ed25519.PublicKey `json:"previous,omitzero"`
 	// Generation is set for the call key, and counts those before it.
 	Generation int `json:"generation,omitzero"`
+	// Retires is set for the audit key, and holds the fingerprints of all those before it.
+	Retires []string `json:"retires,omitzero"`
 	// Forgets is set if the earlier call keys are gone for good.
 	Forgets bool `json:"forgets,omitzero"`
 }

@@ -41,7 +41,7 @@ func (g *Gateway) startAudit(ctx context.Context) error {
 	auditor, err := audit.Start(ctx, audit.Options{
 		Audit: s.Audit, Intents: s.Intents, Orders: s.Orders, Notes: g.notes, Keys: auditKeys, Checkpoints: g.cfg.Checkpoints,
 		Approver: relay.ToApprover(g.relay, func() ed25519.PublicKey { return s.Orders.Keys().Decision() }),
-		Writable: g.writable, Log: g.opts.Log,
+		Shared:   maintenance.AuditKeyShared(s), Writable: g.writable, Log: g.opts.Log,
 	})
 	if err != nil {
 		return err

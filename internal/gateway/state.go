@@ -136,6 +136,7 @@ func (g *Gateway) maintain() {
 	s := g.state
 	g.schedule(10*time.Second, "recording how far the store reaches", s.SaveExtent)
 	if server := s.Store.Embedded; server != nil {
+		s.NoteAuditKey(g.draining)
 		g.schedule(time.Second, "watching the store", func(context.Context) error {
 			if server.Failure() != nil && server.DiskWorks() {
 				g.fail(ErrStoreRecovered)

@@ -51,11 +51,11 @@ type Request struct {
 	KeyGeneration int `json:"key_generation,omitzero"`
 }
 
-// A Repeat names the identical call that came before.
+// A Repeat names the identical call that came before. One that is [Forgotten] has no ID and no time.
 type Repeat struct {
-	ID      ID        `json:"id"`
+	ID      ID        `json:"id,omitzero"`
 	Status  Status    `json:"status"`
-	EndedAt time.Time `json:"ended_at"`
+	EndedAt time.Time `json:"ended_at,omitzero"`
 }
 
 // Forgotten stands for the earlier calls that a gateway cannot recognise, because it has lost the keys to them.
@@ -75,6 +75,8 @@ func (r *Repeat) Recent(now time.Time) bool {
 // Warning says what approving the repeat risks, or nothing if the earlier call had no effect.
 func (r *Repeat) Warning() string {
 	switch {
+	case r.ID == "":
+		return "The gateway has lost the keys to its earlier calls, and cannot tell whether this one has run before."
 	case r.Status == Succeeded:
 		return "Approving this one does it again."
 	case r.Status.MayHaveHadEffect():

@@ -29,6 +29,8 @@ type keychain struct {
 	Secrets [][]byte `json:"secrets"`
 	// Roots are the fingerprints of the data keys so far.
 	Roots []string `json:"roots"`
+	// Recovered is set if the keychain took the place of one whose data key was lost.
+	Recovered bool `json:"recovered,omitzero"`
 	lookups
 }
 
@@ -159,7 +161,7 @@ func (c *Chain) begin(ctx context.Context, after uint64, root []byte, kept looku
 	if kept.Naming == nil {
 		kept.Naming = random(secretBytes)
 	}
-	_, err := putWrapped(ctx, c.log, chainSubject, after, root, keychain{Secrets: [][]byte{newSecret()}, Roots: []string{Fingerprint(root)}, lookups: kept})
+	_, err := putWrapped(ctx, c.log, chainSubject, after, root, keychain{Secrets: [][]byte{newSecret()}, Roots: []string{Fingerprint(root)}, Recovered: after > 0, lookups: kept})
 	if err != nil && !errors.Is(err, log.ErrConflict) {
 		return err
 	}

@@ -47,8 +47,8 @@ func (h *Holder) Announce(ctx context.Context) error {
 	// A file that cannot be read is as good as missing.
 	publics, _ := h.ring.Dir.Public()
 	now.Fingerprints[kind(Decision, public)] = fingerprints(publics)
-	for name, needed := range map[Name]bool{Decision: h.ring.needs.Decision, Call: h.ring.needs.Call, Data: h.ring.needs.Data, Audit: h.ring.needs.Audit} {
-		if needed && !h.ring.Dir.FromCommand(name) {
+	for _, name := range Names {
+		if h.ring.needs.Has(name) && !h.ring.Dir.FromCommand(name) {
 			now.Fingerprints[kind(name, private)], _ = h.ring.Dir.Fingerprints(ctx, name)
 		}
 	}
@@ -75,18 +75,35 @@ func (h *Holder) say(ctx context.Context, now holding) error {
 func kind(name Name, half string) string { return string(name) + "." + half }
 
 // Lacking returns the running processes that need a key and have no file with its fingerprint.
-func Lacking(ctx context.Context, holders log.Log, name Name, fingerprint string) (processes []string, err error) {
+func Lacking(ctx context.Context, holders log.Log, name Name, fingerprint string) ([]string, error) {
+	return processes(ctx, holders, func(h *holding) bool {
+		return slices.ContainsFunc([]string{private, public}, func(half string) bool {
+			held, needed := h.Fingerprints[kind(name, half)]
+			return needed && !slices.Contains(held, fingerprint)
+		})
+	})
+}
+
+// Holding returns the running processes that have a file with the secret half of a key.
+func Holding(ctx context.Context, holders log.Log, name Name, fingerprint string) ([]string, error) {
+	return processes(ctx, holders, func(h *holding) bool { return slices.Contains(h.Fingerprints[kind(name, private)], fingerprint) })
+}
+
+// Running returns all the processes that have been heard from lately.
+func Running(ctx context.Context, holders log.Log) ([]string, error) {
+	return processes(ctx, holders, func(h *holding) bool { return h.Process != "" })
+}
+
+func processes(ctx context.Context, holders log.Log, wanted func(*holding) bool) (found []string, err error) {
 	for from := uint64(1); ; {
 		record, err := holders.Next(ctx, holderSubjects+"*", from)
 		if record == nil {
-			slices.Sort(processes)
-			return slices.Compact(processes), err
+			slices.Sort(found)
+			return slices.Compact(found), err
 		}
 		h, _ := log.Decode[holding](record.Data) // One that cannot be read needs nothing.
-		for _, half := range []string{private, public} {
-			if held, needed := h.Fingerprints[kind(name, half)]; needed && !slices.Contains(held, fingerprint) && time.Since(record.At) < holderLease {
-				processes = append(processes, h.Process)
-			}
+		if time.Since(record.At) < holderLease && wanted(h) {
+			found = append(found, h.Process)
 		}
 		from = record.Seq + 1
 	}
@@ -114,4 +131,10 @@ func fingerprints[Key ~[]byte](keys []Key) (all []string) {
 		all = append(all, Fingerprint(key))
 	}
 	return all
+}
+
+// HoldsPublic reports whether a file has the public half of the decision key with a fingerprint.
+func (d Dir) HoldsPublic(fingerprint string) (bool, error) {
+	held, err := d.Public()
+	return slices.Contains(fingerprints(held), fingerprint), err
 }

@@ -32,6 +32,12 @@ func (c *Chain) CallKeys() (all []string) {
 	return all
 }
 
+// BegunAgain reports whether the data key in force is the one that followed a lost one.
+func (c *Chain) BegunAgain() bool {
+	k := c.current.Load()
+	return k.Recovered && len(k.Roots) == 1
+}
+
 // secret returns the call key or data key with a fingerprint.
 func (d Dir) secret(ctx context.Context, name Name, fingerprint string) ([]byte, error) {
 	held, err := d.Secrets(ctx, name)
@@ -101,15 +107,23 @@ func (r *Ring) RecordDecisionKey(ctx context.Context, key ed25519.PublicKey) err
 	}
 }
 
-// RestorePublic writes the decision key's public half from the store's record, if no file has it. It reports whether it did.
-func RestorePublic(ctx context.Context, d Dir, keysLog log.Log) (restored bool, err error) {
+// RestorePublic writes the decision key's public half from the store's record, if no file has it.
+func RestorePublic(ctx context.Context, d Dir, keysLog log.Log) error {
 	recorded, recordErr := RecordedDecisionKey(ctx, keysLog)
 	held, err := d.Public()
 	if err = errors.Join(recordErr, err); err != nil || recorded == nil || containsKey(held, recorded) {
-		return false, err
+		return err
 	}
-	_, err = d.addFile(Decision, true, func(number int) error { return keyfile.WritePublic(d.file(Decision, number, public), recorded) })
-	return true, err
+	numbers, err := d.numbers(Decision, private)
+	for _, number := range numbers {
+		if key, err := keyfile.ReadPrivate(d.file(Decision, number, private)); err == nil && recorded.Equal(key.Public()) {
+			return keyfile.WritePublic(d.file(Decision, number, public), recorded)
+		}
+	}
+	if err == nil {
+		_, err = d.addFile(Decision, true, func(number int) error { return keyfile.WritePublic(d.file(Decision, number, public), recorded) })
+	}
+	return err
 }
 
 // RestoreCallKey writes the newest call key from the keychain to a file.

@@ -15,6 +15,11 @@ import (
 // Needs are the keys that a process has to hold besides the decision key's public half.
 type Needs struct{ Decision, Call, Data, Audit bool }
 
+// Has reports whether a key is among them.
+func (n Needs) Has(name Name) bool {
+	return map[Name]bool{Decision: n.Decision, Call: n.Call, Data: n.Data, Audit: n.Audit}[name]
+}
+
 // A Ring is the keys of one process, checked against the store. Processes with
 // different keys would refuse each other's decisions, and miss duplicate calls.
 type Ring struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,11 +33,14 @@ type Rotation struct {
 	// Wait is how long other processes may take to get the files. With Force, the keys are replaced after it in any case.
 	Wait  time.Duration `json:"-"`
 	Force bool          `json:"-"`
+	// Secrets, if set, is a cluster's directory of them, into which each new file is copied for its holders.
+	Secrets string `json:"-"`
 	// Waiting, if set, is told which files the processes that are named still need.
-	Waiting func(files, processes []string) `json:"-"`
+	Waiting func(files []keys.Share, processes []string) `json:"-"`
 
-	// lost says that the old keys are gone.
-	lost bool
+	// lost says that the old keys are gone, and lostAuditKey which one signed the audit log.
+	lost         bool
+	lostAuditKey ed25519.PublicKey
 }
 
 // Rotated is one key that has been replaced.
@@ -47,15 +51,28 @@ type Rotated struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
+// Shares says who needs the key's files.
+func (r Rotated) Shares() []keys.Share {
+	if r.File == "" {
+		return nil
+	}
+	return keys.Shares(r.Key, r.File)
+}
+
 // Rotate works whether or not a gateway is running.
 func Rotate(ctx context.Context, cfg *config.Config, r Rotation, logger *slog.Logger) (done []Rotated, err error) {
+	// The data key opens the call keys too.
+	if r.Compromised && slices.Contains(r.Keys, keys.Data) {
+		r.Keys = append(slices.Clip(r.Keys), keys.Call)
+	}
 	ask, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
 	if answer, err := askGateway(ctx, cfg, http.MethodPost, "/rotations", ask); err == nil {
 		defer answer.Close()
-		return done, json.UnmarshalRead(answer, &done)
+		err = json.UnmarshalRead(answer, &done)
+		return done, err
 	} else if !errors.Is(err, errNoGateway) {
 		return nil, err
 	}
@@ -65,7 +82,8 @@ func Rotate(ctx context.Context, cfg *config.Config, r Rotation, logger *slog.Lo
 	}
 	defer conn.Close()
 	// Every rotation is an order, which the decision key signs.
-	needs := keys.Needs{Decision: true, Data: slices.Contains(r.Keys, keys.Call) || slices.Contains(r.Keys, keys.Data)}
+	needs := keys.Needs{Decision: true, Call: slices.Contains(r.Keys, keys.Call)}
+	needs.Data = needs.Call || slices.Contains(r.Keys, keys.Data)
 	s, err := state.Open(ctx, cfg, conn, state.Options{Needs: needs, Creation: state.Never, Logger: logger})
 	if err != nil {
 		return nil, err
@@ -74,17 +92,28 @@ func Rotate(ctx context.Context, cfg *config.Config, r Rotation, logger *slog.Lo
 }
 
 func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err error) {
+	if s.Keys.Chain == nil && (slices.Contains(r.Keys, keys.Call) || slices.Contains(r.Keys, keys.Data)) {
+		return nil, errors.New("the gateway that is running has no data key; stop it, and run this again")
+	}
+	if slices.Contains(r.Keys, keys.Audit) && !r.lost {
+		// Only the key that signs the log can hand it over.
+		if _, err := audit.Through(ctx, s.Audit, AuditKeys(s)); err != nil {
+			return nil, err
+		}
+	}
 	var planned []Rotated
 	// The decision key goes first, so that an old one signs none of the others.
 	for _, name := range keys.Names {
-		// The data key opens the call keys too.
-		if slices.Contains(r.Keys, name) || name == keys.Call && r.Compromised && slices.Contains(r.Keys, keys.Data) {
+		if slices.Contains(r.Keys, name) {
 			next, err := stage(ctx, s, name)
 			if err != nil {
 				return nil, err
 			}
 			planned = append(planned, next)
 		}
+	}
+	if err := r.distribute(planned); err != nil {
+		return nil, err
 	}
 	if err := r.awaitHolders(ctx, s, planned); err != nil {
 		return nil, err
@@ -97,6 +126,20 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 		done = append(done, next)
 	}
 	return done, nil
+}
+
+func (r Rotation) distribute(planned []Rotated) error {
+	if r.Secrets == "" {
+		return nil
+	}
+	for _, next := range planned {
+		for _, share := range next.Shares() {
+			if err := share.CopyTo(r.Secrets); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // stage returns the key that is to follow: the newest here if its rotation has yet to be finished, and otherwise a new one.
@@ -114,18 +157,30 @@ func stage(ctx context.Context, s *state.State, name keys.Name) (next Rotated, e
 		if dir.FromCommand(name) {
 			return next, errors.New("keys.data_command prints no new key; make it print one first, above the old ones, and run this again")
 		}
-		if _, err = dir.Add(name); err == nil {
-			held, err = dir.Fingerprints(ctx, name)
+		if _, err := dir.Add(name); err != nil {
+			return next, fmt.Errorf("making the %s key: %w", name, err)
 		}
 	}
+	if next, err = newest(ctx, dir, name); err == nil && name == keys.Audit {
+		err = os.WriteFile(stagedAuditKey(dir), []byte(next.Fingerprint), 0o600)
+	}
+	return next, err
+}
+
+// newest describes the newest key here.
+func newest(ctx context.Context, dir keys.Dir, name keys.Name) (Rotated, error) {
+	held, err := dir.Fingerprints(ctx, name)
 	files, filesErr := dir.Files(name)
 	if err = errors.Join(err, filesErr); err != nil {
-		return next, err
+		return Rotated{}, err
+	} else if len(held) == 0 {
+		return Rotated{}, fmt.Errorf("%s has no %s key", dir.Path, name)
 	}
-	if next = (Rotated{Key: name, Fingerprint: held[0]}); !dir.FromCommand(name) {
-		next.File = files[0]
+	key := Rotated{Key: name, Fingerprint: held[0]}
+	if !dir.FromCommand(name) {
+		key.File = files[0]
 	}
-	return next, nil
+	return key, nil
 }
 
 // finished returns the fingerprints of the keys with a name that have been in force, and left nothing to do.
@@ -148,12 +203,7 @@ func finished(ctx context.Context, s *state.State, name keys.Name) (used []strin
 		used = s.Keys.Chain.DataKeys()
 		used = used[:max(slices.Index(used, history.Latest(string(name)).Fingerprint), 0)+1]
 	case keys.Audit:
-		// An audit service takes a new file up by itself, so being in force does not say that the rotation is finished.
-		held, err := s.Keys.Dir.Fingerprints(ctx, name)
-		if i := slices.Index(held, history.Latest(string(name)).Fingerprint); i >= 0 {
-			return held[i:], err
-		}
-		return held, err
+		return finishedAuditKeys(ctx, s)
 	}
 	return used, nil
 }
@@ -161,14 +211,15 @@ func finished(ctx context.Context, s *state.State, name keys.Name) (used []strin
 func (r Rotation) awaitHolders(ctx context.Context, s *state.State, planned []Rotated) error {
 	var told []string
 	for started := time.Now(); ; {
-		var files, processes []string
+		var files []keys.Share
+		var processes []string
 		for _, next := range planned {
 			lacking, err := keys.Lacking(ctx, s.Store.Log(store.Holders), next.Key, next.Fingerprint)
 			if err != nil {
 				return err
 			}
 			if processes = append(processes, lacking...); len(lacking) > 0 {
-				files = append(files, next.File)
+				files = append(files, next.Shares()...)
 			}
 		}
 		slices.Sort(processes)
@@ -177,8 +228,10 @@ func (r Rotation) awaitHolders(ctx context.Context, s *state.State, planned []Ro
 		case len(processes) == 0, waited >= r.Wait && r.Force:
 			return nil
 		case waited >= r.Wait:
-			return fmt.Errorf("no key has been replaced yet, since these processes lack a new one: %s; give each its files of %s, and run this again",
-				strings.Join(processes, "; "), strings.Join(files, ", "))
+			if r.Waiting != nil && !slices.Equal(told, processes) {
+				r.Waiting(files, processes)
+			}
+			return fmt.Errorf("no key has been replaced yet, since these processes lack a new one: %s. Give each its files, and run this again", strings.Join(processes, "; "))
 		case waited > sharedDirectoryLag && r.Waiting != nil && !slices.Equal(told, processes):
 			told = processes
 			r.Waiting(files, processes)
@@ -199,7 +252,7 @@ func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (er
 	case keys.Decision:
 		return enforceDecisionKey(ctx, s, order)
 	case keys.Audit:
-		err = audit.HandOver(ctx, s.Audit, AuditKeys(s))
+		return r.enforceAuditKey(ctx, s, order)
 	case keys.Data:
 		err = s.Keys.Chain.ReplaceDataKey(ctx, next.Fingerprint)
 	case keys.Call:
@@ -208,7 +261,7 @@ func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (er
 		order.Generation = slices.Index(calls, next.Fingerprint)
 		order.Forgets = order.Generation > 0 && calls[order.Generation-1] == ""
 	}
-	if err == nil && next.Key != keys.Audit && !r.lost {
+	if err == nil && !r.lost {
 		err = s.Keys.Chain.EraseReplaced(ctx, s.Store.Remover(store.Keys))
 	}
 	if err != nil {
@@ -236,30 +289,4 @@ func give(ctx context.Context, s *state.State, order control.Rotation) error {
 	return s.Orders.Give(ctx, "", func(control.State) (*control.Event, error) {
 		return &control.Event{At: time.Now().UTC(), Rotation: &order}, nil
 	})
-}
-
-// AuditKeys returns the source of the audit keys that still count: none from before the last rotation.
-func AuditKeys(s *state.State) audit.KeySource {
-	return func(newLog bool) ([]ed25519.PrivateKey, error) {
-		dir := s.Keys.Dir
-		if newLog {
-			if err := dir.Ensure(keys.Audit); err != nil {
-				return nil, err
-			}
-		}
-		held, err := dir.Private(keys.Audit)
-		if err != nil {
-			return nil, err
-		}
-		if latest := s.Orders.Keys().Latest(string(keys.Audit)).Fingerprint; latest != "" {
-			i := slices.IndexFunc(held, func(key ed25519.PrivateKey) bool { return keys.Fingerprint(key.Public().(ed25519.PublicKey)) == latest })
-			if i >= 0 {
-				held = held[:i+1]
-			}
-		}
-		if len(held) == 0 {
-			return nil, fmt.Errorf("%s has no audit.N.key, and this store already has an audit log; copy the file from a process that works, or if it is lost, run: nodgate keys recover audit", dir.Path)
-		}
-		return held, nil
-	}
 }

@@ -2,11 +2,13 @@ package state
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/keys"
 )
 
@@ -28,12 +30,16 @@ func ReadKeysInUse(dataDir string) KeysInUse {
 }
 
 // NoteKeysInUse brings the file up to date, where the data directory can be written to.
-func (s *State) NoteKeysInUse() {
-	inUse := ReadKeysInUse(s.dataDir)
-	if inUse == nil {
-		inUse = KeysInUse{}
+func (s *State) NoteKeysInUse() { s.note(s.keysInUse) }
+
+// NoteAuditKey is NoteKeysInUse for the audit key, which takes a read of the store.
+func (s *State) NoteAuditKey(ctx context.Context) {
+	if head, err := s.Audit.Head(ctx); err == nil && len(head.Keys) > 0 {
+		s.note(func(inUse KeysInUse) { inUse[keys.Audit] = keys.Fingerprint(proof.PublicKey(head.Keys[0])) })
 	}
-	before, _ := json.Marshal(inUse, json.Deterministic(true))
+}
+
+func (s *State) keysInUse(inUse KeysInUse) {
 	inUse[keys.Decision] = keys.Fingerprint(s.Keys.Recorded())
 	if chain := s.Keys.Chain; chain != nil {
 		inUse[keys.Data] = chain.DataKey()
@@ -41,6 +47,17 @@ func (s *State) NoteKeysInUse() {
 			inUse[keys.Call] = calls[len(calls)-1]
 		}
 	}
+}
+
+func (s *State) note(change func(KeysInUse)) {
+	s.noting.Lock()
+	defer s.noting.Unlock()
+	inUse := ReadKeysInUse(s.dataDir)
+	if inUse == nil {
+		inUse = KeysInUse{}
+	}
+	before, _ := json.Marshal(inUse, json.Deterministic(true))
+	change(inUse)
 	if after, _ := json.Marshal(inUse, json.Deterministic(true)); !bytes.Equal(before, after) {
 		_ = os.WriteFile(inUsePath(s.dataDir), after, 0o600)
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/config"
@@ -72,6 +73,8 @@ type State struct {
 	Audit   *auditlog.Log
 
 	dataDir string
+	// noting guards the file of the keys in use.
+	noting sync.Mutex
 }
 
 // Open upgrades the store if it has format 1, checks it and the keys, and reads the orders.
@@ -165,7 +168,7 @@ func noStore(conn *store.Conn, dir keys.Dir, used bool) error {
 		return fmt.Errorf("%w; check data_dir and nats in the configuration", store.ErrNoStore)
 	}
 	return fmt.Errorf("%w, although this gateway has run before or has keys in %s. An empty store would forget every halt, revocation, budget and business key, "+
-		"and could repeat a call. Either run nodgate restore with a backup, or start afresh on purpose with nodgate provision --fresh", store.ErrNoStore, dir.Path)
+		"and could repeat a call. Either run nodgate restore with a backup, or make an empty one on purpose, as before the first start, with nodgate provision --fresh", store.ErrNoStore, dir.Path)
 }
 
 // checkDataKey keeps whoever has a replaced data key from putting a keychain of their own in force.
@@ -188,6 +191,9 @@ func (s *State) Retention() intents.Retention {
 
 // SaveExtent records how far the store reaches, for later starts to hold it against.
 func (s *State) SaveExtent(ctx context.Context) error {
+	if s.Store.Embedded != nil {
+		s.NoteAuditKey(ctx)
+	}
 	return s.Store.SaveExtent(ctx, s.Orders.Numbers())
 }
 

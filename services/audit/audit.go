@@ -4,6 +4,7 @@ package audit
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"log/slog"
 	"math"
@@ -44,6 +45,8 @@ type Options struct {
 	Orders   *orders.Book
 	Notes    *notes.Notebook
 	Keys     KeySource
+	// Shared, if set, reports whether every replica has a new key, and so can go on once that signs.
+	Shared func(context.Context, ed25519.PublicKey) bool
 	// Writable reports whether the store is worth waiting for.
 	Writable func() bool
 	// Checkpoints is nil if they are sent nowhere.
@@ -86,7 +89,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 		return nil, err
 	}
 	a := &Auditor{
-		opts: opts, chain: chain{log: opts.Audit, keys: opts.Keys}, witnesses: witnesses,
+		opts: opts, chain: chain{log: opts.Audit, keys: opts.Keys, shared: opts.Shared}, witnesses: witnesses,
 		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}), hurry: make(chan uint64),
 	}
 	head, err := a.refresh(ctx)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,8 @@ type head struct {
 type chain struct {
 	log  *auditlog.Log
 	keys KeySource
+	// shared, if set, holds a new key back until every replica has it.
+	shared func(context.Context, ed25519.PublicKey) bool
 }
 
 // read returns the head. It starts a log if there is none, and hands it over to a
@@ -71,14 +74,39 @@ func (c chain) tryRead(ctx context.Context, known *head) (*head, error) {
 	if err != nil {
 		return nil, err
 	}
-	newest, err := proof.NewSigner(h.signer.Name(), held[0])
-	if err != nil || slices.Contains(h.Keys, newest.Public) {
-		return h, err
+	if newest := held[0].Public().(ed25519.PublicKey); newest.Equal(proof.PublicKey(h.Keys[0])) || c.shared != nil && !c.shared(ctx, newest) {
+		return h, nil
+	}
+	return c.handOver(ctx, h, held[0], false)
+}
+
+// handOver has a key sign from the next batch on, unless it has had its turn. With compromised, the keys before it stop counting there.
+func (c chain) handOver(ctx context.Context, h *head, key ed25519.PrivateKey, compromised bool) (*head, error) {
+	newest, err := proof.NewSigner(h.keys[0].Name(), key)
+	if err != nil {
+		return nil, err
 	}
 	next := h.draft()
-	next.Keys = slices.Concat([]string{newest.Public}, h.Keys)
-	next.signer, next.keys = newest, append(slices.Clip(h.keys), newest)
-	if err := next.add(entry.Entry{ID: "key." + strconv.Itoa(len(next.Keys)), Time: time.Now().UTC(), Event: "key_rotated", Key: newest.Public}); err != nil {
+	var entries []entry.Entry
+	if !slices.Contains(h.Keys, newest.Public) {
+		next.signer, next.Keys = newest, slices.Concat([]string{newest.Public}, h.Keys)
+		entries = append(entries, entry.Entry{ID: "key." + strconv.Itoa(len(next.Keys)), Time: time.Now().UTC(), Event: "key_rotated", Key: newest.Public})
+	}
+	next.Compromised = map[string]uint64{}
+	maps.Copy(next.Compromised, h.Compromised)
+	for i, old := range next.Keys[1:] {
+		if _, known := h.Compromised[old]; compromised && !known {
+			next.Compromised[old] = next.Seq
+			entries = append(entries, entry.Entry{ID: fmt.Sprintf("key.%d.revoked", len(next.Keys)-1-i), Time: time.Now().UTC(), Event: "key_revoked", Key: old})
+		}
+	}
+	if len(entries) == 0 {
+		return h, nil
+	}
+	if next.keys, err = proof.ParseKeys(next.KeyList(next.Seq)); err == nil {
+		err = next.add(entries...)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c.commit(ctx, next)
@@ -99,21 +127,37 @@ func randomName() string { return strings.ToLower(rand.Text()[:16]) }
 
 // verify believes nothing in a batch until a held key is found to have signed it.
 func verify(batch *auditlog.Batch, held []ed25519.PrivateKey) (*head, error) {
-	keys, _ := proof.ParseKeys(strings.Join(batch.Keys, " ")) // Without any, no key signed it.
-	for i := 0; len(keys) > 0 && i < len(held); i++ {
-		signer, err := proof.NewSigner(keys[0].Name(), held[i])
-		if err != nil || signer.Public != batch.Keys[0] || !batch.SignedBy(proof.Keys{signer}) {
-			continue
+	if h := bySigner(batch); h != nil {
+		for _, key := range held {
+			if signer, err := proof.NewSigner(h.keys[0].Name(), key); err == nil && signer.Public == batch.Keys[0] {
+				h.signer = signer
+				return h, h.grow()
+			}
 		}
-		leaves, err := leavesOf(batch)
-		h := &head{Batch: batch, tree: batch.Before.Clone(), signer: signer, keys: keys}
-		for _, leaf := range leaves {
-			h.tree.Append(leaf.Hash())
-		}
-		return h, err
 	}
-	return nil, fmt.Errorf("batch %d, the head of AUDIT, is not signed by an audit key in this process's keys directory; "+
-		"copy the newest audit key from the replica that has it, or, if none does, treat the log as tampered with", batch.Seq)
+	return nil, fmt.Errorf("batch %d, the head of AUDIT, is not signed by an audit key in this process's keys directory that still counts; "+
+		"copy the newest audit key from the replica that has it, or if it is lost, run: nodgate keys recover audit. Otherwise treat the log as tampered with", batch.Seq)
+}
+
+// bySigner returns a head without a signer or its entries' leaves, or nil unless the key that the batch names has signed it.
+func bySigner(batch *auditlog.Batch) *head {
+	keys, err := proof.ParseKeys(batch.KeyList(batch.Seq))
+	if err != nil {
+		return nil
+	}
+	if named, err := proof.ParseKeys(batch.Keys[0]); err != nil || !batch.SignedBy(named) {
+		return nil
+	}
+	return &head{Batch: batch, tree: batch.Before.Clone(), keys: keys}
+}
+
+// grow adds the batch's entries to the tree.
+func (h *head) grow() error {
+	leaves, err := leavesOf(h.Batch)
+	for _, leaf := range leaves {
+		h.tree.Append(leaf.Hash())
+	}
+	return err
 }
 
 func leavesOf(batch *auditlog.Batch) ([]proof.Leaf, error) {
@@ -150,7 +194,7 @@ type draft struct {
 
 func (h *head) draft() *draft {
 	return &draft{head: head{tree: h.tree.Clone(), signer: h.signer, keys: h.keys, Batch: &auditlog.Batch{
-		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys,
+		Seq: h.Seq + 1, Through: h.Through, Origin: h.Origin, Start: h.Start, Before: h.tree, Keys: h.Keys, Compromised: h.Compromised,
 		Openings: map[intent.ID][]byte{},
 	}}}
 }
@@ -184,10 +228,49 @@ func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
 	return &d.head, nil
 }
 
-// HandOver has the newest key sign the log from now on, without waiting for an Auditor to take it up.
-func HandOver(ctx context.Context, l *auditlog.Log, keys KeySource) error {
-	_, err := chain{log: l, keys: keys}.read(ctx, nil)
-	return err
+// A Succession says why an audit key is replaced.
+type Succession struct {
+	// Compromised stops the earlier keys from counting.
+	Compromised bool
+	// Lost, if set, is the key that signed the head. Somebody has vouched for it, since its file cannot.
+	Lost ed25519.PublicKey
+}
+
+// HandOver has the newest key sign the log from now on, without waiting for an Auditor to take it up. It returns the keys before that one.
+func HandOver(ctx context.Context, l *auditlog.Log, keys KeySource, why Succession) (earlier []ed25519.PublicKey, err error) {
+	for {
+		h, err := chain{log: l, keys: keys}.succeed(ctx, why)
+		if errors.Is(err, log.ErrConflict) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for _, key := range h.Keys[1:] {
+			earlier = append(earlier, proof.PublicKey(key))
+		}
+		return earlier, nil
+	}
+}
+
+func (c chain) succeed(ctx context.Context, why Succession) (*head, error) {
+	batch, err := c.log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := bySigner(batch)
+	if h != nil && why.Lost.Equal(proof.PublicKey(h.Keys[0])) {
+		err = h.grow()
+	} else {
+		h, err = c.tryRead(ctx, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	held, err := c.keys(false)
+	if err != nil {
+		return nil, err
+	}
+	return c.handOver(ctx, h, held[0], why.Compromised)
 }
 
 // OpenOrigin starts a new tree, whose first entry holds the last checkpoint of the

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
@@ -24,7 +23,8 @@ func (a *Auditor) Route(router web.Router, closing <-chan struct{}) {
 	router.Mux.Handle("GET /v1/audit/export", router.Authenticate(a.serveExport(router)))
 	router.Mux.HandleFunc("GET /v1/audit/key", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, strings.Join(a.head.Load().Keys, "\n")+"\n")
+		h := a.head.Load()
+		_, _ = io.WriteString(w, h.KeyList(h.Seq))
 	})
 }
 

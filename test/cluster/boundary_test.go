@@ -155,7 +155,7 @@ func TestEachHolderGetsOnlyItsOwnSecrets(t *testing.T) {
 	c := cluster.Prepare(t, bank)
 	for service, own := range map[gateway.Service]string{
 		gateway.MCP: "call.key data.key decision.pub", gateway.Approver: "data.key decision.key decision.pub", gateway.Executor: "data.key decision.pub",
-		gateway.Audit: "audit.1.key audit.1.pub decision.pub", cluster.Provisioner: "decision.pub",
+		gateway.Audit: "audit.1.key decision.pub", cluster.Provisioner: "decision.pub",
 	} {
 		files, err := os.ReadDir(filepath.Join(c.Home(service), "keys"))
 		rig.Must(t, err)

@@ -163,12 +163,12 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		c.want("storage", doctor.Warning, "admission.max_bytes")
 		c.want("key decision.key", doctor.OK, "fingerprint")
 		c.want("key call.key", doctor.Failed, "not the key that this store uses")
-		c.want("key audit", doctor.OK, "signs the audit log")
+		c.want("key audit", doctor.OK, "fingerprint")
 		node.Stop()
 		auditKey := filepath.Join(r.Dir, "data", "keys", "audit.1.key")
 		rig.Must(t, os.Remove(auditKey))
 		rig.Must(t, keyfile.CreatePrivate(auditKey))
-		examine(t, file, "").want("key audit", doctor.Failed, "none of the keys")
+		examine(t, file, "").want("key audit", doctor.Failed, "not the key that this store uses")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -56,8 +57,10 @@ type Batch struct {
 	Before     proof.Tree `json:"before"`
 	Checkpoint string     `json:"checkpoint"`
 	// Keys are all the checkpoint keys that the log has had, newest first.
-	Keys    []string      `json:"keys"`
-	Summary entry.Summary `json:"summary"`
+	Keys []string `json:"keys"`
+	// Compromised holds, for each of them that was replaced as compromised, the first batch that it has no say in.
+	Compromised map[string]uint64 `json:"compromised,omitempty"`
+	Summary     entry.Summary     `json:"summary"`
 	// Openings are for the receipts of the intents that begin here. They are sealed, and no entry holds them.
 	Openings map[intent.ID][]byte `json:"openings,omitempty"`
 	// Lines are the entries, as the bytes that were hashed.
@@ -68,6 +71,18 @@ type Batch struct {
 
 // Size is the number of entries in the origin up to the end of the batch.
 func (b *Batch) Size() int64 { return b.Before.Size + int64(len(b.Lines)) }
+
+// KeyList returns the log's keys as a verifier takes them, with a mark on those that count for nothing from a batch on.
+func (b *Batch) KeyList(seq uint64) string {
+	var list strings.Builder
+	for _, key := range b.Keys {
+		if from, ok := b.Compromised[key]; ok && from <= seq {
+			list.WriteString(proof.CompromisedMark)
+		}
+		list.WriteString(key + "\n")
+	}
+	return list.String()
+}
 
 // Entries decodes the batch's lines, without their nonces.
 func (b *Batch) Entries() ([]entry.Entry, error) {

@@ -37,10 +37,19 @@ func (r Reader) Batch(ctx context.Context, seq uint64) (*Batch, error) {
 	if errors.Is(err, log.ErrUnavailable) || ctx.Err() != nil {
 		return nil, errors.Join(err, ctx.Err())
 	}
-	if err != nil || batch.Seq != seq || r.signer != nil && !batch.SignedBy(r.keys) {
+	if err != nil || batch.Seq != seq || r.signer != nil && !batch.SignedBy(r.keysAt(seq)) {
 		return nil, intent.Refuse(intent.CodeUnavailable, "Batch %d of the audit log is missing or was changed in the store, so nothing that rests on it is given out.", seq)
 	}
 	return batch, nil
+}
+
+// keysAt returns the keys that count for a batch. A compromised one keeps those from before it was replaced.
+func (r Reader) keysAt(seq uint64) proof.Keys {
+	if len(r.head.Compromised) == 0 {
+		return r.keys
+	}
+	keys, _ := proof.ParseKeys(r.head.KeyList(seq)) // The head has been verified.
+	return keys
 }
 
 // Index adds to the search index if the head completes a segment of it.

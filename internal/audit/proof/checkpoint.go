@@ -75,7 +75,9 @@ func (k Keys) checkpointLine(line []byte) (Checkpoint, error) {
 }
 
 // ReadCheckpoints checks and returns a signed checkpoint, or those in a checkpoint file or an export.
+// They only add to what an export has to match, so those of a compromised key are still worth reading.
 func (k Keys) ReadCheckpoints(r io.Reader) (found []Checkpoint, err error) {
+	k = k.withCompromised()
 	var plain []string
 	lines := newLines(r)
 	for lines.next() {

@@ -83,7 +83,7 @@ type Exporter struct {
 
 // NewExporter starts the export of a log up to a checkpoint.
 func NewExporter(out io.Writer, signer *Signer, keys Keys, tenant, checkpoint string) (*Exporter, error) {
-	of, err := keys.Checkpoint(checkpoint)
+	of, err := keys.withCompromised().Checkpoint(checkpoint)
 	return &Exporter{out: out, signer: signer, checkpoint: checkpoint, seal: seal{tenant: tenant, of: of}}, err
 }
 

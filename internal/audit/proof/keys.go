@@ -2,8 +2,10 @@ package proof
 
 import (
 	"crypto/ed25519"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,6 +32,15 @@ func NewSigner(name string, key ed25519.PrivateKey) (*Signer, error) {
 	return &Signer{Verifier: verifier, Public: public, private: key}, err
 }
 
+// PublicKey returns the bare key in a verifier key's text, or nil.
+func PublicKey(text string) ed25519.PublicKey {
+	if _, err := note.NewVerifier(text); err != nil {
+		return nil
+	}
+	key, _ := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 3)[2]) // NewVerifier has decoded it.
+	return key[1:]                                                             // The first byte names the algorithm.
+}
+
 // Sign makes a Signer a [note.Signer].
 func (s *Signer) Sign(message []byte) ([]byte, error) { return ed25519.Sign(s.private, message), nil }
 
@@ -42,12 +53,28 @@ func (s *Signer) note(lines ...string) (string, error) {
 // Keys are the public keys that a reader trusts.
 type Keys []note.Verifier
 
+// CompromisedMark goes before a key in a list, and outweighs the same key without it.
+const CompromisedMark = "compromised:"
+
+// A compromised key may be in other hands, so its signature proves nothing.
+type compromised struct{ note.Verifier }
+
+func isCompromised(key note.Verifier) bool { _, is := key.(compromised); return is }
+
 // ParseKeys reads verifier keys that white space separates.
 func ParseKeys(text string) (keys Keys, err error) {
-	for _, field := range slices.Compact(slices.Sorted(strings.FieldsSeq(strings.TrimPrefix(text, byteOrderMark)))) {
-		key, err := note.NewVerifier(field)
+	marked := map[string]bool{}
+	for field := range strings.FieldsSeq(strings.TrimPrefix(text, byteOrderMark)) {
+		public, has := strings.CutPrefix(field, CompromisedMark)
+		marked[public] = marked[public] || has
+	}
+	for _, public := range slices.Sorted(maps.Keys(marked)) {
+		key, err := note.NewVerifier(public)
 		if err != nil {
 			return nil, errors.New("it is not a list of verifier keys")
+		}
+		if marked[public] {
+			key = compromised{key}
 		}
 		keys = append(keys, key)
 	}
@@ -59,7 +86,18 @@ func ParseKeys(text string) (keys Keys, err error) {
 
 // Signed reports whether one of the keys made the signature.
 func (k Keys) Signed(message, signature []byte) bool {
-	return slices.ContainsFunc(k, func(key note.Verifier) bool { return key.Verify(message, signature) })
+	return slices.ContainsFunc(k, func(key note.Verifier) bool { return !isCompromised(key) && key.Verify(message, signature) })
+}
+
+// withCompromised returns keys that trust the compromised ones too.
+func (k Keys) withCompromised() Keys {
+	all := slices.Clone(k)
+	for i, key := range all {
+		if marked, is := key.(compromised); is {
+			all[i] = marked.Verifier
+		}
+	}
+	return all
 }
 
 // open returns the lines of a note that one of the keys signed.
@@ -70,6 +108,11 @@ func (k Keys) open(signed string) ([]string, error) {
 		return nil, fmt.Errorf("it is signed by %s+%08x, which is not among the keys given; it is another log's, or the key has been rotated since you saved it", by.Name, by.Hash)
 	} else if err != nil {
 		return nil, errors.New("its signature does not hold, so it was edited")
+	}
+	if by := opened.Sigs[0]; slices.ContainsFunc(k, func(key note.Verifier) bool {
+		return isCompromised(key) && key.Name() == by.Name && key.KeyHash() == by.Hash
+	}) {
+		return nil, fmt.Errorf("it is signed by %s+%08x, which was replaced as compromised; get it from the gateway again", by.Name, by.Hash)
 	}
 	return strings.Split(strings.TrimSuffix(opened.Text, "\n"), "\n"), nil
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/nats-io/nkeys"
 
-	"github.com/nodgate/nodgate/internal/keys/keyfile"
+	"github.com/nodgate/nodgate/internal/keys"
 )
 
 // users are those of deploy/nats/accounts.conf.
@@ -48,14 +48,8 @@ func Generate(dir string, hosts []string) error {
 
 func generate(dir string, hosts []string) error {
 	in := func(name string) string { return filepath.Join(dir, name) }
-	_, decisionErr := keyfile.Create(in("approver/decision.key"), in("approver/decision.pub"))
-	_, callErr := keyfile.CreateSecret(in("mcp/call.key"))
-	_, auditErr := keyfile.Create(in("audit/audit.1.key"), in("audit/audit.1.pub"))
-	decisionPublic, readErr := os.ReadFile(in("approver/decision.pub"))
-	data, dataErr := keyfile.CreateSecret(in("mcp/data.key"))
-	dataErr = errors.Join(dataErr, keyfile.WriteSecret(in("approver/data.key"), data), keyfile.WriteSecret(in("executor/data.key"), data))
-	files, tlsErr := certificates(hosts)
-	if err := errors.Join(decisionErr, callErr, dataErr, auditErr, readErr, tlsErr); err != nil {
+	files, err := certificates(hosts)
+	if err != nil {
 		return err
 	}
 	files[".gitignore"] = []byte("*\n")
@@ -69,15 +63,33 @@ func generate(dir string, hosts []string) error {
 		if err := errors.Join(seedErr, publicErr); err != nil {
 			return err
 		}
-		files[user+"/nats.nk"], files[user+"/nats-ca.pem"], files[user+"/decision.pub"] = seed, files["nats/ca.pem"], decisionPublic
+		files[user+"/nats.nk"], files[user+"/nats-ca.pem"] = seed, files["nats/ca.pem"]
 		files["nats/users.conf"] = fmt.Appendf(files["nats/users.conf"], "%s_USER: %q\n", strings.ToUpper(user), public)
 	}
+	files["operator/nats.nk"], files["operator/nats-ca.pem"] = files["provision/nats.nk"], files["nats/ca.pem"]
 	for name, content := range files {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(in(name)), 0o700), os.WriteFile(in(name), content, 0o600)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return generateKeys(dir)
+}
+
+// generateKeys makes every key for the operator, who replaces and restores them, and gives each service its own.
+func generateKeys(dir string) error {
+	operator := keys.Dir{Path: filepath.Join(dir, "operator")}
+	for _, name := range keys.Names {
+		file, err := operator.Add(name)
+		if err != nil {
+			return err
+		}
+		for _, share := range keys.Shares(name, file) {
+			if err := share.CopyTo(dir); err != nil {
+				return err
+			}
+		}
+	}
+	return os.Remove(operator.Path + ".lock")
 }
 
 // certificates returns the NATS servers' certificate, and an authority whose key is

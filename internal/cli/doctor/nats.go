@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
@@ -72,9 +73,20 @@ func (e *exam) gateway(ctx context.Context) {
 		e.report("gateway", Failed, "read the gateway's log", "it runs, and is not ready. %s", notReady)
 	case running:
 		e.ok("gateway", "runs, and is ready")
-	case state.ReadKeysInUse(e.cfg.DataDir) != nil && !embedded.Exists(e.cfg.DataDir):
-		e.report("store", Failed, "run nodgate restore with a backup, or start afresh on purpose with nodgate provision --fresh", "it is gone, although this gateway has run before")
+	case !embedded.Exists(e.cfg.DataDir):
+		e.goneStore()
 	}
+}
+
+// goneStore is for where there is no store. It reports whether serve would refuse to make one.
+func (e *exam) goneStore() bool {
+	hasKeys, _ := state.KeysDir(e.cfg).Used() // The check of the keys reports a directory that cannot be read.
+	gone := hasKeys || state.ReadKeysInUse(e.cfg.DataDir) != nil
+	if gone {
+		e.report("store", Failed, "run nodgate restore with a backup, or make an empty store on purpose, as before the first start, with nodgate provision --fresh",
+			"it is gone, although this gateway has run before or has keys")
+	}
+	return gone
 }
 
 func (e *exam) disk() {
@@ -114,7 +126,9 @@ func (e *exam) room(settings admission.Settings, usage store.Usage) {
 func (e *exam) streams(ctx context.Context, conn *store.Conn) *store.Store {
 	s, err := store.Open(ctx, conn, store.LookOnly)
 	if errors.Is(err, store.ErrNoStore) {
-		e.report("streams", Warning, "start nodgate serve, or run nodgate provision, to create the streams", "%v", err)
+		if !e.goneStore() {
+			e.report("streams", Warning, "start nodgate serve, or run nodgate provision, to create the streams", "%v", err)
+		}
 		return nil
 	}
 	if errors.Is(err, store.ErrOlderFormat) {
@@ -160,14 +174,7 @@ func (e *exam) durability(ctx context.Context, conn *store.Conn) {
 		}
 	}
 	for _, monitor := range e.Monitors {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(monitor, "/"), "/varz")+"/varz", nil)
-		var server store.Server
-		if err == nil {
-			_, err = fetch(request, &server)
-		}
-		if err == nil && server.JetStream.Config == nil {
-			err = errors.New("the answer is not that of a NATS server with JetStream")
-		}
+		server, err := askMonitor(ctx, monitor)
 		if err != nil {
 			e.report("durability", Failed, "give the URL of the server's http_port, such as http://127.0.0.1:8222", "%v", err)
 			continue
@@ -203,4 +210,24 @@ func (e *exam) askSystem(ctx context.Context) ([]store.Server, error) {
 	}
 	defer conn.Close()
 	return conn.Servers(ctx)
+}
+
+// askMonitor reads what a server says of itself. It follows no redirect.
+func askMonitor(ctx context.Context, monitor string) (server store.Server, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(monitor, "/"), "/varz")+"/varz", nil)
+	if err != nil {
+		return server, err
+	}
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return server, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return server, fmt.Errorf("%s answered %d", request.URL.Redacted(), response.StatusCode)
+	}
+	if err = json.UnmarshalRead(http.MaxBytesReader(nil, response.Body, 1<<20), &server); err == nil && server.JetStream.Config == nil {
+		err = errors.New("the answer is not that of a NATS server with JetStream")
+	}
+	return server, err
 }

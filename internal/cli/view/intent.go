@@ -49,7 +49,9 @@ func Call(in api.Intent) string {
 	for _, d := range in.Decisions {
 		s.line("Decision", "%s by %s%s", d.Verdict, party(d.By), because(d.Reason))
 	}
-	if r := in.Repeat; r != nil {
+	if r := in.Repeat; r != nil && r.ID == "" {
+		s.line("REPEAT?", "%s", r.Warning())
+	} else if r != nil {
 		s.line("REPEAT", "of the identical call %s, which ended as %s %s", r.ID.Short(), r.Status, humanize.Time(r.EndedAt))
 		s.line("Warning", "%s", r.Warning())
 	}

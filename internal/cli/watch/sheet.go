@@ -50,7 +50,9 @@ func describe(in api.Intent) []line {
 	if in.Summary != "" {
 		s.fact(plain, "Summary", in.Summary)
 	}
-	if r := in.Repeat; r != nil {
+	if r := in.Repeat; r != nil && r.ID == "" {
+		s.fact(red, "REPEAT?", r.Warning())
+	} else if r != nil {
 		s.fact(red, "REPEAT", fmt.Sprintf("of the identical call %s, which ended as %s", r.ID.Short(), r.Status))
 		if warning := r.Warning(); warning != "" {
 			s.fact(red, "Warning", warning)

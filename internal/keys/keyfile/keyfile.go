@@ -121,6 +121,22 @@ func ReadSecret(path string) ([]byte, error) {
 	return secret, nil
 }
 
+// Copy stores a key under a second path. It is no error if the same key is there already.
+func Copy(from, to string) error {
+	text, err := os.ReadFile(filepath.Clean(from))
+	if err != nil {
+		return err
+	}
+	block, _ := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	if block == nil {
+		return fmt.Errorf("%s is not a PEM file", from)
+	}
+	if there, err := read(to, block.Type); err == nil && bytes.Equal(there, block.Bytes) {
+		return nil
+	}
+	return write(to, block.Type, block.Bytes, 0o600)
+}
+
 func readOwn(path, blockType string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {

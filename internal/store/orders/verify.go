@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/nodgate/nodgate/internal/control"
@@ -44,18 +45,22 @@ func (b *Book) Verify(record *log.Record) (*control.Event, error) {
 // traceBack follows the rotations back from a decision key that is trusted, since each key vouches for the one that it replaced.
 // A process therefore needs the file of the newest key only.
 func traceBack(ctx context.Context, l log.Log, key ed25519.PublicKey) (first ed25519.PublicKey, vouched map[string]bool, err error) {
-	previous := map[string]ed25519.PublicKey{}
+	introduced := map[string]*control.Event{}
 	for record, err := range log.All(ctx, l, everyTenant, 1) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if e := decodeBare(&record); e != nil && e.Rotation != nil && signedBy(&record, e.Rotation.Public) && previous[string(e.Rotation.Public)] == nil {
-			previous[string(e.Rotation.Public)] = e.Rotation.Previous
+		if e := decodeBare(&record); e != nil && e.Rotation != nil && signedBy(&record, e.Rotation.Public) && introduced[string(e.Rotation.Public)] == nil {
+			introduced[string(e.Rotation.Public)] = e
 		}
 	}
 	vouched = map[string]bool{}
-	for ; previous[string(key)] != nil && !vouched[string(key)]; key = previous[string(key)] {
-		vouched[string(key)] = true
+	// Each step goes back in the log. Otherwise the first key, which no order introduces, could name a predecessor after it was replaced.
+	for before := uint64(math.MaxUint64); ; {
+		e := introduced[string(key)]
+		if e == nil || e.Seq >= before {
+			return key, vouched, nil
+		}
+		vouched[string(key)], key, before = true, e.Rotation.Previous, e.Seq
 	}
-	return key, vouched, nil
 }

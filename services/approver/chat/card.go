@@ -116,7 +116,9 @@ func newCard(in *intent.Intent, tool *policy.Tool, url string) Card {
 		}
 		c.Votes = append(c.Votes, fmt.Sprintf("%s by %s (%s)", verb, name(d.By.Label()), d.Channel))
 	}
-	if r := in.Repeat; r != nil {
+	if r := in.Repeat; r != nil && r.ID == "" {
+		c.Repeat = "This may be a repeat. " + r.Warning()
+	} else if r != nil {
 		c.Repeat = strings.TrimSpace(fmt.Sprintf("This repeats an identical call, %s, which ended as %s on %s. %s", r.ID.Short(), r.Status, UTC(r.EndedAt), r.Warning()))
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/slack-go/slack"
@@ -60,6 +61,30 @@ func (a *App) Open(ctx context.Context, opts chat.Options, tenant string, router
 		stop()
 		a.handling.Wait()
 	}, nil
+}
+
+// An Identity is who the bot token is to Slack.
+type Identity struct {
+	Team, User string
+	// Scopes is nil if Slack does not say.
+	Scopes []string
+	// Refusal is Slack's word for why the token is no good, if it is not.
+	Refusal string
+}
+
+// Identify asks Slack about the bot token.
+func (a *App) Identify(ctx context.Context) (Identity, error) {
+	answer, err := a.api.AuthTestContext(ctx)
+	if refusal, ok := errors.AsType[slack.SlackErrorResponse](err); ok {
+		return Identity{Refusal: refusal.Err}, nil
+	} else if err != nil {
+		return Identity{}, err
+	}
+	who := Identity{Team: answer.TeamID, User: answer.User}
+	if scopes := answer.Header.Get("X-OAuth-Scopes"); scopes != "" {
+		who.Scopes = strings.Split(strings.ReplaceAll(scopes, " ", ""), ",")
+	}
+	return who, nil
 }
 
 // A board is the workspace's channels.
