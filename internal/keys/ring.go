@@ -223,7 +223,12 @@ func (r *Ring) Signer(key ed25519.PublicKey) (_ ed25519.PrivateKey, err error) {
 		if err != nil {
 			return nil, err
 		}
-		r.signers = held
+		// A key whose file has gone since still signs, so that a rotation can make up for the loss.
+		for _, signer := range held {
+			if !slices.ContainsFunc(r.signers, func(known ed25519.PrivateKey) bool { return known.Equal(signer) }) {
+				r.signers = append(r.signers, signer)
+			}
+		}
 	}
 	if i := slices.IndexFunc(r.signers, matches); i >= 0 && len(key) == ed25519.PublicKeySize {
 		return r.signers[i], nil

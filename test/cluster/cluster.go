@@ -28,6 +28,9 @@ import (
 // Provisioner is the NATS user with every right to the streams.
 const Provisioner gateway.Service = "provision"
 
+// Operator is that user with every key.
+const Operator gateway.Service = "operator"
+
 var natsServer = rig.Program("nats-server", "github.com/nats-io/nats-server/v2")
 
 // A Cluster is one deployment. Its rig has the provider and the backend, and no node of its own.
@@ -91,9 +94,10 @@ func Prepare(t testing.TB, yaml string) *Cluster {
 	// The shipped configuration down to its sample issuer, and the rig's from its own.
 	shipped, _, _ := strings.Cut(c.read(Deploy("nodgate.yaml")), "\nissuers:")
 	_, own, _ := strings.Cut(c.read(c.ConfigFile()), "\nissuers:")
-	for _, user := range append(slices.Clone(gateway.Services), Provisioner) {
+	for _, user := range append(slices.Clone(gateway.Services), Provisioner, Operator) {
 		rig.Must(t, os.Mkdir(c.Home(user), 0o700))
 		rig.Must(t, os.Rename(filepath.Join(secrets, string(user)), filepath.Join(c.Home(user), "keys")))
+		rig.Must(t, os.Symlink(filepath.Join(c.Home(user), "keys"), filepath.Join(secrets, string(user))))
 		rig.Must(t, os.WriteFile(filepath.Join(c.Home(user), "nodgate.yaml"), []byte(shipped+"\nissuers:"+own), 0o600))
 	}
 	return c
@@ -127,6 +131,15 @@ func (c *Cluster) addresses() (addresses []string) {
 func (c *Cluster) Command(service gateway.Service, args ...string) *exec.Cmd {
 	return command(c.Home(service), append([]string{c.Binary}, args...), "NODGATE_NATS="+natsURL(c.addresses()),
 		"NODGATE_LISTEN=127.0.0.1:0", "NODGATE_METRICS=127.0.0.1:0", "NODGATE_PUBLIC_URL=https://gate.example.com")
+}
+
+// RotateKeys replaces every key as an operator would.
+func (c *Cluster) RotateKeys() error {
+	output, err := c.Command(Operator, "keys", "rotate", "all", "--secrets", filepath.Join(c.Dir, "secrets"), "--wait", rig.Patience.String()).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("nodgate keys rotate: %w\n%s", err, output)
+	}
+	return nil
 }
 
 // Define returns a process of a service that has not been started. env is NAME=value.

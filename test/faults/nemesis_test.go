@@ -58,7 +58,7 @@ func between(dice *rand.Rand, least, most time.Duration) time.Duration {
 
 func (w *world) lanes() []lane {
 	return []lane{
-		w.natsLane(), w.leaderLane(), w.backendLane(), w.serviceLane(gateway.Executor, 6*time.Second),
+		w.natsLane(), w.leaderLane(), w.backendLane(), w.keysLane(), w.serviceLane(gateway.Executor, 6*time.Second),
 		w.serviceLane(gateway.MCP, 20*time.Second), w.serviceLane(gateway.Approver, 20*time.Second), w.serviceLane(gateway.Audit, 12*time.Second),
 	}
 }
@@ -73,6 +73,21 @@ func (w *world) backendLane() lane {
 		}})
 	}
 	return l
+}
+
+// keysLane runs the command again when another fault has interrupted it, as an operator is told to.
+func (w *world) keysLane() lane {
+	return lane{name: "keys", calm: 20 * time.Second, faults: []fault{{"rotate all", func(*rand.Rand) {
+		var err error
+		for range 5 {
+			if err = w.RotateKeys(); err == nil {
+				w.T.Logf("the keys were replaced by intent %d", w.intents.Load())
+				return
+			}
+			w.T.Log(err)
+		}
+		w.T.Error(err)
+	}}}}
 }
 
 func (w *world) serviceLane(service gateway.Service, calm time.Duration) lane {
