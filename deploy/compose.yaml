@@ -73,6 +73,15 @@ services:
       nats-1: {condition: service_healthy}
       nats-2: {condition: service_healthy}
 
+  # This starts only when it is named: docker compose run --rm operator keys rotate all --secrets /secrets
+  operator:
+    <<: *nodgate
+    profiles: [operator]
+    restart: "no"
+    # The lock on the keys is a file beside their directory.
+    tmpfs: ["/etc/nodgate:mode=1777"]
+    volumes: [*config, "./secrets/operator:/etc/nodgate/keys", "./secrets:/secrets"]
+
   # Each service mounts its whole directory, so it sees a rotated key's file as soon as that is there.
   mcp:
     <<: *nodgate

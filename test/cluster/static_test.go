@@ -44,7 +44,10 @@ func TestFilesThatCannotBeRunHereAreWellFormed(t *testing.T) {
 	})
 	t.Run("Dockerfile", func(t *testing.T) { run(t, "", "dockerfile-utils", "lint", "Dockerfile") })
 	t.Run("Compose", func(t *testing.T) {
-		if n := strings.Count(run(t, "", "docker-compose", "config"), "secrets/approver\n"); n != 1 {
+		services := run(t, "", "docker-compose", "config")
+		rig.Contains(t, services, "- --existing\n")
+		rig.Lacks(t, services, "secrets/operator")
+		if n := strings.Count(services, "secrets/approver\n"); n != 1 {
 			t.Errorf("the decision key is mounted %d times", n)
 		}
 	})
@@ -53,6 +56,7 @@ func TestFilesThatCannotBeRunHereAreWellFormed(t *testing.T) {
 		if n := strings.Count(manifests, "secretName: nodgate-approver\n"); n != 1 {
 			t.Errorf("the decision key is mounted %d times", n)
 		}
+		rig.Contains(t, manifests, "- --existing\n")
 		rig.Contains(t, run(t, manifests, "kubecheck"), "StatefulSet", "Deployment", "HorizontalPodAutoscaler")
 	})
 	t.Run("systemd", func(t *testing.T) {

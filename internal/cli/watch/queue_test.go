@@ -107,6 +107,14 @@ func TestAWriteIsShownAsADiff(t *testing.T) {
 	d.shows(`args.path            "notes.txt"`, "9007199254740993", "at line 498", "\n- old\n", `+ →   new\u000d`)
 }
 
+func TestACallThatMayBeARepeatNamesNoEarlierOne(t *testing.T) {
+	d := newDesk(t)
+	asked := call(1, `{}`)
+	asked.Repeat = intent.Forgotten
+	d.list(asked)
+	d.shows("REPEAT?", "lost the keys")
+}
+
 func TestLongTextScrollsAndStaysText(t *testing.T) {
 	d := newDesk(t)
 	d.list(call(1, `{"a\u001b[2J":"\u202e","text":"\u001b]0;title\u0007`+strings.Repeat(`line\n`, 100)+strings.Repeat("界", 40)+`end"}`))
