@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/proof"
@@ -67,6 +69,7 @@ type Auditor struct {
 	witnesses  []*witness
 	exports    quota.Nested
 	allExports quota.Quota[struct{}]
+	keyReads   singleflight.Group
 
 	mu sync.Mutex
 	// through is the last record known to be audited; advanced is closed when that changes.

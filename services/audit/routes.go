@@ -21,11 +21,20 @@ func (a *Auditor) Route(router web.Router, closing <-chan struct{}) {
 	web.Handle(router, "GET /v1/audit/receipts/{id}", a.receipt)
 	web.Handle(router, "GET /v1/audit/evidence/{id}", a.evidence)
 	router.Mux.Handle("GET /v1/audit/export", router.Authenticate(a.serveExport(router)))
-	router.Mux.HandleFunc("GET /v1/audit/key", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		h := a.head.Load()
-		_, _ = io.WriteString(w, h.KeyList(h.Seq))
+	router.Mux.HandleFunc("GET /v1/audit/key", a.serveKeys)
+}
+
+// serveKeys reads the head again, so that a list fetched just after a rotation marks what that revoked.
+// It takes no token, so all requests share one read.
+func (a *Auditor) serveKeys(w http.ResponseWriter, r *http.Request) {
+	_, _, _ = a.keyReads.Do("", func() (any, error) { // While the store is away, the last head that was seen will do.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), keyCheck)
+		defer cancel()
+		return a.refresh(ctx)
 	})
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	h := a.head.Load()
+	_, _ = io.WriteString(w, h.KeyList(h.Seq))
 }
 
 func (a *Auditor) admit(viewer intent.Principal) error {

@@ -134,7 +134,7 @@ func TestACompromisedDecisionKeySignsNothingThatCounts(t *testing.T) {
 	}
 	p.wantLimits(f)
 	rig.Equal(t, len(rig.As[api.HaltList](f.admin().Do(http.MethodGet, "/v1/halts", nil)).Halts), 1)
-	rig.Equal(t, len(slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != "order_ignored" })), 2)
+	rig.Equal(t, len(slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != "directive_ignored" })), 2)
 }
 
 func TestACompromisedAuditKeySignsNothingThatCounts(t *testing.T) {
@@ -148,9 +148,8 @@ func TestACompromisedAuditKeySignsNothingThatCounts(t *testing.T) {
 	stale, err := s.Audit.Head(t.Context())
 	rig.Must(t, err)
 	run(t, on(r, "rotate", "audit", "--compromised")...)
-	rig.Equal(t, replacements(r, r.Node), []string{"audit compromised"})
-
 	list := f.auditor(t, "key")
+	rig.Equal(t, replacements(r, r.Node), []string{"audit compromised"})
 	rig.Contains(t, list, proof.CompromisedMark+before)
 	// Nobody can tell when a signature was made, so none counts, even for a verifier who has kept the old line too.
 	for _, signed := range []string{export, p.receipt} {

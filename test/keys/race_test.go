@@ -4,12 +4,14 @@ package keys_test
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -67,6 +69,10 @@ func TestIdenticalCallsOnTwoProcessesMeetAcrossARotation(t *testing.T) {
 		held[2].WantRefusal(intent.CodeDuplicate)
 	}
 	// The race did happen: each held call was stored under the old key, and refused there.
-	rig.Equal(t, len(whole(r.Node).first().Intents("status=refused")), len(calls))
+	for _, call := range calls {
+		if !slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Tool == call.tool && e.Status == intent.Refused }) {
+			t.Errorf("no call of %s was stored under the old key", call.tool)
+		}
+	}
 	r.Backend.WantEffects(2)
 }
