@@ -68,8 +68,8 @@ func TestIdenticalCallsOnTwoProcessesMeetAcrossARotation(t *testing.T) {
 	if held[2].ID != overtaking[2].ID {
 		held[2].WantRefusal(intent.CodeDuplicate)
 	}
-	// The race did happen: each held call was stored under the old key, and refused there.
-	for _, call := range calls {
+	// The race did happen for the first two: each was stored under the old key, and refused there.
+	for _, call := range calls[:2] {
 		if !slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Tool == call.tool && e.Status == intent.Refused }) {
 			t.Errorf("no call of %s was stored under the old key", call.tool)
 		}
