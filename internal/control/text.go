@@ -4,7 +4,8 @@ package control
 func (e Event) WithoutText() *Event {
 	e.By.Name = ""
 	halt := func(h *Halt) { h.Reason, h.By = "", "" }
-	grant := func(g *Grant) { g.Reason, g.By.Name = "", "" }
+	// A grant's fingerprint is salted only with its ID, so a guess at the call could be tested with it.
+	grant := func(g *Grant) { g.Reason, g.By.Name, g.Call = "", "", "" }
 	allowance := func(a *Allowance) { a.When, a.By.Name = "", "" }
 	e.Halt, e.Resume = edited(e.Halt, halt), edited(e.Resume, halt)
 	e.Grant, e.GrantUse = edited(e.Grant, grant), edited(e.GrantUse, grant)

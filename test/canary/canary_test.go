@@ -1,5 +1,5 @@
 // Package canary_test plants marked text wherever people, agents and backends
-// can put it, and looks for it in what operators and auditors can read.
+// can put it, and looks for it in what operators, auditors and NATS can read.
 package canary_test
 
 import (
@@ -24,7 +24,7 @@ import (
 )
 
 // In this configuration, audited is the control: its allow-listed argument has to be found.
-const config = `
+const configuration = `
 backends:
   shop: {http: {base_url: "{{backend}}", retry_for: 1s, headers: {Authorization: ` + credential + `}}}
   program:
@@ -44,7 +44,7 @@ tools:
     backend: shop
     request: POST /{how}/{text}
     summary: Write {args.text}
-    preview: {request: "GET /preview/{how}/{text}"}
+    preview: {request: "GET /preview/{how}/{text}", fields: [state], show: [note]}
     input: *input
     roles: []
     wait: 0s
@@ -72,15 +72,21 @@ webhooks:
     secret: whsec_dGhlIGtleSB0aGF0IHNpZ25zIG91dGdvaW5nIGV2ZW50cw==
 `
 
-func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
-	collector, chat := rig.NewBackend(t), rig.NewBackend(t)
-	collector.Handle(rig.Reply(http.StatusOK, ""))
+func configure(t *testing.T) (yaml string, chat *rig.Backend) {
+	chat = rig.NewBackend(t)
 	chat.Handle(chatServers())
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
-	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "none")
 	self, err := os.Executable()
 	rig.Must(t, err)
-	r := rig.Prepare(t, fmt.Sprintf(config, self, chat.URL))
+	return fmt.Sprintf(configuration, self, chat.URL), chat
+}
+
+func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
+	yaml, chat := configure(t)
+	collector := rig.NewBackend(t)
+	collector.Handle(rig.Reply(http.StatusOK, ""))
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "none")
+	r := rig.Prepare(t, yaml)
 	// Libraries and net/http write to the default logger.
 	strayed, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	rig.Must(t, err)
@@ -91,8 +97,6 @@ func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
 
 	d := newDriver(r, chat)
 	d.everyPath()
-	const control = "canarythatisallowed"
-	d.agent.Call("audited", `{"how":"ok","text":"`+control+`"}`)
 	metrics := r.At(r.Gateway.MetricsURL()).User("").Do(http.MethodGet, "", nil, func(r *http.Request) { r.Header.Del("Accept") })
 	r.Stop()
 
@@ -123,7 +127,7 @@ func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
 	}
 
 	// The same search finds what is meant to be there, so its silence means something.
-	if len(sightings(audit, []string{control})) == 0 {
+	if len(sightings(audit, []string{allowed})) == 0 {
 		t.Error("an allow-listed argument was not found in AUDIT")
 	}
 	// A subject is not sealed, and here one is an address.
@@ -140,20 +144,28 @@ func bodies(b *rig.Backend) string {
 	return all.String()
 }
 
-// raw returns every subject, header and body in a stream.
-func raw(t *testing.T, r *rig.Rig, name string) string {
+// raw returns every subject, header and body in some streams, or in all.
+func raw(t *testing.T, r *rig.Rig, names ...string) string {
 	conn, err := nats.Connect(r.NATSURL)
 	rig.Must(t, err)
 	defer conn.Close()
 	js, err := jetstream.New(conn)
 	rig.Must(t, err)
-	stream, err := js.Stream(t.Context(), name)
-	rig.Must(t, err)
+	if len(names) == 0 {
+		for name := range js.StreamNames(t.Context()).Name() {
+			names = append(names, name)
+		}
+	}
 	var all strings.Builder
-	for seq := range stream.CachedInfo().State.LastSeq {
-		msg, err := stream.GetMsg(t.Context(), seq+1)
+	for _, name := range names {
+		stream, err := js.Stream(t.Context(), name)
 		rig.Must(t, err)
-		fmt.Fprintln(&all, msg.Subject, msg.Header, string(msg.Data))
+		for seq := range stream.CachedInfo().State.LastSeq {
+			if msg, err := stream.GetMsg(t.Context(), seq+1); !errors.Is(err, jetstream.ErrMsgNotFound) {
+				rig.Must(t, err)
+				fmt.Fprintln(&all, msg.Subject, msg.Header, string(msg.Data))
+			}
+		}
 	}
 	return all.String()
 }
@@ -161,6 +173,8 @@ func raw(t *testing.T, r *rig.Rig, name string) string {
 // TestMain lets the test binary be an MCP server that repeats all it hears on standard error.
 func TestMain(m *testing.M) {
 	if os.Getenv("CANARY_UPSTREAM") == "" {
+		rig.Overlap()
+		defer rig.RemoveBinary()
 		m.Run()
 		return
 	}
@@ -170,6 +184,9 @@ func TestMain(m *testing.M) {
 			Method string         `json:"method"`
 			Params struct {
 				Name string `json:"name"`
+				Meta struct {
+					Progress jsontext.Value `json:"progressToken"`
+				} `json:"_meta"`
 			} `json:"params"`
 		}
 		if json.Unmarshal(lines.Bytes(), &request) != nil || request.ID == nil {
@@ -188,6 +205,9 @@ func TestMain(m *testing.M) {
 		case "tools/call":
 			fmt.Fprintln(os.Stderr, stderr, lines.Text())
 			_, _ = io.WriteString(os.Stdout, stderr+"\n"+`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"error","data":"`+stderr+`"}}`+"\n")
+			if token := request.Params.Meta.Progress; token != nil {
+				fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%q}}`+"\n", token, progress)
+			}
 			answer = map[string]string{
 				"ok":    `"result":{"content":[{"type":"text","text":"` + result + `"}]}`,
 				"error": `"result":{"isError":true,"content":[{"type":"text","text":"` + backendError + `"}]}`,

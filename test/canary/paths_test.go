@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -32,8 +33,10 @@ type driver struct {
 	agent           *rig.Agent
 	approver, admin *rig.User
 	calls           int
-	// secrets are made along the way: tokens' signatures, tickets and cookies.
+	// secrets are made along the way: tokens' signatures, tickets, cookies and receipts' salts.
 	secrets []string
+	// proved is an intent whose evidence has been given.
+	proved intent.ID
 }
 
 func newDriver(r *rig.Rig, chat *rig.Backend) *driver {
@@ -50,7 +53,7 @@ func newDriver(r *rig.Rig, chat *rig.Backend) *driver {
 		case strings.HasPrefix(path, "/preview/blind/"), strings.HasPrefix(path, "/reject/"):
 			rig.Reply(422, `{"error":"`+backendError+`"}`)(w, r)
 		case strings.HasPrefix(path, "/preview/"):
-			rig.Reply(200, `{"state":"`+preview+`"}`)(w, r)
+			rig.Reply(200, `{"state":"`+preview+`","note":"`+shown+`"}`)(w, r)
 		case strings.HasPrefix(path, "/break/"):
 			rig.Reply(500, backendError)(w, r)
 		case strings.HasPrefix(path, "/redirect/"):
@@ -99,17 +102,27 @@ func (d *driver) everyPath() {
 	d.invalid()
 	d.inbox()
 	d.agent.Await(expiring.ID).Want(intent.Expired)
-	for _, route := range []string{"receipts/", "evidence/"} {
-		rig.As[struct{}](d.admin.Do(http.MethodGet, "/v1/audit/"+route+string(expiring.ID), nil))
-	}
+	d.prove(d.approved("write", "ok").ID)
+	d.agent.Call("audited", `{"how":"ok","text":"`+allowed+`"}`)
 	d.await("/hook", argument)
 	d.await("/mattermost", "")
 	d.orders()
+	d.Audit()
+}
+
+func (d *driver) prove(id intent.ID) {
+	receipt := rig.As[proof.Receipt](d.admin.Do(http.MethodGet, "/v1/audit/receipts/"+string(id), nil))
+	call := rig.As[proof.Receipt](d.admin.Do(http.MethodGet, "/v1/audit/evidence/"+string(id), nil)).Evidence.Call
+	if call == nil || call.Salt == "" || receipt.Opening.Salt == "" {
+		d.T.Fatalf("the evidence is %+v, and the receipt's opening %+v", call, receipt.Opening)
+	}
+	rig.Contains(d.T, string(call.Arguments), argument)
+	d.proved, d.secrets = id, append(d.secrets, call.Salt, receipt.Opening.Salt, receipt.Opening.Rest)
 }
 
 func (d *driver) ungated() {
 	d.agent.Call("read", d.args("ok")).WantText(result)
-	d.agent.Call("read_ok", d.args("ok")).WantText(result)
+	d.agent.CallWith("read_ok", d.args("ok"), mcp.Meta{"progressToken": metadata}).WantText(result)
 	for _, how := range []string{"reject", "break", "redirect", "garble", "drop"} {
 		d.wantError(d.agent.Call("read", d.args(how)))
 	}

@@ -1,12 +1,18 @@
 package canary_test
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/nodgate/nodgate/test/rig"
 )
 
 // Each canary is named for where it is planted. They are lower-case letters, which no quoting changes.
@@ -28,11 +34,16 @@ const (
 	stderr       = "canarystandarderror"
 	credential   = "canarycredential"
 	chatError    = "canarychaterror"
+	shown        = "canaryshownfield"
+	progress     = "canaryprogress"
+
+	// allowed is the control, an argument that audit_fields lets through.
+	allowed = "canarythatisallowed"
 )
 
 var canaries = []string{
 	tokenClaim, badToken, name, email, argument, argumentName, toolName, metadata, address,
-	preview, result, reason, condition, backendError, stderr, credential, chatError,
+	preview, result, reason, condition, backendError, stderr, credential, chatError, shown, progress,
 }
 
 // disguises returns what stands for a canary inside any longer text that has been encoded.
@@ -46,9 +57,36 @@ func disguises(canary string) []string {
 	return forms
 }
 
+// unpacked returns some bytes, and what is compressed in them: all of them as one S2 block, or S2 streams anywhere.
+func unpacked(data []byte) string {
+	all := bytes.NewBuffer(slices.Clone(data))
+	if size, err := s2.DecodedLen(data); err == nil && size < 64<<20 {
+		block, _ := s2.Decode(nil, data) // Most files are not one.
+		all.Write(block)
+	}
+	for magic := []byte("\xff\x06\x00\x00S2sTwO"); bytes.Contains(data, magic); data = data[len(magic):] {
+		data = data[bytes.Index(data, magic):]
+		_, _ = all.ReadFrom(s2.NewReader(bytes.NewReader(data))) // It stops at whatever follows the stream.
+	}
+	return all.String()
+}
+
+func TestTheSearchSeesThroughCompression(t *testing.T) {
+	// The canary's start has come before, so it is stored as a reference.
+	text := []byte(strings.Repeat(argument[:10]+"-", 200) + argument + strings.Repeat("-", 200))
+	stream := bytes.NewBufferString("before")
+	packer := s2.NewWriter(stream)
+	_, err := packer.Write(text)
+	rig.Must(t, errors.Join(err, packer.Close()))
+	for _, packed := range [][]byte{s2.Encode(nil, text), append(stream.Bytes(), "after"...)} {
+		rig.Equal(t, len(sightings(string(packed), canaries)), 0)
+		rig.Equal(t, len(sightings(unpacked(packed), canaries)), 1)
+	}
+}
+
 // sightings returns some text around each canary that is found.
 func sightings(text string, canaries []string) map[string]string {
-	found, folded := map[string]string{}, strings.ToLower(text)
+	found, folded := map[string]string{}, strings.ToLower(strings.ToValidUTF8(text, "?"))
 	for _, canary := range canaries {
 		for _, form := range disguises(canary) {
 			if at := strings.Index(folded, strings.ToLower(form)); at >= 0 {
