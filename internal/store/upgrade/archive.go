@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -68,7 +69,8 @@ func copyArchive(out *archive.Writer, snapshot io.Reader, change change) error {
 				continue
 			}
 			header := encodeHeader(record.Header)
-			entry.Name, entry.HeaderSize, entry.PayloadSize, data = record.Subject, int64(len(header)), int64(len(record.Data)), append(header, record.Data...)
+			entry.Name, entry.HeaderSize, entry.PayloadSize = record.Subject, int64(len(header)), int64(len(record.Data))
+			data = slices.Concat(header, record.Data)
 		}
 		if err := out.WriteHeader(entry); err != nil {
 			return err

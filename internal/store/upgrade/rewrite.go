@@ -55,7 +55,7 @@ func newRewriter(ctx context.Context, conn *store.Conn, old oldKeys, dir keys.Di
 	return &rewriter{oldKeys: old, chain: chain, sheets: keysheets.NewNumbered(keysLog), largest: conn.MaxPayload()}, err
 }
 
-// rewrite writes a stream's snapshot in today's format, and stores the keys that it takes, and returns how much NATS will count for it.
+// rewrite writes a stream's snapshot in today's format, and stores its intents' keys. It returns the size that NATS will count.
 func (w *rewriter) rewrite(ctx context.Context, stream string, out io.Writer, snapshot io.Reader) (stored int64, err error) {
 	err = rewriteSnapshot(out, snapshot, func(r *log.Record) (keep bool, err error) {
 		switch keep = true; {

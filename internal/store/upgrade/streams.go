@@ -19,7 +19,7 @@ func create(ctx context.Context, conn *store.Conn, config jetstream.StreamConfig
 	return log.Persist(ctx, func(ctx context.Context) error {
 		_, err := conn.JetStream.CreateStream(ctx, config)
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) && config.Name == workStream {
-			return nil // Another process has other ideas of its replicas.
+			return nil // Another process has made it with other replicas.
 		}
 		return err
 	})

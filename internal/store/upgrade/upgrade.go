@@ -166,7 +166,7 @@ func (u *upgrader) copyAll(ctx context.Context, found map[string]*jetstream.Stre
 }
 
 // close keeps gateways of either version from starting, and one that has been overlooked from writing.
-// The older version refuses the format. Its restore would take TaskKey for leave to delete the store, so that is not used.
+// The older version refuses the format. TaskKey is not used, since a restore deletes a store that has it.
 func (u *upgrader) close(ctx context.Context, found map[string]*jetstream.StreamInfo) error {
 	for _, name := range slices.Concat([]string{store.Decisions}, rewritten) {
 		config := closed(found[name].Config)
