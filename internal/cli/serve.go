@@ -117,8 +117,9 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 		return err
 	}
 	log := con.logger(c.LogLevel)
+	opts := gateway.Options{Services: c.services(), Log: log, Version: version()}
 	for {
-		gate, err := gateway.Start(ctx, cfg, gateway.Options{Services: c.services(), Log: log, Version: version()})
+		gate, err := gateway.Start(ctx, cfg, opts)
 		if err != nil {
 			return err
 		}
@@ -135,7 +136,7 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 		if err := shutDown(gate, time.Second, log); err != nil {
 			return err
 		}
-		cfg = gate.Config()
+		cfg, opts.Addresses = gate.Config(), gate.Addresses()
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/loader"
 	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/store/roster"
 	"github.com/nodgate/nodgate/services/executor"
@@ -48,6 +49,18 @@ type Options struct {
 	Services []Service
 	Log      *slog.Logger
 	Version  string
+	// Addresses stand in for the configuration's, unless they are empty.
+	Addresses Addresses
+	// Connect is nil for [state.Connect]. The gateway closes what it returns.
+	Connect func(*config.Config, *slog.Logger) (*store.Conn, error)
+}
+
+// Addresses are where a gateway listens, with the ports that the system chose.
+type Addresses struct{ Listen, Metrics string }
+
+// Addresses lets a gateway that takes this one's place be found where this one was.
+func (g *Gateway) Addresses() Addresses {
+	return Addresses{Listen: g.address, Metrics: g.observer.metricsAddress}
 }
 
 // A Gateway is a running process's services.
@@ -127,6 +140,9 @@ func prepare(cfg *config.Config, services []Service, log *slog.Logger) (*plan, e
 // Start returns once the gateway is listening. ctx bounds only the start.
 func Start(ctx context.Context, cfg *config.Config, opts Options) (*Gateway, error) {
 	opts.Log, opts.Version = cmp.Or(opts.Log, slog.Default()), cmp.Or(opts.Version, "devel")
+	if opts.Connect == nil {
+		opts.Connect = state.Connect
+	}
 	p, err := prepare(cfg, opts.Services, opts.Log)
 	if err != nil {
 		return nil, err

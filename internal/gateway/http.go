@@ -17,7 +17,7 @@ import (
 )
 
 func (g *Gateway) listen() (net.Listener, error) {
-	listener, err := net.Listen("tcp", g.cfg.Listen)
+	listener, err := net.Listen("tcp", cmp.Or(g.opts.Addresses.Listen, g.cfg.Listen))
 	if err != nil {
 		return nil, g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "listen")
 	}

@@ -54,12 +54,8 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 	return nil
 }
 
-// Config returns the configuration that was loaded last, with the address that the gateway listens on.
-func (g *Gateway) Config() *config.Config {
-	cfg := *cmp.Or(g.reloaded.Load(), g.cfg)
-	cfg.Listen = g.address
-	return &cfg
-}
+// Config returns the configuration that was loaded last.
+func (g *Gateway) Config() *config.Config { return cmp.Or(g.reloaded.Load(), g.cfg) }
 
 func (p *plan) compile(cfg *config.Config) (*policy.Policy, error) {
 	compiled, err := policy.Compile(cfg)

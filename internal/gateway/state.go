@@ -37,7 +37,7 @@ func KeysNeeded(services []Service) keys.Needs {
 func (g *Gateway) log(stream string) log.Log { return g.state.Store.Log(stream) }
 
 func (g *Gateway) openState(ctx context.Context) error {
-	conn, err := state.Connect(g.cfg, g.opts.Log)
+	conn, err := g.opts.Connect(g.cfg, g.opts.Log)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -19,9 +20,9 @@ const pollEvery = time.Second
 // An observer is how a process is watched.
 type observer struct {
 	*telemetry.Metrics
-	tracer     *telemetry.Tracer
-	valve      *admission.Valve
-	metricsURL string
+	tracer         *telemetry.Tracer
+	valve          *admission.Valve
+	metricsAddress string
 }
 
 func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
@@ -30,7 +31,12 @@ func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
 }
 
 // MetricsURL is where Prometheus can scrape this process, or "".
-func (g *Gateway) MetricsURL() string { return g.observer.metricsURL }
+func (g *Gateway) MetricsURL() string {
+	if g.observer.metricsAddress == "" {
+		return ""
+	}
+	return "http://" + g.observer.metricsAddress + "/metrics"
+}
 
 // AdmissionSettings returns the configuration's.
 func AdmissionSettings(cfg *config.Config) admission.Settings {
@@ -85,12 +91,12 @@ func (g *Gateway) serveMetrics() error {
 	if chosen == "" && strings.HasSuffix(g.cfg.Listen, ":0") {
 		chosen = telemetry.AnyPort
 	}
-	address, stop, err := g.observer.Serve(chosen)
+	address, stop, err := g.observer.Serve(cmp.Or(g.opts.Addresses.Metrics, chosen))
 	if err != nil {
 		return g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "metrics", "listen")
 	}
 	g.onShutdown(func(context.Context) { stop() })
-	g.observer.metricsURL = "http://" + address + "/metrics"
+	g.observer.metricsAddress = address
 	g.opts.Log.Info("serving /metrics", "address", address)
 	return nil
 }

@@ -150,6 +150,10 @@ func (c *Conn) check(got, want jetstream.StreamConfig) error {
 			want.MaxAge, want.MaxMsgsPerSubject)
 	case !slices.Equal(slices.Sorted(slices.Values(got.Subjects)), slices.Sorted(slices.Values(want.Subjects))) || got.Sealed || got.NoAck:
 		return fmt.Errorf("it would not take nodgate's writes; it needs the subjects %v, with acknowledgements and unsealed", want.Subjects)
+	case got.SubjectTransform != nil || len(got.Sources) > 0:
+		return errors.New("it would hold records that nodgate did not write there; remove its subject transform and its sources")
+	case got.MaxMsgSize > 0 && int64(got.MaxMsgSize) < c.MaxPayload():
+		return fmt.Errorf("it takes smaller messages than its server; run: nats stream edit %s --max-msg-size=-1", want.Name)
 	case want.AllowMsgTTL && !got.AllowMsgTTL:
 		return fmt.Errorf("it does not allow per-message TTLs; run: nats stream edit %s --allow-msg-ttl", want.Name)
 	case want.AllowDirect && !got.AllowDirect:

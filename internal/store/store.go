@@ -59,7 +59,12 @@ func (s *Store) Failure() error {
 	if !s.IsConnected() {
 		return ErrDisconnected
 	}
-	return errors.Join(s.streams[Intents].Failure(), s.streams[Decisions].Failure(), s.streams[Audit].Failure())
+	for _, name := range guarded {
+		if err := s.streams[name].Failure(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ErrDisconnected is the Failure of a process that is looking for another server.

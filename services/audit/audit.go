@@ -222,8 +222,8 @@ func (a *Auditor) collect(ctx context.Context) (sources []source) {
 // After any failure it reads the head again: a batch that was stored, by this
 // process or another, says how far it got. A head that does not verify is never extended.
 func (a *Auditor) append(ctx context.Context, sources []source) bool {
-	for {
-		next, err := a.head.Load().covering(sources)
+	for size := batchBytes; ; {
+		next, err := a.head.Load().covering(sources, size)
 		if err == nil && len(next.Lines) == 0 {
 			return true
 		}
@@ -233,6 +233,10 @@ func (a *Auditor) append(ctx context.Context, sources []source) bool {
 		}
 		if err == nil {
 			a.remember(h)
+			continue
+		}
+		if errors.Is(err, log.ErrRejected) && size > 1 {
+			size /= 2 // This server takes less than is usual.
 			continue
 		}
 		if _, readErr := a.refresh(ctx); errors.Is(err, log.ErrConflict) {
@@ -251,10 +255,10 @@ func (a *Auditor) append(ctx context.Context, sources []source) bool {
 }
 
 // covering returns the batch that follows the head, with as many of the sources that it lacks as fit.
-func (h *head) covering(sources []source) (*draft, error) {
+func (h *head) covering(sources []source, size int) (*draft, error) {
 	next := h.draft()
 	for _, s := range sources {
-		if s.seq <= h.Through || next.bytes >= batchBytes {
+		if s.seq <= h.Through || next.bytes >= size {
 			continue
 		}
 		if err := next.add(s.entries...); err != nil {

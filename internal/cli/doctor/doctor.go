@@ -1,5 +1,5 @@
 // Package doctor checks a deployment from where it is run, and says how to fix
-// what is wrong. It changes nothing, so it can run beside a gateway.
+// what is wrong. It writes nothing but an empty note, so it can run beside a gateway.
 package doctor
 
 import (

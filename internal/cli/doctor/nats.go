@@ -24,6 +24,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/embedded"
 	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 const addRoom = "add room or raise the limit, or shorten retention"
@@ -53,7 +54,16 @@ func (e *exam) store(ctx context.Context) {
 	}
 	s := e.streams(ctx, conn)
 	e.durability(ctx, conn)
-	e.keys(ctx, s)
+	if e.keys(ctx, s); s != nil {
+		e.writes(ctx, s)
+	}
+}
+
+// writes has to store something, because a server that cannot write goes on answering everything else.
+func (e *exam) writes(ctx context.Context, s *store.Store) {
+	if _, err := s.Log(store.Intents).Append(context.WithoutCancel(ctx), notes.Empty()); err != nil {
+		e.report("writes", Failed, "read the NATS server's log; make room or mend its disk, and restart it", "calls are refused, because the store cannot write: %v", err)
+	}
 }
 
 func dial(settings config.NATS) (*store.Conn, error) {

@@ -49,6 +49,44 @@ func (l *streamLog) Append(ctx context.Context, w log.Write) (seq uint64, err er
 	return seq, nil
 }
 
+// sound withholds what a failed server has returned. It can show a halt or an outcome that
+// never reached the disk, and whoever asked it for halts would miss one that could not be stored.
+func sound[T any](l *streamLog, read T, err error) (none T, _ error) {
+	if failure := l.server.Failure(); failure != nil {
+		return none, failure
+	}
+	return read, err
+}
+
+func (l *streamLog) Last(ctx context.Context, filter string) (*log.Record, error) {
+	if err := l.server.Failure(); err != nil {
+		return nil, err
+	}
+	record, err := l.Stream.Last(ctx, filter)
+	return sound(l, record, err)
+}
+
+func (l *streamLog) Next(ctx context.Context, filter string, from uint64) (*log.Record, error) {
+	if err := l.server.Failure(); err != nil {
+		return nil, err
+	}
+	record, err := l.Stream.Next(ctx, filter, from)
+	return sound(l, record, err)
+}
+
+func (l *streamLog) End(ctx context.Context, filter string) (uint64, error) {
+	last, err := l.Last(ctx, filter)
+	if last == nil {
+		return 0, err
+	}
+	return last.Seq, nil
+}
+
+func (l *streamLog) Scan(ctx context.Context, filter string, from uint64, most int) ([]log.Record, error) {
+	records, err := l.Stream.Scan(ctx, filter, from, most)
+	return sound(l, records, err)
+}
+
 // acknowledged follows writes that lie side by side up to last.
 func (l *streamLog) acknowledged(last uint64, writes ...log.Write) {
 	l.server.marks.raise(l.Name, last)

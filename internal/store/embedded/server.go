@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -109,9 +110,12 @@ func (s *Server) start() (err error) {
 	return nil
 }
 
+// InProcessConn makes the server a [nats.InProcessConnProvider].
+func (s *Server) InProcessConn() (net.Conn, error) { return s.server.InProcessConn() }
+
 // Connect opens a connection within the process.
 func (s *Server) Connect() (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(s.server), nats.MaxReconnects(-1))
+	return nats.Connect("", nats.InProcessServer(s), nats.MaxReconnects(-1))
 }
 
 // Close stops the server, and lets another process open the store.

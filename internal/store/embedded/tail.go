@@ -91,7 +91,7 @@ func (t *tail) after(seq uint64, records []log.Record) (_ []log.Record, grown <-
 type followedLog struct{ *streamLog }
 
 func (l followedLog) Last(ctx context.Context, filter string) (*log.Record, error) {
-	return l.noted(l.Stream.Last(ctx, filter))
+	return l.noted(l.streamLog.Last(ctx, filter))
 }
 
 func (l followedLog) Next(ctx context.Context, filter string, from uint64) (*log.Record, error) {
@@ -101,7 +101,7 @@ func (l followedLog) Next(ctx context.Context, filter string, from uint64) (*log
 	if kept && filter == log.Everything {
 		return &record, nil
 	}
-	return l.noted(l.Stream.Next(ctx, filter, from))
+	return l.noted(l.streamLog.Next(ctx, filter, from))
 }
 
 func (l followedLog) noted(record *log.Record, err error) (*log.Record, error) {
@@ -126,11 +126,11 @@ func (l followedLog) End(ctx context.Context, _ string) (end uint64, err error) 
 	end, known := l.tail.end, l.tail.known
 	l.tail.mu.Unlock()
 	if !known {
-		if end, err = l.Stream.End(ctx, log.Everything); err == nil {
+		if end, err = l.streamLog.End(ctx, log.Everything); err == nil {
 			l.tail.read(end, true)
 		}
 	}
-	return end, err
+	return sound(l.streamLog, end, err)
 }
 
 func (l followedLog) Follow(ctx context.Context, after uint64, handle func(log.Record)) (stop func(), err error) {

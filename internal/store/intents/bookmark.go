@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +21,7 @@ const (
 	// maxStragglers bounds a bookmark's size, and the single reads that it causes at start.
 	maxStragglers  = 2000
 	restoreReaders = 64
+	checkHeader    = "Nodgate-Check"
 )
 
 // A bookmark lets a view start without reading INTENTS from the beginning. Losing it costs only time.
@@ -40,7 +40,7 @@ func (v *View[T]) maintain(ctx context.Context) {
 	}
 }
 
-func (v *View[T]) bookmark() bookmark {
+func (v *View[T]) bookmark(stragglers int) bookmark {
 	// Whatever the view has taken in beyond this is read again, to the same effect.
 	mark := bookmark{After: v.Seq(), Origins: map[string]uint64{}, Unread: map[intent.ID]ending{}}
 	v.mu.RLock()
@@ -52,9 +52,9 @@ func (v *View[T]) bookmark() bookmark {
 	for _, e := range v.unread {
 		starts = append(starts, e.Seq)
 	}
-	if len(starts) > maxStragglers {
+	if len(starts) > stragglers {
 		slices.Sort(starts)
-		mark.After = min(mark.After, max(starts[maxStragglers], 1)-1)
+		mark.After = min(mark.After, max(starts[stragglers], 1)-1)
 	}
 	for _, item := range v.items {
 		if item.Origin <= mark.After {
@@ -71,16 +71,40 @@ func (v *View[T]) bookmark() bookmark {
 
 // SaveBookmark records where the next view of this index can begin reading.
 func (v *View[T]) SaveBookmark(ctx context.Context) error {
-	mark, subject := v.bookmark(), BookmarkSubjects+v.index.Name
+	for stragglers := maxStragglers; ; stragglers /= 2 {
+		if err := v.save(ctx, v.bookmark(stragglers)); !errors.Is(err, log.ErrRejected) || stragglers == 0 {
+			return err
+		}
+	}
+}
+
+// check vouches for a bookmark, since a false one would hide open intents from the view.
+// With a keychain it finds a forgery, and without one only damage.
+func (s *Store) check(mark *log.Record) string {
+	sum := intent.Hash("bookmark", mark.Subject, string(mark.Data))
+	if s.Chain == nil {
+		return sum
+	}
+	return s.Chain.Name(sum)
+}
+
+func (v *View[T]) save(ctx context.Context, mark bookmark) error {
+	subject := BookmarkSubjects + v.index.Name
 	if mark.After == v.bookmarked.Load() || v.index.Name == "" {
 		return nil
 	}
 	// One that is further on is written over too. That costs little, and mends one that is wrong.
 	revision, err := v.store.Meta.End(ctx, subject)
-	if err == nil {
-		_, err = log.Put(ctx, v.store.Meta, subject, revision, mark)
+	if err != nil {
+		return err
 	}
-	if err != nil && !errors.Is(err, log.ErrConflict) {
+	data, err := log.Encode(mark)
+	if err != nil {
+		return err
+	}
+	w := log.NewWrite(subject, revision, data)
+	w.Header.Set(checkHeader, v.store.check(&w.Record))
+	if _, err := v.store.Meta.Append(ctx, w); err != nil && !errors.Is(err, log.ErrConflict) {
 		return err
 	}
 	v.bookmarked.Store(mark.After)
@@ -93,9 +117,14 @@ func (v *View[T]) restore(ctx context.Context) error {
 	if v.index.Name == "" {
 		return nil
 	}
-	mark, _, err := log.Hint[bookmark](ctx, s.Meta, BookmarkSubjects+v.index.Name)
-	if err != nil {
+	stored, err := s.Meta.Last(ctx, BookmarkSubjects+v.index.Name)
+	if stored == nil {
 		return err
+	}
+	mark, err := log.Decode[bookmark](stored.Data)
+	if err != nil || stored.Header.Get(checkHeader) != s.check(stored) {
+		s.Logger.Warn("a bookmark fails its check, so this start reads all of INTENTS", "view", v.index.Name)
+		return nil
 	}
 	end, err := s.End(ctx)
 	if err != nil || mark.After > end {
@@ -110,9 +139,6 @@ func (v *View[T]) restore(ctx context.Context) error {
 	loads, ctx := errgroup.WithContext(ctx)
 	loads.SetLimit(restoreReaders)
 	for subject, from := range mark.Origins {
-		if !strings.HasPrefix(subject, subjects) || strings.ContainsAny(subject, "*> ") {
-			continue
-		}
 		loads.Go(func() error {
 			for {
 				record, err := s.Log.Next(ctx, subject, from)

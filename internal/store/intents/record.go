@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
@@ -133,8 +135,30 @@ func (s *Store) encode(ctx context.Context, subject string, t thread, e *intent.
 	w = log.NewWrite(subject, t.revision, data)
 	w.Header.Set(originHeader, strconv.FormatUint(t.origin, 10))
 	w.Header.Set(statusHeader, string(e.Status))
+	if respelled(e) {
+		r, err = s.Open(ctx, s.Parse(w.Record))
+		return w, r, err
+	}
 	r.Record, r.Event, r.opened = w.Record, e, true
 	return w, r, nil
+}
+
+// respelled reports whether the event holds JSON whose spaces its record leaves out.
+func respelled(e *intent.Event) bool {
+	var values []jsontext.Value
+	if r := e.Request; r != nil {
+		values = append(values, r.Arguments, r.Preview, r.Shown, r.Audited)
+	}
+	if e.Outcome != nil {
+		values = append(values, e.Outcome.Result.JSON)
+	}
+	return slices.ContainsFunc(values, func(value jsontext.Value) bool {
+		if !bytes.ContainsAny(value, " \t\r\n") {
+			return false
+		}
+		compact := value.Clone()
+		return compact.Compact() != nil || len(compact) != len(value)
+	})
 }
 
 // Parse decodes a record of INTENTS.

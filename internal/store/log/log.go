@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // A Log is safe for concurrent use, by any number of processes. Its records have
@@ -58,7 +60,7 @@ var (
 	// ErrConflict means that somebody else wrote first, and that this write did not happen.
 	ErrConflict = errors.New("another writer came first")
 	// ErrRejected means that this write did not happen and never can, for instance because it is too large.
-	ErrRejected = errors.New("the store does not take this record")
+	ErrRejected error = intent.Refuse(intent.CodeTooLarge, "This is too large or too deeply nested for the gateway's store, so nothing was changed.")
 	// ErrUnavailable means that NATS gave no usable answer. A write may or may not have happened.
 	ErrUnavailable = errors.New("the store is unavailable")
 	// ErrDamaged means that records which had been acknowledged are gone. What is left

@@ -24,6 +24,8 @@ type Stream struct {
 type failure struct {
 	err error
 	at  time.Time
+	// reconnects is how often the connection had been replaced by then.
+	reconnects uint64
 }
 
 // NewStream returns the log in a stream that exists.
@@ -47,7 +49,7 @@ func (s *Stream) Append(ctx context.Context, w Write) (seq uint64, err error) {
 	if err == nil {
 		s.failed.Store(nil)
 	} else if errors.Is(err, ErrUnavailable) {
-		s.failed.Store(&failure{err: fmt.Errorf("writing to %s: %w", s.Name, err), at: time.Now()})
+		s.failed.Store(&failure{err: fmt.Errorf("writing to %s: %w", s.Name, err), at: time.Now(), reconnects: s.js.Conn().Stats().Reconnects})
 	}
 	return seq, err
 }
@@ -86,10 +88,10 @@ func (s *Stream) conflictWithoutWinner(ctx context.Context, w Write) error {
 	return fmt.Errorf("%s has a record that it does not return, and may be damaged", s.Name)
 }
 
-// Failure returns why the last write failed, unless one has succeeded since. It is forgotten
-// once nobody tries any more, because those who refuse work on its account cause no writes.
+// Failure returns why the last write failed, unless one has succeeded since. It is forgotten with the
+// connection, and once nobody tries any more, because those who refuse work on its account cause no writes.
 func (s *Stream) Failure() error {
-	if f := s.failed.Load(); f != nil && time.Since(f.at) < 2*Patience {
+	if f := s.failed.Load(); f != nil && time.Since(f.at) < 2*Patience && f.reconnects == s.js.Conn().Stats().Reconnects {
 		return f.err
 	}
 	return nil

@@ -25,8 +25,9 @@ const (
 	// readDelay spaces out the notes that tell other replicas which outcomes were read.
 	readDelay = 20 * time.Millisecond
 
-	notesPerBatch = 500
-	maxBacklog    = 100 * notesPerBatch
+	// A batch's entries have to fit one record of AUDIT, on any server that nodgate accepts.
+	notesPerBatch, batchBytes = 100, 24 << 10
+	maxBacklog                = 50_000
 )
 
 // A Batch is one record of notes.
@@ -210,10 +211,7 @@ func (n *Notebook) flush() {
 func (n *Notebook) write(rest *Batch) error {
 	for size := notesPerBatch; n.unsure != nil || len(rest.Activities)+len(rest.Read) > 0; {
 		if n.unsure == nil {
-			var batch Batch
-			batch.Activities, rest.Activities = cut(rest.Activities, size)
-			batch.Read, rest.Read = cut(rest.Read, size)
-			data, err := log.Encode(batch)
+			data, err := rest.take(size)
 			if err != nil {
 				return err
 			}
@@ -238,6 +236,19 @@ func (n *Notebook) write(rest *Batch) error {
 		}
 	}
 	return nil
+}
+
+// take encodes and removes up to size notes of each kind, and fewer if they are large.
+func (b *Batch) take(size int) ([]byte, error) {
+	for ; ; size /= 2 {
+		var first, rest Batch
+		first.Activities, rest.Activities = cut(b.Activities, size)
+		first.Read, rest.Read = cut(b.Read, size)
+		if data, err := log.Encode(first); len(data) <= batchBytes || size == 1 {
+			*b = rest
+			return data, err
+		}
+	}
 }
 
 func cut[T any](items []T, size int) (first, rest []T) {

@@ -25,7 +25,10 @@ func (n *Notebook) keepPolicies(ctx context.Context) error {
 	n.mu.Unlock()
 	for _, text := range texts {
 		_, err := n.Meta.Append(ctx, log.NewWrite(policySubjects+intent.PolicyVersion(text), 0, []byte(text)))
-		if err != nil && !errors.Is(err, log.ErrConflict) {
+		if errors.Is(err, log.ErrRejected) {
+			// Trying again would fail every flush, and so refuse every ungated write.
+			n.Logger.Error("a tool's policy is too large for NATS, so evidence will lack its text; raise max_payload", "bytes", len(text))
+		} else if err != nil && !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}
