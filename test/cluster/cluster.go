@@ -31,7 +31,15 @@ const Provisioner gateway.Service = "provision"
 // Operator is that user with every key.
 const Operator gateway.Service = "operator"
 
-var natsServer = rig.Program("nats-server", "github.com/nats-io/nats-server/v2")
+var builtNATS = rig.Program("nats-server", "github.com/nats-io/nats-server/v2")
+
+// NATSServer returns the program that NODGATE_TEST_NATS names, or else builds the version that nodgate embeds.
+func NATSServer() (string, error) {
+	if path := os.Getenv("NODGATE_TEST_NATS"); path != "" {
+		return path, nil
+	}
+	return builtNATS()
+}
 
 // A Cluster is one deployment. Its rig has the provider and the backend, and no node of its own.
 type Cluster struct {
@@ -67,7 +75,7 @@ func Prepare(t testing.TB, yaml string) *Cluster {
 	t.Helper()
 	c := &Cluster{Rig: rig.Prepare(t, yaml)}
 	t.Cleanup(c.report)
-	server, err := natsServer()
+	server, err := NATSServer()
 	rig.Must(t, err)
 	c.Binary, err = rig.Binary()
 	rig.Must(t, err)

@@ -43,6 +43,8 @@ tools:
   again: {backend: again, request: "POST /{path}", input: *input, roles: [], wait: 0s, approval: {roles: [Approve]}}
   briefly: {backend: briefly, request: "POST /{path}", input: *input, roles: [], wait: 0s, approval: {roles: [Approve]}}
   urgent: {backend: once, request: "POST /{path}", input: *input, roles: [], wait: 0s, approval: {roles: [Approve], decide_within: 1s}}
+  budgeted: {backend: once, request: "POST /{path}", input: *input, roles: [], wait: 0s, approval: {roles: [Approve]}, budgets: [{sum: "1", max: 1, per: 1h, by: caller}]}
+  write: {backend: once, request: "POST /{path}", input: *input, roles: [], approval: none}
   read: {backend: once, request: "GET /{path}", input: *input, roles: [], approval: none}
 `
 

@@ -5,17 +5,26 @@ package durability_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"io"
+	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -30,12 +39,14 @@ const (
 
 // A write is a compare-and-set publish, as seen on the wire.
 type write struct {
-	// kind is an event's type, approval or spend, or else the second token of the subject.
+	// kind is an event's type, approval or spend, or else the second token of the subject, or call_started for notes that have one.
 	kind string
 	// caller is empty unless the write belongs to an intent.
 	caller string
 	// repeated is set if the same write has been attempted before.
 	repeated bool
+	// batch names the atomic batch that this attempt is part of, if any.
+	batch string
 }
 
 // diverted is where the acknowledgements go that their writers never get.
@@ -47,16 +58,57 @@ type proxy struct {
 	judge    func(write) fate
 	diverted *nats.Subscription
 	rig      *rig.Rig
+	// embedded makes a failed attempt get a useless answer instead of none, since all other writes wait behind it.
+	embedded bool
 
 	mu      sync.Mutex
 	seen    map[string]bool
 	callers map[intent.ID]string
+	// batches holds the fate of each that has a write which is not delivered.
+	batches map[string]fate
+}
+
+func newProxy(r *rig.Rig, judge func(write) fate) *proxy {
+	return &proxy{judge: judge, rig: r, seen: map[string]bool{}, callers: map[intent.ID]string{}, batches: map[string]fate{}}
+}
+
+// embeddedBehindProxy starts a node whose store reaches its embedded server through a proxy.
+func embeddedBehindProxy(r *rig.Rig, judge func(write) fate) *rig.Node {
+	p := newProxy(r, judge)
+	p.embedded = true
+	r.OpenStore = func(cfg *config.Config, logger *slog.Logger) (*store.Conn, error) {
+		conn, err := state.Connect(cfg, logger)
+		if err != nil {
+			return nil, err
+		}
+		conn.Conn.Close()
+		if conn.Conn, err = nats.Connect("", nats.InProcessServer(inProcess{p, conn.Embedded})); err == nil {
+			conn.JetStream, err = jetstream.NewWithAPIPrefix(conn.Conn, jetstream.DefaultAPIPrefix)
+		}
+		return conn, err
+	}
+	return r.Start()
+}
+
+type inProcess struct {
+	*proxy
+	server nats.InProcessConnProvider
+}
+
+func (p inProcess) InProcessConn() (net.Conn, error) {
+	server, err := p.server.InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	client, own := net.Pipe()
+	go p.serve(own, server)
+	return client, nil
 }
 
 // behindProxy makes the nodes that start starts reach NATS through a proxy.
 func behindProxy(r *rig.Rig, judge func(write) fate, start func()) *proxy {
 	direct := r.NATSURL
-	p := &proxy{judge: judge, rig: r, seen: map[string]bool{}, callers: map[intent.ID]string{}}
+	p := newProxy(r, judge)
 	nc, err := nats.Connect(direct)
 	rig.Must(r.T, err)
 	r.T.Cleanup(nc.Close)
@@ -69,7 +121,11 @@ func behindProxy(r *rig.Rig, judge func(write) fate, start func()) *proxy {
 	r.T.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.serve(client, strings.TrimPrefix(direct, "nats://"))
+			if server, err := net.Dial("tcp", strings.TrimPrefix(direct, "nats://")); err == nil {
+				go p.serve(client, server)
+			} else {
+				_ = client.Close()
+			}
 		}
 	}()
 	r.NATSURL = "nats://" + listener.Addr().String()
@@ -78,17 +134,12 @@ func behindProxy(r *rig.Rig, judge func(write) fate, start func()) *proxy {
 	return p
 }
 
-func (p *proxy) serve(client net.Conn, address string) {
-	defer func() { _ = client.Close() }()
-	server, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer func() { _ = server.Close() }()
+func (p *proxy) serve(client, server net.Conn) {
+	defer func() { _, _ = client.Close(), server.Close() }()
 	go func() { _, _ = io.Copy(client, server); _ = client.Close() }()
 	for from := bufio.NewReader(client); ; {
 		operation, err := p.next(from)
-		if err == nil {
+		if err == nil && len(operation) > 0 {
 			_, err = server.Write(operation)
 		}
 		if err != nil {
@@ -98,7 +149,7 @@ func (p *proxy) serve(client net.Conn, address string) {
 }
 
 // next reads one operation and returns what NATS gets in its place. A write is
-// HPUB SUBJECT REPLY HEADER_BYTES ALL_BYTES, and then that many bytes and CRLF.
+// HPUB SUBJECT REPLY HEADER_BYTES ALL_BYTES, and then that many bytes and CRLF. Of a batch, only the last has a REPLY.
 func (p *proxy) next(from *bufio.Reader) ([]byte, error) {
 	line, err := from.ReadString('\n')
 	if err != nil || !strings.HasPrefix(line, "PUB ") && !strings.HasPrefix(line, "HPUB ") {
@@ -111,24 +162,35 @@ func (p *proxy) next(from *bufio.Reader) ([]byte, error) {
 		return nil, err
 	}
 	header, body, _ := bytes.Cut(payload, []byte("\r\n\r\n"))
-	if fields[0] == "HPUB" && bytes.Contains(header, []byte(nats.ExpectedLastSubjSeqHdr)) {
-		switch p.decide(fields[1], header, body) {
-		case lost:
-			return nil, nil
-		case unacknowledged:
-			line = strings.Replace(line, fields[2], diverted, 1)
-		case delivered:
-		}
+	if fields[0] != "HPUB" || !bytes.Contains(header, []byte(nats.ExpectedLastSubjSeqHdr)) {
+		return append([]byte(line), payload...), nil
+	}
+	fate, awaited := p.decide(fields[1], header, body), len(fields) == 5
+	var useless []byte
+	if awaited && p.embedded {
+		time.Sleep(5 * time.Millisecond) // As behind a slow disk, the writes that come meanwhile make up batches.
+		useless = []byte("PUB " + fields[2] + " 0\r\n\r\n")
+	}
+	switch {
+	case fate == lost:
+		return useless, nil
+	case fate == unacknowledged && awaited:
+		return slices.Concat([]byte(strings.Replace(line, fields[2], diverted, 1)), payload, useless), nil
 	}
 	return append([]byte(line), payload...), nil
+}
+
+func headerValue(header []byte, name string) string {
+	_, value, _ := strings.Cut(string(header), name+":")
+	value, _, _ = strings.Cut(value, "\r")
+	return value
 }
 
 func (p *proxy) decide(subject string, header, body []byte) fate {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_, token, _ := strings.Cut(string(header), "Nodgate-Write:")
-	token, _, _ = strings.Cut(token, "\r")
-	w := write{kind: strings.Split(subject, ".")[1], repeated: p.seen[token]}
+	token := headerValue(header, "Nodgate-Write")
+	w := write{kind: strings.Split(subject, ".")[1], repeated: p.seen[token], batch: headerValue(header, "Nats-Batch-Id")}
 	p.seen[token] = true
 
 	var record struct {
@@ -136,6 +198,7 @@ func (p *proxy) decide(subject string, header, body []byte) fate {
 		About intent.About  `json:"about"`
 		Spent *intent.Spend `json:"spent"`
 	}
+	body, _, _ = bytes.Cut(body, []byte("\n"))
 	_ = json.Unmarshal(body, &record) // Some records are not JSON, and need only their subject.
 	if id, ok := strings.CutPrefix(subject, "$KV.DECISIONS."); ok {
 		if w.kind, w.caller = "approval", p.callers[intent.ID(id)]; record.Spent != nil {
@@ -144,8 +207,14 @@ func (p *proxy) decide(subject string, header, body []byte) fate {
 	} else if record.Type != "" {
 		w.kind, w.caller = record.Type, record.About.Caller
 		p.callers[record.About.Intent] = w.caller
+	} else if w.kind == "notes" && bytes.Contains(body, []byte(entry.CallStarted)) {
+		w.kind = string(entry.CallStarted)
 	}
-	return p.judge(w)
+	verdict := p.judge(w)
+	if verdict != delivered && w.batch != "" {
+		p.batches[w.batch] = verdict
+	}
+	return cmp.Or(p.batches[w.batch], verdict)
 }
 
 // awaitStored returns once NATS has stored a write whose acknowledgement was diverted.

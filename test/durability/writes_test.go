@@ -3,8 +3,10 @@
 package durability_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +19,9 @@ import (
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace/pacetest"
+	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -26,7 +31,7 @@ var flows = []struct {
 	run  func(*rig.Rig, *rig.Agent)
 }{
 	{"approve", func(r *rig.Rig, agent *rig.Agent) {
-		ends(r, approved(r.Node, agent, "once", "pay").ID, intent.Succeeded, 1)
+		ends(r, approved(r.Node, agent, "budgeted", "pay").ID, intent.Succeeded, 1)
 	}},
 	{"deny", func(r *rig.Rig, agent *rig.Agent) {
 		asked := agent.Ask("once", to("pay"))
@@ -52,21 +57,24 @@ var flows = []struct {
 func TestEveryWriteSurvivesFailure(t *testing.T) {
 	t.Parallel()
 	scenarios(t, map[string]func(*testing.T){
-		string(lost):                       func(t *testing.T) { failEveryWrite(t, lost) },
-		string(unacknowledged):             func(t *testing.T) { failEveryWrite(t, unacknowledged) },
-		"no retry after its deadline":      slowRenewal,
-		"shutdown during a lost race":      shutdownDuringALostRace,
-		"an outcome that cannot be stored": unstorableOutcome,
+		string(lost):                          func(t *testing.T) { failEveryWrite(t, lost, false) },
+		"embedded, " + string(lost):           func(t *testing.T) { failEveryWrite(t, lost, true) },
+		"embedded, " + string(unacknowledged): func(t *testing.T) { failEveryWrite(t, unacknowledged, true) },
+		string(unacknowledged):                func(t *testing.T) { failEveryWrite(t, unacknowledged, false) },
+		"no retry after its deadline":         slowRenewal,
+		"shutdown during a lost race":         shutdownDuringALostRace,
+		"an outcome that cannot be stored":    unstorableOutcome,
+		"audit on a small server":             auditOnASmallServer,
 	})
 }
 
 // failEveryWrite runs each flow once to learn its writes, and then once for each
-// of them, which fails. Every batch of notes and of audit entries fails too.
-func failEveryWrite(t *testing.T, failure fate) {
+// of them, which fails. Every write that is not an intent's own fails too.
+func failEveryWrite(t *testing.T, failure fate, embedded bool) {
 	var mu sync.Mutex
 	kinds := map[string][]string{} // by caller: what was written, or for no caller what failed
 	doomed := map[string]string{}  // by caller: the kind that has yet to fail
-	armed := false
+	armed, failedInBatch := false, false
 	judge := func(w write) fate {
 		mu.Lock()
 		defer mu.Unlock()
@@ -78,13 +86,18 @@ func failEveryWrite(t *testing.T, failure fate) {
 		}
 		if w.caller == "" || doomed[w.caller] == w.kind {
 			delete(doomed, w.caller)
+			failedInBatch = failedInBatch || w.batch != ""
 			return failure
 		}
 		return delivered
 	}
 	r, _ := prepare(t)
-	r.StartNATS()
-	behindProxy(r, judge, func() { r.Node = r.Start() })
+	if embedded {
+		r.Node = embeddedBehindProxy(r, judge)
+	} else {
+		r.StartNATS()
+		behindProxy(r, judge, func() { r.Node = r.Start() })
+	}
 	together(len(flows), func(i int) { flows[i].run(r, r.Agent(flows[i].name)) })
 
 	var runs []func()
@@ -98,6 +111,7 @@ func failEveryWrite(t *testing.T, failure fate) {
 				agent := r.Agent(caller)
 				agent.Call("read", to("orders"))
 				flow.run(r, agent)
+				agent.Call("write", to("notes")).WantText("ok")
 			})
 		}
 	}
@@ -107,20 +121,26 @@ func failEveryWrite(t *testing.T, failure fate) {
 
 	wantAudited(r)
 	pacetest.Until(t, func() string {
-		reads := slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != string(entry.Called) })
-		if len(reads) != len(runs) {
-			return fmt.Sprintf("audit has %d ungated calls, want %d", len(reads), len(runs))
-		}
-		return ""
+		return cmp.Or(lacks(r, entry.Called, 2*len(runs)), lacks(r, entry.CallStarted, len(runs)))
 	})
+	rig.Equal(t, len(r.Backend.Requests())-len(r.Backend.Effects()), 2*len(runs))
 	if got, want := len(approver(r.Node).Intents("")), len(flows)+len(runs); got != want {
 		t.Errorf("%d calls made %d intents", want, got)
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if len(runs) < 2*len(flows) || len(doomed) > 0 || !slices.Contains(kinds[""], "notes") || !slices.Contains(kinds[""], "audit") {
-		t.Errorf("not every write failed: %d runs, spared %v, batches %v", len(runs), doomed, kinds[""])
+	rig.Contains(t, fmt.Sprint(kinds[""]), "notes", "call_started", "audit", "sheet", "ledger")
+	if len(runs) < 2*len(flows) || len(doomed) > 0 || failedInBatch != embedded {
+		t.Errorf("not every write failed: %d runs, spared %v, any in a batch: %t", len(runs), doomed, failedInBatch)
 	}
+}
+
+// lacks complains unless the audit log has exactly so many entries of an action.
+func lacks(r *rig.Rig, action entry.Action, want int) string {
+	if got := len(slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != string(action) })); got != want {
+		return fmt.Sprintf("audit has %d of %s, want %d", got, action, want)
+	}
+	return ""
 }
 
 // After retry_for the backend may have forgotten the idempotency key, however the time was lost.
@@ -177,12 +197,42 @@ func shutdownDuringALostRace(t *testing.T) {
 	}
 }
 
-// JSON may nest 10,000 deep, so this body is valid alone but not inside an event.
+// limit makes a stream of a running rig reject records above a size.
+func limit(r *rig.Rig, name string, size int32) {
+	js := forge.Beside(r).State.Store.JetStream
+	stream, err := js.Stream(r.T.Context(), name)
+	rig.Must(r.T, err)
+	settings := stream.CachedInfo().Config
+	settings.MaxMsgSize = size
+	_, err = js.UpdateStream(r.T.Context(), settings)
+	rig.Must(r.T, err)
+}
+
 func unstorableOutcome(t *testing.T) {
-	r, _ := prepare(t)
-	r.Backend.Handle(rig.Reply(http.StatusOK, strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000)))
-	r.Node = r.Start()
-	agent := r.Agent("requester")
-	agent.Await(approved(r.Node, agent, "once", "pay").ID).Want(intent.Succeeded)
-	r.Backend.WantEffects(1)
+	r, _ := cluster(t)
+	limit(r, store.Intents, 8<<10)
+	agent, large := r.Agent("requester"), strings.Repeat("a", 16<<10)
+	// JSON may nest 10,000 deep, so the second is valid alone but not inside an event.
+	for _, body := range []string{`"` + large + `"`, strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000)} {
+		r.Backend.Handle(rig.Reply(http.StatusOK, body))
+		if in := ends(r, approved(r.Node, agent, "once", "pay").ID, intent.Succeeded, 1); !in.Outcome.Result.Dropped {
+			t.Errorf("the outcome kept a body of %d bytes", len(body))
+		}
+	}
+	agent.Call("once", to(large)).WantRefusal(intent.CodeTooLarge)
+	rig.Lacks(t, r.Logs(), "waiting for the store")
+}
+
+// 64 KiB is the least that a start accepts.
+func auditOnASmallServer(t *testing.T) {
+	const count = 1500
+	r, _ := cluster(t)
+	s := forge.Beside(r).State.Store
+	limit(r, store.Audit, 64<<10)
+	notebook := notes.Open(notes.Options{Intents: s.Log(store.Intents), Meta: s.Log(store.Meta), Logger: slog.New(slog.DiscardHandler)})
+	for n := range count {
+		notebook.Note(entry.Activity{Action: entry.Called, Tenant: rig.Tenant, Fields: fmt.Sprintf(`{"n":"%0*d"}`, n/3, n)})
+	}
+	notebook.Close(t.Context())
+	pacetest.Until(t, func() string { return lacks(r, entry.Called, count) })
 }

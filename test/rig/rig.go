@@ -19,6 +19,7 @@ import (
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/pace/pacetest"
+	"github.com/nodgate/nodgate/internal/store"
 )
 
 // Patience bounds every wait. It is long so that a loaded machine fails no test.
@@ -70,6 +71,8 @@ type Rig struct {
 	YAML string
 	// NATSURL is empty for the embedded server.
 	NATSURL string
+	// OpenStore is the Connect of [gateway.Options].
+	OpenStore func(*config.Config, *slog.Logger) (*store.Conn, error)
 	// Node is the first one that New started.
 	*Node
 
@@ -144,7 +147,7 @@ func (r *Rig) TryStart(services ...gateway.Service) (*Node, error) {
 		return nil, err
 	}
 	log := slog.New(slog.NewTextHandler(&r.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	g, err := gateway.Start(r.T.Context(), cfg, gateway.Options{Services: services, Log: log})
+	g, err := gateway.Start(r.T.Context(), cfg, gateway.Options{Services: services, Log: log, Connect: r.OpenStore})
 	if err != nil {
 		return nil, err
 	}
