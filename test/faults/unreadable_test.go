@@ -79,6 +79,7 @@ func TestAnIntentThatIsNotWholeNeverRuns(t *testing.T) {
 	r.Node = r.Start()
 	agent, approver = r.Agent("requester", "Ask"), r.Person("approver", "Approve")
 	agent.Call("pay", `{"ref":"first"}`).WantRefusal(intent.CodeUnreadable)
+	approver.Decide(textless, intent.Approve, "").WantProblem(http.StatusConflict, intent.CodeWrongStatus)
 	for name, h := range map[string]api.Handle{"a garbled withdrawal": garbled, "a newer event": newer, "a request without its text": textless} {
 		if ended := agent.Await(h.ID); ended.Status != intent.Unknown && ended.Status != intent.Refused && ended.Status != intent.Withdrawn {
 			t.Errorf("after %s the intent is %s: %s", name, ended.Status, ended.Text)
