@@ -51,3 +51,12 @@ func TestAStreamWithWrongSettingsIsRefusedWithItsFix(t *testing.T) {
 		must(t, at.JetStream.DeleteStream(t.Context(), wrong.stream))
 	}
 }
+
+func TestOnlyAServerThatIsTooOldIsRefused(t *testing.T) {
+	t.Parallel()
+	for version, safe := range map[string]bool{"2.9.25": false, "2.10.27": false, "2.12.15": false, "": false, "2.14.0": true, "2.15.0-RC.1": true, "2.100.0": true} {
+		if err := store.CheckVersion(version); (err == nil) != safe {
+			t.Errorf("version %q gave %v", version, err)
+		}
+	}
+}

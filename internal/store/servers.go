@@ -60,8 +60,9 @@ func (c *Conn) Servers(ctx context.Context) (servers []Server, err error) {
 	return servers, nil
 }
 
-// LeastVersion is the oldest NATS that has all that nodgate uses.
-const LeastVersion = "2.15.0"
+// LeastVersion is the oldest NATS that is safe. 2.11 and 2.12 have all
+// that nodgate uses, but acknowledge a write whose sync to disk has failed.
+const LeastVersion = "2.14.0"
 
 // CheckVersion refuses a server that is older than LeastVersion.
 func CheckVersion(version string) error {

@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -94,7 +93,7 @@ func TestABatchIsStagedInMemoryAndStoredOnDisk(t *testing.T) {
 	members := sendBatch(l)
 	block, err := os.ReadFile(filepath.Join(l.server.streamDir(name), "msgs", "1.blk"))
 	must(t, err)
-	if _, highest := scanBlock(block, sha256.Sum256([]byte(name+"-1"))); highest != uint64(len(members)) {
+	if _, highest := scanFirst(block); highest != uint64(len(members)) {
 		t.Errorf("when the batch was acknowledged, its file had %d records", highest)
 	}
 	wantOneBatch(t, l, members)
@@ -110,6 +109,11 @@ func TestABatchIsStagedInMemoryAndStoredOnDisk(t *testing.T) {
 	if l.server.Close(); exists(dir) {
 		t.Error("the staging outlives its server")
 	}
+}
+
+func scanFirst(block []byte) (good int, highest uint64) {
+	good = scanBlock(block, blockSum(name, 1), func(_ []byte, seq uint64) { highest = max(highest, seq) })
+	return good, highest
 }
 
 func exists(path string) bool {
@@ -148,13 +152,12 @@ func FuzzBlock(f *testing.F) {
 	must(f, err)
 	block, err := os.ReadFile(filepath.Join(l.server.streamDir(name), "msgs", "1.blk"))
 	must(f, err)
-	key := sha256.Sum256([]byte(name + "-1"))
-	if good, highest := scanBlock(block, key); good != len(block) || highest != 2 {
+	if good, highest := scanFirst(block); good != len(block) || highest != 2 {
 		f.Fatalf("%d of %d bytes are good, up to record %d", good, len(block), highest)
 	}
 	f.Add(block)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if good, highest := scanBlock(data, key); good > len(data) || highest > 2 {
+		if good, highest := scanFirst(data); good > len(data) || highest > 2 {
 			t.Errorf("%d of %d bytes are good, up to record %d", good, len(data), highest)
 		}
 	})
