@@ -476,7 +476,7 @@ components:
         approval: *approval
         subject: *text
         name: &name {type: string, description: That of the person whom the subject stands for.}
-        never_seen: &neverSeen {type: boolean, description: Nobody matched. The order holds for exactly this subject.}
+        never_seen: &neverSeen {type: boolean, description: Nobody matched. The directive holds for exactly this subject.}
         near: &near
           type: array
           description: With never_seen, those who come close.
@@ -497,7 +497,7 @@ components:
         tenant: *text
         tool: *text
         subject: *text
-        alias: &alias {type: string, description: "The person's other subject, such as an Okta login. The order covers it too."}
+        alias: &alias {type: string, description: "The person's other subject, such as an Okta login. The directive covers it too."}
         name: *name
         never_seen: *neverSeen
         near: *near

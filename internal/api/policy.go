@@ -114,11 +114,11 @@ type HaltRequest struct {
 	Reason  string `json:"reason"`
 }
 
-// Whom says what became of the subject, name or email address that an order gave.
+// Whom says what became of the subject, name or email address that a directive gave.
 type Whom struct {
-	// Name is that of the person whom the order is for, if they have one.
+	// Name is that of the person whom the directive is for, if they have one.
 	Name string `json:"name,omitempty"`
-	// NeverSeen is set if nobody matched. The order then holds for exactly that subject, and Near lists those who come close.
+	// NeverSeen is set if nobody matched. The directive then holds for exactly that subject, and Near lists those who come close.
 	NeverSeen bool   `json:"never_seen,omitzero"`
 	Near      []Seen `json:"near,omitempty"`
 }

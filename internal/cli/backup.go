@@ -70,7 +70,7 @@ func (c *restoreCmd) Run(ctx context.Context, con *console) error {
 	con.say("Restored the backup of %s. The audit log goes on as %s.", done.Taken.Format(time.RFC3339), inert.Text(done.Origin))
 	con.say("%s now unknown. Grants and allowances are void, and every tenant is halted.", english.Plural(done.Unknown, "open intent is", "open intents are"))
 	if done.Format == 1 {
-		con.say("The file is of format 1: it is not encrypted, and only its orders and audit log could be checked against the keys.")
+		con.say("The file is of format 1: it is not encrypted, and only its directives and audit log could be checked against the keys.")
 		con.say("The store is sealed. Keep a copy of its data key with the other keys, take a new backup, and then destroy this one.")
 	}
 	for _, name := range done.Replaced {

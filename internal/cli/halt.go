@@ -90,7 +90,7 @@ func known(name string) string {
 	return " (" + inert.Text(name) + ")"
 }
 
-// warnIfUnseen keeps a misspelt subject from passing for an order that has done its work.
+// warnIfUnseen keeps a misspelt subject from passing for a directive that has done its work.
 func warnIfUnseen(w io.Writer, subject string, whom api.Whom) {
 	if !whom.NeverSeen {
 		return
@@ -102,7 +102,7 @@ func warnIfUnseen(w io.Writer, subject string, whom api.Whom) {
 	for _, p := range whom.Near {
 		lines = append(lines, "  "+inert.Text(p.Subject)+known(p.Name))
 	}
-	_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // The order stands whether or not this is read.
+	_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // The directive stands whether or not this is read.
 }
 
 func (r remote) inForce(con *console, list api.HaltList) error {
@@ -139,7 +139,7 @@ func (c *resumeCmd) Run(ctx context.Context, con *console) error {
 			return err
 		}
 		if c.ID != nil && control.IsGap(*c.ID) {
-			// The process that answers may have read the orders before they were lost.
+			// The process that answers may have read the directives before they were lost.
 			list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
 		}
 		i := slices.IndexFunc(list.Halts, func(h control.Halt) bool { return c.names(list, h) })

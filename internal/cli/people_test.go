@@ -2,7 +2,7 @@ package cli_test
 
 import "testing"
 
-func TestOrdersTakeNames(t *testing.T) {
+func TestDirectivesTakeNames(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
 	admin, ann := tm.user("admin", "--approver", "--roles", "Nodgate.Admin"), tm.user("u1", "--name", "Ann Lee", "--roles", "Orders.Cancel")

@@ -11,7 +11,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// An Event is one order. Exactly one of its pointers is set, unless a later version wrote it.
+// An Event is one directive. Exactly one of its pointers is set, unless a later version wrote it.
 type Event struct {
 	// Number counts the tenant's events from one, so that a signed event cannot be replayed.
 	Number uint64           `json:"number"`
@@ -33,7 +33,7 @@ type Event struct {
 
 	Acceptance *catalog.Pin `json:"acceptance,omitzero"`
 
-	// These orders are for every tenant. Their author has none.
+	// These directives are for every tenant. Their author has none.
 	Restore  *Restore  `json:"restore,omitzero"`
 	Rotation *Rotation `json:"rotation,omitzero"`
 
@@ -41,7 +41,7 @@ type Event struct {
 	Seq uint64 `json:"-"`
 }
 
-// known reports whether this version knows the kind of order.
+// known reports whether this version knows the kind of directive.
 func (e *Event) known() bool {
 	kind := *e
 	kind.Number, kind.At, kind.By, kind.Seq = 0, time.Time{}, intent.Principal{}, 0
@@ -50,33 +50,33 @@ func (e *Event) known() bool {
 
 // A State is one tenant's. Values are shared and never modified.
 type State struct {
-	// Number is that of the last order, which may be in a gap. The next order has the one after it.
+	// Number is that of the last directive, which may be in a gap. The next directive has the one after it.
 	Number   uint64
 	Halts    []Halt
 	Accepted catalog.Accepted
 
-	// applied is the number of the last order that took effect.
+	// applied is the number of the last directive that took effect.
 	applied uint64
-	// highest and latest are the greatest number and date of any signed order.
+	// highest and latest are the greatest number and date of any signed directive.
 	highest     uint64
 	latest      time.Time
 	everyTenant bool
-	// inherited is the Number of the orders for every tenant.
+	// inherited is the Number of the directives for every tenant.
 	inherited   uint64
-	resumedGaps table[orderID]
+	resumedGaps table[directiveID]
 	// compromises counts the decision keys that were replaced as compromised.
 	compromises int
 
 	revoked    table[revoked]
 	grants     table[Grant]
 	allowances table[Allowance]
-	disallowed table[orderID]
+	disallowed table[directiveID]
 	links      table[Link]
 	passkeys   table[Passkey]
 }
 
-// Apply returns the state after an order whose signature is good. A replay changes
-// nothing. Any other order that is out of turn applies, and halts the tenant for the gap.
+// Apply returns the state after a directive whose signature is good. A replay changes
+// nothing. Any other directive that is out of turn applies, and halts the tenant for the gap.
 func (s State) Apply(e *Event) State {
 	if e.Number == 0 || s.Replays(e) {
 		return s
@@ -98,7 +98,7 @@ func (s State) Apply(e *Event) State {
 	case e.Allow != nil:
 		s.allowances = s.allowances.withoutExpired(e.At, func(a Allowance) time.Time { return a.Deadline }).with(*e.Allow)
 	case e.Disallow != nil:
-		s.allowances, s.disallowed = s.allowances.without(byID.key(e.Disallow.ID)), s.disallowed.with(orderID(e.Disallow.ID))
+		s.allowances, s.disallowed = s.allowances.without(byID.key(e.Disallow.ID)), s.disallowed.with(directiveID(e.Disallow.ID))
 	case e.Grant != nil:
 		s = s.withGrant(*e.Grant, e.At)
 	case e.GrantUse != nil:

@@ -16,7 +16,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func at(second int) time.Time { return epoch.Add(time.Duration(second) * time.Second) }
 
-// fold applies records such as "3:halt:a@9", which is order 3 dated at second 9. "junk" cannot be read, and ">7" is Reached.
+// fold applies records such as "3:halt:a@9", which is directive 3 dated at second 9. "junk" cannot be read, and ">7" is Reached.
 func fold(s control.State, records string) control.State {
 	for record := range strings.FieldsSeq(records) {
 		record, date, dated := strings.Cut(record, "@")
@@ -76,7 +76,7 @@ func TestGaps(t *testing.T) {
 		{"an unknown kind", "1:halt:a 2:novel", "a gap-2 next=3"},
 		{"an unknown kind, twice", "1:novel 1:novel 2:resume:gap-1 1:novel", "next=3"},
 		{"a run of losses is one gap", "junk 2:novel junk 5:halt:a", "gap-1-4 a next=6"},
-		{"junk hides no order", "junk junk 1:halt:a@0 2:halt:b@0", "gap-1-2 a b next=3"},
+		{"junk hides no directive", "junk junk 1:halt:a@0 2:halt:b@0", "gap-1-2 a b next=3"},
 		{"a replay", "1:halt:a 2:resume:a 1:halt:a 2:resume:a", "next=3"},
 		{"a number used again", "1:halt:a 2:halt:b 3:halt:c 2:halt:d@9 3:halt:e@10", "a b c gap-2-3 d e next=4"},
 		{"and a replay after that", "1:halt:a 2:allow:b 1:halt:c@9 2:allow:b", "a gap-1-2 c next=2"},
@@ -90,7 +90,7 @@ func TestGaps(t *testing.T) {
 	}
 }
 
-func TestAnOrderFromASlowClockIsNoReplay(t *testing.T) {
+func TestADirectiveFromASlowClockIsNoReplay(t *testing.T) {
 	s := fold(control.State{}, "1:halt:a 2:halt:b 1:halt:c@9")
 	e := &control.Event{At: epoch, Halt: &control.Halt{ID: "d"}}
 	s.Stamp(e)
@@ -114,7 +114,7 @@ func TestATenantResumesASharedGapOnce(t *testing.T) {
 	}
 }
 
-// kinds make the nth of many orders, none of which runs out or replaces another.
+// kinds make the nth of many directives, none of which runs out or replaces another.
 var kinds = map[string]func(id string) control.Event{
 	"revocations": func(id string) control.Event { return control.Event{Revocation: &control.Revocation{Subject: id}} },
 	"allowances": func(id string) control.Event {
@@ -128,23 +128,23 @@ var kinds = map[string]func(id string) control.Event{
 	},
 }
 
-func order(s control.State, kind, id string) control.State {
+func directive(s control.State, kind, id string) control.State {
 	e := kinds[kind](id)
 	e.At, e.By = epoch, intent.Principal{Subject: id}
 	s.Stamp(&e)
 	return s.Apply(&e)
 }
 
-func TestAnOrderLeavesEarlierStatesAndOtherSubjectsAlone(t *testing.T) {
+func TestADirectiveLeavesEarlierStatesAndOtherSubjectsAlone(t *testing.T) {
 	var before control.State
 	for _, id := range []string{"ann", "anna"} {
-		before = order(order(order(before, "links", id), "passkeys", id), "allowances", id)
+		before = directive(directive(directive(before, "links", id), "passkeys", id), "allowances", id)
 	}
 	held := func(s control.State, id string) []int {
 		p := intent.Principal{Subject: id}
 		return []int{len(s.LinksOf(p, epoch)), len(s.PasskeysOf(p)), len(s.AllowancesBy(p, epoch))}
 	}
-	after := order(before, "revocations", "ann")
+	after := directive(before, "revocations", "ann")
 	if got := slices.Concat(held(before, "ann"), held(after, "ann"), held(after, "anna")); !slices.Equal(got, []int{1, 1, 1, 0, 0, 0, 1, 1, 1}) {
 		t.Errorf("got %v", got)
 	}
@@ -177,7 +177,7 @@ func BenchmarkCheck(b *testing.B) {
 
 func many(s control.State, kind string, n int) control.State {
 	for i := range n {
-		s = order(s, kind, intent.Hash(kind, strconv.Itoa(i))[:12])
+		s = directive(s, kind, intent.Hash(kind, strconv.Itoa(i))[:12])
 	}
 	return s
 }

@@ -8,45 +8,45 @@ import (
 	"time"
 )
 
-// A gap is a run of orders that a process should have and cannot apply. Any of
+// A gap is a run of directives that a process should have and cannot apply. Any of
 // them may have been a halt or a revocation, so a gap halts the tenant. The halt's ID
 // is made of the missing numbers, and its resumption clears it on every later replay too.
 
-// gapID matches such IDs. Those with "all" are of the orders for every tenant.
+// gapID matches such IDs. Those with "all" are of the directives for every tenant.
 var gapID = regexp.MustCompile(`^gap-(all-)?(?:[1-9][0-9]{0,19}-)?([1-9][0-9]{0,19})$`)
 
-// IsGap reports whether a halt's ID is that of a gap in the orders.
+// IsGap reports whether a halt's ID is that of a gap in the directives.
 func IsGap(id string) bool { return gapID.MatchString(id) }
 
-// Unreadable returns the state after a record that cannot be read or verified, which is taken for the next order.
+// Unreadable returns the state after a record that cannot be read or verified, which is taken for the next directive.
 func (s State) Unreadable(now time.Time) State { return s.Reached(s.Number+1, now) }
 
-// Reached returns the state of a tenant whose orders are known to have gone as far as
-// number. If they now end before it, the rest are a gap, and the next order follows number.
+// Reached returns the state of a tenant whose directives are known to have gone as far as
+// number. If they now end before it, the rest are a gap, and the next directive follows number.
 func (s State) Reached(number uint64, now time.Time) State {
 	if number <= s.Number {
 		return s
 	}
 	if s.Number > s.applied {
-		// No order has come since the last gap, so this is more of the same one.
+		// No directive has come since the last gap, so this is more of the same one.
 		s.Halts = withoutHalt(s.Halts, s.gap(s.applied+1, s.Number, now).ID)
 	}
 	s.Number = number
 	return s.stopped(s.gap(s.applied+1, number, now))
 }
 
-// Stamp makes e the next order.
+// Stamp makes e the next directive.
 func (s State) Stamp(e *Event) {
 	if e.Number = s.Number + 1; s.Replays(e) {
 		e.At = s.latest.Add(time.Nanosecond) // Its number was used before, and this clock is behind.
 	}
 }
 
-// Replays reports whether e is a copy of an earlier order. One with a used number that is
-// dated after all others is not: its writer had lost some orders, and counted from the rest.
+// Replays reports whether e is a copy of an earlier directive. One with a used number that is
+// dated after all others is not: its writer had lost some directives, and counted from the rest.
 func (s State) Replays(e *Event) bool { return e.Number <= s.highest && !e.At.After(s.latest) }
 
-// counted gives e its place among the orders, after a gap if it is not the next.
+// counted gives e its place among the directives, after a gap if it is not the next.
 func (s State) counted(e *Event) State {
 	if e.Number <= s.applied {
 		// Counting goes on from here, so that all processes agree on the next number again.
@@ -66,9 +66,9 @@ func (s State) counted(e *Event) State {
 }
 
 func (s State) gap(first, last uint64, at time.Time) Halt {
-	numbers, which := strconv.FormatUint(first, 10), fmt.Sprintf("Order %d", first)
+	numbers, which := strconv.FormatUint(first, 10), fmt.Sprintf("Directive %d", first)
 	if last > first {
-		numbers, which = fmt.Sprintf("%d-%d", first, last), fmt.Sprintf("Orders %d to %d", first, last)
+		numbers, which = fmt.Sprintf("%d-%d", first, last), fmt.Sprintf("Directives %d to %d", first, last)
 	}
 	id, whose := "gap-"+numbers, "of this tenant"
 	if s.everyTenant {
@@ -79,13 +79,13 @@ func (s State) gap(first, last uint64, at time.Time) Halt {
 		which, whose, id)}
 }
 
-// Gaps returns the halts in force that stand for missing orders.
+// Gaps returns the halts in force that stand for missing directives.
 func (s State) Gaps() []Halt {
 	return slices.DeleteFunc(slices.Clone(s.Halts), func(h Halt) bool { return !IsGap(h.ID) })
 }
 
 // Resumable returns the halt that an ID names. A gap need not be in force here:
-// a process that read the orders before they were lost does not see what a later one does.
+// a process that read the directives before they were lost does not see what a later one does.
 func (s State) Resumable(id string) (Halt, bool) {
 	if i := slices.IndexFunc(s.Halts, func(h Halt) bool { return h.ID == id }); i >= 0 {
 		return s.Halts[i], true
@@ -98,7 +98,7 @@ func (s State) Resumable(id string) (Halt, bool) {
 	if parts[1] != "" {
 		given = s.inherited
 	}
-	// Nobody clears a gap in orders that are yet to be given.
+	// Nobody clears a gap in directives that are yet to be given.
 	last, err := strconv.ParseUint(parts[2], 10, 64)
 	return Halt{ID: id}, err == nil && last <= given
 }
@@ -108,14 +108,14 @@ func (s State) resumed(id string) State {
 	if s.Halts = withoutHalt(s.Halts, id); !IsGap(id) {
 		return s
 	}
-	if s.resumedGaps = s.resumedGaps.with(orderID(id)); len(s.Halts) == before {
+	if s.resumedGaps = s.resumedGaps.with(directiveID(id)); len(s.Halts) == before {
 		// Another process saw the gap, and what that voided must not come back here.
 		return s.withoutStandingVotes()
 	}
 	return s
 }
 
-// stopped halts a tenant whose orders are in doubt.
+// stopped halts a tenant whose directives are in doubt.
 func (s State) stopped(h Halt) State {
 	s.Halts = append(withoutHalt(s.Halts, h.ID), h)
 	return s.withoutStandingVotes()
@@ -124,7 +124,7 @@ func (s State) stopped(h Halt) State {
 // withoutStandingVotes voids the grants, which may have been used, and the allowances, which may have been revoked.
 func (s State) withoutStandingVotes() State {
 	for a := range s.allowances.under(byID.key()) {
-		s.disallowed = s.disallowed.with(orderID(a.ID))
+		s.disallowed = s.disallowed.with(directiveID(a.ID))
 	}
 	s.grants, s.allowances = table[Grant]{}, table[Allowance]{}
 	return s

@@ -18,7 +18,7 @@ type Rotation struct {
 	Compromised bool `json:"compromised,omitzero"`
 	Lost        bool `json:"lost,omitzero"`
 
-	// Public and Previous are set for the decision key. The new key signs the order, and so vouches for the one before.
+	// Public and Previous are set for the decision key. The new key signs the directive, and so vouches for the one before.
 	Public   ed25519.PublicKey `json:"public,omitzero"`
 	Previous ed25519.PublicKey `json:"previous,omitzero"`
 	// Generation is set for the call key, and counts those before it.
@@ -47,7 +47,7 @@ func (s State) rotated(r *Rotation, at time.Time) State {
 
 // Keys is the history of a gateway's keys. Values are shared and never modified.
 type Keys struct {
-	// decision and call are oldest first. The first decision key has no order.
+	// decision and call are oldest first. The first decision key has no directive.
 	decision, call []period
 	// latest holds the last rotation of each key, by name.
 	latest map[string]Rotation
@@ -65,7 +65,7 @@ func NewKeys(first ed25519.PublicKey) Keys {
 	return Keys{decision: []period{{Rotation: Rotation{Public: first}}}, call: []period{{}}}
 }
 
-// With returns the history after an order whose signature is good.
+// With returns the history after a directive whose signature is good.
 func (k Keys) With(e *Event) Keys {
 	r := e.Rotation
 	if r == nil {
@@ -101,7 +101,7 @@ func periodAt(periods []period, seq uint64) int {
 // Decision returns the decision key in force.
 func (k Keys) Decision() ed25519.PublicKey { return k.decision[len(k.decision)-1].Public }
 
-// DecisionsUpTo returns the decision keys that had been in force by a place in the log, newest first. Only the first signs an order there.
+// DecisionsUpTo returns the decision keys that had been in force by a place in the log, newest first. Only the first signs a directive there.
 func (k Keys) DecisionsUpTo(seq uint64) []ed25519.PublicKey {
 	return newestFirst(k.decision[:periodAt(k.decision, seq)+1])
 }

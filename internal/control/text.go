@@ -1,6 +1,6 @@
 package control
 
-// WithoutText returns the order without what people wrote in it, and without their names. It has the same effect, except that an allowance casts no vote.
+// WithoutText returns the directive without what people wrote in it, and without their names. It has the same effect, except that an allowance casts no vote.
 func (e Event) WithoutText() *Event {
 	e.By.Name = ""
 	halt := func(h *Halt) { h.Reason, h.By = "", "" }

@@ -53,7 +53,7 @@ func (p *plan) planChat(cfg *config.Config) error {
 
 func (g *Gateway) startChat(ctx context.Context, a *approver.Approver) error {
 	opts := chat.Options{
-		Approver: a, Intents: g.state.Intents, Orders: g.state.Orders, Channels: g.log(store.Channels), Policy: &g.plan.policy, Notes: g.notes,
+		Approver: a, Intents: g.state.Intents, Directives: g.state.Directives, Channels: g.log(store.Channels), Policy: &g.plan.policy, Notes: g.notes,
 		PublicURL: g.url, Inbox: g.cfg.Inbox.Enabled, Alone: g.cfg.NATS == nil, Writable: g.writable, Log: g.opts.Log,
 	}
 	for _, channel := range g.plan.chat {

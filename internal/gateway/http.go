@@ -39,7 +39,7 @@ func (g *Gateway) listen() (net.Listener, error) {
 func (g *Gateway) route() {
 	g.background(g.plan.verifier.Run)
 	g.guard = &guard.Guard{
-		PublicURL: g.url, Verifier: g.plan.verifier, Orders: g.state.Orders, Notes: g.notes, People: g.people,
+		PublicURL: g.url, Verifier: g.plan.verifier, Directives: g.state.Directives, Notes: g.notes, People: g.people,
 		Policy: &g.plan.policy, RequestBytes: int64(g.cfg.Limits.RequestBytes),
 	}
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: g.guard.Authenticate}

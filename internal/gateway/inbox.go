@@ -13,7 +13,7 @@ import (
 func (g *Gateway) startInbox(a *approver.Approver) error {
 	origin := inbox.Origin(g.url, g.cfg.PublicURL != "")
 	desk, err := signin.New(signin.Options{
-		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Orders: g.state.Orders, Tickets: a.Tickets(), Saw: a.Saw,
+		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), Saw: a.Saw,
 	})
 	if err != nil {
 		return err
@@ -21,11 +21,11 @@ func (g *Gateway) startInbox(a *approver.Approver) error {
 	if httpapi.RouteSignIn(g.router, desk, g.cfg.Inbox.Enabled); !g.cfg.Inbox.Enabled {
 		return nil
 	}
-	checker, err := stepup.New(stepup.Options{Origin: origin, Approver: a, Verifier: g.plan.verifier, Orders: g.state.Orders})
+	checker, err := stepup.New(stepup.Options{Origin: origin, Approver: a, Verifier: g.plan.verifier, Directives: g.state.Directives})
 	if err != nil {
 		return err
 	}
-	pages := inbox.New(inbox.Options{Approver: a, Desk: desk, StepUp: checker, Orders: g.state.Orders, Audit: g.state.Audit, Policy: &g.plan.policy, Log: g.opts.Log})
+	pages := inbox.New(inbox.Options{Approver: a, Desk: desk, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit, Policy: &g.plan.policy, Log: g.opts.Log})
 	guarded := g.guard.Host(inbox.AtOrigin(pages, g.url, origin))
 	g.router.Mux.Handle("/inbox", guarded)
 	g.router.Mux.Handle("/inbox/", guarded)

@@ -39,8 +39,8 @@ func (g *Gateway) startServices(ctx context.Context) error {
 func (g *Gateway) startAudit(ctx context.Context) error {
 	s, auditKeys := g.state, maintenance.AuditKeys(g.state)
 	auditor, err := audit.Start(ctx, audit.Options{
-		Audit: s.Audit, Intents: s.Intents, Orders: s.Orders, Notes: g.notes, Keys: auditKeys, Checkpoints: g.cfg.Checkpoints,
-		Approver: relay.ToApprover(g.relay, func() ed25519.PublicKey { return s.Orders.Keys().Decision() }),
+		Audit: s.Audit, Intents: s.Intents, Directives: s.Directives, Notes: g.notes, Keys: auditKeys, Checkpoints: g.cfg.Checkpoints,
+		Approver: relay.ToApprover(g.relay, func() ed25519.PublicKey { return s.Directives.Keys().Decision() }),
 		Shared:   maintenance.AuditKeyShared(s), Writable: g.writable, Log: g.opts.Log,
 	})
 	if err != nil {
@@ -64,7 +64,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 		linkFor = g.cfg.Inbox.LinkFor
 	}
 	a, err := approver.Start(approver.Options{
-		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Orders: s.Orders,
+		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Directives: s.Directives,
 		Notes: g.notes, People: g.people, Channels: g.log(store.Channels), Keys: s.Keys, Verifier: g.plan.verifier,
 		Policy: &g.plan.policy, PublicURL: g.url, LinkFor: linkFor, Log: g.opts.Log,
 	})
@@ -82,7 +82,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 func (g *Gateway) startExecutor(context.Context) (err error) {
 	s := g.state
 	g.executor, err = executor.Start(executor.Options{
-		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Orders: s.Orders, Budgets: s.Budgets, Notes: g.notes,
+		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
 		Policy: &g.plan.policy, Listed: g.loader.RecordListing, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
 	if err == nil {
@@ -94,7 +94,7 @@ func (g *Gateway) startExecutor(context.Context) (err error) {
 func (g *Gateway) startMCP(context.Context) error {
 	s := g.state
 	server, err := mcp.New(mcp.Options{
-		Relay: g.link(), View: g.views.mcp, Intents: s.Intents, Orders: s.Orders, Notes: g.notes, Chain: s.Keys.Chain, Policy: &g.plan.policy,
+		Relay: g.link(), View: g.views.mcp, Intents: s.Intents, Directives: s.Directives, Notes: g.notes, Chain: s.Keys.Chain, Policy: &g.plan.policy,
 		Budgets: s.Budgets, Bindings: budgets.Bindings{Log: g.log(store.Ledger)}, Rates: budgets.NewRates(g.log(store.Rates)),
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Alive: g.alive, Log: g.opts.Log,
 		Tracer: g.observer.tracer, Valve: g.observer.valve,

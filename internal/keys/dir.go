@@ -28,7 +28,7 @@ import (
 type Name string
 
 const (
-	// Decision signs votes and orders.
+	// Decision signs votes and directives.
 	Decision Name = "decision"
 	// Call keys the hashes by which identical calls meet.
 	Call Name = "call"

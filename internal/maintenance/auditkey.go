@@ -39,7 +39,7 @@ func AuditKeys(s *state.State) audit.KeySource {
 }
 
 func retiredAuditKey(s *state.State, key ed25519.PublicKey) bool {
-	return slices.Contains(s.Orders.Keys().Latest(string(keys.Audit)).Retires, keys.Fingerprint(key))
+	return slices.Contains(s.Directives.Keys().Latest(string(keys.Audit)).Retires, keys.Fingerprint(key))
 }
 
 // AuditKeyShared returns a check that every running audit service has a key.
@@ -63,22 +63,22 @@ func finishedAuditKeys(ctx context.Context, s *state.State) (used []string, err 
 			used = append(used, fingerprint)
 		}
 	}
-	return append(used, s.Orders.Keys().Latest(string(keys.Audit)).Fingerprint), err
+	return append(used, s.Directives.Keys().Latest(string(keys.Audit)).Fingerprint), err
 }
 
-// enforceAuditKey hands the log over before the order retires the old keys, so that a crash between the two leaves a head that counts.
-func (r Rotation) enforceAuditKey(ctx context.Context, s *state.State, order control.Rotation) error {
+// enforceAuditKey hands the log over before the directive retires the old keys, so that a crash between the two leaves a head that counts.
+func (r Rotation) enforceAuditKey(ctx context.Context, s *state.State, directive control.Rotation) error {
 	earlier, err := audit.HandOver(ctx, s.Audit, AuditKeys(s), audit.Succession{Compromised: r.Compromised, Lost: r.lostAuditKey})
 	if err != nil {
 		return err
 	}
 	s.NoteAuditKey(ctx)
 	for _, key := range earlier {
-		order.Retires = append(order.Retires, keys.Fingerprint(key))
+		directive.Retires = append(directive.Retires, keys.Fingerprint(key))
 	}
-	if err := give(ctx, s, order); err != nil {
+	if err := give(ctx, s, directive); err != nil {
 		return err
 	}
-	_ = os.Remove(stagedAuditKey(s.Keys.Dir)) // The order outweighs it.
+	_ = os.Remove(stagedAuditKey(s.Keys.Dir)) // The directive outweighs it.
 	return nil
 }

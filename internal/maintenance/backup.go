@@ -136,7 +136,7 @@ func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from back
 	if done.Origin, err = audit.OpenOrigin(ctx, s.Audit, AuditKeys(s)); err != nil {
 		return done, err
 	}
-	if err := s.Orders.Give(ctx, "", func(control.State) (*control.Event, error) {
+	if err := s.Directives.Give(ctx, "", func(control.State) (*control.Event, error) {
 		return &control.Event{At: time.Now().UTC(), Restore: &control.Restore{Checksum: from.Checksum, Taken: from.Taken}}, nil
 	}); err != nil {
 		return done, err

@@ -63,7 +63,8 @@ func Recover(ctx context.Context, cfg *config.Config, r Recovery, logger *slog.L
 		return done, err
 	}
 	r.lost = true
-	job := recovery{Recovery: r, dir: state.KeysDir(cfg), keys: stored.Log(store.Keys), holders: stored.Log(store.Holders),
+	job := recovery{
+		Recovery: r, dir: state.KeysDir(cfg), keys: stored.Log(store.Keys), holders: stored.Log(store.Holders),
 		open: func(needs keys.Needs) (*state.State, error) {
 			return state.Open(ctx, cfg, conn, state.Options{Needs: needs, Creation: state.Never, Logger: logger})
 		},
@@ -135,7 +136,7 @@ func (r recovery) decisionKey(ctx context.Context) (done Recovered, err error) {
 		losses = []string{"Inbox sessions, sign-in links, unspent votes, grants and allowances are void. Halts, revocations and history stay."}
 	}
 	if !publicHere {
-		losses = append(slices.Clip(losses), "The key's public half is lost too, so the store is taken at its word about which key signed its orders and votes.")
+		losses = append(slices.Clip(losses), "The key's public half is lost too, so the store is taken at its word about which key signed its directives and votes.")
 	}
 	if err := r.Confirm(losses); err != nil {
 		return done, err
@@ -186,7 +187,7 @@ var errBothLost = errors.New("neither the call key nor the data key is here, and
 func (r recovery) dataKey(ctx context.Context, callKeyToo bool) (done Recovered, err error) {
 	needs := keys.Needs{Decision: true, Data: true}
 	s, err := r.open(needs)
-	if err != nil || !s.Keys.Chain.BegunAgain() || s.Orders.Keys().Latest(string(keys.Data)).Fingerprint == s.Keys.Chain.DataKey() {
+	if err != nil || !s.Keys.Chain.BegunAgain() || s.Directives.Keys().Latest(string(keys.Data)).Fingerprint == s.Keys.Chain.DataKey() {
 		if err := r.beginChainAgain(ctx, callKeyToo); err != nil {
 			return done, err
 		}
@@ -195,7 +196,7 @@ func (r recovery) dataKey(ctx context.Context, callKeyToo bool) (done Recovered,
 		}
 	}
 	// From here on services start, and are safe: they end an intent whose text is lost, and take no call under a lost call key.
-	if calls := s.Keys.Chain.CallKeys(); len(calls) > s.Orders.Keys().CallGeneration()+1 {
+	if calls := s.Keys.Chain.CallKeys(); len(calls) > s.Directives.Keys().CallGeneration()+1 {
 		if err := r.finish(ctx, s, keys.Call, &done); err != nil {
 			return done, err
 		}
@@ -204,7 +205,7 @@ func (r recovery) dataKey(ctx context.Context, callKeyToo bool) (done Recovered,
 	if done.Ended, err = changeOpen(ctx, s, func(*intent.Intent) (*intent.Event, error) { return nil, nil }); err != nil {
 		return done, err
 	}
-	// This order comes last, and says that the recovery is finished.
+	// This directive comes last, and says that the recovery is finished.
 	if err := r.finish(ctx, s, keys.Data, &done); err != nil || !r.Compromised || callKeyToo {
 		return done, err
 	}
@@ -252,10 +253,10 @@ func (r recovery) beginChainAgain(ctx context.Context, callKeyToo bool) error {
 	if err != nil {
 		return err
 	}
-	return keys.BeginChainAgain(ctx, r.dir, r.keys, s.Orders.Keys().CallGeneration())
+	return keys.BeginChainAgain(ctx, r.dir, r.keys, s.Directives.Keys().CallGeneration())
 }
 
-// finish gives the order for a key that the new keychain has.
+// finish gives the directive for a key that the new keychain has.
 func (r recovery) finish(ctx context.Context, s *state.State, name keys.Name, done *Recovered) error {
 	key, err := newest(ctx, r.dir, name)
 	if err == nil {

@@ -81,7 +81,7 @@ func Rotate(ctx context.Context, cfg *config.Config, r Rotation, logger *slog.Lo
 		return nil, err
 	}
 	defer conn.Close()
-	// Every rotation is an order, which the decision key signs.
+	// Every rotation is a directive, which the decision key signs.
 	needs := keys.Needs{Decision: true, Call: slices.Contains(r.Keys, keys.Call)}
 	needs.Data = needs.Call || slices.Contains(r.Keys, keys.Data)
 	s, err := state.Open(ctx, cfg, conn, state.Options{Needs: needs, Creation: state.Never, Logger: logger})
@@ -185,10 +185,10 @@ func newest(ctx context.Context, dir keys.Dir, name keys.Name) (Rotated, error) 
 
 // finished returns the fingerprints of the keys with a name that have been in force, and left nothing to do.
 func finished(ctx context.Context, s *state.State, name keys.Name) (used []string, err error) {
-	if err := s.Orders.Load(ctx); err != nil {
+	if err := s.Directives.Load(ctx); err != nil {
 		return nil, err
 	}
-	history := s.Orders.Keys()
+	history := s.Directives.Keys()
 	switch name {
 	case keys.Decision:
 		for _, key := range slices.Backward(history.DecisionsUpTo(^uint64(0))) {
@@ -247,19 +247,19 @@ const sharedDirectoryLag = 3 * time.Second
 
 // enforce puts a key in force. Each step can be repeated.
 func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (err error) {
-	order := control.Rotation{Key: string(next.Key), Fingerprint: next.Fingerprint, Compromised: r.Compromised, Lost: r.lost}
+	directive := control.Rotation{Key: string(next.Key), Fingerprint: next.Fingerprint, Compromised: r.Compromised, Lost: r.lost}
 	switch next.Key {
 	case keys.Decision:
-		return enforceDecisionKey(ctx, s, order)
+		return enforceDecisionKey(ctx, s, directive)
 	case keys.Audit:
-		return r.enforceAuditKey(ctx, s, order)
+		return r.enforceAuditKey(ctx, s, directive)
 	case keys.Data:
 		err = s.Keys.Chain.ReplaceDataKey(ctx, next.Fingerprint)
 	case keys.Call:
 		err = s.Keys.Chain.AddCallKey(ctx, next.Fingerprint)
 		calls := s.Keys.Chain.CallKeys()
-		order.Generation = slices.Index(calls, next.Fingerprint)
-		order.Forgets = order.Generation > 0 && calls[order.Generation-1] == ""
+		directive.Generation = slices.Index(calls, next.Fingerprint)
+		directive.Forgets = directive.Generation > 0 && calls[directive.Generation-1] == ""
 	}
 	if err == nil && !r.lost {
 		err = s.Keys.Chain.EraseReplaced(ctx, s.Store.Remover(store.Keys))
@@ -267,26 +267,26 @@ func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (er
 	if err != nil {
 		return err
 	}
-	return give(ctx, s, order)
+	return give(ctx, s, directive)
 }
 
-func enforceDecisionKey(ctx context.Context, s *state.State, order control.Rotation) error {
+func enforceDecisionKey(ctx context.Context, s *state.State, directive control.Rotation) error {
 	held, err := s.Keys.Dir.Public()
-	i := slices.IndexFunc(held, func(key ed25519.PublicKey) bool { return keys.Fingerprint(key) == order.Fingerprint })
+	i := slices.IndexFunc(held, func(key ed25519.PublicKey) bool { return keys.Fingerprint(key) == directive.Fingerprint })
 	if err != nil || i < 0 {
 		return errors.Join(errors.New("the new key's public half is not here"), err)
 	}
-	if order.Public, order.Previous = held[i], s.Orders.Keys().Decision(); !order.Previous.Equal(order.Public) {
+	if directive.Public, directive.Previous = held[i], s.Directives.Keys().Decision(); !directive.Previous.Equal(directive.Public) {
 		// This is the commit point. Until the next step, a process without the new key starts, and finds every tenant halted.
-		if err := give(ctx, s, order); err != nil {
+		if err := give(ctx, s, directive); err != nil {
 			return err
 		}
 	}
-	return s.Keys.RecordDecisionKey(ctx, order.Public)
+	return s.Keys.RecordDecisionKey(ctx, directive.Public)
 }
 
-func give(ctx context.Context, s *state.State, order control.Rotation) error {
-	return s.Orders.Give(ctx, "", func(control.State) (*control.Event, error) {
-		return &control.Event{At: time.Now().UTC(), Rotation: &order}, nil
+func give(ctx context.Context, s *state.State, directive control.Rotation) error {
+	return s.Directives.Give(ctx, "", func(control.State) (*control.Event, error) {
+		return &control.Event{At: time.Now().UTC(), Rotation: &directive}, nil
 	})
 }

@@ -1,5 +1,5 @@
 // Package people finds whom somebody means by a name, among the principals that
-// the gateway has seen. That helps to fill in an order, and is never authority. It does no I/O.
+// the gateway has seen. That helps to fill in a directive, and is never authority. It does no I/O.
 package people
 
 import (

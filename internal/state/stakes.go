@@ -16,7 +16,7 @@ func (s *State) Stakes(ctx context.Context, view intents.AnyView) (stakes policy
 		return stakes, err
 	}
 	stakes.InUse = map[string]bool{}
-	for _, name := range s.Orders.HaltedTools() {
+	for _, name := range s.Directives.HaltedTools() {
 		stakes.InUse[name] = true
 	}
 	for group := range view.Census() {

@@ -18,10 +18,10 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/budgets"
 	"github.com/nodgate/nodgate/internal/store/decisions"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/store/upgrade"
 )
 
@@ -63,11 +63,11 @@ type Options struct {
 
 // A State is one process's way into the store.
 type State struct {
-	Store     *store.Store
-	Keys      *keys.Ring
-	Orders    *orders.Book
-	Intents   *intents.Store
-	Decisions *decisions.Store
+	Store      *store.Store
+	Keys       *keys.Ring
+	Directives *directives.Book
+	Intents    *intents.Store
+	Decisions  *decisions.Store
 	// Budgets is nil without the data key.
 	Budgets *ledger.Book
 	Audit   *auditlog.Log
@@ -77,7 +77,7 @@ type State struct {
 	noting sync.Mutex
 }
 
-// Open upgrades the store if it has format 1, checks it and the keys, and reads the orders.
+// Open upgrades the store if it has format 1, checks it and the keys, and reads the directives.
 func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Options) (s *State, err error) {
 	if err := upgrade.Store(ctx, conn, KeysDir(cfg), opts.Logger); err != nil {
 		return nil, err
@@ -100,12 +100,12 @@ func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Option
 	if err != nil {
 		return nil, err
 	}
-	if s.Orders, err = orders.Open(ctx, s.Store.Log(store.Intents), s.Keys, extent.Orders, opts.Logger); err != nil {
+	if s.Directives, err = directives.Open(ctx, s.Store.Log(store.Intents), s.Keys, extent.Directives, opts.Logger); err != nil {
 		return nil, err
 	}
 	s.Intents = intents.New(intents.Options{
 		Log: s.Store.Log(store.Intents), Meta: meta, Chain: s.Keys.Chain, Sheets: keysheets.New(s.Store.Log(store.Keys)),
-		Orders: s.Orders, Appended: opts.Appended, Logger: opts.Logger,
+		Directives: s.Directives, Appended: opts.Appended, Logger: opts.Logger,
 	})
 	if s.Decisions = decisions.New(s.Store.Log(store.Decisions), opts.Logger); s.Keys.Chain != nil {
 		s.Budgets = ledger.NewBook(budgets.Ledger{Log: s.Store.Log(store.Ledger), Chain: s.Keys.Chain, Intents: s.Intents, Logger: opts.Logger})
@@ -152,7 +152,7 @@ func (s *State) access(ctx context.Context, hadStore bool) (keys.Access, error) 
 	if recorded, err := keys.RecordedDecisionKey(ctx, s.Store.Log(store.Keys)); err != nil || recorded == nil && hadStore {
 		return keys.Use, err
 	}
-	for _, filter := range []string{intents.Filter, orders.Filter} {
+	for _, filter := range []string{intents.Filter, directives.Filter} {
 		if record, err := s.Store.Log(store.Intents).Next(ctx, filter, 1); record != nil || err != nil {
 			return keys.Use, err
 		}
@@ -173,7 +173,7 @@ func noStore(conn *store.Conn, dir keys.Dir, used bool) error {
 
 // checkDataKey keeps whoever has a replaced data key from putting a keychain of their own in force.
 func (s *State) checkDataKey(ctx context.Context) error {
-	latest := s.Orders.Keys().Latest(string(keys.Data)).Fingerprint
+	latest := s.Directives.Keys().Latest(string(keys.Data)).Fingerprint
 	if s.Keys.Chain == nil || latest == "" || s.Keys.Chain.DataKey() == latest {
 		return nil
 	}
@@ -194,7 +194,7 @@ func (s *State) SaveExtent(ctx context.Context) error {
 	if s.Store.Embedded != nil {
 		s.NoteAuditKey(ctx)
 	}
-	return s.Store.SaveExtent(ctx, s.Orders.Numbers())
+	return s.Store.SaveExtent(ctx, s.Directives.Numbers())
 }
 
 // RefreshKeys takes up the keys that another process has put in force.

@@ -18,8 +18,8 @@ const ExtentSubject = "$KV.META.extent"
 type Extent struct {
 	// Streams holds the last sequence of each.
 	Streams map[string]uint64 `json:"streams"`
-	// Orders holds the number of the last order on each subject.
-	Orders map[string]uint64 `json:"orders"`
+	// Directives holds the number of the last directive on each subject.
+	Directives map[string]uint64 `json:"directives"`
 }
 
 // Extent returns the one that was last saved.
@@ -29,17 +29,17 @@ func (s *Store) Extent(ctx context.Context) (Extent, error) {
 }
 
 // SaveExtent records how far the streams reach now.
-func (s *Store) SaveExtent(ctx context.Context, orders map[string]uint64) error {
+func (s *Store) SaveExtent(ctx context.Context, directives map[string]uint64) error {
 	saved, revision, err := log.Hint[Extent](ctx, s.Log(Meta), ExtentSubject)
 	if err != nil {
 		return err
 	}
-	now := Extent{Orders: orders}
+	now := Extent{Directives: directives}
 	if now.Streams, err = s.lengths(ctx); err != nil {
 		return err
 	}
-	now.Streams, now.Orders = furthest(now.Streams, saved.Streams), furthest(now.Orders, saved.Orders)
-	if maps.Equal(now.Streams, saved.Streams) && maps.Equal(now.Orders, saved.Orders) {
+	now.Streams, now.Directives = furthest(now.Streams, saved.Streams), furthest(now.Directives, saved.Directives)
+	if maps.Equal(now.Streams, saved.Streams) && maps.Equal(now.Directives, saved.Directives) {
 		return nil
 	}
 	if _, err = log.Put(ctx, s.Log(Meta), ExtentSubject, revision, now); errors.Is(err, log.ErrConflict) {

@@ -27,7 +27,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 	if err != nil {
 		return allowance, whom, a.audited(by, err)
 	}
-	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+	err = a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if len(state.AllowancesBy(by, now)) >= maxAllowances {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d allowances in force, which is the limit. Revoke some.", maxAllowances)
 		}
@@ -83,7 +83,7 @@ func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance c
 	if _, err := tool.Condition(ask.When); err != nil {
 		return allowance, 0, intent.Refuse(intent.CodeInvalid, "The condition cannot be used: %.500s.", err.Error())
 	}
-	return control.Allowance{ID: newOrderID(), Tool: tool.Name, Definition: tool.Definition, When: ask.When, By: by}, lasts, nil
+	return control.Allowance{ID: newDirectiveID(), Tool: tool.Name, Definition: tool.Definition, When: ask.When, By: by}, lasts, nil
 }
 
 // mayManage leaves out agents, to whom a condition would say what passes unread.
@@ -96,7 +96,7 @@ func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]contr
 	if err := by.InPerson(); err != nil {
 		return nil, a.audited(by, err)
 	}
-	state, err := a.opts.Orders.Current(ctx, by.Tenant, 0)
+	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if by.Has(intent.RoleAdmin) {
 		return state.Allowances(time.Now()), err
 	}
@@ -105,7 +105,7 @@ func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]contr
 
 // Disallow ends an allowance, and with it the calls that it approved and that have not started.
 func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string) error {
-	err := a.order(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+	err := a.give(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
 		allowance, ok := state.Allowance(id)
 		if !ok || !mayManage(by, allowance) {
 			return nil, intent.Refuse(intent.CodeNotFound, "You have no such allowance.")
@@ -126,7 +126,7 @@ func (a *Approver) useAllowances(ctx context.Context, in *intent.Intent) error {
 	if tool == nil || tool.MaxAllow() == 0 {
 		return nil
 	}
-	for _, allowance := range a.opts.Orders.Known(in.Caller.Tenant).AllowancesFor(in, time.Now()) {
+	for _, allowance := range a.opts.Directives.Known(in.Caller.Tenant).AllowancesFor(in, time.Now()) {
 		// The limit may have been lowered since the allowance was given.
 		if !allowance.MayFit(in, time.Now()) || time.Since(allowance.At) >= tool.MaxAllow() {
 			continue

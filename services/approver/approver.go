@@ -19,10 +19,10 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store/decisions"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/store/roster"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
@@ -36,11 +36,11 @@ type Options struct {
 	View    *View
 	Intents *intents.Store
 	// Directory finds old intents by the start of their ID.
-	Directory intents.Directory
-	Decisions *decisions.Store
-	Orders    *orders.Book
-	Notes     *notes.Notebook
-	People    *roster.Roster
+	Directory  intents.Directory
+	Decisions  *decisions.Store
+	Directives *directives.Book
+	Notes      *notes.Notebook
+	People     *roster.Roster
 	// Channels is what sealed tickets are marked as spent in.
 	Channels log.Log
 	Keys     *keys.Ring
@@ -92,7 +92,7 @@ func (a *Approver) Tickets() seal.Press {
 
 // ticketKeys returns the decision key in force, and those replaced so lately that what they sealed still counts.
 func (a *Approver) ticketKeys() (held []ed25519.PrivateKey) {
-	for _, public := range a.opts.Orders.Keys().TicketKeys(time.Now()) {
+	for _, public := range a.opts.Directives.Keys().TicketKeys(time.Now()) {
 		if key, err := a.opts.Keys.Signer(public); err == nil {
 			held = append(held, key)
 		}
@@ -106,7 +106,7 @@ func (a *Approver) Get(ctx context.Context, viewer intent.Principal, id intent.I
 	if err == nil && !in.VisibleTo(viewer) {
 		return nil, intent.ErrNotFound
 	}
-	if err == nil && in.Waiting() && a.opts.Orders.Keys().VotesVoid(in) {
+	if err == nil && in.Waiting() && a.opts.Directives.Keys().VotesVoid(in) {
 		return a.opts.Intents.Change(ctx, in.Ref(), a.upkeep)
 	}
 	return in, err
@@ -147,7 +147,7 @@ var errVotesVoid = errors.New("the intent has votes that are void, and have yet 
 func (a *Approver) vote(ctx context.Context, v Vote) intents.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {
 		// A key that was replaced before the intent began has no vote on it.
-		history, err := a.opts.Orders.KeysAt(ctx, in.Origin())
+		history, err := a.opts.Directives.KeysAt(ctx, in.Origin())
 		if err != nil {
 			return nil, err
 		} else if in.Waiting() && history.VotesVoid(in) {
@@ -191,7 +191,7 @@ func (a *Approver) change(ctx context.Context, by intent.Principal, channel stri
 		if err := checkReason(reason); err != nil {
 			return nil, err
 		}
-		if a.opts.Orders.Known(by.Tenant).Void(by, time.Now()) {
+		if a.opts.Directives.Known(by.Tenant).Void(by, time.Now()) {
 			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
 		}
 		return step(in)

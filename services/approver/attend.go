@@ -25,9 +25,9 @@ func (a *Approver) plan(seen *item) {
 
 // lookAhead plans the deadlines that have come over the horizon, and everything once the decision key has been replaced.
 func (a *Approver) lookAhead() {
-	key, looked := a.opts.Orders.Keys().Decision(), time.Now()
+	key, looked := a.opts.Directives.Keys().Decision(), time.Now()
 	pace.Every(a.alive, time.Second, func(context.Context) {
-		current := a.opts.Orders.Keys().Decision()
+		current := a.opts.Directives.Keys().Decision()
 		replaced := !current.Equal(key)
 		if !replaced && time.Since(looked) < horizon/2 {
 			return
@@ -43,7 +43,7 @@ func (a *Approver) lookAhead() {
 
 // due returns when a waiting intent next needs this service, or zero if that is not soon.
 func (a *Approver) due(in *intent.Intent) time.Time {
-	now, state, history := time.Now(), a.opts.Orders.Known(in.Caller.Tenant), a.opts.Orders.Keys()
+	now, state, history := time.Now(), a.opts.Directives.Known(in.Caller.Tenant), a.opts.Directives.Keys()
 	switch {
 	case state.Voided(in) != nil, history.Stray(in), history.VotesVoid(in), len(state.GrantsFor(in, now)) > 0, len(state.AllowancesFor(in, now)) > 0:
 		return now
@@ -55,8 +55,8 @@ func (a *Approver) due(in *intent.Intent) time.Time {
 
 // upkeep is the step that a waiting intent has to take whatever people say, if there is one.
 func (a *Approver) upkeep(in *intent.Intent) (*intent.Event, error) {
-	now, history := time.Now(), a.opts.Orders.Keys()
-	switch refusal := a.opts.Orders.Known(in.Caller.Tenant).Voided(in); {
+	now, history := time.Now(), a.opts.Directives.Keys()
+	switch refusal := a.opts.Directives.Known(in.Caller.Tenant).Voided(in); {
 	case !in.Waiting():
 	case history.Stray(in):
 		return control.RefuseStray(in, now)
@@ -104,11 +104,11 @@ func (a *Approver) attendSoon(tenant string, mayFit func(*intent.Intent, time.Ti
 	}
 }
 
-// endVoided ends the intents that an order has just voided, and returns those that have started.
+// endVoided ends the intents that a directive has just voided, and returns those that have started.
 // Executors would refuse them in any case. Ending them now tells the agent, and spares approvers.
 func (a *Approver) endVoided(ctx context.Context, tenant string) (running []*intent.Intent, err error) {
 	err = a.opts.View.CatchUp(ctx)
-	state := a.opts.Orders.Known(tenant)
+	state := a.opts.Directives.Known(tenant)
 	for in := range a.outlines(tenant, intent.Pending, intent.Approved, intent.Running) {
 		if state.Voided(in) == nil {
 			continue

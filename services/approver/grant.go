@@ -31,9 +31,9 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 	if ask.DryRun {
 		return granted, nil
 	}
-	grant := control.Grant{ID: newOrderID(), Tool: ask.Tool, Subject: whom.Subject, By: by, Reason: ask.Reason}
+	grant := control.Grant{ID: newDirectiveID(), Tool: ask.Tool, Subject: whom.Subject, By: by, Reason: ask.Reason}
 	grant.Call = request.Fingerprint(grant.ID)
-	err = a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+	err = a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if ask.Digest != "" && ask.Digest != granted.Digest {
 			return nil, intent.Refuse(intent.CodeWrongDigest, "The call or its preview is no longer what you were shown.")
 		}
@@ -84,12 +84,12 @@ func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.Gra
 
 // useGrant turns a grant into a vote on the intent, if one fits.
 func (a *Approver) useGrant(ctx context.Context, in *intent.Intent) error {
-	grant, found := a.opts.Orders.Known(in.Caller.Tenant).GrantFor(in, time.Now())
+	grant, found := a.opts.Directives.Known(in.Caller.Tenant).GrantFor(in, time.Now())
 	if !found {
 		return nil
 	}
 	// Of two intents, one wins this append. After a crash, the grant is found again by the intent that it names.
-	err := a.order(ctx, grant.By, func(state control.State, now time.Time) (*control.Event, error) {
+	err := a.give(ctx, grant.By, func(state control.State, now time.Time) (*control.Event, error) {
 		current, fits := state.GrantFor(in, now)
 		if !fits || current.ID != grant.ID {
 			return nil, errGrantTaken

@@ -36,7 +36,7 @@ func (a *Approver) LinkURL(account Account) string {
 // Linked returns the person whom an account stands for, as they signed in. A
 // link ends when it expires, and when that person is revoked.
 func (a *Approver) Linked(tenant string, account Account) (intent.Principal, bool) {
-	return a.opts.Orders.Known(tenant).Linked(account, time.Now())
+	return a.opts.Directives.Known(tenant).Linked(account, time.Now())
 }
 
 // Offered returns the account that the last part of a LinkURL would link.
@@ -66,7 +66,7 @@ func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) 
 	}
 	// A crash here costs the person a new offer.
 	return a.personal(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
-		return &control.Event{Link: &control.Link{ID: newOrderID(), Account: account, Expires: now.Add(a.opts.LinkFor)}}, nil
+		return &control.Event{Link: &control.Link{ID: newDirectiveID(), Account: account, Expires: now.Add(a.opts.LinkFor)}}, nil
 	})
 }
 
@@ -80,10 +80,10 @@ func (a *Approver) Unlink(ctx context.Context, by intent.Principal, id string) e
 	})
 }
 
-// personal appends an order about a person's own credentials. The check for a
+// personal appends a directive about a person's own credentials. The check for a
 // revocation is inside the append, so that none can slip in before it.
 func (a *Approver) personal(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
-	return a.audited(by, a.order(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+	return a.audited(by, a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ const (
 
 // AddPasskey enrols a passkey. The caller has made sure of more than the person's session.
 func (a *Approver) AddPasskey(ctx context.Context, by intent.Principal, key control.Passkey) error {
-	key.ID = newOrderID()
+	key.ID = newDirectiveID()
 	return a.personal(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
 		if len(state.PasskeysOf(by)) >= maxPasskeys {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d passkeys, which is the limit. Remove one first.", maxPasskeys)
@@ -41,5 +41,5 @@ func (a *Approver) RemovePasskey(ctx context.Context, by intent.Principal, id st
 	})
 }
 
-// Audited records that a channel refused somebody before it came to a vote or an order, and returns err.
+// Audited records that a channel refused somebody before it came to a vote or a directive, and returns err.
 func (a *Approver) Audited(by intent.Principal, err error) error { return a.audited(by, err) }

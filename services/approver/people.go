@@ -12,7 +12,7 @@ import (
 
 const searchLimit = 10 * time.Second
 
-// Saw adds somebody to the people whom orders can name.
+// Saw adds somebody to the people whom directives can name.
 func (a *Approver) Saw(c identity.Credential) { a.opts.People.Saw(c.Principal, c.Names...) }
 
 // Whom returns the person whom an administrator means by a subject, a name or an email address.
@@ -24,7 +24,7 @@ func (a *Approver) Whom(ctx context.Context, by intent.Principal, text string) (
 	return match, a.audited(by, err)
 }
 
-// whom takes an exact subject first, so that nobody can get in the way of an order by the name that they choose.
+// whom takes an exact subject first, so that nobody can get in the way of a directive by the name that they choose.
 // Its only errors are refusals, because a halt has to work even if the list does not.
 func (a *Approver) whom(ctx context.Context, tenant, text string) (people.Match, error) {
 	if err := people.CheckSubject(text); err != nil {

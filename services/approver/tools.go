@@ -20,7 +20,7 @@ func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventor
 	if !by.Has(intent.RoleAdmin) && !by.Has(intent.RoleAudit) {
 		return inventory, a.audited(by, intent.Refuse(intent.CodeMissingRole, "This takes the role %s or %s.", intent.RoleAdmin, intent.RoleAudit))
 	}
-	state, err := a.opts.Orders.Current(ctx, by.Tenant, 0)
+	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if err != nil {
 		return inventory, err
 	}

@@ -20,7 +20,7 @@ type View = intents.View[summary]
 
 type item = intents.Item[summary]
 
-// A summary is enough of an intent to tell whom it waits for, and which orders and searches concern it.
+// A summary is enough of an intent to tell whom it waits for, and which directives and searches concern it.
 type summary struct {
 	// request is without what differs from call to call, so that a caller's intents share one.
 	request   *intent.Request

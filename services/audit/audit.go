@@ -22,10 +22,10 @@ import (
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 const (
@@ -42,11 +42,11 @@ const (
 type Options struct {
 	Audit *auditlog.Log
 	// Intents has no keychain: what a receipt needs of an intent's text comes from Approver, for an auditor's token.
-	Intents  *intents.Store
-	Approver relay.Link
-	Orders   *orders.Book
-	Notes    *notes.Notebook
-	Keys     KeySource
+	Intents    *intents.Store
+	Approver   relay.Link
+	Directives *directives.Book
+	Notes      *notes.Notebook
+	Keys       KeySource
 	// Shared, if set, reports whether every replica has a new key, and so can go on once that signs.
 	Shared func(context.Context, ed25519.PublicKey) bool
 	// Writable reports whether the store is worth waiting for.
@@ -102,7 +102,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	a.through = head.Through
 	alive, cancel := context.WithCancel(context.Background())
 	unfollow, err := opts.Intents.Follow(ctx, head.Through, func(r intents.Record) {
-		opts.Orders.See(alive, &r.Record)
+		opts.Directives.See(alive, &r.Record)
 		select {
 		case a.records <- source{seq: r.Seq, entries: a.entries(r), opening: r.Opening}:
 		case <-alive.Done():
@@ -126,10 +126,10 @@ func (a *Auditor) entries(r intents.Record) []entry.Entry {
 	switch {
 	case r.Event != nil:
 		return []entry.Entry{entry.FromEvent(r.Event)}
-	case orders.IsOrder(&r.Record):
-		if order, err := a.opts.Orders.Verify(&r.Record); err == nil {
-			return []entry.Entry{entry.FromControl(order)}
-		} else if errors.Is(err, orders.ErrRetiredKey) {
+	case directives.Holds(&r.Record):
+		if directive, err := a.opts.Directives.Verify(&r.Record); err == nil {
+			return []entry.Entry{entry.FromControl(directive)}
+		} else if errors.Is(err, directives.ErrRetiredKey) {
 			return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "directive_ignored"}}
 		}
 	case r.Notes != nil:

@@ -27,7 +27,7 @@ func (r *run) takeOver() (*intent.Outcome, error) {
 		return nil, err
 	case authority.Spent != nil:
 		return r.inherit(authority.Spent, r.unbacked(authority))
-	case authority.Lost(r.in, r.Orders.Keys().VoteKeys(r.in)):
+	case authority.Lost(r.in, r.Directives.Keys().VoteKeys(r.in)):
 		return new(recordLost), nil
 	}
 	// Nothing was sent. The log cannot vouch for a running intent, nor for how it may be retried.

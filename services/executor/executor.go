@@ -17,9 +17,9 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store/decisions"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -34,15 +34,15 @@ const (
 
 // Options are what an Executor needs.
 type Options struct {
-	Relay     relay.Link
-	View      *View
-	Intents   *intents.Store
-	Decisions *decisions.Store
-	Orders    *orders.Book
-	Budgets   *ledger.Book
-	Notes     *notes.Notebook
-	Policy    *policy.Source
-	Log       *slog.Logger
+	Relay      relay.Link
+	View       *View
+	Intents    *intents.Store
+	Decisions  *decisions.Store
+	Directives *directives.Book
+	Budgets    *ledger.Book
+	Notes      *notes.Notebook
+	Policy     *policy.Source
+	Log        *slog.Logger
 	// Listed gets the result of each attempt to list an upstream's tools.
 	Listed func(ctx context.Context, backend string, listing catalog.Listing)
 	Tracer *telemetry.Tracer

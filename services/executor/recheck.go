@@ -14,10 +14,10 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-// verify checks the signatures, today's policy and the orders known so far, for a claim made at the given time.
+// verify checks the signatures, today's policy and the directives known so far, for a claim made at the given time.
 func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	var err error
-	history := r.Orders.Keys()
+	history := r.Directives.Keys()
 	if r.policy = r.Policy.Current(); history.Stray(in) {
 		return control.ErrStray
 	}
@@ -27,7 +27,7 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	if err != nil {
 		return intent.AsRefusal(err)
 	}
-	controls := r.Orders.Known(r.ref.Tenant)
+	controls := r.Directives.Known(r.ref.Tenant)
 	return cmp.Or(r.tool.Withheld(controls.Accepted), controls.Check(in, r.tool.Names...))
 }
 
@@ -118,11 +118,11 @@ func (r *run) reserve() error {
 // that it misses came after the claim, and so lists this call as under way.
 func (r *run) finalCheck() error {
 	return r.persist(func(ctx context.Context) error {
-		controls, err := r.Orders.Current(ctx, r.ref.Tenant, r.in.Latest())
+		controls, err := r.Directives.Current(ctx, r.ref.Tenant, r.in.Latest())
 		if refusal := controls.Check(r.in, r.Policy.Current().Names(r.in.Tool)...); err == nil && refusal != nil {
 			return refusal
 		}
-		if err == nil && r.Orders.Keys().VotesVoid(r.in) {
+		if err == nil && r.Directives.Keys().VotesVoid(r.in) {
 			return intent.Refuse(intent.CodeBadDecision, "The key that signed this call's approval has been replaced as compromised.")
 		}
 		return err

@@ -40,7 +40,7 @@ func (e *Executor) reconcile(ref intent.Ref) time.Time {
 	again := time.Now().Add(min(max(time.Since(since)/2, firstReconcile), lastReconcile))
 	// A reload may bring a look-up, or bring back the definition.
 	tool := e.Policy.Current().Tool(in.Tool)
-	if tool == nil || tool.Reconcile == nil || tool.Definition != in.Definition || !in.HasText() || tool.Withheld(e.Orders.Known(ref.Tenant).Accepted) != nil {
+	if tool == nil || tool.Reconcile == nil || tool.Definition != in.Definition || !in.HasText() || tool.Withheld(e.Directives.Known(ref.Tenant).Accepted) != nil {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
@@ -65,7 +65,7 @@ func (e *Executor) reconcile(ref intent.Ref) time.Time {
 
 // repeatMayHaveRun is false only if the intent is the newest of its call, or the one after it has not been claimed.
 func (e *Executor) repeatMayHaveRun(in *intent.Intent) (bool, error) {
-	if in.Status == intent.Errored && in.KeyGeneration != e.Orders.Keys().CallGeneration() {
+	if in.Status == intent.Errored && in.KeyGeneration != e.Directives.Keys().CallGeneration() {
 		return true, nil // A repeat would be under another key.
 	}
 	newest, err := e.Intents.Newest(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) bool { return true })

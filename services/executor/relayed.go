@@ -21,7 +21,7 @@ func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*pol
 		return nil, intent.Call{}, intent.Refuse(intent.CodePolicyChanged, "The executor's policy for this tool is not the gateway's. Try again later.")
 	}
 	call, err := tool.Admit(request.Caller, request.Arguments)
-	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Orders.Known(request.Caller.Tenant).Accepted))
+	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Directives.Known(request.Caller.Tenant).Accepted))
 }
 
 // callUngated makes one attempt at a call that needs no approval.
@@ -33,7 +33,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
 	asked := &intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}
-	if refusal := e.Orders.Known(call.Caller.Tenant).Check(asked, tool.Names...); refusal != nil {
+	if refusal := e.Directives.Known(call.Caller.Tenant).Check(asked, tool.Names...); refusal != nil {
 		return refusal.Outcome()
 	}
 	// What can have an effect is on disk before it is sent. A crash after this leaves a start without an end.
@@ -48,7 +48,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 		return tooBusy
 	}
 	defer leave()
-	controls, err := e.Orders.Current(queueing, call.Caller.Tenant, 0)
+	controls, err := e.Directives.Current(queueing, call.Caller.Tenant, 0)
 	if err != nil {
 		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
 	}

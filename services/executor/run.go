@@ -71,7 +71,7 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 		switch {
 		case in.Overdue(now):
 			return in.Expire(now)
-		case in.Status == intent.Approved && r.Orders.Keys().VotesVoid(in):
+		case in.Status == intent.Approved && r.Directives.Keys().VotesVoid(in):
 			return in.VoidVotes(now)
 		case in.Status == intent.Approved:
 			if refusal := r.verify(in, now); refusal != nil {

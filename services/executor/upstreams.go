@@ -113,7 +113,7 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 		return relay.Readout{Error: tooBusy.Message}
 	}
 	defer leave()
-	controls, err := e.Orders.Current(queueing, request.Caller.Tenant, 0)
+	controls, err := e.Directives.Current(queueing, request.Caller.Tenant, 0)
 	if err != nil {
 		return relay.Readout{Error: "The store is unavailable, so halts cannot be checked. Try again later."}
 	}

@@ -22,7 +22,7 @@ const maxIdempotencyKey = 255
 func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*toolResult, error) {
 	// This comes first, since what is wrong with arguments would quote the definition.
 	if tool.Offers != nil && tool.Allows(x.caller) {
-		if refusal := tool.Withheld(s.Orders.Known(x.caller.Tenant).Accepted); refusal != nil {
+		if refusal := tool.Withheld(s.Directives.Known(x.caller.Tenant).Accepted); refusal != nil {
 			return nil, refusal
 		}
 	}

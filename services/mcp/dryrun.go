@@ -18,7 +18,7 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 		return nil, err
 	}
 	request := intent.Request{Call: call}
-	refusal := s.Orders.Known(call.Caller.Tenant).Halted(call.Caller, call.Tool, tool.Names...)
+	refusal := s.Directives.Known(call.Caller.Tenant).Halted(call.Caller, call.Tool, tool.Names...)
 	if refusal == nil && tool.Gated() {
 		var err error
 		request, err = s.foresee(ctx, tool, call)

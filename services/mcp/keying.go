@@ -78,7 +78,7 @@ func (s *submission) bind(ctx context.Context) error {
 
 // generations returns those of the call key under which intents may still be stored, newest first.
 func (s *Server) generations(ctx context.Context) ([]int, error) {
-	history := s.Orders.Keys()
+	history := s.Directives.Keys()
 	if history.CallGeneration() == 0 {
 		return []int{0}, nil
 	}

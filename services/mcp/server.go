@@ -25,9 +25,9 @@ import (
 	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -39,11 +39,11 @@ const keepAliveEvery = 15 * time.Second
 
 // Options are what a Server needs.
 type Options struct {
-	Relay   relay.Link
-	View    *View
-	Intents *intents.Store
-	Orders  *orders.Book
-	Notes   *notes.Notebook
+	Relay      relay.Link
+	View       *View
+	Intents    *intents.Store
+	Directives *directives.Book
+	Notes      *notes.Notebook
 	// Chain has the call keys.
 	Chain     *keys.Chain
 	Budgets   *ledger.Book
@@ -171,7 +171,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 }
 
 func (s *Server) tools(caller intent.Principal) (tools []any) {
-	accepted := s.Orders.Known(caller.Tenant).Accepted
+	accepted := s.Directives.Known(caller.Tenant).Accepted
 	for _, tool := range s.Policy.Current().Tools() {
 		switch {
 		case !tool.Allows(caller) || tool.Withheld(accepted) != nil:

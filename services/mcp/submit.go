@@ -44,7 +44,7 @@ func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call
 		if err != nil {
 			return nil, false, err
 		}
-		history, err := s.Orders.KeysAt(ctx, in.Origin())
+		history, err := s.Directives.KeysAt(ctx, in.Origin())
 		if err != nil || !history.Stray(in) {
 			return in, in.ID != sub.id, err
 		}
@@ -86,7 +86,7 @@ func (s *submission) meet(ctx context.Context, earlier *intent.Intent) (joined *
 		if under = older; older.hasher == nil {
 			return nil, intent.Forgotten, nil
 		}
-		if earlier, err = s.Intents.Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Orders.Keys().Stray(in) }); err != nil {
+		if earlier, err = s.Intents.Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Directives.Keys().Stray(in) }); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -163,7 +163,7 @@ func (s *submission) ticket(earlier *intent.Intent) string {
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
 func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *intent.Repeat) (_ *intent.Event, err error) {
 	caller := s.call.Caller
-	if refusal := s.Orders.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
+	if refusal := s.Directives.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
 		return nil, refusal
 	}
 	if !s.placed {

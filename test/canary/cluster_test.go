@@ -83,7 +83,7 @@ func (d *driver) wantNothingOpens(c *cluster.Cluster) {
 			request = record
 		}
 	}
-	approver := relay.ToApprover(conn.Conn, func() ed25519.PublicKey { return s.Orders.Keys().Decision() })
+	approver := relay.ToApprover(conn.Conn, func() ed25519.PublicKey { return s.Directives.Keys().Decision() })
 	ask := func(token string) string {
 		found, err := relay.Disclose.Ask(ctx, approver, relay.Inquiry{Token: token, Intent: d.proved, Tool: "write", Opening: request.Opening, Evidence: true})
 		rig.Must(t, err)

@@ -16,9 +16,9 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -92,7 +92,7 @@ func TestAnIntentThatIsNotWholeNeverRuns(t *testing.T) {
 	r.Backend.WantEffects(1)
 }
 
-func TestLosingTheLastOrdersHaltsTheTenant(t *testing.T) {
+func TestLosingTheLastDirectivesHaltsTheTenant(t *testing.T) {
 	t.Parallel()
 	for _, tools := range [][]string{{"pay"}, {"cancel", "pay"}} {
 		r, s := withoutExecutor(t)
@@ -100,7 +100,7 @@ func TestLosingTheLastOrdersHaltsTheTenant(t *testing.T) {
 			rig.As[api.Halted](r.Person("admin", intent.RoleAdmin).Do(http.MethodPost, "/v1/halts", api.HaltRequest{Tool: tool, Reason: "A test."}))
 		}
 		r.Stop()
-		rig.Must(t, s.Remover(store.Intents).Erase(t.Context(), last(t, s, store.Intents, orders.Subject(rig.Tenant)).Seq))
+		rig.Must(t, s.Remover(store.Intents).Erase(t.Context(), last(t, s, store.Intents, directives.Subject(rig.Tenant)).Seq))
 
 		r.Node = r.Start()
 		r.Restart() // The first start must not forget the loss.

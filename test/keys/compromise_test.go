@@ -21,7 +21,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys/keyfile"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/test/forge"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -105,16 +105,16 @@ func TestACompromisedDecisionKeySignsNothingThatCounts(t *testing.T) {
 	forger := forge.Beside(r)
 	give := func(e control.Event) {
 		e.At = time.Now().UTC()
-		forger.State.Orders.Known(e.By.Tenant).Stamp(&e)
+		forger.State.Directives.Known(e.By.Tenant).Stamp(&e)
 		intents := forger.State.Store.Log(store.Intents)
-		last, err := intents.Last(ctx, orders.Subject(e.By.Tenant))
+		last, err := intents.Last(ctx, directives.Subject(e.By.Tenant))
 		rig.Must(t, err)
-		w, err := orders.Encode(&e, last.Seq, old, forger.State.Keys.Chain)
+		w, err := directives.Encode(&e, last.Seq, old, forger.State.Keys.Chain)
 		rig.Must(t, err)
 		_, err = intents.Append(ctx, w)
 		rig.Must(t, err)
 	}
-	give(control.Event{By: intruder, Resume: &forger.State.Orders.Known(rig.Tenant).Halts[0]})
+	give(control.Event{By: intruder, Resume: &forger.State.Directives.Known(rig.Tenant).Halts[0]})
 	// This one says that the old key has only now come into force.
 	stranger, _, err := ed25519.GenerateKey(nil)
 	rig.Must(t, err)

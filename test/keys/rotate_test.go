@@ -160,7 +160,7 @@ func TestAnInterruptedRotationIsFinishedWithTheSameFiles(t *testing.T) {
 	}
 	publics, err := dir.Public()
 	rig.Must(t, err)
-	rig.Must(t, s.Orders.Give(ctx, "", func(control.State) (*control.Event, error) {
+	rig.Must(t, s.Directives.Give(ctx, "", func(control.State) (*control.Event, error) {
 		return &control.Event{At: time.Now().UTC(), Rotation: &control.Rotation{
 			Key: "decision", Fingerprint: next(keys.Decision), Public: publics[0], Previous: publics[1],
 		}}, nil

@@ -22,14 +22,14 @@ func haltIDs(r *rig.Rig) (ids []string) {
 	return ids
 }
 
-// An orderLog is the orders of a rig on an external server.
-type orderLog struct {
+// An directiveLog is the directives of a rig on an external server.
+type directiveLog struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	t      *testing.T
 }
 
-func withOrderLog(t *testing.T) (*rig.Rig, orderLog) {
+func withDirectiveLog(t *testing.T) (*rig.Rig, directiveLog) {
 	r := rig.Prepare(t, base)
 	r.StartNATS()
 	r.Node = r.Start()
@@ -40,22 +40,22 @@ func withOrderLog(t *testing.T) (*rig.Rig, orderLog) {
 	rig.Must(t, err)
 	stream, err := js.Stream(t.Context(), "INTENTS")
 	rig.Must(t, err)
-	return r, orderLog{js: js, stream: stream, t: t}
+	return r, directiveLog{js: js, stream: stream, t: t}
 }
 
-func (l orderLog) latest() *jetstream.RawStreamMsg {
+func (l directiveLog) latest() *jetstream.RawStreamMsg {
 	msg, err := l.stream.GetLastMsgForSubject(l.t.Context(), "nodgate.control.*")
 	rig.Must(l.t, err)
 	return msg
 }
 
-func (l orderLog) lose(order *jetstream.RawStreamMsg) {
-	rig.Must(l.t, l.stream.DeleteMsg(l.t.Context(), order.Sequence))
+func (l directiveLog) lose(directive *jetstream.RawStreamMsg) {
+	rig.Must(l.t, l.stream.DeleteMsg(l.t.Context(), directive.Sequence))
 }
 
-func TestAMissingOrderHaltsTheTenantAndLaterOnesApply(t *testing.T) {
+func TestAMissingDirectiveHaltsTheTenantAndLaterOnesApply(t *testing.T) {
 	t.Parallel()
-	r, log := withOrderLog(t)
+	r, log := withDirectiveLog(t)
 	leaver := r.Person("leaver").Token
 	rig.As[api.Granted](grant(approver(r), "pay", `{}`))
 	halt(r, "pair", "")
@@ -66,7 +66,7 @@ func TestAMissingOrderHaltsTheTenantAndLaterOnesApply(t *testing.T) {
 	r.Restart()
 
 	rig.Equal(t, haltIDs(r), []string{"gap-2", later.ID})
-	requester(r).Call("read", `{}`).WantRefusal(intent.CodeHalted, "Order 2", "audit log", "resume gap-2")
+	requester(r).Call("read", `{}`).WantRefusal(intent.CodeHalted, "Directive 2", "audit log", "resume gap-2")
 	rig.Contains(t, r.Logs(), "halt=gap-2", "tenant="+rig.Tenant)
 	rig.Equal(t, r.User(leaver).Do(http.MethodGet, "/v1/intents", nil).Status, http.StatusUnauthorized)
 
@@ -81,9 +81,9 @@ func TestAMissingOrderHaltsTheTenantAndLaterOnesApply(t *testing.T) {
 	rig.Equal(t, len(approver(r).Approve(requester(r).Ask("pay", `{}`)).Decisions), 1)
 }
 
-func TestAReplicaThatSawTheLostOrderStillOrdersAndResumes(t *testing.T) {
+func TestAReplicaThatSawTheLostDirectiveStillHaltsAndResumes(t *testing.T) {
 	t.Parallel()
-	r, log := withOrderLog(t)
+	r, log := withDirectiveLog(t)
 	halt(r, "pair", "")
 	log.lose(log.latest())
 	halt(r, "auto", "")
@@ -96,9 +96,9 @@ func TestAReplicaThatSawTheLostOrderStillOrdersAndResumes(t *testing.T) {
 	rig.Eventually(t, "the later replica serves", func() bool { return late.Call("pay", `{}`).Refusal.Code == "" })
 }
 
-func TestAGapInTheOrdersForEveryTenantHaltsEach(t *testing.T) {
+func TestAGapInTheDirectivesForEveryTenantHaltsEach(t *testing.T) {
 	t.Parallel()
-	r, log := withOrderLog(t)
+	r, log := withDirectiveLog(t)
 	resume(r, halt(r, "", "").ID)
 	_, err := log.js.Publish(t.Context(), "nodgate.control."+intent.Hash("tenant", "")[:24], []byte("damaged"))
 	rig.Must(t, err)

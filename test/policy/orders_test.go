@@ -33,7 +33,7 @@ func revoke(r *rig.Rig, subject string) api.Revoked {
 	return rig.As[api.Revoked](admin(r).Do(http.MethodPost, "/v1/revocations", control.Revocation{Subject: subject, Reason: "left"}))
 }
 
-func TestOrdersAcrossReplicas(t *testing.T) {
+func TestDirectivesAcrossReplicas(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, base+"  retried: {<<: *auto, backend: again}\n")
 	c.Scene("a halt covers what it names", func(t *testing.T, r *rig.Rig) {
@@ -111,7 +111,7 @@ func TestOrdersAcrossReplicas(t *testing.T) {
 	})
 }
 
-func TestOrdersAndBudgetsSurviveARestart(t *testing.T) {
+func TestDirectivesAndBudgetsSurviveARestart(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, capped)
 	leaver := r.Person("leaver").Token
@@ -130,9 +130,9 @@ func TestOrdersAndBudgetsSurviveARestart(t *testing.T) {
 	rig.Equal(t, r.User(leaver).Do(http.MethodGet, "/v1/intents", nil).Status, http.StatusUnauthorized)
 }
 
-func TestAReplayedOrderChangesNothingAndAForgedOneHalts(t *testing.T) {
+func TestAReplayedDirectiveChangesNothingAndAForgedOneHalts(t *testing.T) {
 	t.Parallel()
-	r, log := withOrderLog(t)
+	r, log := withDirectiveLog(t)
 	write := func(model *jetstream.RawStreamMsg, replacements ...string) {
 		data := []byte(strings.NewReplacer(replacements...).Replace(string(model.Data)))
 		rig.Equal(t, bytes.Equal(data, model.Data), len(replacements) == 0)

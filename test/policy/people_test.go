@@ -21,7 +21,7 @@ func named(r *rig.Rig, subject, name, email string) *rig.Agent {
 	return r.Connect(r.Token(subject, []string{"Ask"}, identitytest.Claims{"name": name, "email": email}))
 }
 
-func TestOrdersFindPeopleByName(t *testing.T) {
+func TestDirectivesFindPeopleByName(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, base+"  standing: {<<: *pay, approval: {roles: [Approve], max_allow: 1h}}\n")
 	c.Scene("a halt finds an ungated caller of another replica", func(t *testing.T, r *rig.Rig) {
@@ -71,7 +71,7 @@ func TestOrdersFindPeopleByName(t *testing.T) {
 
 func TestPeopleAreStoredOnceAndOutlastARestart(t *testing.T) {
 	t.Parallel()
-	r, log := withOrderLog(t)
+	r, log := withDirectiveLog(t)
 	person := r.Token("u1", nil, identitytest.Claims{"name": "Ann", "azp": identitytest.ApproverClient})
 	visit := func() uint64 {
 		rig.Equal(t, len(r.User(person).Intents("")), 0)

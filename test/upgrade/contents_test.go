@@ -12,8 +12,8 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/store/upgrade"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -79,9 +79,9 @@ func (s *site) opened(sealed *state.State, r log.Record) (plain []byte) {
 		plain, err = log.Encode(e)
 	case strings.HasPrefix(r.Subject, "nodgate.audit."):
 		_, plain, _ = bytes.Cut(r.Data, []byte("\n"))
-	case orders.IsOrder(&r):
+	case directives.Holds(&r):
 		if plain = []byte(r.Subject); sealed != nil {
-			_, err = sealed.Orders.Verify(&r)
+			_, err = sealed.Directives.Verify(&r)
 		}
 	case sealed != nil && strings.HasPrefix(r.Subject, "nodgate.ledger.account."):
 		plain, err = sealed.Keys.Chain.LedgerBox().Open(r.Data, []byte(r.Subject))

@@ -17,8 +17,8 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -75,7 +75,7 @@ func TestAnUpgradeLooksForRoomFirst(t *testing.T) {
 	rig.Contains(t, s.refusal(today(t), "provision"), "for a while", "the NATS account's storage limit", "The store is as it was")
 }
 
-func TestAForgedOrderStillCountsForNothingAndALostOneHalts(t *testing.T) {
+func TestAForgedDirectiveStillCountsForNothingAndALostOneHalts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, true)
 	s.serve(released(t))
@@ -84,7 +84,7 @@ func TestAForgedOrderStillCountsForNothingAndALostOneHalts(t *testing.T) {
 	stream := log.NewStream(conn.JetStream, store.Intents, 1)
 	halt := func(tool string) *log.Record {
 		post(s.admin(), "/v1/halts", api.HaltRequest{Tool: tool, Reason: canaryHalt})
-		record, err := stream.Last(t.Context(), orders.Subject(s.Tenant))
+		record, err := stream.Last(t.Context(), directives.Subject(s.Tenant))
 		rig.Must(t, err)
 		return record
 	}
@@ -102,7 +102,7 @@ func TestAForgedOrderStillCountsForNothingAndALostOneHalts(t *testing.T) {
 
 	s.serve(today(t))
 	s.wantSealed()
-	rig.Contains(t, s.Logs(), `"forged_orders":1,"other_records":1`)
+	rig.Contains(t, s.Logs(), `"forged_directives":1,"other_records":1`)
 	s.agent().Call("cancel_order", order("any")).WantRefusal(intent.CodeHalted, "gap-1")
 	s.Tenant = rig.Tenant
 	s.agent().Ask("cancel_order", order("any"))
@@ -161,7 +161,7 @@ func TestAFormat1BackupIsHeldAgainstTheKeys(t *testing.T) {
 	rig.Contains(t, stranger.refusal(today(t), "restore", f.backup), "another gateway's backup", "decision.key", "call.key", "audit.N.key")
 
 	s := f.successor(t, false)
-	rig.Contains(t, s.refusal(today(t), "restore", edited(t, f.backup, canaryHalt, strings.ToUpper(canaryHalt))), "an order that the decision key did not sign")
+	rig.Contains(t, s.refusal(today(t), "restore", edited(t, f.backup, canaryHalt, strings.ToUpper(canaryHalt))), "a directive that the decision key did not sign")
 	rig.Contains(t, s.refusal(today(t), "restore", edited(t, f.backup, `"event":"requested"`, `"event":"withdrawn"`)), "is not as the audit key signed it")
 	for _, refused := range []*site{stranger, s} {
 		_, err := os.Stat(filepath.Join(refused.Dir, "data", "jetstream"))

@@ -15,8 +15,8 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/quota"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/internal/store/roster"
 )
 
@@ -25,10 +25,10 @@ const MetadataPath = "/.well-known/oauth-protected-resource"
 
 // A Guard serves all of one process's routes.
 type Guard struct {
-	PublicURL string
-	Verifier  *identity.Verifier
-	Orders    *orders.Book
-	Notes     *notes.Notebook
+	PublicURL  string
+	Verifier   *identity.Verifier
+	Directives *directives.Book
+	Notes      *notes.Notebook
 	// People is nil in a process that may not add to the list.
 	People       *roster.Roster
 	Policy       *policy.Source
@@ -45,7 +45,7 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 	}
 	return g.Verifier.Require(metadata, refused, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := identity.CredentialFrom(r.Context())
-		if g.Orders.Known(c.Tenant).Void(c.Principal, time.Now()) {
+		if g.Directives.Known(c.Tenant).Void(c.Principal, time.Now()) {
 			g.Notes.Note(entry.Refusal(entry.AccessRefused, c.Principal, intent.CodeRevoked))
 			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+metadata+`"`)
 			problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked.")

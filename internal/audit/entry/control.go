@@ -2,7 +2,7 @@ package entry
 
 import "github.com/nodgate/nodgate/internal/control"
 
-// FromControl returns the entry for an order.
+// FromControl returns the entry for a directive.
 func FromControl(e *control.Event) Entry {
 	entry := Entry{ID: IDAt(e.Seq), Time: e.At.UTC(), Tenant: e.By.Tenant, Subject: e.By.Subject, Client: e.By.Client}
 	halt := func(event string, h *control.Halt) {

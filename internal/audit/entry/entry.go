@@ -25,7 +25,7 @@ type Entry struct {
 	// Subject and Client say who acted. They are empty where nodgate did.
 	Subject string `json:"subject,omitempty"`
 	Client  string `json:"client,omitempty"`
-	// Caller is the subject that asked for the intent, or that an order is about.
+	// Caller is the subject that asked for the intent, or that a directive is about.
 	Caller string        `json:"caller,omitempty"`
 	Tool   string        `json:"tool,omitempty"`
 	Intent intent.ID     `json:"intent,omitempty"`

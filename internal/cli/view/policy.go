@@ -77,7 +77,7 @@ func Halts(w io.Writer, halts []control.Halt) error {
 	return (&Table{Out: w}).Write(rows...)
 }
 
-// UnderWay writes the intents that an order came too late for.
+// UnderWay writes the intents that a directive came too late for.
 func UnderWay(w io.Writer, calls []api.UnderWay) error {
 	if len(calls) == 0 {
 		_, err := fmt.Fprintln(w, "No gated call was under way.")

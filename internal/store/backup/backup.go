@@ -16,7 +16,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/directives"
 )
 
 const (
@@ -63,15 +63,15 @@ func Write(ctx context.Context, out io.Writer, s *store.Store, dir keys.Dir) err
 
 // A keyState changes with every step of a rotation. Streams that were copied on both sides of one would not fit together.
 type keyState struct {
-	dataKey               string
-	lastRecord, lastOrder uint64
+	dataKey                   string
+	lastRecord, lastDirective uint64
 }
 
 func readKeyState(ctx context.Context, s *store.Store) (state keyState, err error) {
 	if state.lastRecord, err = s.Log(store.Keys).End(ctx, "nodgate.keys.*"); err != nil {
 		return state, err
 	}
-	if state.lastOrder, err = s.Stream(store.Intents).End(ctx, orders.Subject("")); err != nil {
+	if state.lastDirective, err = s.Stream(store.Intents).End(ctx, directives.Subject("")); err != nil {
 		return state, err
 	}
 	inUse, err := keys.InUse(ctx, s.Log(store.Keys))

@@ -130,8 +130,8 @@ func (v *View[T]) restore(ctx context.Context) error {
 	if err != nil || mark.After > end {
 		return err
 	}
-	// The view will not pass the orders from before the bookmark.
-	if err := s.Orders.Load(ctx); err != nil {
+	// The view will not pass the directives from before the bookmark.
+	if err := s.Directives.Load(ctx); err != nil {
 		return err
 	}
 	maps.Copy(v.unread, mark.Unread)
@@ -155,7 +155,7 @@ func (v *View[T]) restore(ctx context.Context) error {
 	}
 	v.progress.Raise(mark.After)
 	v.bookmarked.Store(mark.After)
-	s.Orders.See(ctx, &log.Record{Seq: mark.After})
+	s.Directives.See(ctx, &log.Record{Seq: mark.After})
 	return nil
 }
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 // Options are what a Store needs.
@@ -22,9 +22,9 @@ type Options struct {
 	// Log is INTENTS, and Meta holds the views' bookmarks.
 	Log, Meta log.Log
 	// Chain is nil in a process that may not read text. It can follow the log, and neither get nor change an intent.
-	Chain  *keys.Chain
-	Sheets *keysheets.Sheets
-	Orders *orders.Book
+	Chain      *keys.Chain
+	Sheets     *keysheets.Sheets
+	Directives *directives.Book
 	// Appended, if set, follows each event that this process stores. before is nil for an intent's first. It must not block.
 	Appended func(before, after *intent.Intent, e *intent.Event)
 	Logger   *slog.Logger

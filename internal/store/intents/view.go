@@ -112,7 +112,7 @@ func OpenView[T any](ctx context.Context, s *Store, index Index[T]) (*View[T], e
 func (v *View[T]) Close() { v.stop() }
 
 func (v *View[T]) handle(ctx context.Context, stored log.Record) {
-	v.store.Orders.See(ctx, &stored)
+	v.store.Directives.See(ctx, &stored)
 	r := v.store.Parse(stored)
 	if r.OfIntent() && v.live.Load() && v.store.Chain != nil {
 		v.store.absorb(ctx, r)

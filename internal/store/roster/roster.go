@@ -32,7 +32,7 @@ const (
 	Lag = 250 * time.Millisecond
 )
 
-var errFull = errors.New("the list is full, so orders for new people have to give their exact subjects")
+var errFull = errors.New("the list is full, so directives for new people have to give their exact subjects")
 
 // Options are what a Roster needs.
 type Options struct {

@@ -9,8 +9,8 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/backup"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 // A Backup is one in format 1 that a gateway's keys vouch for, as far as anything in it is signed.
@@ -23,7 +23,7 @@ type Backup struct {
 // Snapshots passes each stream of a backup to load. It can be called more than once.
 type Snapshots func(load func(backup.Snapshot, io.Reader) error) error
 
-// CheckBackup refuses a backup that is another gateway's, or has an order or a batch of the audit log that is not as it was signed.
+// CheckBackup refuses a backup that is another gateway's, or has a directive or a batch of the audit log that is not as it was signed.
 func CheckBackup(ctx context.Context, each Snapshots, dir keys.Dir) (*Backup, error) {
 	source := Source(func(stream string, read func(io.Reader) error) error {
 		return each(func(s backup.Snapshot, snapshot io.Reader) error {
@@ -52,8 +52,8 @@ func CheckBackup(ctx context.Context, each Snapshots, dir keys.Dir) (*Backup, er
 	})
 	if err == nil {
 		err = source.read(store.Intents, func(r *log.Record) error {
-			if orders.IsOrder(r) && old.order(r) == nil {
-				return fmt.Errorf("record %d is an order that the decision key did not sign", r.Seq)
+			if directives.Holds(r) && old.directive(r) == nil {
+				return fmt.Errorf("record %d is a directive that the decision key did not sign", r.Seq)
 			}
 			return nil
 		})

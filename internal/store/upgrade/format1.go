@@ -17,8 +17,8 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 // What format 1 called things. It is spelled out here, since today's names may change.
@@ -65,7 +65,7 @@ func findKeys(ctx context.Context, source Source, dir keys.Dir) (found oldKeys, 
 		return found, err
 	}
 	if fingerprints[keys.Decision] == "" {
-		return found, errors.New("it has no record of its decision key, so its orders cannot be checked")
+		return found, errors.New("it has no record of its decision key, so its directives cannot be checked")
 	}
 	var head *log.Record
 	auditErr := source.read(store.Audit, func(r *log.Record) error { head = r; return nil })
@@ -114,13 +114,13 @@ func (k *oldKeys) findAuditor(head *log.Record, held []ed25519.PrivateKey) bool 
 	return false
 }
 
-// order returns the one in a record, or nil if format 1 would not have believed it.
-func (k *oldKeys) order(r *log.Record) *control.Event {
+// directive returns the one in a record, or nil if format 1 would not have believed it.
+func (k *oldKeys) directive(r *log.Record) *control.Event {
 	if !ed25519.Verify(k.decision.Public().(ed25519.PublicKey), slices.Concat([]byte("nodgate control v1\n"), r.Data), signatureOf(r)) {
 		return nil
 	}
 	e, err := log.Decode[control.Event](r.Data)
-	if err != nil || orders.Subject(e.By.Tenant) != r.Subject {
+	if err != nil || directives.Subject(e.By.Tenant) != r.Subject {
 		return nil
 	}
 	return e

@@ -13,11 +13,11 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 )
 
 // rewritten lists the streams that are copied record by record, which are those of a format 1 backup.
@@ -26,11 +26,11 @@ var rewritten = []string{store.Meta, store.Channels, store.Audit, store.Intents,
 // A tally counts what has been rewritten.
 type tally struct {
 	Intents      int `json:"intents"`
-	Orders       int `json:"orders"`
+	Directives   int `json:"directives"`
 	Reservations int `json:"reservations"`
 	Batches      int `json:"batches"`
-	// ForgedOrders counts the records among the orders that the decision key had not signed.
-	ForgedOrders int `json:"forged_orders"`
+	// ForgedDirectives counts the records among the directives that the decision key had not signed.
+	ForgedDirectives int `json:"forged_directives"`
 	// Unreadable counts the events and audit batches that format 1 could not read or verify either.
 	Unreadable int `json:"unreadable"`
 }
@@ -63,8 +63,8 @@ func (w *rewriter) rewrite(ctx context.Context, stream string, out io.Writer, sn
 			keep, err = rewriteMeta(r)
 		case stream == store.Audit:
 			err = w.sealBatch(r)
-		case orders.IsOrder(r):
-			err = w.sealOrder(r)
+		case directives.Holds(r):
+			err = w.sealDirective(r)
 		case strings.HasPrefix(r.Subject, intentSubjects):
 			err = w.sealEvent(ctx, r)
 		case strings.HasPrefix(r.Subject, accountSubjects):
@@ -124,15 +124,15 @@ func (w *rewriter) sealEvent(ctx context.Context, r *log.Record) error {
 	return err
 }
 
-// sealOrder turns a forged order, which format 1 ignored, into notes that say nothing: today it would halt the
-// tenant. If it was a real one that has been damaged, the next order's number still shows the gap.
-func (w *rewriter) sealOrder(r *log.Record) (err error) {
+// sealDirective turns a forged directive, which format 1 ignored, into notes that say nothing: today it would halt the
+// tenant. If it was a real one that has been damaged, the next directive's number still shows the gap.
+func (w *rewriter) sealDirective(r *log.Record) (err error) {
 	write := notes.Empty()
-	if e := w.order(r); e != nil {
-		w.tally.Orders++
-		write, err = orders.Encode(e, r.After(), w.decision, w.chain)
+	if e := w.directive(r); e != nil {
+		w.tally.Directives++
+		write, err = directives.Encode(e, r.After(), w.decision, w.chain)
 	} else {
-		w.tally.ForgedOrders++
+		w.tally.ForgedDirectives++
 	}
 	r.Subject, r.Header, r.Data = write.Subject, write.Header, write.Data
 	return err

@@ -300,9 +300,9 @@ func (u *upgrader) report() {
 	u.logger.Warn("upgraded the store to format 2, and sealed all of its arguments, previews, results, reasons, receipt salts and budget amounts. "+
 		"Backups from before, snapshots of the disk and its freed blocks still hold them in the clear. "+
 		"Keep a copy of the data key with the other keys, and give it to every mcp, approver and executor process",
-		"data_key", dataKey, "intents", u.Tally.Intents, "orders", u.Tally.Orders, "reservations", u.Tally.Reservations, "audit_batches", u.Tally.Batches)
-	if u.Tally.ForgedOrders+u.Tally.Unreadable > 0 {
+		"data_key", dataKey, "intents", u.Tally.Intents, "directives", u.Tally.Directives, "reservations", u.Tally.Reservations, "audit_batches", u.Tally.Batches)
+	if u.Tally.ForgedDirectives+u.Tally.Unreadable > 0 {
 		u.logger.Warn("the store had records that format 1 could not read or verify, and they still count for nothing",
-			"forged_orders", u.Tally.ForgedOrders, "other_records", u.Tally.Unreadable)
+			"forged_directives", u.Tally.ForgedDirectives, "other_records", u.Tally.Unreadable)
 	}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver"
 )
 
@@ -25,13 +25,13 @@ const replayWindow = 10 * time.Minute
 
 // Options are what every chat channel needs.
 type Options struct {
-	Approver  *approver.Approver
-	Intents   *intents.Store
-	Orders    *orders.Book
-	Channels  log.Log
-	Policy    *policy.Source
-	Notes     *notes.Notebook
-	PublicURL string
+	Approver   *approver.Approver
+	Intents    *intents.Store
+	Directives *directives.Book
+	Channels   log.Log
+	Policy     *policy.Source
+	Notes      *notes.Notebook
+	PublicURL  string
 	// Inbox is set if there is one to link to.
 	Inbox bool
 	// Alone is set if no other process can share the store.
@@ -77,7 +77,7 @@ func (d *Desk) account(u User) approver.Account {
 func (d *Desk) Identify(u User) (intent.Principal, error) {
 	entry, mapped := d.Approvers[u.ID]
 	p := intent.Principal{Tenant: d.Tenant, Subject: identity.CanonicalID(entry.Subject), Name: cmp.Or(entry.Name, u.Name), Roles: entry.Roles}
-	if !mapped || d.Orders.Known(d.Tenant).Void(p, time.Now()) {
+	if !mapped || d.Directives.Known(d.Tenant).Void(p, time.Now()) {
 		linked, ok := d.Approver.Linked(d.Tenant, d.account(u))
 		switch {
 		case ok && d.Team != "" && (!mapped || linked.Is(p)):

@@ -24,7 +24,7 @@ type account struct {
 }
 
 func (b *inbox) accountPage(v *visit) error {
-	state, err := b.Orders.Current(v.Context(), v.Person.Tenant, 0)
+	state, err := b.Directives.Current(v.Context(), v.Person.Tenant, 0)
 	if err != nil {
 		return err
 	}

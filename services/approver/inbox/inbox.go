@@ -18,7 +18,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
@@ -35,13 +35,13 @@ const (
 
 // Options are what the inbox needs.
 type Options struct {
-	Approver *approver.Approver
-	Desk     *signin.Desk
-	StepUp   *stepup.Checker
-	Orders   *orders.Book
-	Audit    *auditlog.Log
-	Policy   *policy.Source
-	Log      *slog.Logger
+	Approver   *approver.Approver
+	Desk       *signin.Desk
+	StepUp     *stepup.Checker
+	Directives *directives.Book
+	Audit      *auditlog.Log
+	Policy     *policy.Source
+	Log        *slog.Logger
 }
 
 type inbox struct{ Options }

@@ -40,7 +40,7 @@ func (b *inbox) intentPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	state := b.Orders.Known(v.Person.Tenant)
+	state := b.Directives.Known(v.Person.Tenant)
 	d := detail{
 		Intent: in, Outcome: api.NewIntent(in, v.Person, "").Outcome,
 		Barred: in.Terms.Admit(v.Person, in.Caller), Voted: in.DecidedBy(v.Person),

@@ -16,8 +16,8 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/channels"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/orders"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
@@ -36,7 +36,7 @@ type Options struct {
 	Issuers    []endpoint.Issuer
 	SessionFor time.Duration
 	Verifier   *identity.Verifier
-	Orders     *orders.Book
+	Directives *directives.Book
 	Tickets    seal.Press
 	// Saw is told of each person who signs in with a provider.
 	Saw func(identity.Credential)
@@ -93,7 +93,7 @@ func (d *Desk) sessionOf(c identity.Credential) (Session, error) {
 }
 
 func (d *Desk) revoked(s Session) bool {
-	return d.opts.Orders.Known(s.Person.Tenant).Void(s.Person, time.Now())
+	return d.opts.Directives.Known(s.Person.Tenant).Void(s.Person, time.Now())
 }
 
 // open replaces the browser's session.

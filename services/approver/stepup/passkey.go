@@ -60,7 +60,7 @@ func (c *Checker) owner(ctx context.Context, p intent.Principal) (owner, error) 
 	if !c.Passkeys() {
 		return o, ErrNoHostName
 	}
-	state, err := c.opts.Orders.Current(ctx, p.Tenant, 0)
+	state, err := c.opts.Directives.Current(ctx, p.Tenant, 0)
 	for _, key := range state.PasskeysOf(p) {
 		o.keys = append(o.keys, webauthn.Credential{ID: key.Credential, PublicKey: key.PublicKey, Flags: webauthn.CredentialFlags{BackupEligible: key.BackupEligible}})
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store/orders"
+	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/seal"
 	"github.com/nodgate/nodgate/services/approver/signin"
@@ -40,10 +40,10 @@ var errUnproven = intent.Refuse(intent.CodeStepUpRequired, "That confirmation ha
 // Options are what a Checker needs.
 type Options struct {
 	// Origin is where browsers reach the inbox.
-	Origin   string
-	Approver *approver.Approver
-	Verifier *identity.Verifier
-	Orders   *orders.Book
+	Origin     string
+	Approver   *approver.Approver
+	Verifier   *identity.Verifier
+	Directives *directives.Book
 }
 
 // A Checker issues and checks proofs. What one replica's issues, another's can check.
@@ -147,7 +147,7 @@ func (c *Checker) permit(ctx context.Context, s signin.Session, code string) (pe
 	if v.Tenant != s.Person.Tenant || !s.Person.Named(v.Subject) {
 		return p, intent.Refuse(intent.CodeStepUpRequired, "This enrolment code is for somebody else.")
 	}
-	state, err := c.opts.Orders.Current(ctx, v.Tenant, 0)
+	state, err := c.opts.Directives.Current(ctx, v.Tenant, 0)
 	if err == nil && (state.RevokedAt(v.By).After(v.At) || state.RevokedAt(s.Person.Subjects()...).After(v.At)) {
 		err = seal.ErrVoid
 	}

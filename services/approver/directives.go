@@ -15,9 +15,9 @@ import (
 
 const maxHalts = 1000
 
-func newOrderID() string { return strings.ToLower(rand.Text()[:12]) }
+func newDirectiveID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// audited records why an order or a read was refused, and returns err.
+// audited records why a directive or a read was refused, and returns err.
 func (a *Approver) audited(by intent.Principal, err error) error {
 	if refusal := intent.AsRefusal(err); refusal != nil {
 		a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, by, refusal.Code))
@@ -25,16 +25,16 @@ func (a *Approver) audited(by intent.Principal, err error) error {
 	return err
 }
 
-// administer appends an administrator's order.
+// administer appends an administrator's directive.
 func (a *Approver) administer(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
 	if err := requireAdmin(by); err != nil {
 		return a.audited(by, err)
 	}
-	return a.audited(by, a.order(ctx, by, step))
+	return a.audited(by, a.give(ctx, by, step))
 }
 
-func (a *Approver) order(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
-	return a.opts.Orders.Give(ctx, by.Tenant, func(state control.State) (*control.Event, error) {
+func (a *Approver) give(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+	return a.opts.Directives.Give(ctx, by.Tenant, func(state control.State) (*control.Event, error) {
 		now := time.Now().UTC()
 		event, err := step(state, now)
 		if event != nil {
@@ -72,7 +72,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 			return halt, effect, err
 		}
 	}
-	halt = control.Halt{ID: newOrderID(), Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason, By: by.Label()}
+	halt = control.Halt{ID: newDirectiveID(), Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason, By: by.Label()}
 	err = a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if err := requireReason(reason); err != nil {
 			return nil, err
@@ -126,7 +126,7 @@ func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Ha
 	if err := requireAdmin(by); err != nil {
 		return nil, a.audited(by, err)
 	}
-	state, err := a.opts.Orders.Current(ctx, by.Tenant, 0)
+	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	return state.Halts, err
 }
 

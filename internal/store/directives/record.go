@@ -1,4 +1,4 @@
-package orders
+package directives
 
 import (
 	"bytes"
@@ -16,27 +16,27 @@ import (
 
 const (
 	subjects = "nodgate.control." // tenant token
-	// Filter matches every order.
+	// Filter matches every directive.
 	Filter = subjects + "*"
-	// Orders are signed, because NATS permissions do not stop a client from having a reply delivered to any subject.
+	// Directives are signed, because NATS permissions do not stop a client from having a reply delivered to any subject.
 	signatureHeader = "Nodgate-Signature"
 )
 
-// Subject is where a tenant's orders are.
+// Subject is where a tenant's directives are.
 func Subject(tenant string) string { return subjects + log.TenantToken(tenant) }
 
 // everyTenant is the subject of restores and rotations.
 var everyTenant = Subject("")
 
-// IsOrder reports whether a record of INTENTS is on a subject of orders.
-func IsOrder(record *log.Record) bool { return strings.HasPrefix(record.Subject, subjects) }
+// Holds reports whether a record of INTENTS is on a subject of directives.
+func Holds(record *log.Record) bool { return strings.HasPrefix(record.Subject, subjects) }
 
 func signed(data []byte) []byte { return slices.Concat([]byte("nodgate control v2\n"), data) }
 
-func box(chain *keys.Chain) keys.Box { return chain.Box("order", nil) }
+func box(chain *keys.Chain) keys.Box { return chain.Box("directive", nil) }
 
-// Encode returns the write of an order. Its first line is the order without its text, by which it holds even
-// where the data key is missing or lost. If there is text, the whole order follows, sealed. The signature covers both.
+// Encode returns the write of a directive. Its first line is the directive without its text, by which it holds even
+// where the data key is missing or lost. If there is text, the whole directive follows, sealed. The signature covers both.
 func Encode(e *control.Event, after uint64, key ed25519.PrivateKey, chain *keys.Chain) (log.Write, error) {
 	data, bareErr := log.Encode(e.WithoutText())
 	whole, err := log.Encode(e)
@@ -67,7 +67,7 @@ func decodeBare(record *log.Record) *control.Event {
 	return e
 }
 
-// withText returns the whole order if it can be opened, and otherwise the bare one.
+// withText returns the whole directive if it can be opened, and otherwise the bare one.
 func withText(ctx context.Context, record *log.Record, bare *control.Event, chain *keys.Chain) *control.Event {
 	line, sealed, _ := bytes.Cut(record.Data, []byte("\n"))
 	if chain == nil || len(sealed) == 0 {

@@ -1,4 +1,4 @@
-package orders
+package directives
 
 import (
 	"context"
@@ -12,13 +12,13 @@ import (
 )
 
 var (
-	// ErrUnreadable means that a record is no order that a decision key signed.
-	ErrUnreadable = errors.New("the order cannot be read or verified")
-	// ErrRetiredKey means that an order was signed by a key that had been replaced, and does not count.
-	ErrRetiredKey = errors.New("the order is signed by a key that had been replaced")
+	// ErrUnreadable means that a record is no directive that a decision key signed.
+	ErrUnreadable = errors.New("the directive cannot be read or verified")
+	// ErrRetiredKey means that a directive was signed by a key that had been replaced, and does not count.
+	ErrRetiredKey = errors.New("the directive is signed by a key that had been replaced")
 )
 
-// Verify returns the order in a record that the book has seen, without its text.
+// Verify returns the directive in a record that the book has seen, without its text.
 func (b *Book) Verify(record *log.Record) (*control.Event, error) {
 	e := decodeBare(record)
 	if e == nil {
@@ -55,7 +55,7 @@ func traceBack(ctx context.Context, l log.Log, key ed25519.PublicKey) (first ed2
 		}
 	}
 	vouched = map[string]bool{}
-	// Each step goes back in the log. Otherwise the first key, which no order introduces, could name a predecessor after it was replaced.
+	// Each step goes back in the log. Otherwise the first key, which no directive introduces, could name a predecessor after it was replaced.
 	for before := uint64(math.MaxUint64); ; {
 		e := introduced[string(key)]
 		if e == nil || e.Seq >= before {

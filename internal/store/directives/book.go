@@ -1,5 +1,5 @@
-// Package orders keeps the signed orders in INTENTS: halts, revocations, grants and the like.
-package orders
+// Package directives keeps the signed directives in INTENTS: halts, revocations, grants and the like.
+package directives
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/log"
 )
 
-// A Book is every tenant's orders, folded. It has no follower of its own: each view of the log shows it what passes.
+// A Book is every tenant's directives, folded. It has no follower of its own: each view of the log shows it what passes.
 type Book struct {
 	log  log.Log
 	ring *keys.Ring
@@ -26,35 +26,35 @@ type Book struct {
 	keys     atomic.Pointer[control.Keys]
 	progress log.Progress
 
-	// applying keeps orders in turn. applied is the last one's sequence.
+	// applying keeps directives in turn. applied is the last one's sequence.
 	applying sync.Mutex
 	applied  uint64
 
 	mu      sync.RWMutex
-	tenants map[string]tenantOrders
+	tenants map[string]tenantState
 	// logger is nil until the book is open, so that gaps which were resumed long ago are not reported.
 	logger *slog.Logger
 }
 
-// tenantOrders is one subject, folded.
-type tenantOrders struct {
-	// tenant is empty until one of its orders could be read.
+// tenantState is one subject, folded.
+type tenantState struct {
+	// tenant is empty until one of its directives could be read.
 	tenant string
 	state  control.State
 }
 
-// Open reads all orders. reached holds the numbers that each subject is known to have come to, as [Book.Numbers] returned them.
+// Open reads all directives. reached holds the numbers that each subject is known to have come to, as [Book.Numbers] returned them.
 func Open(ctx context.Context, intentsLog log.Log, ring *keys.Ring, reached map[string]uint64, logger *slog.Logger) (*Book, error) {
 	first, vouched, err := traceBack(ctx, intentsLog, ring.Recorded())
-	b := &Book{log: intentsLog, ring: ring, vouched: vouched, tenants: map[string]tenantOrders{}}
+	b := &Book{log: intentsLog, ring: ring, vouched: vouched, tenants: map[string]tenantState{}}
 	if b.keys.Store(new(control.NewKeys(first))); err == nil {
 		err = b.Load(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the orders: %w", err)
+		return nil, fmt.Errorf("reading the directives: %w", err)
 	}
 	for subject, number := range reached {
-		b.change(subject, func(o *tenantOrders) { o.state = o.state.Reached(number, time.Now().UTC()) })
+		b.change(subject, func(o *tenantState) { o.state = o.state.Reached(number, time.Now().UTC()) })
 	}
 	b.logger = logger
 	for subject := range b.tenants {
@@ -63,7 +63,7 @@ func Open(ctx context.Context, intentsLog log.Log, ring *keys.Ring, reached map[
 	return b, nil
 }
 
-// Load reads the orders that no view has shown yet.
+// Load reads the directives that no view has shown yet.
 func (b *Book) Load(ctx context.Context) error {
 	for record, err := range log.All(ctx, b.log, Filter, b.progress.Seq()+1) {
 		if err != nil {
@@ -74,9 +74,9 @@ func (b *Book) Load(ctx context.Context) error {
 	return nil
 }
 
-// See takes a record from somebody who has shown the book, or knows it to have, every order before that one.
+// See takes a record from somebody who has shown the book, or knows it to have, every directive before that one.
 func (b *Book) See(ctx context.Context, record *log.Record) {
-	if IsOrder(record) {
+	if Holds(record) {
 		b.apply(ctx, record)
 	}
 	b.progress.Raise(record.Seq)
@@ -92,18 +92,18 @@ func (b *Book) apply(ctx context.Context, record *log.Record) {
 	switch e, err := b.Verify(record); {
 	case errors.Is(err, ErrRetiredKey):
 	case err != nil:
-		b.change(record.Subject, func(o *tenantOrders) { o.state = o.state.Unreadable(time.Now().UTC()) })
+		b.change(record.Subject, func(o *tenantState) { o.state = o.state.Unreadable(time.Now().UTC()) })
 	default:
 		e = withText(ctx, record, e, b.ring.Chain)
 		if record.Subject == everyTenant && !b.Known("").Replays(e) {
 			b.keys.Store(new(b.Keys().With(e)))
 		}
-		b.change(record.Subject, func(o *tenantOrders) { o.tenant, o.state = e.By.Tenant, o.state.Apply(e) })
+		b.change(record.Subject, func(o *tenantState) { o.tenant, o.state = e.By.Tenant, o.state.Apply(e) })
 	}
 }
 
 // change changes one subject's state, and passes on to the tenants what is for all of them.
-func (b *Book) change(subject string, change func(*tenantOrders)) {
+func (b *Book) change(subject string, change func(*tenantState)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	o := b.on(subject)
@@ -121,15 +121,15 @@ func (b *Book) change(subject string, change func(*tenantOrders)) {
 	}
 }
 
-// on starts a tenant that has given no order with the halts of every tenant.
-func (b *Book) on(subject string) tenantOrders {
+// on starts a tenant that has given no directive with the halts of every tenant.
+func (b *Book) on(subject string) tenantState {
 	if o, ok := b.tenants[subject]; ok {
 		return o
 	}
 	if subject == everyTenant {
-		return tenantOrders{state: control.EveryTenant()}
+		return tenantState{state: control.EveryTenant()}
 	}
-	return tenantOrders{state: control.State{}.Inherit(control.EveryTenant(), b.tenants[everyTenant].state)}
+	return tenantState{state: control.State{}.Inherit(control.EveryTenant(), b.tenants[everyTenant].state)}
 }
 
 func (b *Book) logGaps(subject string, before control.State) {
@@ -139,12 +139,12 @@ func (b *Book) logGaps(subject string, before control.State) {
 	o := b.tenants[subject]
 	for _, gap := range o.state.Gaps() {
 		if !slices.Contains(before.Halts, gap) {
-			b.logger.Error("calls are halted, because orders are missing", "tenant", o.tenant, "subject", subject, "halt", gap.ID, "reason", gap.Reason)
+			b.logger.Error("calls are halted, because directives are missing", "tenant", o.tenant, "subject", subject, "halt", gap.ID, "reason", gap.Reason)
 		}
 	}
 }
 
-// Known returns a tenant's orders as this process knows them, which can be a moment behind.
+// Known returns a tenant's directives as this process knows them, which can be a moment behind.
 func (b *Book) Known(tenant string) control.State {
 	subject := Subject(tenant)
 	b.mu.RLock()
@@ -152,8 +152,8 @@ func (b *Book) Known(tenant string) control.State {
 	return b.on(subject).state
 }
 
-// Current returns a tenant's orders with every one that was acknowledged before the call. It needs a view
-// to be open. Pass the sequence of a write just made, and a deposed leader cannot hide an order either.
+// Current returns a tenant's directives with every one that was acknowledged before the call. It needs a view
+// to be open. Pass the sequence of a write just made, and a deposed leader cannot hide a directive either.
 func (b *Book) Current(ctx context.Context, tenant string, written uint64) (control.State, error) {
 	end, err := b.log.End(ctx, Subject(tenant))
 	if err == nil {
@@ -183,7 +183,7 @@ func (b *Book) HaltedTools() (names []string) {
 	return names
 }
 
-// Numbers returns that of the last order on each subject.
+// Numbers returns that of the last directive on each subject.
 func (b *Book) Numbers() map[string]uint64 {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -194,10 +194,10 @@ func (b *Book) Numbers() map[string]uint64 {
 	return numbers
 }
 
-// A Step returns the order that should follow a tenant's, or nil for none. It is called again if another comes first.
+// A Step returns the directive that should follow a tenant's, or nil for none. It is called again if another comes first.
 type Step func(control.State) (*control.Event, error)
 
-// Give signs and appends an order. On return the book includes it. It waits for no view, so no load delays it.
+// Give signs and appends a directive. On return the book includes it. It waits for no view, so no load delays it.
 func (b *Book) Give(ctx context.Context, tenant string, step Step) error {
 	for {
 		if again, err := b.tryGive(ctx, tenant, step); !again {
@@ -207,7 +207,7 @@ func (b *Book) Give(ctx context.Context, tenant string, step Step) error {
 }
 
 func (b *Book) tryGive(ctx context.Context, tenant string, step Step) (again bool, err error) {
-	// The revision is the server's, since the last order in the book may have been deleted.
+	// The revision is the server's, since the last directive in the book may have been deleted.
 	var revision uint64
 	last, err := b.log.Last(ctx, Subject(tenant))
 	if last != nil {
@@ -232,7 +232,7 @@ func (b *Book) tryGive(ctx context.Context, tenant string, step Step) (again boo
 	if err == nil {
 		err = b.loadThrough(ctx, e.Seq)
 	}
-	// A key that was replaced just before the order was stored has given none.
+	// A key that was replaced just before the directive was stored has given none.
 	return errors.Is(err, log.ErrConflict) || err == nil && !b.Keys().DecisionsUpTo(e.Seq)[0].Equal(signer), err
 }
 
