@@ -7,9 +7,8 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
-// Tenant returns the one that a setting names, or the only one that there is.
-func Tenant(issuers []endpoint.Issuer, named string) (string, error) {
-	var tenants []string
+// Tenants returns those that the issuers admit, in order.
+func Tenants(issuers []endpoint.Issuer) (tenants []string) {
 	for _, issuer := range issuers {
 		if len(issuer.Tenants) == 0 {
 			tenants = append(tenants, issuer.Issuer)
@@ -19,7 +18,13 @@ func Tenant(issuers []endpoint.Issuer, named string) (string, error) {
 		}
 	}
 	slices.Sort(tenants)
-	switch tenants, named = slices.Compact(tenants), CanonicalID(named); {
+	return slices.Compact(tenants)
+}
+
+// Tenant returns the one that a setting names, or the only one that there is.
+func Tenant(issuers []endpoint.Issuer, named string) (string, error) {
+	tenants := Tenants(issuers)
+	switch named = CanonicalID(named); {
 	case slices.Contains(tenants, named):
 		return named, nil
 	case named != "":

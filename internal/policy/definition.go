@@ -34,7 +34,7 @@ type definition struct {
 	Meta map[string]jsontext.Value `json:"_meta"`
 }
 
-// adopt fills in what an upstream says about the tool. Its hints are passed on, and decide nothing.
+// adopt fills in what an upstream says about the tool. Its hints are passed on, and never decide whether a call is gated.
 func (t *Tool) adopt(raw jsontext.Value) (err error) {
 	if len(raw) > maxDefinitionBytes {
 		return fmt.Errorf("the upstream's definition is larger than %d bytes", maxDefinitionBytes)

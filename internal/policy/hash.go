@@ -101,3 +101,8 @@ func (p *Policy) Settings() string {
 	}
 	return intent.Hash(parts...)
 }
+
+// Access changes with the settings that say who may call and decide, which only a start applies.
+func (p *Policy) Access() string {
+	return intent.Hash(settings(p.cfg.Issuers), settings(p.cfg.Inbox), settings(p.cfg.Slack), settings(p.cfg.Mattermost))
+}

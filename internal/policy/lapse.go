@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -47,6 +48,8 @@ type Stakes struct {
 	Reserved bool
 	// InUse holds the tool names that are halted, or have a call that may be having an effect.
 	InUse map[string]bool
+	// Directed holds the tenants that have ever given a directive, such as a halt or a revocation.
+	Directed map[string]bool
 }
 
 // A change is the step from one Baseline to the next.
@@ -86,8 +89,45 @@ func (p *Policy) Follow(before Baseline, stakes Stakes, now time.Time) (Baseline
 		}
 	}
 	c.checkWindows()
+	c.checkFirst()
 	return next, p.refuse(c.lapses)
 }
+
+// checkFirst is for a store that has no Baseline yet, in which only the names in use show that a tool was renamed.
+func (c *change) checkFirst() {
+	if len(c.before) > 0 || len(c.after) == 0 {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.InUse)) {
+		if name != "" && !c.served[name] {
+			c.lapses = append(c.lapses, lapse{
+				name:  lapseName(name, "unknown"),
+				cause: fmt.Sprintf("%s is halted or has an unsettled call, and no tool has that name", name),
+				fix:   "if it was renamed, give the tool " + wasNames([]string{name}, ""),
+			})
+		}
+	}
+}
+
+// CheckTenants refuses to put a tenant in the place of another, whose people would leave their controls behind.
+func (p *Policy) CheckTenants(before []string, stakes Stakes) error {
+	now := p.Tenants()
+	i := slices.IndexFunc(now, func(tenant string) bool { return !slices.Contains(before, tenant) })
+	var lapses []lapse
+	for _, gone := range before {
+		if i >= 0 && !slices.Contains(now, gone) && (stakes.Reserved || stakes.Directed[gone]) {
+			lapses = append(lapses, lapse{
+				name:  lapseName("tenant", gone, now[i]),
+				cause: fmt.Sprintf("the tenant %s seems to take the place of %s, without its halts, revocations, spending and business keys", now[i], gone),
+				fix:   "if these are the same people, put the issuer back as it was",
+			})
+		}
+	}
+	return p.refuse(lapses)
+}
+
+// Tenants returns those that the issuers admit.
+func (p *Policy) Tenants() []string { return identity.Tenants(p.cfg.Issuers) }
 
 // stranded returns those of a tool's names that are in use, and that no tool answers to any more.
 func (c *change) stranded(old controls) []string {
@@ -118,15 +158,22 @@ func (c *change) successor(old controls) (controls, bool) {
 			return tool, true
 		}
 	}
+	twin := func(tool controls) bool { return tool.doesSame(old) && tool.Backend == old.Backend }
 	for _, likely := range []func(controls) bool{
 		func(tool controls) bool { return slices.Contains(tool.Names, old.name()) },
-		func(tool controls) bool { return tool.doesSame(old) && tool.Backend == old.Backend },
+		twin,
 		old.doesSame,
 		// An upstream's tools keep their own names. Any other may have been reworked as it was renamed.
 		func(tool controls) bool { return !old.Gone && (old.Own == "" || tool.Own == "") },
 	} {
 		if i := slices.IndexFunc(c.fresh, likely); i >= 0 {
 			return c.fresh[i], true
+		}
+	}
+	// The new name may have come first, and stood beside the old one for a while.
+	for _, origin := range slices.Sorted(maps.Keys(c.after)) {
+		if !old.Gone && twin(c.after[origin]) {
+			return c.after[origin], true
 		}
 	}
 	return controls{}, false

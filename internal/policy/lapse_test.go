@@ -70,6 +70,8 @@ func TestNoControlLapsesUnasked(t *testing.T) {
 		"renamed":                   {files: []string{pay(summed), "tools: {send: {PAY, " + summed + "}}"}, phrase: `was: ["pay"]`},
 		"renamed and reworked":      {files: []string{pay(summed), "tools: {send: {POST}}"}, phrase: `was: ["pay"]`},
 		"renamed in two steps":      {files: []string{pay(summed), "", "tools: {send: {PAY}}"}, phrase: `was: ["pay"]`},
+		"the new name first":        {files: []string{pay(summed), "tools: {pay: {PAY, " + summed + "}, send: {PAY}}", "tools: {send: {PAY}}"}, phrase: `was: ["pay"]`},
+		"renamed before any start":  {files: []string{"tools: {send: {PAY}}"}, halted: "pay", phrase: `was: ["pay"]`},
 		"removed, then another":     {files: []string{pay(summed), "", "tools: {post: {POST}}"}},
 		"renamed with nothing held": {files: []string{pay(""), "tools: {send: {PAY}}"}},
 		"renamed while halted":      {files: []string{pay(""), "tools: {send: {PAY}}"}, halted: "pay", phrase: "halts"},
@@ -108,13 +110,15 @@ func TestNoControlLapsesUnasked(t *testing.T) {
 			}
 			stakes := policy.Stakes{Reserved: true, InUse: map[string]bool{row.halted: true}}
 			var err error
-			for _, file := range row.files {
-				if err != nil {
+			for i, file := range row.files {
+				switch {
+				case err != nil:
 					t.Fatal(err)
-				}
-				if file == later {
+				case file == later:
 					now = now.Add(2 * time.Hour)
-				} else {
+				case i == 0 && len(row.files) > 1:
+					err = follow(file, policy.Stakes{})
+				default:
 					err = follow(file, stakes)
 				}
 			}
@@ -124,11 +128,11 @@ func TestNoControlLapsesUnasked(t *testing.T) {
 			if err == nil {
 				return
 			}
-			last, refusedAt := row.files[len(row.files)-1], stored
+			last, refusedAt, refusedRevision := row.files[len(row.files)-1], stored, revision
 			if err := follow(last, policy.Stakes{}); err != nil {
 				t.Errorf("with nothing at stake: %v", err)
 			}
-			stored = refusedAt
+			stored, revision = refusedAt, refusedRevision
 			if err := follow(last+accepting(err), stakes); err != nil {
 				t.Errorf("on purpose: %v", err)
 			}

@@ -15,7 +15,7 @@ func (s *State) Stakes(ctx context.Context, view intents.AnyView) (stakes policy
 	if err := view.CatchUp(ctx); err != nil {
 		return stakes, err
 	}
-	stakes.InUse = map[string]bool{}
+	stakes.InUse, stakes.Directed = map[string]bool{}, s.Directives.Tenants()
 	for _, name := range s.Directives.HaltedTools() {
 		stakes.InUse[name] = true
 	}

@@ -105,6 +105,25 @@ func TestToolsShareANamedBudgetAndBringTheirSpending(t *testing.T) {
 	requester(r).Call("refund", `{"amount":2}`).WantRefusal(intent.CodeOverBudget, "per 2h")
 }
 
+func TestATenantDoesNotTakeThePlaceOfAnother(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, base)
+	r.Tenants = rig.Tenant
+	r.Node = r.Start()
+	haltTool(r, "pay")
+	r.Stop()
+
+	r.Tenants = rig.OtherTenant
+	_, refusal := r.TryStart()
+	rig.Contains(t, fmt.Sprint(refusal), "seems to take the place of "+rig.Tenant)
+	r.YAML += regexp.MustCompile(`accept_lapses: \[.*?\]`).FindString(refusal.Error()) + "\n"
+	r.Node = r.Start()
+
+	r.Tenants += ", " + rig.Tenant
+	r.Restart()
+	requester(r).Call("pay", `{}`).WantRefusal(intent.CodeHalted)
+}
+
 func TestAChangeOfPolicyIsAuditedOnce(t *testing.T) {
 	t.Parallel()
 	r := rig.Prepare(t, base)
@@ -137,6 +156,15 @@ func TestAChangeOfPolicyIsAuditedOnce(t *testing.T) {
 	r.Start().Stop()
 	rig.Must(t, rewrite(r, "failures: 1000", "failures: 10000"))
 	rig.Equal(t, changes(), 3)
+
+	// Who may call changes only at a start.
+	r.Tenants = rig.Tenant
+	r.YAML += "\n"
+	rig.Must(t, rewrite(r))
+	rig.Equal(t, changes(), 3)
+	r.YAML += "\n"
+	r.Restart()
+	rig.Equal(t, changes(), 4)
 }
 
 func TestAReloadIsAuditedBeforeItTakesEffect(t *testing.T) {

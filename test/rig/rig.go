@@ -4,6 +4,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -69,6 +70,8 @@ type Rig struct {
 	// YAML is the configuration without listen, data_dir, nats and issuers.
 	// In it, {{backend}} stands for the backend's URL.
 	YAML string
+	// Tenants, if set, replaces the issuer's list of them.
+	Tenants string
 	// NATSURL is empty for the embedded server.
 	NATSURL string
 	// OpenStore is the Connect of [gateway.Options].
@@ -126,7 +129,7 @@ func (r *Rig) ConfigFile() string {
 		text += "nats: {url: \"" + r.NATSURL + "\"}\n"
 	}
 	text += "issuers:\n  - {issuer: \"" + r.Provider.URL + "\", audiences: [\"" + identitytest.Audience + "\"], tenants: [" +
-		Tenant + ", " + OtherTenant + sceneTenants() + "], approver_clients: [" + identitytest.ApproverClient + "]}\n"
+		cmp.Or(r.Tenants, Tenant+", "+OtherTenant+sceneTenants()) + "], approver_clients: [" + identitytest.ApproverClient + "]}\n"
 	path := filepath.Join(r.Dir, "nodgate.yaml")
 	Must(r.T, os.WriteFile(path, []byte(text+strings.ReplaceAll(r.YAML, "{{backend}}", r.Backend.URL)), 0o600))
 	return path

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
@@ -29,6 +30,30 @@ func (l *Loader) admitPolicy(ctx context.Context, p *policy.Policy) error {
 		}
 		return next, l.auditPolicy(ctx, p)
 	})
+}
+
+// admitTenants comes before a start, since no reload changes them.
+func (l *Loader) admitTenants(ctx context.Context, p *policy.Policy) error {
+	tenants := strings.Join(p.Tenants(), "\n")
+	for l.Stakes != nil {
+		before, revision, err := l.Notes.Memo(ctx, notes.Tenants)
+		if err != nil || string(before) == tenants {
+			return err
+		}
+		if len(before) > 0 {
+			stakes, err := l.Stakes(ctx)
+			if err == nil {
+				err = p.CheckTenants(strings.Split(string(before), "\n"), stakes)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := l.Notes.PutMemo(ctx, notes.Tenants, revision, []byte(tenants)); !errors.Is(err, log.ErrConflict) {
+			return err
+		}
+	}
+	return nil
 }
 
 // rememberListed adds the tools that upstreams have listed since the policy was admitted.
@@ -70,7 +95,7 @@ func (l *Loader) updateBaseline(ctx context.Context, p *policy.Policy, step func
 // auditPolicy records a change, unless another process or an earlier start has. The entry
 // is on disk before the note that says so: a crash between them repeats it, and never loses it.
 func (l *Loader) auditPolicy(ctx context.Context, p *policy.Policy) error {
-	settings, noted := []byte(p.Settings()), false
+	settings, noted := []byte(p.Settings()+l.access), false
 	for {
 		audited, revision, err := l.Notes.Memo(ctx, notes.AuditedPolicy)
 		if err != nil || bytes.Equal(audited, settings) {

@@ -38,6 +38,9 @@ type Options struct {
 // A Loader is safe for concurrent use.
 type Loader struct {
 	Options
+	// access stands for the settings that stay as they were at the start, whatever is reloaded.
+	access string
+
 	mu sync.Mutex
 	// configured is the policy without the tools of upstreams.
 	configured *policy.Policy
@@ -51,9 +54,13 @@ type Loader struct {
 
 // Open brings in the tools that upstreams had when last listed, before anything asks for them.
 func Open(ctx context.Context, opts Options) (*Loader, error) {
-	l := &Loader{Options: opts, tried: map[string]bool{}, changed: make(chan struct{}, 1), listed: make(chan struct{})}
+	first := opts.Source.Current()
+	l := &Loader{Options: opts, access: first.Access(), tried: map[string]bool{}, changed: make(chan struct{}, 1), listed: make(chan struct{})}
+	if err := l.admitTenants(ctx, first); err != nil {
+		return nil, err
+	}
 	// The upstream that caused a stored clash may have dropped the name since, so only a fresh listing fails the start.
-	if err := l.adopt(ctx, l.Source.Current(), false); err != nil {
+	if err := l.adopt(ctx, first, false); err != nil {
 		l.Close()
 		return nil, err
 	}

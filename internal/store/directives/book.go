@@ -183,6 +183,17 @@ func (b *Book) HaltedTools() (names []string) {
 	return names
 }
 
+// Tenants returns those that have given a directive.
+func (b *Book) Tenants() map[string]bool {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	tenants := map[string]bool{}
+	for _, o := range b.tenants {
+		tenants[o.tenant] = true
+	}
+	return tenants
+}
+
 // Numbers returns that of the last directive on each subject.
 func (b *Book) Numbers() map[string]uint64 {
 	b.mu.RLock()
