@@ -38,8 +38,9 @@ const (
 	Audit Name = "audit"
 )
 
-// Names lists every key.
-var Names = []Name{Decision, Call, Data, Audit}
+// Names lists every key, in the order in which they are replaced: an old decision
+// key must sign no other key's directive, and an old data key must seal no new call key.
+var Names = []Name{Decision, Data, Call, Audit}
 
 // Fingerprint identifies a secret, or the public half of a pair, and gives nothing away.
 func Fingerprint(key []byte) string { return intent.Hash("fingerprint", string(key))[:32] }

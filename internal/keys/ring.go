@@ -39,10 +39,8 @@ type Ring struct {
 type Access int
 
 const (
-	// Look writes nothing.
-	Look Access = iota
 	// Use makes only the call key, for a keychain that has never had one.
-	Use
+	Use Access = iota
 	// Establish makes and records every key that the store has no record of, which is safe only while nothing rests on them.
 	Establish
 )
@@ -61,7 +59,7 @@ func Open(ctx context.Context, dir Dir, keysLog log.Log, needs Needs, access Acc
 	if err := r.Refresh(ctx); err != nil || !needs.Call {
 		return r, err
 	}
-	return r, r.checkCallKey(ctx, access != Look)
+	return r, r.checkCallKey(ctx)
 }
 
 func (r *Ring) establish(ctx context.Context) error {
@@ -127,10 +125,7 @@ func RecordedDecisionKey(ctx context.Context, keysLog log.Log) (ed25519.PublicKe
 }
 
 // checkCallKey insists on the file although the keychain has the same key, since the file is what makes up for a lost data key.
-func (r *Ring) checkCallKey(ctx context.Context, mayWrite bool) error {
-	if len(r.Chain.current.Load().Calls) == 0 && !mayWrite {
-		return nil
-	}
+func (r *Ring) checkCallKey(ctx context.Context) error {
 	if len(r.Chain.current.Load().Calls) == 0 {
 		key, err := r.Dir.newest(ctx, Call)
 		if err == nil {
@@ -147,9 +142,6 @@ func (r *Ring) checkCallKey(ctx context.Context, mayWrite bool) error {
 	calls := r.Chain.current.Load().Calls
 	if !slices.ContainsFunc(held, func(key []byte) bool { return bytes.Equal(key, calls[len(calls)-1]) }) {
 		return r.Dir.lacks(Call, private)
-	}
-	if !mayWrite {
-		return nil
 	}
 	return r.Chain.escrow(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -102,10 +103,9 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 		}
 	}
 	var planned []Rotated
-	// The decision key goes first, so that an old one signs none of the others.
 	for _, name := range keys.Names {
 		if slices.Contains(r.Keys, name) {
-			next, err := stage(ctx, s, name)
+			next, err := r.stage(ctx, s, name)
 			if err != nil {
 				return nil, err
 			}
@@ -123,7 +123,9 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 		if err := r.enforce(ctx, s, next); err != nil {
 			return done, fmt.Errorf("replacing the %s key, which the same command will finish: %w", next.Key, err)
 		}
-		done = append(done, next)
+		if done = append(done, next); r.Compromised {
+			_ = os.Remove(madeAfterLeak(s.Keys.Dir, next.Key)) // There is none for a key that a command prints.
+		}
 	}
 	return done, nil
 }
@@ -143,7 +145,7 @@ func (r Rotation) distribute(planned []Rotated) error {
 }
 
 // stage returns the key that is to follow: the newest here if its rotation has yet to be finished, and otherwise a new one.
-func stage(ctx context.Context, s *state.State, name keys.Name) (next Rotated, err error) {
+func (r Rotation) stage(ctx context.Context, s *state.State, name keys.Name) (next Rotated, err error) {
 	dir := s.Keys.Dir
 	held, err := dir.Fingerprints(ctx, name)
 	if err != nil {
@@ -153,7 +155,10 @@ func stage(ctx context.Context, s *state.State, name keys.Name) (next Rotated, e
 	if err != nil {
 		return next, err
 	}
-	if len(held) == 0 || slices.Contains(used, held[0]) {
+	// After a leak, a file that lies here may have leaked too, unless an earlier try of this rotation made it.
+	afterLeak := r.Compromised && !r.lost && !dir.FromCommand(name)
+	own, _ := os.ReadFile(madeAfterLeak(dir, name)) // Without it, one more key is made.
+	if len(held) == 0 || slices.Contains(used, held[0]) || afterLeak && held[0] != string(own) {
 		if dir.FromCommand(name) {
 			return next, errors.New("keys.data_command prints no new key; make it print one first, above the old ones, and run this again")
 		}
@@ -164,7 +169,15 @@ func stage(ctx context.Context, s *state.State, name keys.Name) (next Rotated, e
 	if next, err = newest(ctx, dir, name); err == nil && name == keys.Audit {
 		err = os.WriteFile(stagedAuditKey(dir), []byte(next.Fingerprint), 0o600)
 	}
+	if err == nil && afterLeak {
+		err = os.WriteFile(madeAfterLeak(dir, name), []byte(next.Fingerprint), 0o600)
+	}
 	return next, err
+}
+
+// madeAfterLeak is the file that names the key of an unfinished rotation with Compromised.
+func madeAfterLeak(dir keys.Dir, name keys.Name) string {
+	return filepath.Join(dir.Path, string(name)+".after-leak")
 }
 
 // newest describes the newest key here.

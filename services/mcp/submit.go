@@ -80,28 +80,31 @@ func (s *submission) store(ctx context.Context) (*intent.Intent, error) {
 func (s *submission) meet(ctx context.Context, earlier *intent.Intent) (joined *intent.Intent, repeat *intent.Repeat, err error) {
 	under := s.keyings[0]
 	for _, older := range s.keyings[1:] {
-		if earlier != nil {
-			break
+		if older.hasher == nil {
+			repeat = intent.Forgotten
 		}
-		if under = older; older.hasher == nil {
-			return nil, intent.Forgotten, nil
+		if earlier != nil || repeat != nil {
+			continue
 		}
+		under = older
 		if earlier, err = s.Intents.Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Directives.Keys().Stray(in) }); err != nil {
 			return nil, nil, err
 		}
 	}
 	if earlier == nil {
-		return nil, nil, nil
+		return nil, repeat, nil
 	}
 	switch join, err := s.joins(ctx, earlier, under.idempotency); {
 	case err != nil:
 		return nil, nil, err
 	case join:
 		return earlier, nil, nil
-	case s.sameCall(earlier):
-		return nil, earlier.AsRepeat(), nil
+	case !s.sameCall(earlier):
+	// An intent from after a loss of keys says nothing about those before it, and replaces that warning only with a stronger one.
+	case repeat == nil || earlier.Status.MayHaveHadEffect() && earlier.AsRepeat().NeedsPerson(time.Now()):
+		repeat = earlier.AsRepeat()
 	}
-	return nil, nil, nil
+	return nil, repeat, nil
 }
 
 // sameCall reports whether the earlier intent on the subject asked for this call, under any of the tool's names.

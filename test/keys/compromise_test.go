@@ -187,9 +187,27 @@ func TestACompromisedDataKeyTakesTheCallKeyWithIt(t *testing.T) {
 	r := rig.New(t, bank)
 	p := live(r, whole(r.Node))
 	run(t, on(r, "rotate", "data", "--compromised")...)
-	rig.Equal(t, replacements(r, r.Node), []string{"call compromised", "data compromised"})
+	rig.Equal(t, replacements(r, r.Node), []string{"data compromised", "call compromised"})
 	p.wantAll(whole(r.Node))
 	r.Stop()
 	remove(t, dirOf(r).Path, "data.2.key")
 	wantNoStart(r, "nodgate keys recover data")
+}
+
+func TestARotationAfterALeakTrustsOnlyItsOwnFiles(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, bank)
+	r.StartNATS()
+	r.Node = r.Start()
+	p := live(r, whole(r.Node))
+	// A process with a directory of its own keeps each try from getting past the files.
+	apart := rig.Prepare(t, bank)
+	apart.NATSURL, apart.Provider, apart.Backend = r.NATSURL, r.Provider, r.Backend
+	copyKeys(t, dirOf(r).Path, dirOf(apart).Path)
+	elsewhere := apart.Start()
+	refused(t, on(r, "rotate", "data", "call", "--wait=0s")...)
+	refused(t, on(r, "rotate", "data", "--compromised", "--wait=0s")...)
+	elsewhere.Stop()
+	rig.Contains(t, run(t, on(r, "rotate", "data", "--compromised")...), "data.3.key", "call.3.key")
+	p.wantAll(whole(r.Node))
 }

@@ -160,6 +160,12 @@ func TestRecoveryOfTheCallKeyAndTheDataKey(t *testing.T) {
 			})
 			f.first().Approve(again.Handle)
 			f.agent().Await(again.ID).Want(intent.Succeeded)
+
+			// A denied try does not clear the way for the next one on the same business key.
+			for _, arguments := range []string{`{"to":"A-1"}`, `{"to":"A-1","amount":5}`} {
+				retry := f.agent().CallWith("invoice", arguments, map[string]any{api.MetaWait: "0s"}).Want(intent.Pending)
+				rig.As[api.Intent](f.first().Decide(retry.Handle, intent.Deny, "It was paid."))
+			}
 		})
 	}
 }
