@@ -96,6 +96,10 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}), hurry: make(chan uint64),
 	}
 	head, err := a.refresh(ctx)
+	if err == nil {
+		// Another process may have audited directives that this one has yet to see, and must not skip.
+		err = opts.Directives.Load(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}

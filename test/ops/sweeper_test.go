@@ -99,7 +99,7 @@ func (s *sweeper) saltOf(id intent.ID) string {
 		if rig.Must(s.t, err); !bytes.Contains(first, []byte(id)) {
 			continue
 		}
-		salt, err := s.state.Intents.Sheets.Salt(s.t.Context(), line.Slot)
+		salt, err := s.state.Intents.Sheets.Salt(s.t.Context(), line.Slot, record.At)
 		rig.Must(s.t, err)
 		_, err = s.state.Keys.Chain.Box("intent", salt).Open(s.t.Context(), sealed, first)
 		rig.Must(s.t, err)
@@ -144,4 +144,15 @@ func (s *sweeper) withdrawn(tool string, count int, arguments string) (ids []int
 		ids = append(ids, in.ID)
 	}
 	return ids
+}
+
+// A deposed leader of KEYS lacks the newest sheets, and an intent taken for erased could be made again.
+func TestAMissingKeyOfANewIntentIsNotTakenForErased(t *testing.T) {
+	t.Parallel()
+	sheets, slot := newSweeper(rig.Prepare(t, rig.Shop)).state.Intents.Sheets, keysheets.Slot{Sheet: "AAAAAAAAAAAAAAAA"}
+	for age, want := range map[time.Duration]error{0: log.ErrUnavailable, time.Hour: keysheets.ErrDestroyed} {
+		if _, err := sheets.Salt(t.Context(), slot, time.Now().Add(-age)); !errors.Is(err, want) {
+			t.Errorf("after %v: got %v, want %v", age, err, want)
+		}
+	}
 }

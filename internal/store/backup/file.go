@@ -74,7 +74,7 @@ func (f *File) check(ctx context.Context, dir keys.Dir) error {
 	start := make([]byte, 512)
 	n, err := f.file.ReadAt(start, 0)
 	switch start = start[:n]; {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 	case bytes.HasPrefix(start, []byte(firstLine)):
 		err = f.checkSealed(ctx, dir, start[len(firstLine):])
 	case bytes.HasPrefix(start, []byte(plainPrefix)):

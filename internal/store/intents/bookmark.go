@@ -124,7 +124,7 @@ func (v *View[T]) restore(ctx context.Context) error {
 	mark, err := log.Decode[bookmark](stored.Data)
 	if err != nil || stored.Header.Get(checkHeader) != s.check(stored) {
 		s.Logger.Warn("a bookmark fails its check, so this start reads all of INTENTS", "view", v.index.Name)
-		return nil
+		return nil //nolint:nilerr // A damaged bookmark costs only time.
 	}
 	end, err := s.End(ctx)
 	if err != nil || mark.After > end {

@@ -117,7 +117,7 @@ func (s *Store) advance(ctx context.Context, subject string, guess bool, step fu
 		if readErr != nil {
 			return thread{}, readErr
 		}
-		if !conflict && current.revision == t.revision {
+		if !conflict && current.revision == t.revision && current.erased == t.erased {
 			return t, err
 		}
 		t, guess = current, false
@@ -144,17 +144,17 @@ func (s *Store) read(ctx context.Context, subject string, known thread) (thread,
 	}
 	s.cache.put(subject, t)
 	if t.intent != nil && t.intent.Status.Final() && !t.erased {
-		t.erased, err = s.destroyed(ctx, t.slot)
+		t.erased, err = s.destroyed(ctx, t.slot, t.intent.AskedAt)
 	}
 	return t, err
 }
 
 // destroyed keeps text that is still in memory from being served between the destruction of its key and the removal of its records.
-func (s *Store) destroyed(ctx context.Context, slot keysheets.Slot) (bool, error) {
+func (s *Store) destroyed(ctx context.Context, slot keysheets.Slot, inUse time.Time) (bool, error) {
 	if s.Chain == nil || slot == (keysheets.Slot{}) {
 		return false, nil
 	}
-	_, err := s.Sheets.Salt(ctx, slot)
+	_, err := s.Sheets.Salt(ctx, slot, inUse)
 	if errors.Is(err, keysheets.ErrDestroyed) {
 		return true, nil
 	}

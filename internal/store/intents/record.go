@@ -122,7 +122,7 @@ func (s *Store) encode(ctx context.Context, subject string, t thread, e *intent.
 			r.slot = earlier.slot
 		}
 		if err == nil {
-			salt, err = s.Sheets.Salt(ctx, r.slot)
+			salt, err = s.Sheets.Salt(ctx, r.slot, t.intent.AskedAt)
 		}
 	}
 	if err != nil && !errors.Is(err, keysheets.ErrDestroyed) {
@@ -196,7 +196,7 @@ func (s *Store) Open(ctx context.Context, r Record) (Record, error) {
 	if r.opened || r.Event == nil || len(sealed) == 0 || s.Chain == nil {
 		return r, nil
 	}
-	salt, err := s.Sheets.Salt(ctx, r.slot)
+	salt, err := s.Sheets.Salt(ctx, r.slot, r.At)
 	var plain []byte
 	if err == nil {
 		plain, err = textBox(s.Chain, salt).Open(ctx, sealed, first)

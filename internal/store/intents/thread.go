@@ -71,7 +71,7 @@ func (s *Store) fold(ctx context.Context, t thread, stored log.Record) (thread, 
 		s.Logger.Error("a record of INTENTS cannot be read", "seq", r.Seq)
 	}
 	if err == nil && r.Event != nil && r.Event.Request != nil && !r.erased {
-		r.erased, err = s.destroyed(ctx, r.slot) // Open takes this process's own writes from memory.
+		r.erased, err = s.destroyed(ctx, r.slot, r.At) // Open takes this process's own writes from memory.
 	}
 	return t.after(r), err
 }

@@ -31,6 +31,8 @@ const (
 	// Slots are taken from a sheet only for so long, after which retention can tell those that no intent has.
 	// The margin is for slow writes and for clocks that differ.
 	openFor, closingMargin = 7 * 24 * time.Hour, 24 * time.Hour
+	// A deposed leader of KEYS answers for less than staleFor, and what it lacks has not been destroyed.
+	staleFor = time.Minute
 )
 
 // A Slot is the place of one salt.
@@ -129,19 +131,22 @@ func (s *Sheets) Take() (Slot, []byte, error) {
 	return slot, slot.in(s.open.salts), nil
 }
 
-// Salt returns what a slot holds, or [ErrDestroyed].
-func (s *Sheets) Salt(ctx context.Context, slot Slot) ([]byte, error) {
+// Salt returns what a slot holds, or [ErrDestroyed]. inUse is a time at which the slot had its salt.
+func (s *Sheets) Salt(ctx context.Context, slot Slot, inUse time.Time) ([]byte, error) {
 	if !slot.valid() {
 		return nil, ErrDestroyed
 	}
 	salts, known := s.known.Get(slot.Sheet)
 	if !known {
 		record, err := s.log.Last(ctx, subjects+slot.Sheet)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if record != nil {
+		case record != nil:
 			salts = record.Data
 			s.known.Add(slot.Sheet, salts)
+		case time.Since(inUse).Abs() < staleFor:
+			return nil, fmt.Errorf("%w: KEYS lacks the key of a new intent", log.ErrUnavailable)
 		}
 	}
 	if salt := slot.in(salts); !blank(salt) {

@@ -6,6 +6,7 @@ import (
 	"encoding/base32"
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/store/log"
 )
@@ -48,7 +49,7 @@ func (n *Numbered) Make(ctx context.Context, number uint64) (Slot, []byte, error
 func (n *Numbered) Find(ctx context.Context, number uint64) (slot Slot, salt []byte, err error) {
 	if slot = n.slot(number); slot.Sheet == n.open.name {
 		salt = slot.in(n.open.salts)
-	} else if salt, err = n.stored.Salt(ctx, slot); errors.Is(err, ErrDestroyed) {
+	} else if salt, err = n.stored.Salt(ctx, slot, time.Time{}); errors.Is(err, ErrDestroyed) {
 		err = nil
 	}
 	if blank(salt) {

@@ -49,6 +49,7 @@ func (p *Progress) Reach(ctx context.Context, seq uint64) error {
 	p.mu.Lock()
 	p.waiting = append(p.waiting, w)
 	p.mu.Unlock()
+	defer p.giveUp(w)
 	for before := p.Seq(); before < seq; before = p.Seq() {
 		select {
 		case <-w.done:
@@ -61,4 +62,15 @@ func (p *Progress) Reach(ctx context.Context, seq uint64) error {
 		}
 	}
 	return nil
+}
+
+// giveUp keeps waiters from piling up behind a follower that stands still.
+func (p *Progress) giveUp(w waiter) {
+	select {
+	case <-w.done:
+	default:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.waiting = slices.DeleteFunc(p.waiting, func(other waiter) bool { return other == w })
+	}
 }
