@@ -64,9 +64,10 @@ func unpacked(data []byte) string {
 		block, _ := s2.Decode(nil, data) // Most files are not one.
 		all.Write(block)
 	}
-	for magic := []byte("\xff\x06\x00\x00S2sTwO"); bytes.Contains(data, magic); data = data[len(magic):] {
-		data = data[bytes.Index(data, magic):]
-		_, _ = all.ReadFrom(s2.NewReader(bytes.NewReader(data))) // It stops at whatever follows the stream.
+	magic := []byte("\xff\x06\x00\x00S2sTwO")
+	for at := bytes.Index(data, magic); at >= 0; at = bytes.Index(data, magic) {
+		_, _ = all.ReadFrom(s2.NewReader(bytes.NewReader(data[at:]))) // It stops at whatever follows the stream.
+		data = data[at+len(magic):]
 	}
 	return all.String()
 }

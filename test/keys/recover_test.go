@@ -154,7 +154,7 @@ func TestRecoveryOfTheCallKeyAndTheDataKey(t *testing.T) {
 			rig.Eventually(t, "the webhooks", func() bool {
 				var bodies strings.Builder
 				for _, request := range hook.Requests() {
-					bodies.WriteString(string(request.Body))
+					bodies.WriteString(request.Body)
 				}
 				return strings.Contains(bodies.String(), "This may be a repeat") && strings.Contains(bodies.String(), `"repeat":{"status":"unknown"}`)
 			})

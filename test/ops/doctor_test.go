@@ -129,7 +129,7 @@ func TestDoctorAsksSlack(t *testing.T) {
 	for _, phrase := range []string{"invalid_auth", "slack.team", "chat:write"} {
 		examine(t, r.ConfigFile(), "").want("slack", doctor.Failed, phrase)
 	}
-	if got := r.Backend.Requests()[0]; got.URI != "/api/auth.test" || string(got.Body) != "token=xoxb-1" {
+	if got := r.Backend.Requests()[0]; got.URI != "/api/auth.test" || got.Body != "token=xoxb-1" {
 		t.Errorf("Slack got %+v", got)
 	}
 }

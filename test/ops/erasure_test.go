@@ -79,7 +79,7 @@ func TestAnErasureThatACrashCutShortIsFinished(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, s := onStoppedStore(t)
-			due, kept := s.withdrawn("plain", 1, `{}`)[0], s.withdrawn("long", 1, `{}`)[0]
+			due, kept := s.withdrawn("plain", 1)[0], s.withdrawn("long", 1)[0]
 			salt := s.saltOf(due)
 			s.skipAudit()
 			if crash(t, r, s); !onDisk(t, r.Dir, salt) {
@@ -154,7 +154,7 @@ func TestABackupThatBeginsAsASheetIsRewrittenKeepsTheOldCopy(t *testing.T) {
 func TestSaltsThatNoIntentHasGoOnceTheirSheetIsClosed(t *testing.T) {
 	t.Parallel()
 	r, s := onStoppedStore(t)
-	kept := s.withdrawn("long", 1, `{}`)[0]
+	kept := s.withdrawn("long", 1)[0]
 	_, abandoned, err := s.state.Intents.Sheets.Take()
 	rig.Must(t, err)
 	s.skipAudit()
@@ -178,7 +178,7 @@ func TestTextThatIsStillInMemoryIsNotServed(t *testing.T) {
 	r.Start(gateway.Audit)
 	s := newSweeper(r)
 	// The first is reached from the second, which has followed it on their subject.
-	ids := append(s.withdrawn("plain", 1, `{}`), s.withdrawn("plain", 1, `{}`)...)
+	ids := append(s.withdrawn("plain", 1), s.withdrawn("plain", 1)...)
 	s.skipAudit()
 	s.Records.Intents = hookedRemover{s.Records.Intents, func() error { return errCrash }}
 	listed := func() int {
@@ -229,8 +229,8 @@ func TestKeysAreDestroyedAheadOfABacklogOfRecords(t *testing.T) {
 	r.NATSURL = startNATS(t, false).ClientURL()
 	r.Start().Stop()
 	s := newSweeper(r)
-	due := s.withdrawn("plain", 2400, `{}`)
-	kept, last := s.withdrawn("long", 1, `{}`)[0], due[len(due)-1]
+	due := s.withdrawn("plain", 2400)
+	kept, last := s.withdrawn("long", 1)[0], due[len(due)-1]
 	s.skipAudit()
 	var purges atomic.Int64
 	s.Records.Intents = hookedRemover{s.Records.Intents, func() error { purges.Add(1); return nil }}

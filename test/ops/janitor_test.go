@@ -107,7 +107,7 @@ func TestPurgingWaitsForAuditSurvivesACrashAndKeepsTheEnd(t *testing.T) {
 	r.StartNATS()
 	r.Start(gateway.Approver)
 	s := newSweeper(r)
-	s.withdrawn("plain", 2, `{}`)
+	s.withdrawn("plain", 2)
 	if s.after(31 * day); s.records("nodgate.intent.>") != 4 {
 		t.Fatal("intents were purged before they were audited")
 	}
@@ -144,8 +144,8 @@ func TestAJanitorThatIsBehindCatchesUpAndDoesNotReadAgain(t *testing.T) {
 	r.NATSURL = startNATS(t, false).ClientURL()
 	auditor := r.Start(gateway.Audit, gateway.Executor)
 	s := newSweeper(r)
-	s.withdrawn("plain", 70, `{}`)
-	s.withdrawn("long", 40, `{}`)
+	s.withdrawn("plain", 70)
+	s.withdrawn("long", 40)
 	rig.Eventually(t, "all is audited", func() bool { return metricsOf(t, auditor)["nodgate_audit_lag_records"] == 0 })
 	s.after(31 * day)
 	if left := s.records("nodgate.intent.>"); left != 80 || s.erased.Load() != 70 {
@@ -185,7 +185,7 @@ func TestNothingIsPurgedDuringABackupOrOnAForgedHead(t *testing.T) {
 		t.Error("the backup's hold did not end")
 	}
 
-	s.withdrawn("plain", 1, `{}`)
+	s.withdrawn("plain", 1)
 	_, err = s.conn.RequestWithContext(t.Context(), "nodgate.audit.log", []byte(`{"through":1000000}`))
 	rig.Must(t, err)
 	rig.Contains(t, fmt.Sprint(s.Sweep(t.Context(), time.Now().Add(31*day), time.Hour)), "not signed by an audit key")

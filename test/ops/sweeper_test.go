@@ -130,9 +130,9 @@ func (s *sweeper) records(subject string) (count uint64) {
 }
 
 // withdrawn stores intents that are over.
-func (s *sweeper) withdrawn(tool string, count int, arguments string) (ids []intent.ID) {
+func (s *sweeper) withdrawn(tool string, count int) (ids []intent.ID) {
 	caller := intent.Principal{Tenant: rig.Tenant, Subject: "requester"}
-	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte(arguments)}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
+	request := intent.Request{Call: intent.Call{Caller: caller, Tool: tool, Arguments: []byte("{}")}, Terms: intent.Terms{Quorum: 1, DecideWithin: time.Hour}}
 	for i := range count {
 		key := intent.Hasher("secret").IdempotencyKey(caller, fmt.Sprint(tool, i))
 		in, err := s.state.Intents.Advance(s.t.Context(), rig.Tenant, key, true, func(*intent.Intent) (*intent.Event, error) {
