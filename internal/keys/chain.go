@@ -147,10 +147,11 @@ func (c *Chain) change(ctx context.Context, root []byte, edit func(*keychain) (c
 		if !edit(&next) {
 			return nil
 		}
-		if root == nil {
-			root = c.root
+		under := root
+		if under == nil {
+			under = c.root
 		}
-		if _, err := putWrapped(ctx, c.log, chainSubject, c.revision, root, next); !errors.Is(err, log.ErrConflict) {
+		if _, err := putWrapped(ctx, c.log, chainSubject, c.revision, under, next); !errors.Is(err, log.ErrConflict) {
 			return errors.Join(err, c.refresh(ctx))
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/backup"
 	"github.com/nodgate/nodgate/internal/store/embedded"
-	"github.com/nodgate/nodgate/internal/store/upgrade"
+	"github.com/nodgate/nodgate/internal/upgrade"
 	"github.com/nodgate/nodgate/services/audit"
 )
 

@@ -22,7 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/upgrade"
+	"github.com/nodgate/nodgate/internal/upgrade"
 )
 
 // Connect reaches the configuration's NATS, or embeds one.
@@ -174,8 +174,12 @@ func noStore(conn *store.Conn, dir keys.Dir, used bool) error {
 // checkDataKey keeps whoever has a replaced data key from putting a keychain of their own in force.
 func (s *State) checkDataKey(ctx context.Context) error {
 	latest := s.Directives.Keys().Latest(string(keys.Data)).Fingerprint
-	if s.Keys.Chain == nil || latest == "" || s.Keys.Chain.DataKey() == latest {
+	if s.Keys.Chain == nil || latest == "" {
 		return nil
+	}
+	// A rotation may have come between reading the keychain and reading the directives.
+	if err := s.Keys.Chain.Refresh(ctx); err != nil || s.Keys.Chain.DataKey() == latest {
+		return err
 	}
 	held, err := s.Keys.Dir.Fingerprints(ctx, keys.Data)
 	if i := slices.Index(held, latest); err == nil && i >= 0 && slices.Contains(held[i:], s.Keys.Chain.DataKey()) {

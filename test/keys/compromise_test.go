@@ -205,8 +205,8 @@ func TestARotationAfterALeakTrustsOnlyItsOwnFiles(t *testing.T) {
 	apart.NATSURL, apart.Provider, apart.Backend = r.NATSURL, r.Provider, r.Backend
 	copyKeys(t, dirOf(r).Path, dirOf(apart).Path)
 	elsewhere := apart.Start()
-	refused(t, on(r, "rotate", "data", "call", "--wait=0s")...)
-	refused(t, on(r, "rotate", "data", "--compromised", "--wait=0s")...)
+	rig.Contains(t, refused(t, on(r, "rotate", "all", "--wait=0s")...), "no key has been replaced yet")
+	rig.Contains(t, refused(t, on(r, "rotate", "data", "--compromised", "--wait=0s")...), "no key has been replaced yet")
 	elsewhere.Stop()
 	rig.Contains(t, run(t, on(r, "rotate", "data", "--compromised")...), "data.3.key", "call.3.key")
 	p.wantAll(whole(r.Node))

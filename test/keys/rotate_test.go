@@ -19,7 +19,7 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-var everyKey = []string{"decision", "call", "data", "audit"}
+var everyKey = []string{"decision", "data", "call", "audit"}
 
 func TestRotationForgetsNothing(t *testing.T) {
 	t.Parallel()

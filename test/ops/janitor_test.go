@@ -90,9 +90,12 @@ func TestEachIntentStaysForItsTime(t *testing.T) {
 			}
 		}
 	}
-	if notes, orders := first.records("nodgate.notes.*"), first.records("nodgate.control.*"); notes > 1 || orders != 1 {
-		t.Errorf("%d notes and %d orders are left", notes, orders)
-	}
+	// Each of the two may have left a batch to keep the log's end, which goes once it is audited.
+	rig.Eventually(t, "the notes are gone", func() bool {
+		first.after(1000 * day)
+		return first.records("nodgate.notes.*") <= 1
+	})
+	rig.Equal(t, first.records("nodgate.control.*"), 1)
 	approver.Approve(api.Handle{ID: stays["an open repeat of those"].id, Digest: approver.Intent(stays["an open repeat of those"].id).Digest})
 	agent.Await(stays["an open repeat of those"].id).Want(intent.Succeeded)
 	agent.Call("long", `{"n":1}`).WantRefusal(intent.CodeHalted)

@@ -149,7 +149,9 @@ func (s *sweeper) withdrawn(tool string, count int) (ids []intent.ID) {
 // A deposed leader of KEYS lacks the newest sheets, and an intent taken for erased could be made again.
 func TestAMissingKeyOfANewIntentIsNotTakenForErased(t *testing.T) {
 	t.Parallel()
-	sheets, slot := newSweeper(rig.Prepare(t, rig.Shop)).state.Intents.Sheets, keysheets.Slot{Sheet: "AAAAAAAAAAAAAAAA"}
+	r := rig.New(t, rig.Shop)
+	r.Stop()
+	sheets, slot := newSweeper(r).state.Intents.Sheets, keysheets.Slot{Sheet: "AAAAAAAAAAAAAAAA"}
 	for age, want := range map[time.Duration]error{0: log.ErrUnavailable, time.Hour: keysheets.ErrDestroyed} {
 		if _, err := sheets.Salt(t.Context(), slot, time.Now().Add(-age)); !errors.Is(err, want) {
 			t.Errorf("after %v: got %v, want %v", age, err, want)

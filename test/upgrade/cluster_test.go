@@ -13,7 +13,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store"
-	"github.com/nodgate/nodgate/internal/store/upgrade"
+	"github.com/nodgate/nodgate/internal/upgrade"
 	"github.com/nodgate/nodgate/test/cluster"
 	"github.com/nodgate/nodgate/test/rig"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/upgrade"
+	"github.com/nodgate/nodgate/internal/upgrade"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

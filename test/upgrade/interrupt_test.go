@@ -18,7 +18,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/state"
-	"github.com/nodgate/nodgate/internal/store/upgrade"
+	"github.com/nodgate/nodgate/internal/upgrade"
 	"github.com/nodgate/nodgate/test/rig"
 )
 

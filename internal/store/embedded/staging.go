@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/gofrs/flock"
 )
@@ -19,6 +20,8 @@ const (
 // itself is synced. So where the system has a RAM disk, staging is a link into it.
 type staging struct {
 	link string
+
+	mu sync.Mutex
 	// made is the directory behind the link, and lock shows others that its owner lives.
 	made os.FileInfo
 	lock *flock.Flock
@@ -28,11 +31,13 @@ func dirLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O
 
 // prepare makes the link if need be. Where it cannot, batches are only slower. Call it only between them.
 func (s *staging) prepare() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	// Systems clean their RAM disk, and anybody could then take the name.
 	if now, err := os.Stat(s.link); err == nil && s.made != nil && os.SameFile(now, s.made) {
 		return
 	}
-	s.remove()
+	s.clear()
 	dir, err := os.MkdirTemp(ramDisk, stagingPrefix)
 	if err != nil {
 		return
@@ -50,6 +55,8 @@ func (s *staging) prepare() {
 
 // leastBatch is the fewest writes that are quicker together than one by one.
 func (s *staging) leastBatch() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.made != nil {
 		return 4
 	}
@@ -58,6 +65,12 @@ func (s *staging) leastBatch() int {
 
 // remove also takes away a link that a killed process has left, from which the server would finish a batch that nobody was told of.
 func (s *staging) remove() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clear()
+}
+
+func (s *staging) clear() {
 	if dir, _ := os.Readlink(s.link); filepath.Dir(dir) == ramDisk && strings.HasPrefix(filepath.Base(dir), "nodgate-") {
 		_ = os.RemoveAll(dir)
 	}

@@ -82,6 +82,7 @@ func (s *Store) Change(ctx context.Context, ref intent.Ref, step Step) (*intent.
 		return found.intent, err
 	}
 	// Another intent has followed this one.
+	event = new(*event) // A follower may be reading it.
 	event.Seq = t.revision
 	after, err := found.intent.Apply(event)
 	if err == nil && s.Appended != nil {

@@ -156,7 +156,7 @@ func TestAReplayedDirectiveChangesNothingAndAForgedOneHalts(t *testing.T) {
 	write(granted, `"number":1`, `"number":6`)
 	write(resumed, `"number":4`, `"number":6`, lifted.ID, standing.ID)
 	rig.Equal(t, haltIDs(r), []string{standing.ID, "gap-6-7"})
-	agent.Call("read", `{}`).WantRefusal(intent.CodeHalted, "Orders 6 to 7")
+	agent.Call("read", `{}`).WantRefusal(intent.CodeHalted, "Directives 6 to 7")
 	rig.Contains(t, r.Logs(), "halt=gap-6-7")
 	resume(r, "gap-6-7")
 	for _, restart := range []bool{false, true} {
