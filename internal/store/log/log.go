@@ -120,8 +120,8 @@ func (w Write) Expiring(ttl time.Duration) Write {
 // Msg returns the write as NATS takes it.
 func (w Write) Msg() *nats.Msg { return &nats.Msg{Subject: w.Subject, Header: w.Header, Data: w.Data} }
 
-// scanRecords is how many records are asked for at a time.
-const scanRecords = 512
+// scanRecords is how many records are asked for at a time. It is large since NATS counts all that match, for each request.
+const scanRecords = 8192
 
 // All yields every record that matches from a sequence on, up to the leader's last. An error ends it.
 func All(ctx context.Context, l Log, filter string, from uint64) iter.Seq2[Record, error] {
