@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -67,28 +68,37 @@ func (*upCmd) serve(ctx context.Context, con *console, home personal.Home) error
 	}
 	defer release()
 	ctx, stop := context.WithCancel(ctx)
-	announced := make(chan error, 1)
+	started, announced := make(chan *gateway.Gateway), make(chan error, 1)
+	go func() { announced <- keepAnnounced(ctx, started, announce); stop() }()
 	serve := serveCmd{configured: configured{Config: home.Path(personal.ConfigFile)}, LogLevel: slog.LevelInfo}
 	serve.started = func(gate *gateway.Gateway) {
-		go func() {
-			select {
-			case <-gate.Ready():
-				if err := announce(gate.URL()); err != nil {
-					announced <- fmt.Errorf("record the gateway's address: %w", err)
-					stop()
-					return
-				}
-				<-ctx.Done()
-			case <-ctx.Done():
-			}
-			announced <- announce("")
-		}()
+		select {
+		case started <- gate:
+		case <-ctx.Done():
+		}
 	}
 	err = serve.Run(ctx, con)
-	if stop(); err != nil {
-		return err
+	stop()
+	return cmp.Or(err, <-announced)
+}
+
+// keepAnnounced is the one writer of the gateway's address, however often that starts afresh on its store.
+func keepAnnounced(ctx context.Context, started <-chan *gateway.Gateway, announce func(url string) error) error {
+	var url string
+	var ready <-chan struct{}
+	for {
+		select {
+		case gate := <-started:
+			url, ready = gate.URL(), gate.Ready()
+		case <-ready:
+			ready = nil
+			if err := announce(url); err != nil {
+				return fmt.Errorf("record the gateway's address: %w", err)
+			}
+		case <-ctx.Done():
+			return announce("")
+		}
 	}
-	return <-announced
 }
 
 type downCmd struct{ homed }
