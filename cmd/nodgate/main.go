@@ -14,7 +14,7 @@ import (
 func main() {
 	// By default the heap doubles between collections, and most of a gateway's is buffers and indexes that stay.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(45)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a graceful stop. The second finds no handler, and ends the process.
