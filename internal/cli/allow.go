@@ -20,7 +20,7 @@ type allowCmd struct {
 	Subject string        `help:"Whose calls, by subject, name or email address; by default, those of your own agents."`
 	List    bool          `help:"List the allowances in force."`
 	Revoke  *string       `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`
-	remote
+	withGate
 }
 
 func (c *allowCmd) Validate() error {
@@ -35,47 +35,37 @@ func (c *allowCmd) Validate() error {
 	return nil
 }
 
-func (c *allowCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) (err error) {
-		if c.Tool != "" {
-			return c.give(ctx, con, gate)
-		}
-		var list api.AllowanceList
-		if c.Revoke != nil {
-			list, err = gate.Disallow(ctx, strings.ToLower(strings.TrimSpace(*c.Revoke)))
-		} else {
-			list, err = gate.Allowances(ctx)
-		}
-		switch {
-		case err != nil:
+func (c *allowCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	if c.Tool != "" {
+		return c.give(ctx, con, gate)
+	}
+	if c.Revoke != nil {
+		remaining, err := client.Delete[api.AllowanceList](ctx, gate, "/v1/allowances", strings.ToLower(strings.TrimSpace(*c.Revoke)))
+		if err != nil {
 			return err
-		case c.JSON:
-			return sayJSON(con, list)
-		case c.Revoke != nil:
-			con.say("Revoked. The calls that it approved and that have not started will not run.")
-			return nil
-		case len(list.Allowances) == 0:
-			con.say("No allowances are in force.")
-			return nil
 		}
-		rows := [][]string{{"ID", "TOOL", "CALLER", "BY", "UNTIL", "WHEN"}}
-		for _, a := range list.Allowances {
-			rows = append(rows, []string{a.ID, a.Tool, a.Subject, a.By.Subject, a.ExpiresAt.Local().Format(time.DateTime), a.When})
-		}
-		return (&view.Table{Out: con.out}).Write(rows...)
-	})
-}
-
-func (c *allowCmd) give(ctx context.Context, con *console, gate *client.Client) error {
-	given, err := gate.Allow(ctx, api.AllowRequest{Tool: c.Tool, When: c.When, For: c.For.String(), Subject: c.Subject})
+		return c.answer(con, remaining, "Revoked. The calls that it approved and that have not started will not run.")
+	}
+	list, err := client.Get[api.AllowanceList](ctx, gate, "/v1/allowances", nil)
 	if err != nil {
 		return err
 	}
-	if c.JSON {
-		return sayJSON(con, given)
+	if len(list.Allowances) == 0 {
+		return c.answer(con, list, "No allowances are in force.")
 	}
-	con.say("Until %s, you approve each call of %s by %s where %s\nTo end that sooner: %s allow --revoke %s",
-		given.ExpiresAt.Local().Format(time.DateTime), inert.Text(given.Tool), inert.Text(given.Subject)+known(given.Name), inert.Text(given.When), self(), inert.Text(given.ID))
-	warnIfUnseen(con.out, given.Subject, given.Whom)
-	return nil
+	rows := [][]string{{"ID", "TOOL", "CALLER", "BY", "UNTIL", "WHEN"}}
+	for _, a := range list.Allowances {
+		rows = append(rows, []string{a.ID, a.Tool, a.Subject, a.By.Subject, a.ExpiresAt.Local().Format(time.DateTime), a.When})
+	}
+	return c.answer(con, list, "%s", view.Columns("", rows))
+}
+
+func (c *allowCmd) give(ctx context.Context, con *console, gate *client.Client) error {
+	given, err := client.Post[api.Allowance](ctx, gate, "/v1/allowances", api.AllowRequest{Tool: c.Tool, When: c.When, For: c.For.String(), Subject: c.Subject})
+	if err != nil {
+		return err
+	}
+	return c.answer(con, given, "Until %s, you approve each call of %s by %s where %s\nTo end that sooner: %s allow --revoke %s\n%s",
+		given.ExpiresAt.Local().Format(time.DateTime), inert.Text(given.Tool), inert.Text(given.Subject)+known(given.Name), inert.Text(given.When), self(), inert.Text(given.ID),
+		ifUnseen(given.Subject, given.Whom))
 }

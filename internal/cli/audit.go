@@ -20,21 +20,19 @@ type auditCmd struct {
 type auditTailCmd struct {
 	Lines  int  `short:"n" default:"20" help:"How many entries to show."`
 	Follow bool `short:"f" help:"Keep showing entries as they are written."`
-	remote
+	withGate
 }
 
-func (c *auditTailCmd) Run(ctx context.Context, con *console) error {
+func (c *auditTailCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	show := entryWriter(con, c.JSON)
-	return c.withClient(func(gate *client.Client) error {
-		tail, err := gate.AuditTail(ctx, c.Lines)
-		for ; err == nil; tail, err = gate.AuditAfter(ctx, tail.Next) {
-			if err := show(tail.Entries); err != nil || !c.Follow {
-				return err
-			}
+	tail, err := gate.AuditTail(ctx, c.Lines)
+	for ; err == nil; tail, err = gate.AuditAfter(ctx, tail.Next) {
+		if err := show(tail.Entries); err != nil || !c.Follow {
+			return err
 		}
-		if c.Follow && ctx.Err() != nil {
-			return nil //nolint:nilerr // An interrupt is how following ends.
-		}
-		return err
-	})
+	}
+	if c.Follow && ctx.Err() != nil {
+		return nil //nolint:nilerr // An interrupt is how following ends.
+	}
+	return err
 }

@@ -9,8 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/inert"
 )
@@ -25,7 +27,7 @@ type auditSearchCmd struct {
 	Limit     int    `short:"n" default:"100" help:"How many entries to show; 0 for all."`
 	Cursor    string `help:"Go on from where an earlier search stopped."`
 	CSV       bool   `help:"Write CSV."`
-	remote
+	withGate
 }
 
 func (c *auditSearchCmd) Validate() error {
@@ -38,7 +40,7 @@ func (c *auditSearchCmd) Validate() error {
 	return nil
 }
 
-func (c *auditSearchCmd) Run(ctx context.Context, con *console) error {
+func (c *auditSearchCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	const page = 5000
 	query := url.Values{
 		"intent": {c.Intent}, "principal": {c.Principal}, "tool": {c.Tool}, "outcome": {c.Outcome},
@@ -48,28 +50,26 @@ func (c *auditSearchCmd) Run(ctx context.Context, con *console) error {
 	if c.CSV {
 		show = csvWriter(con)
 	}
-	return c.withClient(func(gate *client.Client) error {
-		for shown := 0; ; {
-			query.Set("limit", strconv.Itoa(min(page, cmp.Or(c.Limit, shown+page)-shown)))
-			found, err := gate.AuditSearch(ctx, query)
-			if err == nil {
-				err = show(found.Entries)
-			}
-			if err != nil || found.Next == "" {
-				return err
-			}
-			if shown += len(found.Entries); c.Limit > 0 && shown >= c.Limit {
-				con.note("There may be more; go on with --cursor %s, or raise --limit.", inert.Text(found.Next))
-				return nil
-			}
-			query.Set("cursor", found.Next)
+	for shown := 0; ; {
+		query.Set("limit", strconv.Itoa(min(page, cmp.Or(c.Limit, shown+page)-shown)))
+		found, err := client.Get[api.AuditEntries](ctx, gate, "/v1/audit/entries", query)
+		if err == nil {
+			err = show(found.Entries)
 		}
-	})
+		if err != nil || found.Next == "" {
+			return err
+		}
+		if shown += len(found.Entries); c.Limit > 0 && shown >= c.Limit {
+			con.note("There may be more; go on with --cursor %s, or raise --limit.", inert.Text(found.Next))
+			return nil
+		}
+		query.Set("cursor", found.Next)
+	}
 }
 
 // entryWriter returns a function that adds entries to a table, or to JSON Lines.
 func entryWriter(con *console, asJSON bool) func([]entry.Entry) error {
-	table, rows := &view.Table{Out: con.out}, [][]string{view.AuditHeader}
+	table, rows := &view.Table{}, [][]string{view.AuditHeader}
 	return func(entries []entry.Entry) error {
 		for _, logged := range entries {
 			if !asJSON {
@@ -82,7 +82,7 @@ func entryWriter(con *console, asJSON bool) func([]entry.Entry) error {
 			return nil
 		}
 		defer func() { rows = nil }()
-		return table.Write(rows...)
+		return con.print(table.Add(rows))
 	}
 }
 
@@ -99,52 +99,50 @@ func csvWriter(con *console) func([]entry.Entry) error {
 
 type auditExportCmd struct {
 	Origin string `help:"Export the log that a restore closed, instead of the current one."`
-	remote
+	withGate
 }
 
-func (c *auditExportCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		if !con.outTerminal {
-			return gate.AuditExport(ctx, c.Origin, con.out)
-		}
-		// Its bytes are what is signed, so they cannot be made inert.
-		return errors.New("an export is for a file or a pipe; add > audit.jsonl, or read entries with nodgate audit search")
-	})
+func (c *auditExportCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	if !con.outTerminal {
+		return gate.AuditExport(ctx, c.Origin, con.out)
+	}
+	// Its bytes are what is signed, so they cannot be made inert.
+	return errors.New("an export is for a file or a pipe; add > audit.jsonl, or read entries with nodgate audit search")
 }
 
 type auditReceiptCmd struct {
 	ID       string `arg:"" help:"The intent's ID, or its first 8 characters or more."`
 	Evidence bool   `help:"Add the arguments, preview, approvers' names and policy text."`
-	remote
+	withGate
 }
 
-func (c *auditReceiptCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		receipt, err := gate.AuditReceipt(ctx, c.ID, c.Evidence)
-		if err != nil {
-			return err
-		}
-		if receipt.Evidence != nil && receipt.Evidence.Call == nil {
-			con.note("The arguments, preview and names are no longer retained.")
-		}
-		return sayJSON(con, receipt)
-	})
+func (c *auditReceiptCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	path := "/v1/audit/receipts/"
+	if c.Evidence {
+		path = "/v1/audit/evidence/"
+	}
+	receipt, err := client.Get[proof.Receipt](ctx, gate, path+url.PathEscape(c.ID), nil)
+	if err != nil {
+		return err
+	}
+	if receipt.Evidence != nil && receipt.Evidence.Call == nil {
+		con.note("The arguments, preview and names are no longer retained.")
+	}
+	return sayJSON(con, receipt)
 }
 
-type auditCheckpointCmd struct{ remote }
+type auditCheckpointCmd struct{ withGate }
 
-func (c *auditCheckpointCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		latest, err := gate.AuditCheckpoint(ctx)
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			return sayAs(con, inert.JSONLine, latest)
-		}
-		con.say("%s", inert.Lines(strings.TrimSuffix(latest.Checkpoint, "\n")))
-		return nil
-	})
+func (c *auditCheckpointCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	latest, err := client.Get[api.AuditCheckpoint](ctx, gate, "/v1/audit/checkpoint", nil)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return sayAs(con, inert.JSONLine, latest)
+	}
+	con.say("%s", inert.Lines(strings.TrimSuffix(latest.Checkpoint, "\n")))
+	return nil
 }
 
 type auditKeyCmd struct{ remote }
@@ -156,10 +154,6 @@ func (c *auditKeyCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return sayJSON(con, map[string][]string{"keys": strings.Fields(keys)})
-		}
-		con.say("%s", inert.Lines(strings.TrimSpace(keys)))
-		return nil
+		return c.answer(con, map[string][]string{"keys": strings.Fields(keys)}, "%s", inert.Lines(strings.TrimSpace(keys)))
 	})
 }

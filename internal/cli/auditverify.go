@@ -22,7 +22,7 @@ type auditVerifyCmd struct {
 	Key       string  `required:"" help:"The log's verifier keys, as text or a file."`
 	Since     *string `placeholder:"FILE" help:"An earlier checkpoint, checkpoint file or export that the log must have grown from."`
 	Arguments *string `placeholder:"JSON" help:"Arguments to confirm against a receipt, as JSON or a file."`
-	JSON      bool    `help:"Write JSON."`
+	format
 }
 
 func (c *auditVerifyCmd) Run(con *console) error {

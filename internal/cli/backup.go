@@ -17,9 +17,9 @@ import (
 )
 
 type backupFlags struct {
-	File   string `arg:"" help:"The backup."`
-	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
-	JSON   bool   `help:"Write JSON."`
+	File string `arg:"" help:"The backup."`
+	withConfig
+	format
 }
 
 type backupCmd struct {
@@ -27,11 +27,7 @@ type backupCmd struct {
 	Force bool `help:"Replace the file, once the new backup is whole."`
 }
 
-func (c *backupCmd) Run(ctx context.Context, con *console) error {
-	cfg, err := config.Load(c.Config)
-	if err != nil {
-		return err
-	}
+func (c *backupCmd) Run(ctx context.Context, con *console, cfg *config.Config) error {
 	switch old, err := os.Lstat(c.File); {
 	case c.File == "-" || err == nil && !old.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file; name one, such as nodgate.backup", c.File)
@@ -55,11 +51,7 @@ type restoreCmd struct {
 	Unauthenticated bool `help:"Accept a backup of format 1, which anybody could have made, although these keys are newer."`
 }
 
-func (c *restoreCmd) Run(ctx context.Context, con *console) error {
-	cfg, err := config.Load(c.Config)
-	if err != nil {
-		return err
-	}
+func (c *restoreCmd) Run(ctx context.Context, con *console, cfg *config.Config) error {
 	done, err := maintenance.Restore(ctx, cfg, c.File, c.Unauthenticated, con.logger(slog.LevelWarn))
 	if err != nil {
 		return err

@@ -110,7 +110,7 @@ func (c *callCmd) listTools(ctx context.Context, con *console, agent *client.Age
 	for _, tool := range tools {
 		rows = append(rows, []string{tool.Name, view.Clip(tool.Description, 100)})
 	}
-	return (&view.Table{Out: con.out}).Write(rows...)
+	return con.print(view.Columns("", rows))
 }
 
 // report writes a tool's result, and returns the exit code that goes with it.

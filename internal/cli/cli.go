@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 
 	"github.com/alecthomas/kong"
 
@@ -94,7 +95,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		con.note("nodgate: %s; see %s --help", inert.Text(err.Error()), attempted(err))
 		return int(exitUsage)
 	}
-	if err = command.Run(con); err == nil {
+	if err = run(command, con); err == nil {
 		err = con.out.err
 	}
 	code, said := errors.AsType[exit](err)
@@ -107,6 +108,19 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}
 	con.note("nodgate: %s", inert.Lines(err.Error()))
 	return int(exitFailed)
+}
+
+// A supplier is flags that stand for something which Run takes as a parameter, such as a client.
+type supplier interface {
+	supply(run func(parameters ...any) error) error
+}
+
+func run(command *kong.Context, con *console) error {
+	command.Bind(con)
+	if flags, ok := reflect.TypeAssert[supplier](command.Selected().Target.Addr()); ok {
+		return flags.supply(command.Run)
+	}
+	return command.Run()
 }
 
 // attempted names the command whose arguments did not parse.

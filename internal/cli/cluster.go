@@ -32,16 +32,12 @@ func (c *credentialsCmd) Run(con *console) error {
 }
 
 type provisionCmd struct {
-	Config   string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
-	Fresh    bool   `xor:"creation" help:"Make an empty store although there has been one. Its halts, revocations, budgets and business keys are forgotten."`
-	Existing bool   `xor:"creation" help:"Make no store where there is none, as a job that runs at every start should."`
+	withConfig
+	Fresh    bool `xor:"creation" help:"Make an empty store although there has been one. Its halts, revocations, budgets and business keys are forgotten."`
+	Existing bool `xor:"creation" help:"Make no store where there is none, as a job that runs at every start should."`
 }
 
-func (c *provisionCmd) Run(ctx context.Context, con *console) error {
-	cfg, err := config.Load(c.Config)
-	if err != nil {
-		return err
-	}
+func (c *provisionCmd) Run(ctx context.Context, con *console, cfg *config.Config) error {
 	creation := state.IfNeverUsed
 	if c.Fresh {
 		creation = state.Always

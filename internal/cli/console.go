@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,8 +32,8 @@ func newConsole(stdin io.Reader, stdout, stderr io.Writer) *console {
 	}
 }
 
-func isTerminal[Stream any](stream Stream) bool {
-	file, ok := any(stream).(*os.File)
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
@@ -55,6 +56,25 @@ func (c *console) say(format string, args ...any) { fmt.Fprintf(c.out, format+"\
 // note is say for what is not the result.
 func (c *console) note(format string, args ...any) { fmt.Fprintf(c.err, format+"\n", args...) }
 
+// print writes whole lines of the result, which are inert already.
+func (c *console) print(lines string) error {
+	_, err := io.WriteString(c.out, lines)
+	return err
+}
+
+// format is the flag of the commands whose result a program can read.
+type format struct {
+	JSON bool `help:"Write JSON."`
+}
+
+// answer writes a command's result: value for programs, or for people the words, ending their last line.
+func (f format) answer(con *console, value any, words string, args ...any) error {
+	if f.JSON {
+		return sayJSON(con, value)
+	}
+	return con.print(strings.TrimSuffix(fmt.Sprintf(words, args...), "\n") + "\n")
+}
+
 func sayJSON[T any](c *console, value T) error { return sayAs(c, inert.JSON, value) }
 
 func sayAs[T any](c *console, layout func(jsontext.Value) string, value T) error {
@@ -62,22 +82,32 @@ func sayAs[T any](c *console, layout func(jsontext.Value) string, value T) error
 	if err != nil {
 		return err
 	}
-	c.say("%s", layout(encoded))
-	return c.out.err
+	return c.print(layout(encoded) + "\n")
 }
 
-// confirm asks a question to which anything but yes is no. At the end of input it returns io.EOF.
-func (c *console) confirm(ctx context.Context, question string) (bool, error) {
+// confirm asks a question to which anything but yes is no. At the end of input it returns unanswered.
+func (c *console) confirm(ctx context.Context, question string, unanswered error) (bool, error) {
 	fmt.Fprintf(c.err, "%s [y/N] ", question)
 	line, err := interruptibly(ctx, func() ([]byte, error) { return c.in.ReadSlice('\n') })
 	if err != nil || !c.inTerminal {
 		c.note("") // No terminal has echoed a line's end.
 	}
-	if len(line) == 0 {
+	if len(line) == 0 && errors.Is(err, io.EOF) {
+		return false, unanswered
+	} else if len(line) == 0 {
 		return false, err
 	}
 	answer := strings.ToLower(strings.TrimSpace(strings.TrimPrefix(string(line), "\ufeff")))
 	return answer == "y" || answer == "yes", nil
+}
+
+// require is confirm for a command that fails without a yes.
+func (c *console) require(ctx context.Context, question string, unanswered, declined error) error {
+	yes, err := c.confirm(ctx, question, unanswered)
+	if err == nil && !yes {
+		return declined
+	}
+	return err
 }
 
 // interruptibly abandons a read that has no other way to be cancelled.

@@ -20,7 +20,7 @@ type approveCmd struct {
 	Reason string  `help:"Why you approve."`
 	Yes    bool    `short:"y" help:"Do not ask."`
 	Digest string  `help:"Approve only if this is the call's digest."`
-	remote
+	withGate
 }
 
 func (c *approveCmd) Validate() error {
@@ -30,33 +30,31 @@ func (c *approveCmd) Validate() error {
 	return nil
 }
 
-func (c *approveCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		in, err := c.find(ctx, gate)
-		if err != nil {
+func (c *approveCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	in, err := c.find(ctx, gate)
+	if err != nil {
+		return err
+	}
+	if c.Digest != "" && !strings.EqualFold(strings.TrimSpace(c.Digest), string(in.Digest)) {
+		return fmt.Errorf("--digest is not the digest of intent %s, so nothing was approved; read the call with %s show %[1]s", short(in.ID), self())
+	}
+	// There is nothing to ask about an intent that is not pending, and no answer that could approve it.
+	if !c.Yes && in.Status != intent.Pending {
+		return fmt.Errorf("intent %s is not pending: its status is %s; see %s show %[1]s", short(in.ID), inert.Text(string(in.Status)), self())
+	}
+	if in.Status == intent.Pending {
+		if err := c.review(ctx, con, in); err != nil {
 			return err
 		}
-		if c.Digest != "" && !strings.EqualFold(strings.TrimSpace(c.Digest), string(in.Digest)) {
-			return fmt.Errorf("--digest is not the digest of intent %s, so nothing was approved; read the call with %s show %[1]s", short(in.ID), self())
-		}
-		// There is nothing to ask about an intent that is not pending, and no answer that could approve it.
-		if !c.Yes && in.Status != intent.Pending {
-			return fmt.Errorf("intent %s is not pending: its status is %s; see %s show %[1]s", short(in.ID), inert.Text(string(in.Status)), self())
-		}
-		if in.Status == intent.Pending {
-			if err := c.review(ctx, con, in); err != nil {
-				return err
-			}
-		}
-		if in, err = gate.Decide(ctx, in.Handle, intent.Approve, c.Reason); err != nil {
-			return err
-		}
-		if in.Status == intent.Pending {
-			return c.changed(con, in, fmt.Sprintf("Approved %s: %d of %d approvals, so it waits for somebody else: %s.",
-				title(in), view.Approvals(in), in.Approval.Quorum, inert.Text(in.StillNeeded())))
-		}
-		return c.changed(con, in, fmt.Sprintf("Approved %s. For its outcome: %s show %s", title(in), self(), short(in.ID)))
-	})
+	}
+	if in, err = gate.Decide(ctx, in.Handle, intent.Approve, c.Reason); err != nil {
+		return err
+	}
+	if in.Status == intent.Pending {
+		return c.answer(con, in, "Approved %s: %d of %d approvals, so it waits for somebody else: %s.",
+			title(in), view.Approvals(in), in.Approval.Quorum, inert.Text(in.StillNeeded()))
+	}
+	return c.answer(con, in, "Approved %s. For its outcome: %s show %s", title(in), self(), short(in.ID))
 }
 
 func (c *approveCmd) find(ctx context.Context, gate *client.Client) (api.Intent, error) {
@@ -80,14 +78,9 @@ func (c *approveCmd) review(ctx context.Context, con *console, in api.Intent) er
 	if _, err := fmt.Fprintln(c.screen(con), view.Call(in)); err != nil || c.Yes {
 		return err
 	}
-	yes, err := con.confirm(ctx, fmt.Sprintf("Approve %s?", title(in)))
-	switch {
-	case errors.Is(err, io.EOF):
-		return errors.New("not approved, since the input ended without an answer; to approve without being asked, pass --yes")
-	case err == nil && !yes:
-		return fmt.Errorf("not approved, and still pending; to refuse it: %s deny %s", self(), short(in.ID))
-	}
-	return err
+	return con.require(ctx, fmt.Sprintf("Approve %s?", title(in)),
+		errors.New("not approved, since the input ended without an answer; to approve without being asked, pass --yes"),
+		fmt.Errorf("not approved, and still pending; to refuse it: %s deny %s", self(), short(in.ID)))
 }
 
 // screen is where to show a call, which has to appear where the question about it does.
@@ -101,53 +94,36 @@ func (r remote) screen(con *console) io.Writer {
 type denyCmd struct {
 	named
 	Reason string `help:"Why not. The agent is told."`
-	remote
+	withGate
 }
 
-func (c *denyCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		in, err := gate.Intent(ctx, c.ID)
-		if err != nil {
-			return err
-		}
-		if in, err = gate.Decide(ctx, in.Handle, intent.Deny, c.Reason); err != nil {
-			return err
-		}
-		return c.changed(con, in, fmt.Sprintf("Denied %s. It will not run.", title(in)))
-	})
+func (c *denyCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	in, err := gate.Intent(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	if in, err = gate.Decide(ctx, in.Handle, intent.Deny, c.Reason); err != nil {
+		return err
+	}
+	return c.answer(con, in, "Denied %s. It will not run.", title(in))
 }
 
 type resolveCmd struct {
 	named
 	Outcome string `arg:"" enum:"succeeded,failed" help:"What you found at the backend: succeeded, or failed if the call had no effect."`
 	Reason  string `required:"" help:"How you know."`
-	remote
+	withGate
 }
 
-func (c *resolveCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		id, err := gate.ID(ctx, c.ID)
-		if err != nil {
-			return err
-		}
-		in, err := gate.Resolve(ctx, id, intent.Status(c.Outcome), c.Reason)
-		if err != nil {
-			return err
-		}
-		if in.Status.Resolvable() {
-			return c.changed(con, in, fmt.Sprintf("Noted. %s stays %s until %d people agree.", title(in), inert.Text(string(in.Status)), in.Approval.Quorum))
-		}
-		return c.changed(con, in, fmt.Sprintf("Settled %s as %s.", title(in), c.Outcome))
-	})
-}
-
-// changed reports a change to an intent: as the intent for programs, and as a sentence for people.
-func (r remote) changed(con *console, in api.Intent, sentence string) error {
-	if r.JSON {
-		return sayJSON(con, in)
+func (c *resolveCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	in, err := gate.Resolve(ctx, c.ID, intent.Status(c.Outcome), c.Reason)
+	if err != nil {
+		return err
 	}
-	con.say("%s", sentence)
-	return nil
+	if in.Status.Resolvable() {
+		return c.answer(con, in, "Noted. %s stays %s until %d people agree.", title(in), inert.Text(string(in.Status)), in.Approval.Quorum)
+	}
+	return c.answer(con, in, "Settled %s as %s.", title(in), c.Outcome)
 }
 
 func title(in api.Intent) string { return inert.Text(in.Tool + " " + in.ID.Short()) }

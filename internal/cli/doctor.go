@@ -14,7 +14,7 @@ type doctorCmd struct {
 	Token                 string   `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"A token to judge, or - to read it from standard input."`
 	NATSMonitor           []string `name:"nats-monitor" placeholder:"URL" help:"The NATS servers' monitoring URLs, to see whether they sync."`
 	NATSSystemCredentials string   `name:"nats-system-credentials" placeholder:"FILE" help:"Credentials of the NATS system account, for the same."`
-	JSON                  bool     `help:"Write JSON."`
+	format
 }
 
 func (c *doctorCmd) Run(ctx context.Context, con *console) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -144,17 +143,9 @@ func (r remote) dryRun(ctx context.Context, con *console, agent *client.Agent, t
 	return r.verdict(con, *result.Verdict)
 }
 
-func (r remote) verdict(con *console, v api.Verdict) (err error) {
-	if r.JSON {
-		err = sayJSON(con, v)
-	} else {
-		_, err = io.WriteString(con.out, view.Verdict(v))
-		if err == nil && v.Request != nil {
-			_, err = io.WriteString(con.out, "\n"+view.Request(*v.Request))
-		}
+func (r remote) verdict(con *console, v api.Verdict) error {
+	if err := r.answer(con, v, "%s", view.Verdict(v)); err != nil || v.Refusal == nil {
+		return err
 	}
-	if err == nil && v.Refusal != nil {
-		return exitFailed
-	}
-	return err
+	return exitFailed
 }

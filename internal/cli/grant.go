@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -30,7 +29,7 @@ func (c *grantCmd) Run(ctx context.Context, con *console) error {
 	}
 	return c.withClient(func(gate *client.Client) error {
 		request := api.GrantRequest{Tool: c.Tool, Arguments: arguments, Subject: strings.TrimSpace(c.For), Reason: c.Reason, DryRun: true}
-		seen, err := gate.Grant(ctx, request)
+		seen, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
 		if err == nil {
 			err = c.review(ctx, con, seen)
 		}
@@ -38,32 +37,20 @@ func (c *grantCmd) Run(ctx context.Context, con *console) error {
 			return err
 		}
 		request.DryRun, request.Digest = false, seen.Digest
-		granted, err := gate.Grant(ctx, request)
+		granted, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return sayJSON(con, granted)
-		}
-		con.say("Granted. It counts as your approval of this exact call, once, until %s.", granted.ExpiresAt.Local().Format(time.TimeOnly+" MST"))
-		return nil
+		return c.answer(con, granted, "Granted. It counts as your approval of this exact call, once, until %s.", granted.ExpiresAt.Local().Format(time.TimeOnly+" MST"))
 	})
 }
 
 // review shows the call, and returns nil only if it is to be granted.
 func (c *grantCmd) review(ctx context.Context, con *console, seen api.Granted) error {
-	if _, err := fmt.Fprintln(c.screen(con), view.Grant(seen)); err != nil {
+	if _, err := fmt.Fprint(c.screen(con), view.Grant(seen), "\n", ifUnseen(seen.Subject, seen.Whom)); err != nil || c.Yes {
 		return err
 	}
-	if warnIfUnseen(c.screen(con), seen.Subject, seen.Whom); c.Yes {
-		return nil
-	}
-	yes, err := con.confirm(ctx, fmt.Sprintf("Approve this call of %s by %s%s in advance?", inert.Text(seen.Tool), inert.Text(seen.Subject), known(seen.Name)))
-	switch {
-	case errors.Is(err, io.EOF):
-		return errors.New("not granted, since the input ended without an answer; to grant without being asked, pass --yes")
-	case err == nil && !yes:
-		return errors.New("not granted")
-	}
-	return err
+	return con.require(ctx, fmt.Sprintf("Approve this call of %s by %s%s in advance?", inert.Text(seen.Tool), inert.Text(seen.Subject), known(seen.Name)),
+		errors.New("not granted, since the input ended without an answer; to grant without being asked, pass --yes"),
+		errors.New("not granted"))
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -46,7 +46,7 @@ type haltCmd struct {
 	selectors
 	Reason string `help:"Why. Agents are told."`
 	List   bool   `help:"List the halts in force instead."`
-	remote
+	withGate
 }
 
 func (c *haltCmd) Validate() error {
@@ -59,27 +59,22 @@ func (c *haltCmd) Validate() error {
 	return c.check()
 }
 
-func (c *haltCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		if c.List {
-			list, err := gate.Halts(ctx)
-			if err != nil {
-				return err
-			}
-			return c.inForce(con, list)
-		}
-		scope := c.halt()
-		halted, err := gate.Halt(ctx, api.HaltRequest{Tool: scope.Tool, Subject: scope.Subject, Reason: c.Reason})
+func (c *haltCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	if c.List {
+		list, err := client.Get[api.HaltList](ctx, gate, "/v1/halts", nil)
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return sayJSON(con, halted)
-		}
-		con.say("Halted %s%s in tenant %s. To lift it: %s resume %s", view.Scope(halted.Halt), known(halted.Name), inert.Text(halted.Tenant), self(), inert.Text(halted.ID))
-		warnIfUnseen(con.out, halted.Subject, halted.Whom)
-		return view.UnderWay(con.out, halted.UnderWay)
-	})
+		return c.answer(con, list, "%s", view.Halts(list.Halts))
+	}
+	scope := c.halt()
+	halted, err := client.Post[api.Halted](ctx, gate, "/v1/halts", api.HaltRequest{Tool: scope.Tool, Subject: scope.Subject, Reason: c.Reason})
+	if err != nil {
+		return err
+	}
+	return c.answer(con, halted, "Halted %s%s in tenant %s. To lift it: %s resume %s\n%s%s",
+		view.Scope(halted.Halt), known(halted.Name), inert.Text(halted.Tenant), self(), inert.Text(halted.ID),
+		ifUnseen(halted.Subject, halted.Whom), view.UnderWay(halted.UnderWay))
 }
 
 // known is what follows a subject that has a name.
@@ -90,32 +85,26 @@ func known(name string) string {
 	return " (" + inert.Text(name) + ")"
 }
 
-// warnIfUnseen keeps a misspelt subject from passing for a directive that has done its work.
-func warnIfUnseen(w io.Writer, subject string, whom api.Whom) {
+// ifUnseen is a warning that keeps a misspelt subject from passing for a directive that has done its work.
+func ifUnseen(subject string, whom api.Whom) string {
 	if !whom.NeverSeen {
-		return
+		return ""
 	}
-	lines := []string{"Warning: this gateway has never seen " + inert.Text(subject) + ". This holds only for a caller with exactly that subject."}
-	if len(whom.Near) > 0 {
-		lines = append(lines, "Did you mean:")
-	}
+	warning := "Warning: this gateway has never seen " + inert.Text(subject) + ". This holds only for a caller with exactly that subject.\n"
+	var near strings.Builder
 	for _, p := range whom.Near {
-		lines = append(lines, "  "+inert.Text(p.Subject)+known(p.Name))
+		near.WriteString("  " + inert.Text(p.Subject) + known(p.Name) + "\n")
 	}
-	_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // The directive stands whether or not this is read.
-}
-
-func (r remote) inForce(con *console, list api.HaltList) error {
-	if r.JSON {
-		return sayJSON(con, list)
+	if near.Len() == 0 {
+		return warning
 	}
-	return view.Halts(con.out, list.Halts)
+	return warning + "Did you mean:\n" + near.String()
 }
 
 type resumeCmd struct {
 	ID *string `arg:"" optional:"" help:"The halt's ID. Without one, the halt that was made with the same --tool and --subject."`
 	selectors
-	remote
+	withGate
 }
 
 func (c *resumeCmd) Validate() error {
@@ -132,49 +121,37 @@ func (c *resumeCmd) names(list api.HaltList, h control.Halt) bool {
 	return h.Tool == c.halt().Tool && (h.Subject == c.halt().Subject || list.On != "") && !control.IsGap(h.ID)
 }
 
-func (c *resumeCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		list, err := gate.HaltsOn(ctx, c.halt().Subject)
-		if err != nil {
-			return err
-		}
-		if c.ID != nil && control.IsGap(*c.ID) {
-			// The process that answers may have read the directives before they were lost.
-			list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
-		}
-		i := slices.IndexFunc(list.Halts, func(h control.Halt) bool { return c.names(list, h) })
-		if i < 0 {
-			return fmt.Errorf("no such halt is in force; find its ID with %s halt --list", self())
-		}
-		remaining, err := gate.Resume(ctx, list.Halts[i].ID)
-		if err != nil {
-			return err
-		}
-		if !c.JSON {
-			con.say("Lifted the halt on %s.", view.Scope(list.Halts[i]))
-		}
-		return c.inForce(con, remaining)
-	})
+func (c *resumeCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	list, err := client.Get[api.HaltList](ctx, gate, "/v1/halts", url.Values{"subject": {c.halt().Subject}})
+	if err != nil {
+		return err
+	}
+	if c.ID != nil && control.IsGap(*c.ID) {
+		// The process that answers may have read the directives before they were lost.
+		list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
+	}
+	i := slices.IndexFunc(list.Halts, func(h control.Halt) bool { return c.names(list, h) })
+	if i < 0 {
+		return fmt.Errorf("no such halt is in force; find its ID with %s halt --list", self())
+	}
+	remaining, err := client.Delete[api.HaltList](ctx, gate, "/v1/halts", list.Halts[i].ID)
+	if err != nil {
+		return err
+	}
+	return c.answer(con, remaining, "Lifted the halt on %s.\n%s", view.Scope(list.Halts[i]), view.Halts(remaining.Halts))
 }
 
 type revokeCmd struct {
 	Subject string `arg:"" help:"Their subject, name or email address."`
 	Reason  string `required:"" help:"Why."`
-	remote
+	withGate
 }
 
-func (c *revokeCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		revoked, err := gate.Revoke(ctx, strings.TrimSpace(c.Subject), c.Reason)
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			return sayJSON(con, revoked)
-		}
-		con.say("Revoked the tokens, waiting calls and decisions of %s%s in tenant %s. New tokens work, so disable the account at your identity provider too.",
-			inert.Text(revoked.Subject), known(revoked.Name), inert.Text(revoked.Tenant))
-		warnIfUnseen(con.out, revoked.Subject, revoked.Whom)
-		return view.UnderWay(con.out, revoked.UnderWay)
-	})
+func (c *revokeCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	revoked, err := client.Post[api.Revoked](ctx, gate, "/v1/revocations", control.Revocation{Subject: strings.TrimSpace(c.Subject), Reason: c.Reason})
+	if err != nil {
+		return err
+	}
+	return c.answer(con, revoked, "Revoked the tokens, waiting calls and decisions of %s%s in tenant %s. New tokens work, so disable the account at your identity provider too.\n%s%s",
+		inert.Text(revoked.Subject), known(revoked.Name), inert.Text(revoked.Tenant), ifUnseen(revoked.Subject, revoked.Whom), view.UnderWay(revoked.UnderWay))
 }

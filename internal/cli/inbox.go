@@ -16,35 +16,29 @@ type inboxCmd struct {
 	Code inboxCodeCmd `cmd:"" help:"Make a code that enrols one passkey, with the local issuer's key."`
 }
 
-type inboxLinkCmd struct{ remote }
+type inboxLinkCmd struct{ withGate }
 
-func (c *inboxLinkCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		link, err := gate.InboxLink(ctx)
-		switch {
-		case err != nil:
-			return err
-		case c.JSON:
-			return sayJSON(con, link)
-		case !link.ExpiresAt.IsZero():
-			con.note("This link signs in whoever opens it first, as you, until %s.", link.ExpiresAt.Local().Format(time.TimeOnly))
-		}
-		con.say("%s", inert.Text(link.URL))
-		return nil
-	})
+func (c *inboxLinkCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	link, err := gate.InboxLink(ctx)
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return sayJSON(con, link)
+	case !link.ExpiresAt.IsZero():
+		con.note("This link signs in whoever opens it first, as you, until %s.", link.ExpiresAt.Local().Format(time.TimeOnly))
+	}
+	con.say("%s", inert.Text(link.URL))
+	return nil
 }
 
 type inboxCodeCmd struct {
 	Subject string `arg:"" help:"Who is to enrol a passkey."`
 	Tenant  string `help:"Their tenant, if the issuer lists tenants."`
-	Key     string `default:"issuer.key" help:"The local issuer's private key."`
+	withIssuer
 }
 
-func (c *inboxCodeCmd) Run(con *console) error {
-	issuer, err := openIssuer(c.Key)
-	if err != nil {
-		return err
-	}
+func (c *inboxCodeCmd) Run(con *console, issuer *identity.Local) error {
 	code, err := issuer.EnrolmentCode(c.Tenant, identity.CanonicalID(strings.TrimSpace(c.Subject)), 10*time.Minute)
 	if err != nil {
 		return err

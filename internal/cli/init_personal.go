@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -128,10 +126,7 @@ func (c personalInit) offer(ctx context.Context, con *console, server *personal.
 		return c.ReadOnly == "ungate", nil
 	}
 	con.note("\n%s says that these tools only read: %s", inert.Text(server.Entry), strings.Join(names, ", "))
-	if ungate, err = con.confirm(ctx, "Let them run without approval?"); errors.Is(err, io.EOF) {
-		return false, nil
-	}
-	return ungate, err
+	return con.confirm(ctx, "Let them run without approval?", nil)
 }
 
 func (c personalInit) explain(con *console, home personal.Home, im *personal.Import) error {
@@ -151,7 +146,7 @@ func (c personalInit) explain(con *console, home personal.Home, im *personal.Imp
 		rows = append(rows, []string{s.Entry, tools, fmt.Sprint(ungated), s.Prefix})
 	}
 	con.say("\nWrote %s, and its secrets to %s.\n", home.Path(personal.ConfigFile), personal.EnvFile)
-	if err := (&view.Table{Out: con.out, Indent: "  "}).Write(rows...); err != nil {
+	if err := con.print(view.Columns("  ", rows)); err != nil {
 		return err
 	}
 	if missing := im.Missing(); len(missing) > 0 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ type replacing struct {
 	Secrets     string        `placeholder:"DIR" help:"A cluster's directory from nodgate credentials. Each new file is copied to its holders there."`
 	Wait        time.Duration `default:"10m" placeholder:"DURATION" help:"How long other processes have to get the new files; 10m by default."`
 	Force       bool          `help:"Replace the key after that wait in any case. A process without it stops."`
-	JSON        bool          `help:"Write JSON."`
+	format
 }
 
 func (c replacing) prepare(con *console, words ...string) (*config.Config, maintenance.Rotation, error) {
@@ -141,23 +140,14 @@ func (c *keysRecoverCmd) confirm(ctx context.Context, con *console, losses []str
 	if c.Yes {
 		return nil
 	}
-	yes, err := con.confirm(ctx, "Go on?")
-	if !yes && (err == nil || errors.Is(err, io.EOF)) {
-		return errors.New("nothing was changed; answer yes, or pass --yes")
-	}
-	return err
+	unchanged := errors.New("nothing was changed; answer yes, or pass --yes")
+	return con.require(ctx, "Go on?", unchanged, unchanged)
 }
 
-type auditRotateKeyCmd struct {
-	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
-}
+type auditRotateKeyCmd struct{ withConfig }
 
 // Run needs no other key, and so works where only the audit service's is at hand.
-func (c *auditRotateKeyCmd) Run(con *console) error {
-	cfg, err := config.Load(c.Config)
-	if err != nil {
-		return err
-	}
+func (c *auditRotateKeyCmd) Run(con *console, cfg *config.Config) error {
 	dir := state.KeysDir(cfg)
 	if files, err := dir.Files(keys.Audit); len(files) == 0 {
 		return errors.Join(fmt.Errorf("%s has no audit key to replace; run this where the audit service's keys are", dir.Path), err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api/client"
@@ -17,7 +16,7 @@ type listCmd struct {
 	All    bool   `xor:"status" short:"a" help:"List intents of every status."`
 	Tool   string `help:"List only this tool's."`
 	Limit  int    `short:"n" default:"100" help:"How many to list at most."`
-	remote
+	withGate
 }
 
 func (c *listCmd) Validate() error {
@@ -27,46 +26,38 @@ func (c *listCmd) Validate() error {
 	return nil
 }
 
-func (c *listCmd) Run(ctx context.Context, con *console) error {
+func (c *listCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	filter := client.Filter{Tool: c.Tool}
 	if !c.All {
 		filter.Status = cmp.Or(intent.Status(strings.ToLower(c.Status)), intent.Pending)
 	}
-	return c.withClient(func(gate *client.Client) error {
-		list, err := gate.Intents(ctx, filter, c.Limit)
-		switch {
-		case err != nil:
-			return err
-		case c.JSON:
-			return sayJSON(con, list)
-		case len(list.Intents) == 0 && c.All:
-			con.say("There are no intents that this token may see.")
-			return nil
-		case len(list.Intents) == 0:
-			con.say("There are no %s intents that this token may see. --all lists the others.", filter.Status)
-			return nil
-		case list.Next != "":
-			defer con.note("There may be more; raise --limit to see them.")
-		}
-		return view.Intents(con.out, list.Intents)
-	})
+	list, err := gate.Intents(ctx, filter, c.Limit)
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return sayJSON(con, list)
+	case len(list.Intents) == 0 && c.All:
+		con.say("There are no intents that this token may see.")
+		return nil
+	case len(list.Intents) == 0:
+		con.say("There are no %s intents that this token may see. --all lists the others.", filter.Status)
+		return nil
+	case list.Next != "":
+		defer con.note("There may be more; raise --limit to see them.")
+	}
+	return con.print(view.Intents(list.Intents))
 }
 
 type showCmd struct {
 	named
-	remote
+	withGate
 }
 
-func (c *showCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		in, err := gate.Intent(ctx, c.ID)
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			return sayJSON(con, in)
-		}
-		_, err = io.WriteString(con.out, view.Intent(in))
+func (c *showCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	in, err := gate.Intent(ctx, c.ID)
+	if err != nil {
 		return err
-	})
+	}
+	return c.answer(con, in, "%s", view.Intent(in))
 }

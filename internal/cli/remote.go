@@ -13,7 +13,14 @@ const defaultListen = "127.0.0.1:8080"
 type remote struct {
 	URL   string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
 	Token string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The bearer token. Prefer the variable, since other users can see a flag."`
-	JSON  bool   `help:"Write JSON."`
+	format
+}
+
+// withGate is remote for a command whose Run takes a client.
+type withGate struct{ remote }
+
+func (w withGate) supply(run func(...any) error) error {
+	return w.withClient(func(gate *client.Client) error { return run(gate) })
 }
 
 // withClient runs do with a client of the gateway.

@@ -18,6 +18,19 @@ import (
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 
+// withConfig is the flag of a command whose Run takes the configuration.
+type withConfig struct {
+	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+}
+
+func (w withConfig) supply(run func(...any) error) error {
+	cfg, err := config.Load(w.Config)
+	if err != nil {
+		return err
+	}
+	return run(cfg)
+}
+
 // configured is the flags of the commands that read a configuration.
 type configured struct {
 	Config   string   `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`

@@ -19,22 +19,25 @@ type tokenCmd struct {
 	Name     string        `help:"The name that approvers see."`
 	Tenant   string        `help:"The tenant, which counts only if the issuer lists it under tenants."`
 	For      time.Duration `default:"1h" help:"How long it is valid."`
-	Key      string        `default:"issuer.key" help:"The local issuer's private key."`
+	withIssuer
 }
 
-func openIssuer(key string) (*identity.Local, error) {
-	issuer, err := identity.OpenLocal(key)
+// withIssuer is the flag of a command whose Run takes the local issuer.
+type withIssuer struct {
+	Key string `default:"issuer.key" help:"The local issuer's private key."`
+}
+
+func (w withIssuer) supply(run func(...any) error) error {
+	issuer, err := identity.OpenLocal(w.Key)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", key)
-	}
-	return issuer, err
-}
-
-func (c *tokenCmd) Run(con *console) error {
-	issuer, err := openIssuer(c.Key)
-	if err != nil {
+		return fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", w.Key)
+	} else if err != nil {
 		return err
 	}
+	return run(issuer)
+}
+
+func (c *tokenCmd) Run(con *console, issuer *identity.Local) error {
 	p := intent.Principal{Subject: strings.TrimSpace(c.Subject), Name: c.Name, Tenant: c.Tenant, Kind: intent.Agent, Client: identity.LocalAgentClient}
 	for _, role := range c.Roles {
 		if role = strings.TrimSpace(role); role != "" {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -18,61 +17,54 @@ type toolsCmd struct {
 	Accept toolsAcceptCmd `cmd:"" help:"Read how an upstream's tool has changed, and accept it."`
 }
 
-type toolsListCmd struct{ remote }
+type toolsListCmd struct{ withGate }
 
-func (c *toolsListCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		inventory, err := gate.Inventory(ctx)
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			return sayJSON(con, inventory)
-		}
-		return view.Inventory(con.out, inventory)
-	})
+func (c *toolsListCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	inventory, err := client.Get[api.Inventory](ctx, gate, "/v1/tools", nil)
+	if err != nil {
+		return err
+	}
+	return c.answer(con, inventory, "%s", view.Inventory(inventory))
 }
 
 type toolsAcceptCmd struct {
 	Tools []string `arg:"" optional:"" name:"tool" help:"The withheld tools to review; all of them by default."`
 	Hash  []string `placeholder:"HASH" help:"Accept the definitions with these hashes, which nodgate tools shows, without asking."`
-	remote
+	withGate
 }
 
-func (c *toolsAcceptCmd) Run(ctx context.Context, con *console) error {
-	return c.withClient(func(gate *client.Client) error {
-		inventory, err := gate.Inventory(ctx)
-		if err != nil {
-			return err
-		}
-		changes, err := c.choose(inventory.Changes)
-		if err != nil {
-			return err
-		}
-		accepted := []api.Acceptance{}
-		for _, change := range changes {
-			if yes, err := c.agrees(ctx, con, change); err != nil {
-				return err
-			} else if !yes {
-				continue
-			}
-			if _, err := gate.AcceptTool(ctx, change.Acceptance); err != nil {
-				return err
-			}
-			if accepted = append(accepted, change.Acceptance); !c.JSON {
-				con.say("Accepted %s.", inert.Text(change.Backend+"/"+change.Tool))
-			}
-		}
-		if c.JSON {
-			err = sayJSON(con, accepted)
-		} else if len(changes) == 0 {
-			con.say("No tool is withheld.")
-		}
-		if err == nil && len(accepted) < len(changes) {
-			return exitFailed
-		}
+func (c *toolsAcceptCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	inventory, err := client.Get[api.Inventory](ctx, gate, "/v1/tools", nil)
+	if err != nil {
 		return err
-	})
+	}
+	changes, err := c.choose(inventory.Changes)
+	if err != nil {
+		return err
+	}
+	accepted := []api.Acceptance{}
+	for _, change := range changes {
+		if yes, err := c.agrees(ctx, con, change); err != nil {
+			return err
+		} else if !yes {
+			continue
+		}
+		if _, err := client.Post[api.Acceptance](ctx, gate, "/v1/tools/acceptances", change.Acceptance); err != nil {
+			return err
+		}
+		if accepted = append(accepted, change.Acceptance); !c.JSON {
+			con.say("Accepted %s.", inert.Text(change.Backend+"/"+change.Tool))
+		}
+	}
+	if c.JSON {
+		err = sayJSON(con, accepted)
+	} else if len(changes) == 0 {
+		con.say("No tool is withheld.")
+	}
+	if err == nil && len(accepted) < len(changes) {
+		return exitFailed
+	}
+	return err
 }
 
 func (c *toolsAcceptCmd) choose(changes []api.Change) ([]api.Change, error) {
@@ -101,9 +93,5 @@ func (c *toolsAcceptCmd) agrees(ctx context.Context, con *console, change api.Ch
 		return true, nil
 	}
 	con.note("%s", view.Change(change))
-	yes, err := con.confirm(ctx, "Accept this definition?")
-	if errors.Is(err, io.EOF) {
-		err = errors.New("there was no answer; to accept without being asked, give the definition's --hash")
-	}
-	return yes, err
+	return con.confirm(ctx, "Accept this definition?", errors.New("there was no answer; to accept without being asked, give the definition's --hash"))
 }

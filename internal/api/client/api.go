@@ -28,11 +28,18 @@ const (
 	maxCandidates = 10
 )
 
-func get[Answer any](ctx context.Context, c *Client, path string, query url.Values) (Answer, error) {
+// Get returns the answer of one of the API's routes.
+func Get[Answer any](ctx context.Context, c *Client, path string, query url.Values) (Answer, error) {
 	return send[Answer](ctx, c, http.MethodGet, path+"?"+query.Encode(), nil)
 }
 
-func post[Answer, Body any](ctx context.Context, c *Client, path string, body Body) (answer Answer, err error) {
+// Delete removes one member of a collection, and returns the answer.
+func Delete[Answer any](ctx context.Context, c *Client, collection, id string) (Answer, error) {
+	return send[Answer](ctx, c, http.MethodDelete, collection+"/"+url.PathEscape(id), nil)
+}
+
+// Post sends body as JSON, and returns the answer.
+func Post[Answer, Body any](ctx context.Context, c *Client, path string, body Body) (answer Answer, err error) {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return answer, fmt.Errorf("write the request: %w", err)
@@ -43,25 +50,44 @@ func post[Answer, Body any](ctx context.Context, c *Client, path string, body Bo
 func send[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.url+path, bytes.NewReader(body))
+	text, err := c.open(ctx, method, path, body, "application/json")
 	if err != nil {
 		return answer, err
 	}
-	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return answer, c.explain(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 || !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
-		return answer, unexpected(response)
-	}
-	if err := json.UnmarshalRead(io.LimitReader(response.Body, maxAnswerBytes), &answer); err != nil {
+	defer text.Close()
+	if err := json.UnmarshalRead(io.LimitReader(text, maxAnswerBytes), &answer); err != nil {
 		return answer, c.explain(err)
 	}
 	return answer, nil
+}
+
+// open returns the body of a successful answer of the media type.
+func (c *Client) open(ctx context.Context, method, path string, body []byte, mediaType string) (io.ReadCloser, error) {
+	response, err := c.do(ctx, method, path, http.Header{}, body)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode/100 != 2 || !strings.HasPrefix(response.Header.Get("Content-Type"), mediaType) {
+		defer response.Body.Close()
+		return nil, unexpected(response)
+	}
+	return response.Body, nil
+}
+
+func (c *Client) do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.url+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	if body != nil {
+		header.Set("Content-Type", "application/json")
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return response, nil
 }
 
 // A Filter narrows a list by those of its fields that are set.
@@ -74,7 +100,7 @@ type Filter struct {
 // Intents reads pages until it has limit intents or there are no more.
 func (c *Client) Intents(ctx context.Context, filter Filter, limit int) (list api.IntentList, err error) {
 	for {
-		page, err := get[api.IntentList](ctx, c, "/v1/intents", url.Values{
+		page, err := Get[api.IntentList](ctx, c, "/v1/intents", url.Values{
 			"status": {string(filter.Status)}, "tool": {filter.Tool}, "prefix": {filter.Prefix},
 			"limit": {strconv.Itoa(min(limit-len(list.Intents), maxPage))}, "cursor": {list.Next},
 		})
@@ -127,27 +153,47 @@ func (c *Client) Intent(ctx context.Context, prefix string) (api.Intent, error) 
 	if err != nil {
 		return api.Intent{}, err
 	}
-	return get[api.Intent](ctx, c, intentPath(id), nil)
+	return Get[api.Intent](ctx, c, intentPath(id), nil)
 }
 
 func intentPath(id intent.ID) string { return "/v1/intents/" + url.PathEscape(string(id)) }
 
 // Decide gives a verdict on the exact call that seen describes.
 func (c *Client) Decide(ctx context.Context, seen api.Handle, verdict intent.Verdict, reason string) (api.Intent, error) {
-	return post[api.Intent](ctx, c, intentPath(seen.ID)+"/decisions", api.DecisionRequest{Verdict: verdict, Digest: seen.Digest, Reason: reason})
+	return Post[api.Intent](ctx, c, intentPath(seen.ID)+"/decisions", api.DecisionRequest{Verdict: verdict, Digest: seen.Digest, Reason: reason})
 }
 
 // Resolve reports what became of an intent whose outcome is unknown or errored.
-func (c *Client) Resolve(ctx context.Context, id intent.ID, outcome intent.Status, reason string) (api.Intent, error) {
-	return post[api.Intent](ctx, c, intentPath(id)+"/resolutions", api.ResolutionRequest{Outcome: outcome, Reason: reason})
+func (c *Client) Resolve(ctx context.Context, prefix string, outcome intent.Status, reason string) (api.Intent, error) {
+	id, err := c.ID(ctx, prefix)
+	if err != nil {
+		return api.Intent{}, err
+	}
+	return Post[api.Intent](ctx, c, intentPath(id)+"/resolutions", api.ResolutionRequest{Outcome: outcome, Reason: reason})
 }
 
 // AuditTail returns the last entries of the audit log.
 func (c *Client) AuditTail(ctx context.Context, limit int) (api.AuditTail, error) {
-	return get[api.AuditTail](ctx, c, "/v1/audit/tail", url.Values{"limit": {strconv.Itoa(limit)}})
+	return Get[api.AuditTail](ctx, c, "/v1/audit/tail", url.Values{"limit": {strconv.Itoa(limit)}})
 }
 
 // AuditAfter returns the entries that follow a cursor. It waits a while for one, and may return none.
 func (c *Client) AuditAfter(ctx context.Context, cursor string) (api.AuditTail, error) {
-	return get[api.AuditTail](ctx, c, "/v1/audit/tail", url.Values{"cursor": {cursor}, "wait": {"25s"}})
+	return Get[api.AuditTail](ctx, c, "/v1/audit/tail", url.Values{"cursor": {cursor}, "wait": {"25s"}})
+}
+
+// InboxLink returns where the token's holder finds the inbox.
+func (c *Client) InboxLink(ctx context.Context) (api.InboxLink, error) {
+	return send[api.InboxLink](ctx, c, http.MethodPost, "/v1/inbox/links", nil)
+}
+
+// Logins asks the gateway at address, without a token, how to get one.
+func Logins(ctx context.Context, address string) (api.Logins, error) {
+	address, err := Address(address)
+	if err != nil {
+		return api.Logins{}, err
+	}
+	c := connect(address, "")
+	defer c.Close()
+	return Get[api.Logins](ctx, c, "/v1/logins", nil)
 }

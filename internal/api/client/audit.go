@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -18,46 +17,11 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// AuditSearch returns one page of the entries that a query selects.
-func (c *Client) AuditSearch(ctx context.Context, query url.Values) (api.AuditEntries, error) {
-	return get[api.AuditEntries](ctx, c, "/v1/audit/entries", query)
-}
-
-// AuditCheckpoint returns the log's latest checkpoint.
-func (c *Client) AuditCheckpoint(ctx context.Context) (api.AuditCheckpoint, error) {
-	return get[api.AuditCheckpoint](ctx, c, "/v1/audit/checkpoint", nil)
-}
-
-// AuditReceipt returns the receipt of the intent with the ID or prefix.
-func (c *Client) AuditReceipt(ctx context.Context, id string, evidence bool) (proof.Receipt, error) {
-	path := "/v1/audit/receipts/"
-	if evidence {
-		path = "/v1/audit/evidence/"
-	}
-	return get[proof.Receipt](ctx, c, path+url.PathEscape(id), nil)
-}
-
-func (c *Client) download(ctx context.Context, target, mediaType string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+target, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return nil, c.explain(err)
-	}
-	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), mediaType) {
-		defer response.Body.Close()
-		return nil, unexpected(response)
-	}
-	return response.Body, nil
-}
-
 // AuditKey returns the log's verifier keys, one a line.
 func (c *Client) AuditKey(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	body, err := c.download(ctx, "/v1/audit/key", "text/plain")
+	body, err := c.open(ctx, http.MethodGet, "/v1/audit/key", nil, "text/plain")
 	if err != nil {
 		return "", err
 	}
@@ -71,7 +35,7 @@ func (c *Client) AuditKey(ctx context.Context) (string, error) {
 
 // AuditExport copies the export of an origin, or of the newest, to out. It fails unless that ends with a checkpoint.
 func (c *Client) AuditExport(ctx context.Context, origin string, out io.Writer) error {
-	body, err := c.download(ctx, "/v1/audit/export?"+url.Values{"origin": {origin}}.Encode(), api.AuditExportType)
+	body, err := c.open(ctx, http.MethodGet, "/v1/audit/export?"+url.Values{"origin": {origin}}.Encode(), nil, api.AuditExportType)
 	if err != nil {
 		return err
 	}

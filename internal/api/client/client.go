@@ -130,6 +130,11 @@ func unexpected(response *http.Response) *Error {
 		"the answer (HTTP %d) is not a gateway's; check NODGATE_URL, and any proxy in front of the gateway", response.StatusCode)}
 }
 
+// An Unsent is a failure before the gateway could have received anything, so the request can be made again.
+type Unsent struct{ error }
+
+func (u Unsent) Unwrap() error { return u.error }
+
 // explain strips the layers that HTTP and MCP wrap around a cause.
 func (c *Client) explain(err error) error {
 	if refusal, ok := errors.AsType[*Error](err); ok {
@@ -139,7 +144,7 @@ func (c *Client) explain(err error) error {
 		return context.Canceled
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return fmt.Errorf("cannot reach %s (%w); start the gateway, or set NODGATE_URL to its address", c.url, failure.Err)
+		return Unsent{fmt.Errorf("cannot reach %s (%w); start the gateway, or set NODGATE_URL to its address", c.url, failure.Err)}
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err

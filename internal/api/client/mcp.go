@@ -5,6 +5,7 @@ import (
 	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -155,4 +156,11 @@ func decode(raw *mcp.CallToolResult) (Result, error) {
 // ToolsJSON returns tools as MCP's tools/list does.
 func ToolsJSON(tools []*mcp.Tool) (jsontext.Value, error) {
 	return jsonv1.Marshal(map[string][]*mcp.Tool{"tools": tools})
+}
+
+// Forward posts one MCP message as it is. The caller closes the response.
+func (c *Client) Forward(ctx context.Context, header http.Header, message []byte) (*http.Response, error) {
+	header = header.Clone()
+	header.Set("Accept", "application/json, text/event-stream")
+	return c.do(ctx, http.MethodPost, "/mcp", header, message)
 }

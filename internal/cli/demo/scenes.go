@@ -1,14 +1,19 @@
 package demo
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/audit/proof"
 	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -52,7 +57,7 @@ func (s *story) cancel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.orderIs(ctx, "open"); err != nil {
+	if err := s.orderIs(ctx, "A-17", "open"); err != nil {
 		return err
 	}
 	ran, err := s.decide(ctx, in)
@@ -60,9 +65,9 @@ func (s *story) cancel(ctx context.Context) error {
 		return err
 	}
 	if !ran {
-		return s.orderIs(ctx, "open")
+		return s.orderIs(ctx, "A-17", "open")
 	}
-	return s.orderIs(ctx, "cancelled")
+	return s.orderIs(ctx, "A-17", "cancelled")
 }
 
 func (s *story) pay(ctx context.Context) (err error) {
@@ -121,11 +126,12 @@ func (s *story) audit(ctx context.Context) error {
 		}
 		rows, missing = append(rows, view.AuditRow(logged)[1:]), slices.Delete(missing, i, i+1)
 	}
-	return (&view.Table{Out: s.Out, Indent: indent}).Write(rows...)
+	_, err = fmt.Fprint(s.Out, view.Columns(indent, rows))
+	return err
 }
 
-func (s *story) orderIs(ctx context.Context, status string) error {
-	o, err := askShop[order](ctx, s.stack, "/orders/A-17")
+func (s *story) orderIs(ctx context.Context, id, status string) error {
+	o, err := askShop[order](ctx, s.stack, http.MethodGet, "/orders/"+id)
 	if err != nil {
 		return err
 	}
@@ -137,7 +143,7 @@ func (s *story) paymentsAreRight(ctx context.Context) error {
 		Payments []struct {
 			AmountCents int `json:"amount_cents"`
 		} `json:"payments"`
-	}](ctx, s.stack, "/payments")
+	}](ctx, s.stack, http.MethodGet, "/payments")
 	if err != nil {
 		return err
 	}
@@ -151,4 +157,88 @@ func (s *story) paymentsAreRight(ctx context.Context) error {
 
 func money(cents int, currency string) string {
 	return fmt.Sprintf("%d.%02d %s", cents/100, cents%100, currency)
+}
+
+func (s *story) payTogether(ctx context.Context) error {
+	in, err := s.request(ctx, "send_payment", `{"beneficiary":"Carrier","amount_cents":250000,"currency":"EUR","invoice_id":"INV-8"}`)
+	if err != nil {
+		return err
+	}
+	if in, err = s.approveAs(ctx, approver2, in, intent.Pending); err != nil {
+		return err
+	}
+	err = s.claim(in.Status == intent.Pending, "nodgate", "still waits: %d of %d approvals, under the rule %q", len(in.Decisions), in.Approval.Quorum, in.Approval.Rule)
+	if err != nil {
+		return err
+	}
+	ran, err := s.decide(ctx, in)
+	if err != nil {
+		return err
+	}
+	if ran {
+		s.payments = append(s.payments, 250000)
+	}
+	return s.paymentsAreRight(ctx)
+}
+
+func (s *story) shipMeanwhile(ctx context.Context) error {
+	in, err := s.request(ctx, "cancel_order", `{"order_id":"A-18"}`)
+	if err != nil {
+		return err
+	}
+	if _, err := askShop[order](ctx, s.stack, http.MethodPost, "/orders/A-18/ship"); err != nil {
+		return err
+	}
+	s.say("warehouse", "ships order A-18")
+	if _, err := s.approveAs(ctx, approver2, in, intent.Approved); err != nil {
+		return err
+	}
+	result, err := s.agent.Await(ctx, in.ID, patience)
+	if err != nil {
+		return err
+	}
+	if err := s.claim(result.Status() == intent.Refused, "nodgate", "%s", result.Text); err != nil {
+		return err
+	}
+	s.trail = append(s.trail,
+		mark{event: string(intent.EventClaimed), status: intent.Running, intent: in.ID},
+		mark{event: string(intent.EventAnswered), status: intent.Refused, intent: in.ID, code: intent.CodePreviewChanged})
+	return s.orderIs(ctx, "A-18", "shipped")
+}
+
+// approveAs has a sample approver say yes, which has to leave the intent with the status.
+func (s *story) approveAs(ctx context.Context, who Identity, in api.Intent, status intent.Status) (api.Intent, error) {
+	s.say(who.Label, "approves %s", in.ID.Short())
+	s.trail = append(s.trail, mark{event: string(intent.EventDecided), status: status, intent: in.ID, by: who.Subject})
+	return s.as(who).Decide(ctx, in.Handle, intent.Approve, "")
+}
+
+// verify does what nodgate audit export and verify do, and then again with one word changed.
+func (s *story) verify(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	key, err := s.as(auditor).AuditKey(ctx)
+	if err != nil {
+		return err
+	}
+	keys, err := proof.ParseKeys(key)
+	if err != nil {
+		return err
+	}
+	var file bytes.Buffer
+	if err := s.as(auditor).AuditExport(ctx, "", &file); err != nil {
+		return err
+	}
+	edited := bytes.Replace(file.Bytes(), []byte(`"subject":"`+agent.Subject), []byte(`"subject":"nobody`), 1)
+	export, err := keys.VerifyExport(&file, nil)
+	if err != nil {
+		return fmt.Errorf("the audit log does not verify: %w", err)
+	}
+	_, found := keys.VerifyExport(bytes.NewReader(edited), nil)
+	if found == nil {
+		return errors.New("an edited export verifies")
+	}
+	_, err = fmt.Fprintf(s.Out, "%sAn export verifies offline: %d entries under a signed checkpoint.\n%sA copy with one name changed does not: %v.\n",
+		indent, export.Size, indent, found)
+	return err
 }

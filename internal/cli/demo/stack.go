@@ -136,19 +136,15 @@ type order struct {
 func (s *Stack) OpenOrder(ctx context.Context) (string, error) {
 	page, err := askShop[struct {
 		Orders []order `json:"orders"`
-	}](ctx, s, "/orders?status=open&limit=1")
+	}](ctx, s, http.MethodGet, "/orders?status=open&limit=1")
 	if err != nil || len(page.Orders) == 0 {
 		return "A-1", err
 	}
 	return page.Orders[0].ID, nil
 }
 
-// askShop reads the shop's own books, without the gateway in between.
-func askShop[Answer any](ctx context.Context, s *Stack, path string) (answer Answer, err error) {
-	return atShop[Answer](ctx, s, http.MethodGet, path)
-}
-
-func atShop[Answer any](ctx context.Context, s *Stack, method, path string) (answer Answer, err error) {
+// askShop goes to the shop itself, without the gateway in between.
+func askShop[Answer any](ctx context.Context, s *Stack, method, path string) (answer Answer, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, s.shopURL+path, nil)
 	if err != nil {
 		return answer, err

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -14,8 +13,8 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// Intents writes a line for each intent. Calls are clipped, so nothing is decided from it.
-func Intents(w io.Writer, intents []api.Intent) error {
+// Intents is a line for each intent. Calls are clipped, so nothing is decided from it.
+func Intents(intents []api.Intent) string {
 	rows := [][]string{{"ID", "STATUS", "TOOL", "CALLER", "ASKED", "RULE", "CALL"}}
 	for _, in := range intents {
 		status := string(in.Status)
@@ -27,7 +26,7 @@ func Intents(w io.Writer, intents []api.Intent) error {
 			humanize.Time(in.RequestedAt), cmp.Or(Clip(in.Approval.Rule, 24), "-"), Clip(cmp.Or(in.Summary, string(in.Arguments)), 64),
 		})
 	}
-	return (&Table{Out: w}).Write(rows...)
+	return Columns("", rows)
 }
 
 // Call is what a person decides on: who asks for what, with the arguments whole.
@@ -79,9 +78,7 @@ func Intent(in api.Intent) string {
 	for _, step := range in.History {
 		rows = append(rows, []string{clock(step.At), string(step.Event), string(step.Status), step.By})
 	}
-	var history strings.Builder
-	_ = (&Table{Out: &history}).Write(rows...) // A Builder cannot fail.
-	s.block("History", history.String())
+	s.block("History", Columns("", rows))
 	return s.String()
 }
 

@@ -1,8 +1,8 @@
 package view
 
 import (
-	"fmt"
-	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -10,22 +10,16 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// Verdict is a call that has not been made, and what the policy says about it.
-func Verdict(v api.Verdict) string {
-	var s sheet
-	s.verdict(v)
-	return s.String()
-}
-
 // Grant is what a person approves in advance.
 func Grant(g api.Granted) string {
 	var s sheet
 	s.line("Caller", "%s", g.Subject)
-	s.verdict(g.Verdict)
-	return s.String()
+	return s.String() + Verdict(g.Verdict)
 }
 
-func (s *sheet) verdict(v api.Verdict) {
+// Verdict is a call that has not been made, what the policy says about it and, if that is known, what it would send.
+func Verdict(v api.Verdict) string {
+	var s sheet
 	s.target(v.Target)
 	switch {
 	case v.Refusal != nil:
@@ -36,6 +30,16 @@ func (s *sheet) verdict(v api.Verdict) {
 		s.rule(v.Approval.Rule, v.Approval.When)
 	}
 	s.line("Verdict", "%s", v.Sentence())
+	if r := v.Request; r != nil {
+		s.WriteString("\n" + inert.Text(r.Method+" "+r.URL) + "\n")
+		for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+			s.WriteString(inert.Text(name+": "+r.Headers[name]) + "\n")
+		}
+		if r.Body != "" {
+			s.WriteString("\n" + inert.Text(r.Body) + "\n")
+		}
+	}
+	return s.String()
 }
 
 func (s *sheet) target(t api.Target) {
@@ -64,31 +68,26 @@ func Scope(h control.Halt) string {
 	return inert.Text(scope)
 }
 
-// Halts writes a line for each halt.
-func Halts(w io.Writer, halts []control.Halt) error {
+// Halts is a line for each halt.
+func Halts(halts []control.Halt) string {
 	if len(halts) == 0 {
-		_, err := fmt.Fprintln(w, "No halt is in force.")
-		return err
+		return "No halt is in force.\n"
 	}
 	rows := [][]string{{"HALT", "STOPS", "SINCE", "BY", "REASON"}}
 	for _, h := range halts {
 		rows = append(rows, []string{h.ID, Scope(h), clock(h.At), h.By, h.Reason})
 	}
-	return (&Table{Out: w}).Write(rows...)
+	return Columns("", rows)
 }
 
-// UnderWay writes the intents that a directive came too late for.
-func UnderWay(w io.Writer, calls []api.UnderWay) error {
+// UnderWay lists the intents that a directive came too late for.
+func UnderWay(calls []api.UnderWay) string {
 	if len(calls) == 0 {
-		_, err := fmt.Fprintln(w, "No gated call was under way.")
-		return err
-	}
-	if _, err := fmt.Fprintln(w, "These were already under way, and may still have an effect:"); err != nil {
-		return err
+		return "No gated call was under way.\n"
 	}
 	rows := [][]string{{"ID", "TOOL", "CALLER"}}
 	for _, call := range calls {
 		rows = append(rows, []string{call.ID.Short(), call.Tool, call.Caller})
 	}
-	return (&Table{Out: w, Indent: "  "}).Write(rows...)
+	return "These were already under way, and may still have an effect:\n" + Columns("  ", rows)
 }

@@ -2,22 +2,23 @@
 package view
 
 import (
-	"io"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// A Table writes rows in columns. Columns only ever widen, so rows that come later still line up.
+// A Table lays out rows in columns. Columns only ever widen, so rows that come later still line up.
 type Table struct {
-	Out    io.Writer
 	Indent string
 	widths []int
 }
 
-// Write adds rows to the table.
-func (t *Table) Write(rows ...[]string) error {
+// Columns is a table that gets no more rows.
+func Columns(indent string, rows [][]string) string { return (&Table{Indent: indent}).Add(rows) }
+
+// Add returns the lines of the table's next rows.
+func (t *Table) Add(rows [][]string) string {
 	for _, row := range rows {
 		for i, cell := range row {
 			if i == len(t.widths) {
@@ -37,8 +38,7 @@ func (t *Table) Write(rows ...[]string) error {
 		}
 		text.WriteString(t.Indent + strings.TrimRight(strings.Join(line, "  "), " ") + "\n")
 	}
-	_, err := io.WriteString(t.Out, text.String())
-	return err
+	return text.String()
 }
 
 // Clip shortens text to at most width characters, and shows that it did.

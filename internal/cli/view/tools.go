@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -15,8 +14,8 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// Inventory writes the tools, and then whatever needs an administrator.
-func Inventory(out io.Writer, inventory api.Inventory) error {
+// Inventory lists the tools, and then whatever needs an administrator.
+func Inventory(inventory api.Inventory) string {
 	rows := [][]string{{"TOOL", "STATE", "BACKEND", "OWNER", "ROLES", "APPROVAL", "LIMITS"}}
 	var notes []string
 	for _, tool := range inventory.Tools {
@@ -40,11 +39,10 @@ func Inventory(out io.Writer, inventory api.Inventory) error {
 	for _, change := range inventory.Changes {
 		notes = append(notes, Change(change)+"\nTo accept it: nodgate tools accept --hash "+inert.Text(change.Hash))
 	}
-	err := (&Table{Out: out}).Write(rows...)
-	if err == nil && notes != nil {
-		_, err = fmt.Fprintf(out, "\n%s\n", strings.Join(notes, "\n\n"))
+	if notes == nil {
+		return Columns("", rows)
 	}
-	return err
+	return Columns("", rows) + "\n" + strings.Join(notes, "\n\n") + "\n"
 }
 
 func toolApproval(a *api.ToolApproval) string {
