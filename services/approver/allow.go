@@ -25,7 +25,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 		whom, err = a.address(ctx, &allowance, ask.Subject)
 	}
 	if err != nil {
-		return allowance, whom, a.audited(by, err)
+		return allowance, whom, a.Audited(by, err)
 	}
 	err = a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if len(state.AllowancesBy(by, now)) >= maxAllowances {
@@ -35,7 +35,7 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 		return &control.Event{Allow: &allowance}, nil
 	})
 	if err != nil {
-		return allowance, whom, a.audited(by, err)
+		return allowance, whom, a.Audited(by, err)
 	}
 	a.attendSoon(by.Tenant, allowance.MayFit)
 	return allowance, whom, nil
@@ -63,22 +63,18 @@ func (a *Approver) draft(by intent.Principal, ask api.AllowRequest) (allowance c
 	if err := by.InPerson(); err != nil {
 		return allowance, 0, err
 	}
-	tool := a.opts.Policy.Current().Tool(ask.Tool)
-	lasts, err = time.ParseDuration(ask.For)
-	switch {
-	case tool == nil || !tool.Gated():
-		err = intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
-	case !tool.MayApprove(by):
-		err = intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
-	case tool.MaxAllow() == 0:
-		err = intent.Refuse(intent.CodeInvalid, "The configuration of %s permits no allowances. To permit them, set its approval.max_allow.", tool.Name)
-	case err != nil || lasts <= 0 || lasts > tool.MaxAllow():
-		err = intent.Refuse(intent.CodeInvalid, "An allowance for %s must last a duration of at most %s, its approval.max_allow.", tool.Name, tool.MaxAllow())
-	case strings.TrimSpace(ask.When) == "" || len(ask.When) > maxCondition:
-		err = intent.Refuse(intent.CodeInvalid, "Give a CEL condition of at most %d bytes; true allows every call.", maxCondition)
-	}
+	tool, err := a.approvable(by, ask.Tool)
 	if err != nil {
 		return allowance, 0, err
+	}
+	lasts, err = time.ParseDuration(ask.For)
+	switch {
+	case tool.MaxAllow() == 0:
+		return allowance, 0, intent.Refuse(intent.CodeInvalid, "The configuration of %s permits no allowances. To permit them, set its approval.max_allow.", tool.Name)
+	case err != nil || lasts <= 0 || lasts > tool.MaxAllow():
+		return allowance, 0, intent.Refuse(intent.CodeInvalid, "An allowance for %s must last a duration of at most %s, its approval.max_allow.", tool.Name, tool.MaxAllow())
+	case strings.TrimSpace(ask.When) == "" || len(ask.When) > maxCondition:
+		return allowance, 0, intent.Refuse(intent.CodeInvalid, "Give a CEL condition of at most %d bytes; true allows every call.", maxCondition)
 	}
 	if _, err := tool.Condition(ask.When); err != nil {
 		return allowance, 0, intent.Refuse(intent.CodeInvalid, "The condition cannot be used: %.500s.", err.Error())
@@ -94,7 +90,7 @@ func mayManage(p intent.Principal, allowance control.Allowance) bool {
 // Allowances returns the person's own that are in force, or for an administrator everyone's.
 func (a *Approver) Allowances(ctx context.Context, by intent.Principal) ([]control.Allowance, error) {
 	if err := by.InPerson(); err != nil {
-		return nil, a.audited(by, err)
+		return nil, a.Audited(by, err)
 	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if by.Has(intent.RoleAdmin) {
@@ -113,7 +109,7 @@ func (a *Approver) Disallow(ctx context.Context, by intent.Principal, id string)
 		return &control.Event{Disallow: &allowance}, nil
 	})
 	if err != nil {
-		return a.audited(by, err)
+		return a.Audited(by, err)
 	}
 	_, err = a.endVoided(ctx, by.Tenant)
 	return err

@@ -142,7 +142,10 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 	return in, err
 }
 
-var errVotesVoid = errors.New("the intent has votes that are void, and have yet to be cleared")
+var (
+	errVotesVoid = errors.New("the intent has votes that are void, and have yet to be cleared")
+	errRevoked   = intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
+)
 
 func (a *Approver) vote(ctx context.Context, v Vote) intents.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {
@@ -192,7 +195,7 @@ func (a *Approver) change(ctx context.Context, by intent.Principal, channel stri
 			return nil, err
 		}
 		if a.opts.Directives.Known(by.Tenant).Void(by, time.Now()) {
-			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
+			return nil, errRevoked
 		}
 		return step(in)
 	})

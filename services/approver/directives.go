@@ -17,23 +17,26 @@ const maxHalts = 1000
 
 func newDirectiveID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// audited records why a directive or a read was refused, and returns err.
-func (a *Approver) audited(by intent.Principal, err error) error {
+// Audited records why somebody was refused a directive or a read, or by a channel, and returns err.
+func (a *Approver) Audited(by intent.Principal, err error) error {
 	if refusal := intent.AsRefusal(err); refusal != nil {
 		a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, by, refusal.Code))
 	}
 	return err
 }
 
+// A directive returns the event to append to a tenant's state, or nil if there is nothing to do.
+type directive func(state control.State, now time.Time) (*control.Event, error)
+
 // administer appends an administrator's directive.
-func (a *Approver) administer(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+func (a *Approver) administer(ctx context.Context, by intent.Principal, step directive) error {
 	if err := requireAdmin(by); err != nil {
-		return a.audited(by, err)
+		return a.Audited(by, err)
 	}
-	return a.audited(by, a.give(ctx, by, step))
+	return a.Audited(by, a.give(ctx, by, step))
 }
 
-func (a *Approver) give(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
+func (a *Approver) give(ctx context.Context, by intent.Principal, step directive) error {
 	return a.opts.Directives.Give(ctx, by.Tenant, func(state control.State) (*control.Event, error) {
 		now := time.Now().UTC()
 		event, err := step(state, now)
@@ -100,7 +103,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 	}
 	err = a.opts.View.CatchUp(ctx) // The halt is in force already.
 	for in := range a.outlines(by.Tenant, intent.Running) {
-		if halt.Covers(in.Caller, in.Tool, a.Names(in.Tool)...) {
+		if halt.Covers(in.Caller, in.Tool, a.opts.Policy.Current().Names(in.Tool)...) {
 			effect.Running = append(effect.Running, in)
 		}
 	}
@@ -124,7 +127,7 @@ func (a *Approver) Resume(ctx context.Context, by intent.Principal, id string) e
 // Halts returns the halts in force.
 func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Halt, error) {
 	if err := requireAdmin(by); err != nil {
-		return nil, a.audited(by, err)
+		return nil, a.Audited(by, err)
 	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	return state.Halts, err

@@ -30,7 +30,7 @@ func (a *Approver) disclose(ask relay.Inquiry) relay.Disclosure {
 func (a *Approver) lookUp(ctx context.Context, ask relay.Inquiry) (found relay.Disclosure, err error) {
 	auditor, err := a.opts.Verifier.Inspect(ctx, ask.Token)
 	if err != nil || !auditor.Has(intent.RoleAudit) || a.opts.Directives.Known(auditor.Tenant).Void(auditor.Principal, time.Now()) || !ask.Intent.Valid() {
-		return found, a.audited(auditor.Principal, intent.Refuse(intent.CodeMissingRole, "The approver service does not take this token for an auditor's."))
+		return found, a.Audited(auditor.Principal, intent.Refuse(intent.CodeMissingRole, "The approver service does not take this token for an auditor's."))
 	}
 	ref := intent.Ref{Tenant: auditor.Tenant, ID: ask.Intent}
 	if opening, err := intents.OpenOpening(ctx, a.opts.Keys.Chain, ref, ask.Opening); err == nil {

@@ -25,7 +25,7 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 	}
 	request, whom, err := a.foresee(ctx, by, ask)
 	if err != nil {
-		return api.Granted{}, a.audited(by, err)
+		return api.Granted{}, a.Audited(by, err)
 	}
 	granted := api.Granted{Verdict: api.NewVerdict(request, true, nil), Subject: whom.Subject, Whom: api.NewWhom(whom), Digest: "sha256:" + request.Fingerprint("")}
 	if ask.DryRun {
@@ -44,7 +44,7 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 		return &control.Event{Grant: &grant}, nil
 	})
 	if err != nil {
-		return api.Granted{}, a.audited(by, err)
+		return api.Granted{}, a.Audited(by, err)
 	}
 	a.attendSoon(by.Tenant, grant.MayFit)
 	granted.ID, granted.ExpiresAt = grant.ID, grant.Deadline
@@ -53,16 +53,13 @@ func (a *Approver) Grant(ctx context.Context, by intent.Principal, ask api.Grant
 
 // foresee works out the call as its caller would make it. The caller's real token is checked when it does.
 func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.GrantRequest) (request intent.Request, whom people.Match, err error) {
-	tool := a.opts.Policy.Current().Tool(ask.Tool)
 	if err := errors.Join(by.InPerson(), checkReason(ask.Reason)); err != nil {
 		return request, whom, err
 	}
-	switch {
-	case tool == nil || !tool.Gated():
-		return request, whom, intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", ask.Tool)
-	case !tool.MayApprove(by):
-		// Checked before the preview, which would show them the target.
-		return request, whom, intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
+	// Roles are checked before the preview, which would show them the target.
+	tool, err := a.approvable(by, ask.Tool)
+	if err != nil {
+		return request, whom, err
 	}
 	if whom, err = a.whom(ctx, by.Tenant, ask.Subject); err != nil {
 		return request, whom, err

@@ -17,30 +17,21 @@ const (
 	recentSignIn = 10 * time.Minute
 )
 
-// An Account is somebody in a chat system: Channel, Team, User and Name.
-type Account = control.Account
-
-func (a *Approver) offers() seal.Box[Account] {
-	return seal.New[Account](a.Tickets(), "link")
+func (a *Approver) offers() seal.Box[control.Account] {
+	return seal.New[control.Account](a.Tickets(), "link")
 }
 
 // LinkURL returns a page at which a person signs in and confirms, once, that
 // the account is theirs. Show it to that account alone. It is empty if the inbox is off.
-func (a *Approver) LinkURL(account Account) string {
+func (a *Approver) LinkURL(account control.Account) string {
 	if a.opts.LinkFor == 0 {
 		return ""
 	}
 	return a.opts.PublicURL + "/inbox/link/" + a.offers().Seal(account, time.Now().Add(offerLife))
 }
 
-// Linked returns the person whom an account stands for, as they signed in. A
-// link ends when it expires, and when that person is revoked.
-func (a *Approver) Linked(tenant string, account Account) (intent.Principal, bool) {
-	return a.opts.Directives.Known(tenant).Linked(account, time.Now())
-}
-
 // Offered returns the account that the last part of a LinkURL would link.
-func (a *Approver) Offered(ctx context.Context, offer string) (Account, error) {
+func (a *Approver) Offered(ctx context.Context, offer string) (control.Account, error) {
 	return a.offers().Peek(ctx, offer)
 }
 
@@ -58,11 +49,11 @@ func MayLink(by intent.Principal) error {
 // Link spends an offer, and lets its account decide as the person.
 func (a *Approver) Link(ctx context.Context, by intent.Principal, offer string) error {
 	if err := MayLink(by); err != nil {
-		return a.audited(by, err)
+		return a.Audited(by, err)
 	}
 	account, err := a.offers().Spend(ctx, offer)
 	if err != nil {
-		return a.audited(by, err)
+		return a.Audited(by, err)
 	}
 	// A crash here costs the person a new offer.
 	return a.personal(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
@@ -82,13 +73,13 @@ func (a *Approver) Unlink(ctx context.Context, by intent.Principal, id string) e
 
 // personal appends a directive about a person's own credentials. The check for a
 // revocation is inside the append, so that none can slip in before it.
-func (a *Approver) personal(ctx context.Context, by intent.Principal, step func(control.State, time.Time) (*control.Event, error)) error {
-	return a.audited(by, a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+func (a *Approver) personal(ctx context.Context, by intent.Principal, step directive) error {
+	return a.Audited(by, a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}
 		if state.Void(by, now) {
-			return nil, intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
+			return nil, errRevoked
 		}
 		return step(state, now)
 	}))

@@ -40,6 +40,3 @@ func (a *Approver) RemovePasskey(ctx context.Context, by intent.Principal, id st
 		return &control.Event{PasskeyRemoval: &control.Removal{ID: id, Subject: by.Subject}}, nil
 	})
 }
-
-// Audited records that a channel refused somebody before it came to a vote or a directive, and returns err.
-func (a *Approver) Audited(by intent.Principal, err error) error { return a.audited(by, err) }

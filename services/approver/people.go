@@ -18,10 +18,10 @@ func (a *Approver) Saw(c identity.Credential) { a.opts.People.Saw(c.Principal, c
 // Whom returns the person whom an administrator means by a subject, a name or an email address.
 func (a *Approver) Whom(ctx context.Context, by intent.Principal, text string) (people.Match, error) {
 	if err := requireAdmin(by); err != nil {
-		return people.Match{}, a.audited(by, err)
+		return people.Match{}, a.Audited(by, err)
 	}
 	match, err := a.whom(ctx, by.Tenant, text)
-	return match, a.audited(by, err)
+	return match, a.Audited(by, err)
 }
 
 // whom takes an exact subject first, so that nobody can get in the way of a directive by the name that they choose.

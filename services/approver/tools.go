@@ -18,7 +18,7 @@ import (
 // Inventory lists the tools, and the changes that await review, for an administrator or an auditor.
 func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventory api.Inventory, err error) {
 	if !by.Has(intent.RoleAdmin) && !by.Has(intent.RoleAudit) {
-		return inventory, a.audited(by, intent.Refuse(intent.CodeMissingRole, "This takes the role %s or %s.", intent.RoleAdmin, intent.RoleAudit))
+		return inventory, a.Audited(by, intent.Refuse(intent.CodeMissingRole, "This takes the role %s or %s.", intent.RoleAdmin, intent.RoleAudit))
 	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if err != nil {
@@ -43,8 +43,17 @@ func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventor
 	return inventory, nil
 }
 
-// Names returns every name of the tool that has, or had, this one.
-func (a *Approver) Names(tool string) []string { return a.opts.Policy.Current().Names(tool) }
+// approvable returns a gated tool, some of whose calls the person may approve.
+func (a *Approver) approvable(by intent.Principal, name string) (*policy.Tool, error) {
+	tool := a.opts.Policy.Current().Tool(name)
+	switch {
+	case tool == nil || !tool.Gated():
+		return nil, intent.Refuse(intent.CodeInvalid, "There is no gated tool %.128q.", name)
+	case !tool.MayApprove(by):
+		return nil, intent.Refuse(intent.CodeMissingRole, "You do not hold the roles of an approver of %s.", tool.Name)
+	}
+	return tool, nil
+}
 
 func describeTool(tool *policy.Tool, accepted catalog.Accepted) api.Tool {
 	spec := tool.Spec

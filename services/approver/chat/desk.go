@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -68,8 +69,8 @@ func (d *Desk) Page(id intent.ID) string {
 	return d.PublicURL + "/inbox/intents/" + string(id)
 }
 
-func (d *Desk) account(u User) approver.Account {
-	return approver.Account{Channel: d.Channel, Team: d.Team, User: u.ID, Name: u.Name}
+func (d *Desk) account(u User) control.Account {
+	return control.Account{Channel: d.Channel, Team: d.Team, User: u.ID, Name: u.Name}
 }
 
 // Identify returns whom a user stands for. The map comes first, so that one
@@ -77,8 +78,8 @@ func (d *Desk) account(u User) approver.Account {
 func (d *Desk) Identify(u User) (intent.Principal, error) {
 	entry, mapped := d.Approvers[u.ID]
 	p := intent.Principal{Tenant: d.Tenant, Subject: identity.CanonicalID(entry.Subject), Name: cmp.Or(entry.Name, u.Name), Roles: entry.Roles}
-	if !mapped || d.Directives.Known(d.Tenant).Void(p, time.Now()) {
-		linked, ok := d.Approver.Linked(d.Tenant, d.account(u))
+	if state, now := d.Directives.Known(d.Tenant), time.Now(); !mapped || state.Void(p, now) {
+		linked, ok := state.Linked(d.account(u), now)
 		switch {
 		case ok && d.Team != "" && (!mapped || linked.Is(p)):
 			p = linked

@@ -115,12 +115,8 @@ func (n *Notifier) takeTurn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for err == nil && ctx.Err() == nil && sending.Err() == nil {
-		select {
-		case <-time.After(renew):
-			err = save(turn{Cursor: cursor(), Until: time.Now().Add(lease)})
-		case <-ctx.Done():
-		}
+	for err == nil && sending.Err() == nil && pace.Sleep(ctx, renew) {
+		err = save(turn{Cursor: cursor(), Until: time.Now().Add(lease)})
 	}
 	if err != nil {
 		stopSending()
@@ -136,15 +132,14 @@ func (n *Notifier) takeTurn(ctx context.Context) error {
 
 // serve works through the log from a cursor on, until stop is called.
 func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor func() uint64, stop func(), err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	owed := newBacklog(ctx, after)
-	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
 	// The cursor has passed these, but their reminders may be due.
 	pending, err := n.desk.Approver.Pending(ctx, n.desk.Tenant)
 	if err != nil {
-		cancel()
 		return nil, nil, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	owed := newBacklog(ctx, after)
+	alarms := agenda.New(func(id intent.ID) time.Time { owed.add(id); return time.Time{} })
 	for _, id := range pending {
 		owed.add(id)
 	}

@@ -30,15 +30,15 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
 	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
 	web.Handle(router, "GET /v1/tools", h.tools)
-	web.Handle(router, "POST /v1/tools/acceptances", h.acceptTool)
-	web.Handle(router, "POST /v1/grants", h.grant)
+	web.Handle(router, "POST /v1/tools/acceptances", withBody(h.acceptTool))
+	web.Handle(router, "POST /v1/grants", withBody(h.grant))
 	web.Handle(router, "GET /v1/allowances", h.allowances)
-	web.Handle(router, "POST /v1/allowances", h.allow)
+	web.Handle(router, "POST /v1/allowances", withBody(h.allow))
 	web.Handle(router, "DELETE /v1/allowances/{id}", h.disallow)
 	web.Handle(router, "GET /v1/halts", h.halts)
-	web.Handle(router, "POST /v1/halts", h.halt)
+	web.Handle(router, "POST /v1/halts", withBody(h.halt))
 	web.Handle(router, "DELETE /v1/halts/{id}", h.resume)
-	web.Handle(router, "POST /v1/revocations", h.revoke)
+	web.Handle(router, "POST /v1/revocations", withBody(h.revoke))
 }
 
 func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {
@@ -62,6 +62,17 @@ func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.Inten
 	}
 	list.Next = page.Next
 	return list, nil
+}
+
+// withBody serves a route that takes JSON.
+func withBody[Body, Response any](handle func(*http.Request, intent.Principal, Body) (Response, error)) func(*http.Request, intent.Principal) (Response, error) {
+	return func(r *http.Request, by intent.Principal) (response Response, err error) {
+		body, err := web.Body[Body](r)
+		if err != nil {
+			return response, err
+		}
+		return handle(r, by, body)
+	}
 }
 
 // onIntent serves a route that names an intent and answers with it.

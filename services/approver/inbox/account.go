@@ -41,14 +41,6 @@ func (b *inbox) accountPage(v *visit) error {
 	return show(v, "account", frame{Title: "Your account", Tab: accountPath}, a)
 }
 
-// done ends a form's work with the page that shows it.
-func (v *visit) done(err error, path, notice string) error {
-	if err != nil {
-		return err
-	}
-	return v.redirect(path + "?done=" + notice)
-}
-
 func (b *inbox) signInToEnrol(v *visit) error { return b.signInAgain(v, accountPath, stepup.Enrolling) }
 
 func (b *inbox) beginEnrolment(v *visit) (stepup.Challenge, error) {
@@ -57,11 +49,11 @@ func (b *inbox) beginEnrolment(v *visit) (stepup.Challenge, error) {
 }
 
 func (b *inbox) enrol(v *visit) error {
-	return v.done(b.StepUp.Enrol(v.Context(), v.Session, v.field("code"), v.field("name"), v.answer()), accountPath, "enrolled")
+	return v.done(b.StepUp.Enrol(v.Context(), v.Session, v.field("code"), v.field("name"), v.answer()), accountPath+"?done=enrolled")
 }
 
 func (b *inbox) removePasskey(v *visit) error {
-	return v.done(b.Approver.RemovePasskey(v.Context(), v.Person, v.PathValue("id")), accountPath, "removed")
+	return v.done(b.Approver.RemovePasskey(v.Context(), v.Person, v.PathValue("id")), accountPath+"?done=removed")
 }
 
 func (b *inbox) linkPage(v *visit) error {
@@ -70,7 +62,7 @@ func (b *inbox) linkPage(v *visit) error {
 		return err
 	}
 	return show(v, "link", frame{Title: "Link a chat account", Bare: true}, struct {
-		approver.Account
+		control.Account
 		// Stale says why the session cannot link it. Provider is nil if there is none to sign in with again.
 		Stale    error
 		Provider *signin.Provider
@@ -79,9 +71,9 @@ func (b *inbox) linkPage(v *visit) error {
 }
 
 func (b *inbox) link(v *visit) error {
-	return v.done(b.Approver.Link(v.Context(), v.Person, v.PathValue("offer")), accountPath, "linked")
+	return v.done(b.Approver.Link(v.Context(), v.Person, v.PathValue("offer")), accountPath+"?done=linked")
 }
 
 func (b *inbox) unlink(v *visit) error {
-	return v.done(b.Approver.Unlink(v.Context(), v.Person, v.PathValue("id")), accountPath, "unlinked")
+	return v.done(b.Approver.Unlink(v.Context(), v.Person, v.PathValue("id")), accountPath+"?done=unlinked")
 }

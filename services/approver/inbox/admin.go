@@ -38,11 +38,11 @@ func (b *inbox) halt(v *visit) error {
 	if err == nil && halt.Subject != "" {
 		return b.showAdmin(v, &effect.Whom)
 	}
-	return v.done(err, adminPath, "halted")
+	return v.done(err, adminPath+"?done=halted")
 }
 
 func (b *inbox) resume(v *visit) error {
-	return v.done(b.Approver.Resume(v.Context(), v.Person, v.PathValue("id")), adminPath, "resumed")
+	return v.done(b.Approver.Resume(v.Context(), v.Person, v.PathValue("id")), adminPath+"?done=resumed")
 }
 
 func (b *inbox) vouch(v *visit) error {

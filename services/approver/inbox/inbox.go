@@ -11,8 +11,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
@@ -184,15 +182,10 @@ func (b *inbox) script(begin func(*visit) (stepup.Challenge, error)) handler {
 			refusal := b.refusal(v, err)
 			problem.Write(v.w, web.Status(refusal.Code), string(refusal.Code), refusal.Message)
 		} else {
-			writeJSON(v.w, challenge)
+			web.WriteJSON(v.w, challenge)
 		}
 		return nil
 	}
-}
-
-func writeJSON[T any](w http.ResponseWriter, value T) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.MarshalWrite(w, value) // This fails only if the client has gone.
 }
 
 // field returns what the form or the address says, without the spaces around it.
@@ -203,6 +196,14 @@ func (v *visit) field(name string) string {
 func (v *visit) redirect(to string) error {
 	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
 	return nil
+}
+
+// done ends a form's work, unless that failed, with the page that shows it.
+func (v *visit) done(err error, page string) error {
+	if err != nil {
+		return err
+	}
+	return v.redirect(page)
 }
 
 // unchanged answers a page's poll, if what it shows is still this version.

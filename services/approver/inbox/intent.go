@@ -47,7 +47,7 @@ func (b *inbox) intentPage(v *visit) error {
 		Passkey: b.StepUp.Passkeys() && len(state.PasskeysOf(v.Person)) > 0, SignIn: b.stepsUpBySignIn(v),
 	}
 	if in.Waiting() {
-		d.Halted = state.Halted(in.Caller, in.Tool, b.Approver.Names(in.Tool)...)
+		d.Halted = state.Halted(in.Caller, in.Tool, b.Policy.Current().Names(in.Tool)...)
 	}
 	f := frame{Title: in.Tool, Source: pathOf(in.ID)}
 	if proof := v.field("proof"); b.StepUp.Holds(v.Context(), v.Session, stepup.Approving(in.ID, in.Digest), proof) {
@@ -83,10 +83,7 @@ func (b *inbox) signInToApprove(v *visit) error {
 
 func (b *inbox) signInAgain(v *visit, next, purpose string) error {
 	address, err := b.Desk.Begin(v.w, v.Request, v.Issuer, signin.Errand{Next: next, Purpose: purpose, Tenant: v.Person.Tenant, Subject: v.Person.Subject})
-	if err != nil {
-		return err
-	}
-	return v.redirect(address)
+	return v.done(err, address)
 }
 
 // challenge is for the digest that the page showed, which Decide holds against the intent's.
@@ -125,10 +122,8 @@ func (b *inbox) decide(v *visit) (err error) {
 	if err != nil {
 		return b.Approver.Audited(v.Person, err)
 	}
-	if _, err := b.Approver.Decide(v.Context(), vote); err != nil {
-		return err
-	}
-	return v.redirect(pathOf(id))
+	_, err = b.Approver.Decide(v.Context(), vote)
+	return v.done(err, pathOf(id))
 }
 
 func (b *inbox) resolve(v *visit) error {
@@ -137,8 +132,6 @@ func (b *inbox) resolve(v *visit) error {
 		return intent.ErrNotFound
 	}
 	finding := intent.Resolution{Status: intent.Status(v.field("outcome")), By: v.Person, Reason: v.field("reason")}
-	if _, err := b.Approver.Resolve(v.Context(), channel, id, finding); err != nil {
-		return err
-	}
-	return v.redirect(pathOf(id))
+	_, err := b.Approver.Resolve(v.Context(), channel, id, finding)
+	return v.done(err, pathOf(id))
 }

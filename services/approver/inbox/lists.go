@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +30,7 @@ func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 	}
 	l := listing{Intents: found.Intents, Paged: q.Cursor != ""}
 	if found.Next != "" {
-		query := maps.Clone(v.URL.Query())
+		query := v.URL.Query()
 		query.Set("cursor", found.Next)
 		l.Older = "?" + query.Encode()
 	}

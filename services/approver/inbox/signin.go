@@ -30,10 +30,7 @@ func (b *inbox) signInPage(v *visit) error {
 
 func (b *inbox) startSignIn(v *visit) error {
 	address, err := b.Desk.Begin(v.w, v.Request, v.field("issuer"), signin.Errand{Next: v.next()})
-	if err != nil {
-		return err
-	}
-	return v.redirect(address)
+	return v.done(err, address)
 }
 
 // finishSignIn is a GET, as OIDC has it, so a step-up only returns to the page with its proof.
@@ -58,15 +55,9 @@ func (b *inbox) enterPage(v *visit) error {
 }
 
 func (b *inbox) enter(v *visit) error {
-	if err := b.Desk.Enter(v.w, v.Request, v.PathValue("ticket")); err != nil {
-		return err
-	}
-	return v.redirect(home)
+	return v.done(b.Desk.Enter(v.w, v.Request, v.PathValue("ticket")), home)
 }
 
 func (b *inbox) signOut(v *visit) error {
-	if err := b.Desk.SignOut(v.w, v.Request); err != nil {
-		return err
-	}
-	return v.redirect("/inbox/signin?done=signed-out")
+	return v.done(b.Desk.SignOut(v.w, v.Request), "/inbox/signin?done=signed-out")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,12 +64,9 @@ func exact(value jsontext.Value) template.HTML {
 
 // hides reports whether a value has characters that cannot be seen, other than line breaks and tabs.
 func hides(value jsontext.Value) bool {
-	for _, escape := range escapes.FindAllString(inert.JSONLine(value), -1) {
-		if strings.HasPrefix(escape, `\u`) || escape == `\b` || escape == `\f` {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(escapes.FindAllString(inert.JSONLine(value), -1), func(escape string) bool {
+		return strings.HasPrefix(escape, `\u`) || escape == `\b` || escape == `\f`
+	})
 }
 
 // A field is one member of an object. Any other value is one field without a name.

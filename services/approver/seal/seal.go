@@ -71,46 +71,36 @@ func (b Box[T]) Seal(value T, expires time.Time) string {
 
 // Open returns a ticket's value, whether or not it has been spent.
 func (b Box[T]) Open(ticket string) (T, error) {
-	e, err := b.open(ticket)
-	return e.Value, err
+	return b.openIf(ticket, func(time.Time) error { return nil })
 }
 
-func (b Box[T]) open(ticket string) (e envelope[T], err error) {
+// openIf returns the value of a genuine ticket that has not expired, and passes the check.
+func (b Box[T]) openIf(ticket string, check func(expires time.Time) error) (none T, err error) {
 	sealed, err := encoding.DecodeString(ticket)
 	// A ticket has one spelling, so that its text can name it once it is spent.
 	if err != nil || encoding.EncodeToString(sealed) != ticket {
-		return e, ErrVoid
+		return none, ErrVoid
 	}
 	for _, key := range b.keys() {
+		var e envelope[T]
 		if plain, err := b.aead(key).Open(nil, nil, sealed, nil); err == nil && json.Unmarshal(plain, &e) == nil && time.Now().UnixMilli() < e.Expires {
-			return e, nil
+			if err := check(time.UnixMilli(e.Expires)); err != nil {
+				return none, err
+			}
+			return e.Value, nil
 		}
 	}
-	return envelope[T]{}, ErrVoid
+	return none, ErrVoid
 }
 
 // Peek is Open for a ticket that has not been spent. It spends nothing.
-func (b Box[T]) Peek(ctx context.Context, ticket string) (value T, err error) {
-	e, err := b.open(ticket)
-	if err == nil {
-		err = b.Unmarked(ctx, ticket)
-	}
-	if err != nil {
-		return value, err
-	}
-	return e.Value, nil
+func (b Box[T]) Peek(ctx context.Context, ticket string) (T, error) {
+	return b.openIf(ticket, func(time.Time) error { return b.Unmarked(ctx, ticket) })
 }
 
 // Spend returns a ticket's value once, however many replicas are asked.
-func (b Box[T]) Spend(ctx context.Context, ticket string) (value T, err error) {
-	e, err := b.open(ticket)
-	if err == nil {
-		err = b.Mark(ctx, ticket, time.UnixMilli(e.Expires))
-	}
-	if err != nil {
-		return value, err
-	}
-	return e.Value, nil
+func (b Box[T]) Spend(ctx context.Context, ticket string) (T, error) {
+	return b.openIf(ticket, func(expires time.Time) error { return b.Mark(ctx, ticket, expires) })
 }
 
 // Mark spends anything that has a unique name and an expiry, or returns ErrVoid.

@@ -149,7 +149,7 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 	answer := r.URL.Query()
 	name := flowCookie + "-" + answer.Get("state")
 	f, err := d.flows.Open(d.cookie(r, name))
-	if err != nil || f.State != answer.Get("state") || answer.Has("iss") && !sameIssuer(answer.Get("iss"), f.Issuer, d.providers) {
+	if err != nil || f.State != answer.Get("state") || answer.Has("iss") && !d.sameIssuer(answer.Get("iss"), f.Issuer) {
 		return Session{}, Errand{}, intent.Refuse(intent.CodeInvalid, "This sign-in did not begin in this browser, or took too long. Start again.")
 	}
 	d.setCookie(w, name, "", -time.Second)
@@ -170,7 +170,7 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 			"Your identity provider's token does not show that you signed in just now, in the way that is required (auth_time, acr).")
 	}
 	d.opts.Saw(c)
-	s, err := d.sessionOf(c)
+	s, err := sessionOf(c)
 	if err == nil {
 		s, err = d.open(w, r, s)
 	}
@@ -179,8 +179,8 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 
 // sameIssuer is RFC 9207's check against one provider's code being sent to
 // another. A multi-tenant issuer answers under a name that is not configured.
-func sameIssuer(answering, asked string, providers []*Provider) bool {
-	return answering == asked || !slices.ContainsFunc(providers, func(p *Provider) bool { return p.Issuer.Issuer == answering })
+func (d *Desk) sameIssuer(answering, asked string) bool {
+	return answering == asked || d.Provider(answering) == nil
 }
 
 // redeem trades a code for the person's credential.

@@ -2,6 +2,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -88,7 +89,7 @@ func New(opts Options) (*Desk, error) {
 	return d, nil
 }
 
-func (d *Desk) sessionOf(c identity.Credential) (Session, error) {
+func sessionOf(c identity.Credential) (Session, error) {
 	return Session{Person: c.Principal, Issuer: c.Issuer.Issuer, Expires: c.Expires}, c.InPerson()
 }
 
@@ -132,10 +133,8 @@ func (d *Desk) read(r *http.Request) (Session, uint64, error) {
 	}
 	id := intent.Hash("session", secret)
 	sealed, revision, err := d.stored.Get(r.Context(), id)
-	if err != nil {
-		return Session{}, 0, err
-	} else if sealed == nil {
-		return Session{}, 0, ErrSignedOut
+	if err != nil || sealed == nil {
+		return Session{}, 0, cmp.Or[error](err, ErrSignedOut)
 	}
 	s, err := d.sessions.Open(*sealed)
 	if err != nil || s.ID != id {
@@ -167,7 +166,7 @@ func (d *Desk) forget(r *http.Request) error {
 // Link returns where the holder of a token finds the inbox. If their issuer has
 // no sign-in page, the link signs them in, once.
 func (d *Desk) Link(c identity.Credential) (api.InboxLink, error) {
-	s, err := d.sessionOf(c)
+	s, err := sessionOf(c)
 	if err != nil || c.Issuer.SignIn != nil {
 		return api.InboxLink{URL: d.opts.Origin + "/inbox"}, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/services/approver/chat"
 )
 
@@ -47,12 +48,10 @@ func (a *App) listen(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		for err := socket.RunContext(ctx); ctx.Err() == nil; {
+		for err := socket.RunContext(ctx); ctx.Err() == nil; err = socket.RunContext(ctx) {
 			a.desk.Log.Error("Slack refuses Socket Mode; check slack.app_token", "error", err)
-			select {
-			case <-time.After(time.Minute):
-				err = socket.RunContext(ctx)
-			case <-ctx.Done():
+			if !pace.Sleep(ctx, time.Minute) {
+				return
 			}
 		}
 	})
