@@ -132,6 +132,9 @@ func (c controls) doesSame(other controls) bool {
 	return c.Own == other.Own && c.Request == other.Request
 }
 
+// isTwin reports whether they make it to the same backend too.
+func (c controls) isTwin(other controls) bool { return c.doesSame(other) && c.Backend == other.Backend }
+
 func (c controls) counts(at counter) bool {
 	return slices.ContainsFunc(c.Limits, func(l limit) bool { return l.counter == at })
 }

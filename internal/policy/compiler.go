@@ -7,6 +7,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/expr"
+	"github.com/nodgate/nodgate/internal/policy/fields"
 )
 
 // A compiler stands at one key of the configuration, and gathers the problems that it finds.
@@ -41,4 +42,11 @@ func (c compiler) expr(env *expr.Env, source string, want expr.Want) *expr.Expr 
 	compiled, err := env.Compile(source, want)
 	c.ok(err)
 	return compiled
+}
+
+// fields returns nil for no paths.
+func (c compiler) fields(paths []string) fields.Set {
+	set, err := fields.Parse(paths)
+	c.ok(err)
+	return set
 }

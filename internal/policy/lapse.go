@@ -158,10 +158,9 @@ func (c *change) successor(old controls) (controls, bool) {
 			return tool, true
 		}
 	}
-	twin := func(tool controls) bool { return tool.doesSame(old) && tool.Backend == old.Backend }
 	for _, likely := range []func(controls) bool{
 		func(tool controls) bool { return slices.Contains(tool.Names, old.name()) },
-		twin,
+		old.isTwin,
 		old.doesSame,
 		// An upstream's tools keep their own names. Any other may have been reworked as it was renamed.
 		func(tool controls) bool { return !old.Gone && (old.Own == "" || tool.Own == "") },
@@ -172,7 +171,7 @@ func (c *change) successor(old controls) (controls, bool) {
 	}
 	// The new name may have come first, and stood beside the old one for a while.
 	for _, origin := range slices.Sorted(maps.Keys(c.after)) {
-		if !old.Gone && twin(c.after[origin]) {
+		if !old.Gone && old.isTwin(c.after[origin]) {
 			return c.after[origin], true
 		}
 	}
@@ -213,8 +212,8 @@ func (c *change) kept(old, tool controls) controls {
 		})
 	}
 	// Another tool may have taken the name, while the one that had it goes on under a new one.
-	if moved := func(t controls) bool { return t.doesSame(old) && t.Backend == old.Backend }; !moved(tool) {
-		if i := slices.IndexFunc(c.fresh, moved); i >= 0 {
+	if !old.isTwin(tool) {
+		if i := slices.IndexFunc(c.fresh, old.isTwin); i >= 0 {
 			c.checkRename(old.live(c.now), c.fresh[i], c.InUse[old.name()])
 		}
 	}

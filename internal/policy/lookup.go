@@ -13,9 +13,9 @@ type Reconcile struct {
 }
 
 func (c compiler) reconcile(t *Tool) *Reconcile {
-	spec, judging := t.Spec.Reconcile, newEnv(t.callShapes(), intentShapes, answerShapes)
+	spec, judging := t.Spec.Reconcile, expr.NewEnv(t.callShapes(), intentShapes, answerShapes)
 	return &Reconcile{
-		Operation: c.ask(t, spec.Operation, spec.ToolCall, newEnv(t.callShapes(), intentShapes)),
+		Operation: c.ask(t, spec.Operation, spec.ToolCall, expr.NewEnv(t.callShapes(), intentShapes)),
 		succeeded: c.at("succeeded").expr(judging, spec.Succeeded, expr.Bool),
 		failed:    c.at("failed").expr(judging, spec.Failed, expr.Bool),
 	}
@@ -55,8 +55,8 @@ type Directory struct {
 func (c compiler) directory(spec config.Directory, backend *Backend) *Directory {
 	shapes := expr.Shapes{"principal": principal, "roles": texts}
 	return &Directory{
-		Operation: c.lookup(spec.Operation, backend, newEnv(shapes), nil),
-		check:     c.at("check").expr(newEnv(shapes, answerShapes), spec.Check, expr.Bool),
+		Operation: c.lookup(spec.Operation, backend, expr.NewEnv(shapes), nil),
+		check:     c.at("check").expr(expr.NewEnv(shapes, answerShapes), spec.Check, expr.Bool),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -29,24 +30,28 @@ type Backend struct {
 }
 
 func newBackend(name string, spec config.Backend) *Backend {
-	if spec.MCP != nil {
-		return newUpstream(name, spec)
+	b := &Backend{Backend: spec, Name: name}
+	if server := spec.MCP; server != nil {
+		b.Identity = hashWith([]string{name, server.URL, settings(server.Command)}, server.Env, server.Headers)
+		b.Version, b.Timeout, b.RetryFor = intent.Hash(b.Identity, settings(spec)), server.Timeout, upstreamRetry
+		return b
 	}
 	api := spec.HTTP
 	parts := []string{name, api.BaseURL, strconv.FormatBool(api.Idempotent), api.IdempotencyHeader, settings(api.OAuth), settings(api.Azure), settings(api.TLS)}
-	// Headers count as written, so that rotating a secret voids nothing.
-	for _, header := range slices.Sorted(maps.Keys(api.Headers)) {
-		parts = append(parts, header, api.Headers[header].Template())
+	b.Identity = hashWith(parts, api.Headers)
+	b.Version = intent.Hash(b.Identity, settings(spec), or(api.OAuth, endpoint.OAuth{}).ClientSecret.Template())
+	b.Idempotent, b.Timeout, b.RetryFor = api.Idempotent, api.Timeout, api.RetryFor
+	return b
+}
+
+// hashWith counts secrets as written, so that rotating one voids nothing.
+func hashWith(parts []string, secrets ...map[string]endpoint.Secret) string {
+	for _, named := range secrets {
+		for _, name := range slices.Sorted(maps.Keys(named)) {
+			parts = append(parts, name, named[name].Template())
+		}
 	}
-	identity := intent.Hash(parts...)
-	var clientSecret string
-	if api.OAuth != nil {
-		clientSecret = api.OAuth.ClientSecret.Template()
-	}
-	return &Backend{
-		Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec), clientSecret),
-		Idempotent: api.Idempotent, Timeout: api.Timeout, RetryFor: api.RetryFor,
-	}
+	return intent.Hash(parts...)
 }
 
 // An Operation is one kind of request to a backend: a tool's call, its preview or a look-up.
@@ -77,9 +82,9 @@ func (c compiler) lookup(spec config.Operation, backend *Backend, env *expr.Env,
 
 // call compiles a tool's own request.
 func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
-	env := newEnv(t.callShapes())
+	env := expr.NewEnv(t.callShapes())
 	if t.Gated() {
-		env = newEnv(t.callShapes(), intentShapes)
+		env = expr.NewEnv(t.callShapes(), intentShapes)
 	}
 	op := c.operation(spec.Operation, backend, env, t.Schema, route.Rest{Send: true, Except: spec.Unsent})
 	op.AnswerBytes = int(spec.Limits.ResultBytes)

@@ -39,13 +39,10 @@ func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
 		limits: arguments.Limits{Bytes: most, Depth: 101, ArrayLength: most},
 	}
 	p.AnswerBytes = max(p.AnswerBytes, most)
-	var err error
-	p.bound, err = fields.Parse(spec.Fields)
-	c.at("fields").ok(err)
+	p.bound = c.at("fields").fields(spec.Fields)
 	// Its errors are those of fields.
 	p.required, _ = fields.Parse(slices.DeleteFunc(slices.Clone(spec.Fields), func(path string) bool { return slices.Contains(spec.Optional, path) }))
-	p.shown, err = fields.Parse(spec.Show)
-	c.at("show").ok(err)
+	p.shown = c.at("show").fields(spec.Show)
 	return p
 }
 
@@ -62,13 +59,11 @@ func previewSettings(spec *config.Preview) string {
 // shape lets expressions use only the fields that are bound.
 func (p *Preview) shape() arguments.Shape {
 	shape := arguments.Shape{Type: "object"}
-	if p.bindError {
+	if p.bindError || p.bound == nil {
 		return shape
 	}
+	shape.Fields = map[string]arguments.Shape{}
 	for name := range p.bound {
-		if shape.Fields == nil {
-			shape.Fields = map[string]arguments.Shape{}
-		}
 		shape.Fields[name] = arguments.Shape{}
 	}
 	return shape

@@ -29,12 +29,12 @@ func (o *Output) Admits(result jsontext.Value) bool { return o.schema.Matches(re
 func (*Output) Note(text string) jsontext.Value { return encode(map[string]string{noteKey: text}) }
 
 func (c compiler) result(spec config.Tool) (picked fields.Set, output *Output) {
-	picked, err := fields.Parse(spec.Result.Fields)
-	c.at("result", "fields").ok(err)
+	picked = c.at("result", "fields").fields(spec.Result.Fields)
 	if picked != nil && spec.Preview != nil && spec.Preview.Fields == nil {
 		c.at("preview").ok(errors.New("would show the agent a whole answer, where result.fields holds parts back; list its fields too"))
 	}
 	if spec.Result.Schema != nil {
+		var err error
 		output, err = newOutput(spec.Result.Schema)
 		c.at("result", "schema").ok(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -81,4 +82,22 @@ func unevaluable(what string, err error) *intent.Refusal {
 // MayApprove reports whether p holds the roles to approve some call of a gated tool.
 func (t *Tool) MayApprove(p intent.Principal) bool {
 	return p.Has(t.Spec.Approval.Roles...) || slices.ContainsFunc(t.rules, func(r rule) bool { return r.Roles != nil && p.Has(r.Roles...) })
+}
+
+// MaxAllow returns how long an allowance for the tool may last. Zero permits none.
+func (t *Tool) MaxAllow() time.Duration {
+	if !t.Gated() {
+		return 0
+	}
+	return t.Spec.Approval.MaxAllow
+}
+
+// Condition compiles an allowance's condition for a gated tool. It sees what the tool's rules see.
+// A call for which it cannot be evaluated waits for a person.
+func (t *Tool) Condition(source string) (func(intent.Call) bool, error) {
+	when, err := t.conditions.Compile(source, expr.Bool)
+	if err != nil {
+		return nil, err
+	}
+	return func(call intent.Call) bool { return holds(when, Scope(call, "")) }, nil
 }

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"maps"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,14 +20,6 @@ var (
 	intentShapes = expr.Shapes{"intent": {Type: "object", Fields: map[string]arguments.Shape{"id": text}}}
 	answerShapes = expr.Shapes{"status": {Type: "integer"}, "body": {}}
 )
-
-func newEnv(sets ...expr.Shapes) *expr.Env {
-	all := expr.Shapes{}
-	for _, set := range sets {
-		maps.Copy(all, set)
-	}
-	return expr.NewEnv(all)
-}
 
 // Scope returns the variables of a call. id is empty where there is no intent.
 func Scope(call intent.Call, id intent.ID) expr.Scope {

@@ -65,7 +65,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 	t := &Tool{Name: name, Names: namesOf(name, spec.Was, ""), Description: spec.Description, Spec: spec.ToolPolicy}
 	var err error
 	if t.Schema, err = arguments.CompileSchema(spec.Input); !c.at("input").ok(err) {
-		_, err = route.Parse(config.Operation{Request: spec.Request}, newEnv(), route.Rest{})
+		_, err = route.Parse(config.Operation{Request: spec.Request}, expr.NewEnv(), route.Rest{})
 		c.routed(err)
 		return t
 	}
@@ -84,18 +84,15 @@ func (c compiler) govern(t *Tool, does string) {
 	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, previewSettings(spec.Preview), spec.Summary)[:32]
 	t.Text = t.text()
 	t.Version = intent.PolicyVersion(t.Text)
-	audited, fieldsErr := fields.Parse(spec.AuditFields)
-	if c.at("audit_fields").ok(fieldsErr) {
-		t.audited = audited
-	}
+	t.audited = c.at("audit_fields").fields(spec.AuditFields)
 	if !t.Gated() {
 		return
 	}
-	plain := newEnv(shapes)
+	plain := expr.NewEnv(shapes)
 	previewed := plain
 	if spec.Preview != nil {
 		t.Preview = c.at("preview").preview(t, plain)
-		previewed = newEnv(shapes, expr.Shapes{"preview": t.Preview.shape()})
+		previewed = expr.NewEnv(shapes, expr.Shapes{"preview": t.Preview.shape()})
 	}
 	t.conditions = previewed
 	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)

@@ -16,7 +16,6 @@ import (
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -24,18 +23,6 @@ import (
 
 // upstreamRetry is how long an approved call waits for an upstream that is down.
 const upstreamRetry = 2 * time.Minute
-
-func newUpstream(name string, spec config.Backend) *Backend {
-	server := spec.MCP
-	parts := []string{name, server.URL, settings(server.Command)}
-	for _, secrets := range []map[string]endpoint.Secret{server.Env, server.Headers} {
-		for _, key := range slices.Sorted(maps.Keys(secrets)) {
-			parts = append(parts, key, secrets[key].Template())
-		}
-	}
-	identity := intent.Hash(parts...)
-	return &Backend{Backend: spec, Name: name, Identity: identity, Version: intent.Hash(identity, settings(spec)), Timeout: server.Timeout, RetryFor: upstreamRetry}
-}
 
 // A Remote is a call of an upstream's tool.
 type Remote struct {

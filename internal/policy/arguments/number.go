@@ -8,6 +8,8 @@ import (
 // maxDigits bounds a number in plain decimal. A 256-bit integer has 78.
 const maxDigits = 100
 
+var zeros = bytes.Repeat([]byte("0"), maxDigits)
+
 // appendPlain appends a valid JSON number in plain decimal, with no needless zero or sign.
 // It reports false if that takes more than maxDigits, without doing the work.
 func appendPlain(dst, number []byte) ([]byte, bool) {
@@ -43,17 +45,10 @@ func appendPlain(dst, number []byte) ([]byte, bool) {
 	}
 	switch {
 	case point <= 0:
-		return append(appendZeros(append(dst, "0."...), -point), digits...), true
+		return append(append(append(dst, "0."...), zeros[:-point]...), digits...), true
 	case point >= count:
-		return appendZeros(append(dst, digits...), point-count), true
+		return append(append(dst, digits...), zeros[:point-count]...), true
 	default:
 		return append(append(append(dst, digits[:point]...), '.'), digits[point:]...), true
 	}
-}
-
-func appendZeros(dst []byte, n int64) []byte {
-	for range n {
-		dst = append(dst, '0')
-	}
-	return dst
 }

@@ -2,6 +2,7 @@ package arguments
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,11 +29,9 @@ const schemaURL = "nodgate:///input"
 // Whatever JSON Schema would silently ignore, such as a misspelt keyword or format, is an error.
 func CompileSchema(schema jsontext.Value) (*Schema, error) {
 	source := schema.Clone()
-	if err := source.Format(); err != nil {
-		return nil, fmt.Errorf("the schema is not valid JSON: %w", err)
-	}
+	formatErr := source.Format()
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(source))
-	if err != nil {
+	if err := cmp.Or(formatErr, err); err != nil {
 		return nil, fmt.Errorf("the schema is not valid JSON: %w", err)
 	}
 	if object, _ := document.(map[string]any); object["type"] != "object" {
@@ -85,7 +84,7 @@ func (s *Schema) Validate(canonical jsontext.Value) error {
 	if err != nil {
 		return syntaxError(err)
 	}
-	if budget := effort(minEffort + s.effortPerByte*len(canonical)); s.effortPerByte > 0 && !budget.covers(s.root, value) {
+	if !s.affords(value, len(canonical)) {
 		return overLimit("", "nested too deeply to check against this tool's recursive schema; use fewer levels")
 	}
 	if err := s.root.Validate(value); err != nil {
@@ -93,6 +92,16 @@ func (s *Schema) Validate(canonical jsontext.Value) error {
 	}
 	roots := []*jsonschema.Schema{s.root}
 	return checkKeys(value, place{applied: roots, related: roots, open: s.foreign})
+}
+
+// Matches reports whether a value is valid as JSON Schema has it, without Validate's rules about keys.
+func (s *Schema) Matches(data jsontext.Value) bool {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	return err == nil && s.affords(value, len(data)) && s.root.Validate(value) == nil
+}
+
+func (s *Schema) affords(value any, size int) bool {
+	return s.effortPerByte == 0 || new(effort(minEffort+s.effortPerByte*size)).covers(s.root, value)
 }
 
 // JSON is the schema to show clients: as written, plus "additionalProperties": false at the top level

@@ -42,19 +42,15 @@ func shapeOf(schemas, above []*jsonschema.Schema) (shape Shape) {
 		}
 	}
 	above = slices.Concat(above, schemas)
-	properties, open := map[string][]*jsonschema.Schema{}, false
+	parts := withRelated(schemas)
 	var items []*jsonschema.Schema
-	for _, part := range withRelated(schemas) {
-		for name, property := range part.Properties {
-			properties[name] = append(properties[name], property)
-		}
-		open = open || invitesKeys(part)
+	for _, part := range parts {
 		older, _ := part.Items.(*jsonschema.Schema)
 		if len(part.PrefixItems) == 0 {
 			items = add(items, part.Items2020, older)
 		}
 	}
-	if len(properties) > 0 && !open {
+	if properties := onlyProperties(parts); len(properties) > 0 {
 		shape.Fields = map[string]Shape{}
 		for name, declarations := range properties {
 			shape.Fields[name] = shapeOf(declarations, above)
@@ -66,10 +62,19 @@ func shapeOf(schemas, above []*jsonschema.Schema) (shape Shape) {
 	return shape
 }
 
-// invitesKeys reports whether a schema provides for keys that it does not name.
-func invitesKeys(s *jsonschema.Schema) bool {
-	return s.AdditionalProperties != nil && s.AdditionalProperties != false ||
-		len(s.PatternProperties) > 0 || s.UnevaluatedProperties != nil && s.UnevaluatedProperties.Bool == nil
+// onlyProperties returns the declarations of each key, or nil if a schema provides for keys that it does not name.
+func onlyProperties(schemas []*jsonschema.Schema) map[string][]*jsonschema.Schema {
+	properties := map[string][]*jsonschema.Schema{}
+	for _, s := range schemas {
+		if s.AdditionalProperties != nil && s.AdditionalProperties != false ||
+			len(s.PatternProperties) > 0 || s.UnevaluatedProperties != nil && s.UnevaluatedProperties.Bool == nil {
+			return nil
+		}
+		for name, property := range s.Properties {
+			properties[name] = append(properties[name], property)
+		}
+	}
+	return properties
 }
 
 // A Spelling is the keys that some schemas declare between them.
@@ -81,17 +86,11 @@ func (s Spelling) With(schema *Schema) Spelling { return append(s, schema.root) 
 // Check refuses a path with a key that is not declared, unless the object there is one of any keys.
 func (s Spelling) Check(path []string) error {
 	for _, key := range path {
-		properties := map[string]Spelling{}
+		var parts []*jsonschema.Schema
 		for _, schema := range s {
-			for _, part := range withRelated([]*jsonschema.Schema{schema}) {
-				if invitesKeys(part) {
-					return nil
-				}
-				for name, property := range part.Properties {
-					properties[name] = append(properties[name], property)
-				}
-			}
+			parts = append(parts, withRelated([]*jsonschema.Schema{schema})...)
 		}
+		properties := onlyProperties(parts)
 		if s = properties[key]; s == nil && len(properties) > 0 {
 			return fmt.Errorf("the upstream declares no argument %q; choose from %.200s", key, strings.Join(slices.Sorted(maps.Keys(properties)), ", "))
 		}

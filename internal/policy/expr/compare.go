@@ -92,35 +92,25 @@ func equal(a, b ref.Val) verdict {
 	}
 	switch a := a.(type) {
 	case traits.Lister:
-		return equalLists(a, b.(traits.Lister))
+		if b := b.(traits.Lister); a.Size() == b.Size() {
+			others := b.Iterator()
+			return all(a, func(item ref.Val) verdict { return equal(item, others.Next()) })
+		}
 	case traits.Mapper:
-		return equalMaps(a, b.(traits.Mapper))
+		if b := b.(traits.Mapper); a.Size() == b.Size() {
+			return all(a, func(key ref.Val) verdict {
+				if other, found := b.Find(key); found {
+					return equal(a.Get(key), other)
+				}
+				return in(key, b)
+			})
+		}
 	case *types.Optional:
 		if b := b.(*types.Optional); a.HasValue() && b.HasValue() {
 			return equal(a.GetValue(), b.GetValue())
 		}
 	}
 	return verdict{holds: a.Equal(b) == types.True}
-}
-
-func equalLists(a, b traits.Lister) verdict {
-	if a.Size() != b.Size() {
-		return verdict{}
-	}
-	others := b.Iterator()
-	return all(a, func(item ref.Val) verdict { return equal(item, others.Next()) })
-}
-
-func equalMaps(a, b traits.Mapper) verdict {
-	if a.Size() != b.Size() {
-		return verdict{}
-	}
-	return all(a, func(key ref.Val) verdict {
-		if other, found := b.Find(key); found {
-			return equal(a.Get(key), other)
-		}
-		return in(key, b)
-	})
 }
 
 func in(value, collection ref.Val) verdict {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"slices"
@@ -40,8 +41,12 @@ var base = sync.OnceValues(func() (*cel.Env, error) {
 			cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()))...)
 })
 
-// NewEnv returns the environment with these variables.
-func NewEnv(shapes Shapes) *Env {
+// NewEnv returns the environment with the variables of all the sets.
+func NewEnv(sets ...Shapes) *Env {
+	shapes := Shapes{}
+	for _, set := range sets {
+		maps.Copy(shapes, set)
+	}
 	return &Env{shapes: shapes, cel: sync.OnceValues(func() (*cel.Env, error) {
 		env, err := base()
 		if err != nil {
@@ -55,6 +60,9 @@ func NewEnv(shapes Shapes) *Env {
 		return env.Extend(options...)
 	})}
 }
+
+// With returns an environment with more variables.
+func (e *Env) With(more Shapes) *Env { return NewEnv(e.shapes, more) }
 
 // Declares reports whether name is a variable.
 func (e *Env) Declares(name string) bool {
@@ -77,7 +85,6 @@ var (
 
 // An Expr is a compiled expression. It is safe for concurrent use.
 type Expr struct {
-	Source  string
 	program cel.Program
 	shapes  Shapes
 	ast     *cel.Ast
@@ -99,7 +106,7 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
-	x := &Expr{Source: source, program: program, shapes: e.shapes, ast: ast}
+	x := &Expr{program: program, shapes: e.shapes, ast: ast}
 	return x, cmp.Or(err, x.checkSpelling())
 }
 

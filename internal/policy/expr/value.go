@@ -3,7 +3,6 @@ package expr
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -21,13 +20,6 @@ var Any Want
 
 // A Value is an expression whose result goes into a request. It gives the same bytes whenever its variables are the same.
 type Value struct{ *Expr }
-
-// With returns an environment with more variables.
-func (e *Env) With(more Shapes) *Env {
-	all := maps.Clone(e.shapes)
-	maps.Copy(all, more)
-	return NewEnv(all)
-}
 
 // Value compiles an expression for a request.
 func (e *Env) Value(source string, want Want) (*Value, error) {

@@ -50,6 +50,8 @@ type Loader struct {
 	// clash is set while two tools have one name.
 	clash           error
 	changed, listed chan struct{}
+	// started is set once listed is closed.
+	started bool
 }
 
 // Open brings in the tools that upstreams had when last listed, before anything asks for them.
@@ -177,7 +179,7 @@ func (l *Loader) refresh(ctx context.Context, tried string) error {
 // noteListed ends the start once every upstream has been tried: here, or without an executor, by any.
 func (l *Loader) noteListed() {
 	p := l.Source.Current()
-	if closed(l.listed) || slices.ContainsFunc(p.Upstreams(), func(b *policy.Backend) bool {
+	if l.started || slices.ContainsFunc(p.Upstreams(), func(b *policy.Backend) bool {
 		return !l.tried[b.Name] && (l.Lists || p.Catalog[b.Name].Identity != b.Identity)
 	}) {
 		return
@@ -186,16 +188,8 @@ func (l *Loader) noteListed() {
 		l.Failed(l.clash)
 		return
 	}
+	l.started = true
 	close(l.listed)
-}
-
-func closed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }
 
 // RecordListing stores what this process's executor found. If that fails, its next listing is stored instead.
