@@ -77,14 +77,9 @@ func (v *Valve) Admit(tool *policy.Tool, call intent.Call) error {
 // AdmitRead is Admit for the reading of a resource or prompt.
 func (v *Valve) AdmitRead() error { return v.take(callOverhead) }
 
-// failed leaves out a lost connection, which writes outlast.
-func (v *Valve) failed() bool {
-	err := v.Store.Failure()
-	return err != nil && !errors.Is(err, store.ErrDisconnected)
-}
-
 func (v *Valve) take(need int64) error {
-	if v.failed() {
+	// Writes outlast a lost connection.
+	if err := v.Store.Failure(); err != nil && !errors.Is(err, store.ErrDisconnected) {
 		return errStoreFailed
 	}
 	v.mu.Lock()

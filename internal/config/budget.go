@@ -90,8 +90,6 @@ func (d *decoder) checkWas(was []string, match Pattern, at keyPath) {
 			}
 			name = strings.Replace(name, "*", "tool", 1)
 		}
-		if err := CheckToolName(name); err != nil {
-			d.fail(at, "%w", err)
-		}
+		d.ok(at, CheckToolName(name))
 	}
 }

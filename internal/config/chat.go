@@ -35,9 +35,7 @@ func (d *decoder) checkChat(c *Config) {
 		s.Approvers = d.checkChatUsers(s.Approvers, strings.ToUpper, slackUser, at, "use Copy member ID in the person's profile")
 	}
 	if m, at := c.Mattermost, (keyPath{"mattermost"}); m != nil {
-		if _, err := endpoint.ParseSecureURL(m.URL); err != nil {
-			d.fail(at.to("url"), "%w", err)
-		}
+		d.checkSecureURL(m.URL, at.to("url"))
 		m.URL = strings.TrimRight(m.URL, "/")
 		if !mattermostID.MatchString(m.Channel) {
 			d.fail(at.to("channel"), "is not a channel's ID; copy its 26 characters from View Info")

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"net"
+	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -93,6 +94,11 @@ func (d *decoder) checkAddresses(c *Config) {
 	}
 }
 
+func (d *decoder) checkSecureURL(text string, at keyPath) {
+	_, err := endpoint.ParseSecureURL(text)
+	d.ok(at, err)
+}
+
 func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 	lines := map[string]int{}
 	for i := range issuers {
@@ -105,8 +111,8 @@ func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 			}
 		}
 		at = at.to("issuer")
-		if _, err := endpoint.ParseSecureURL(issuer.Issuer); err != nil && !local {
-			d.fail(at, "%w", err)
+		if !local {
+			d.checkSecureURL(issuer.Issuer, at)
 		}
 		if first, repeated := lines[issuer.Issuer]; repeated {
 			d.fail(at, "repeats the issuer on line %d; join their audiences in one entry", first)
@@ -124,9 +130,8 @@ func (d *decoder) checkArgumentBytes(c *Config, limits ToolLimits, at keyPath) {
 }
 
 func (d *decoder) checkHTTP(backend *endpoint.HTTPBackend, at keyPath) {
-	if _, err := endpoint.ParseWebURL(backend.BaseURL); err != nil {
-		d.fail(at.to("base_url"), "%w", err)
-	}
+	_, err := endpoint.ParseWebURL(backend.BaseURL)
+	d.ok(at.to("base_url"), err)
 	backend.BaseURL = strings.TrimRight(backend.BaseURL, "/")
 	d.checkHeaders(backend.Headers, at)
 	d.checkCredentials(backend, at)
@@ -208,7 +213,21 @@ func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
 	d.checkSensitive(tool, at)
 	d.checkWas(tool.Was, "", at.to("was"))
-	if err := CheckToolName(name); err != nil {
-		d.fail(at, "%w", err)
+	d.ok(at, CheckToolName(name))
+}
+
+// isNATSURL reports whether text is a comma-separated list of servers. The
+// client's own error would quote the password.
+func isNATSURL(text string) bool {
+	for server := range strings.SplitSeq(text, ",") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		u, err := url.Parse(server)
+		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+			return false
+		}
 	}
+	return true
 }

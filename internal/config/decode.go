@@ -47,6 +47,13 @@ func (d *decoder) fail(at keyPath, format string, args ...any) {
 	mark.here = true
 }
 
+// ok records err, if there is one.
+func (d *decoder) ok(at keyPath, err error) {
+	if err != nil {
+		d.fail(at, "%w", err)
+	}
+}
+
 // sound reports whether neither the key nor an ancestor has a problem.
 func (d *decoder) sound(at keyPath) bool {
 	mark := &d.failed
@@ -107,9 +114,7 @@ func (d *decoder) decode(n *node, v reflect.Value, tag reflect.StructTag, at key
 			d.decodeList(n, v, tag, at)
 		}
 	case d.expect(n, yaml.ScalarNode, tag, at):
-		if err := d.decodeScalar(n.Value, v, tag, at); err != nil {
-			d.fail(at, "%w", err)
-		}
+		d.ok(at, d.decodeScalar(n.Value, v, tag, at))
 	}
 }
 

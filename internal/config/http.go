@@ -74,18 +74,14 @@ func (d *decoder) checkCredentials(b *endpoint.HTTPBackend, at keyPath) {
 	if b.OAuth == nil && b.Azure == nil {
 		return
 	}
-	if _, err := endpoint.ParseSecureURL(b.BaseURL); err != nil {
-		d.fail(at.to("base_url"), "%w", err)
-	}
+	d.checkSecureURL(b.BaseURL, at.to("base_url"))
 	if b.OAuth != nil && b.Azure != nil || setsHeader(b, "Authorization") {
 		d.fail(at, "has more than one of oauth, azure and an Authorization header; keep one")
 	}
 	if b.OAuth == nil {
 		return
 	}
-	if _, err := endpoint.ParseSecureURL(b.OAuth.TokenURL); err != nil {
-		d.fail(at.to("oauth", "token_url"), "%w", err)
-	}
+	d.checkSecureURL(b.OAuth.TokenURL, at.to("oauth", "token_url"))
 	if b.OAuth.ClientSecret.Template() == "" && (b.TLS == nil || b.TLS.Cert == "") {
 		d.fail(at.to("oauth", "client_secret"), "is missing; give it, or a client certificate under tls")
 	}

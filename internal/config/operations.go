@@ -29,3 +29,14 @@ func (d *decoder) checkMetrics(m Metrics) {
 		d.fail(keyPath{"metrics", "listen"}, "is not a host and port; write it as 127.0.0.1:9464, or none")
 	}
 }
+
+func (d *decoder) checkCheckpoints(c *endpoint.Checkpoints) {
+	at := keyPath{"checkpoints"}
+	switch {
+	case c == nil:
+	case c.File == "" && c.URL == "":
+		d.fail(at, "names no destination; set file, url or both")
+	case c.URL != "":
+		d.checkSecureURL(c.URL, at.to("url"))
+	}
+}

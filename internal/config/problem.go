@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -32,13 +33,7 @@ func (p Problem) Unwrap() error { return p.Err }
 // Problems is everything wrong with a configuration. It prints one a line.
 type Problems []Problem
 
-func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.Error()
-	}
-	return strings.Join(lines, "\n")
-}
+func (ps Problems) Error() string { return fmt.Sprint(errors.Join(ps.Unwrap()...)) }
 
 func (ps Problems) Unwrap() []error {
 	errs := make([]error, len(ps))

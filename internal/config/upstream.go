@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -109,11 +108,10 @@ func (d *decoder) checkUpstreams(c *Config) {
 			}
 		}
 	}
-	const notHTTP = "is an MCP server; list its tools under that backend's expose"
 	for name, tool := range c.Tools {
 		at := keyPath{"tools", name}
 		if c.Backends[tool.Backend].MCP != nil {
-			d.fail(at.to("backend"), notHTTP)
+			d.fail(at.to("backend"), "is an MCP server; list its tools under that backend's expose")
 		}
 		for _, lookup := range []string{"preview", "reconcile"} {
 			d.forbid(at.to(lookup), "applies only under an upstream's expose; give a request", "tool", "arguments", "bind_error")
@@ -157,7 +155,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 		}
 	}
 	d.checkHeaders(server.Headers, at)
-	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
+	for name := range server.Headers {
 		if mcpHeader.MatchString(name) {
 			d.fail(at.to("headers", name), "is a header that nodgate sets itself; remove it")
 		}

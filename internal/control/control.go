@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -99,12 +100,22 @@ func (s State) Apply(e *Event) State {
 		s.allowances = s.allowances.withoutExpired(e.At, func(a Allowance) time.Time { return a.Deadline }).with(*e.Allow)
 	case e.Disallow != nil:
 		s.allowances, s.disallowed = s.allowances.without(byID.key(e.Disallow.ID)), s.disallowed.with(directiveID(e.Disallow.ID))
-	case e.Grant != nil:
-		s = s.withGrant(*e.Grant, e.At)
-	case e.GrantUse != nil:
-		s = s.withGrant(*e.GrantUse, e.At)
+	case e.Grant != nil || e.GrantUse != nil:
+		s.grants = s.grants.withoutExpired(e.At, func(g Grant) time.Time { return g.Deadline }).with(*cmp.Or(e.Grant, e.GrantUse))
+	case e.Link != nil:
+		link := *e.Link
+		link.Person, link.at = e.By, e.At
+		s.links = s.links.withoutExpired(e.At, func(l Link) time.Time { return l.Expires }).with(link)
+	case e.Unlink != nil:
+		s.links = s.links.without(byID.key(e.Unlink.ID))
+	case e.Passkey != nil:
+		passkey := *e.Passkey
+		passkey.Subject, passkey.At = e.By.Subject, e.At
+		s.passkeys = s.passkeys.with(passkey)
+	case e.PasskeyRemoval != nil:
+		s.passkeys = s.passkeys.without(byID.key(e.PasskeyRemoval.ID))
 	}
-	return s.withCredentials(e)
+	return s
 }
 
 // Check returns the reason why an intent may not run now, if there is one. was holds its tool's earlier names.

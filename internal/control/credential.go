@@ -63,25 +63,6 @@ func (k Passkey) keys() []key {
 	return []key{byID.key(k.ID), bySubject.key(k.Subject, k.ID), byCredential.key(string(k.Credential), k.ID)}
 }
 
-// withCredentials applies an event to the links and passkeys.
-func (s State) withCredentials(e *Event) State {
-	switch {
-	case e.Link != nil:
-		link := *e.Link
-		link.Person, link.at = e.By, e.At
-		s.links = s.links.withoutExpired(e.At, func(l Link) time.Time { return l.Expires }).with(link)
-	case e.Unlink != nil:
-		s.links = s.links.without(byID.key(e.Unlink.ID))
-	case e.Passkey != nil:
-		passkey := *e.Passkey
-		passkey.Subject, passkey.At = e.By.Subject, e.At
-		s.passkeys = s.passkeys.with(passkey)
-	case e.PasskeyRemoval != nil:
-		s.passkeys = s.passkeys.without(byID.key(e.PasskeyRemoval.ID))
-	}
-	return s
-}
-
 // Linked returns the person whom a chat account stands for.
 func (s State) Linked(account Account, now time.Time) (intent.Principal, bool) {
 	if l, ok := s.links.get(account.key()); ok && s.holds(l, l.Person, now) {

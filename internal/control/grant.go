@@ -62,9 +62,3 @@ func (s State) GrantFor(in *intent.Intent, now time.Time) (Grant, bool) {
 	// One that this intent has already taken comes first.
 	return found[max(0, slices.IndexFunc(found, func(g Grant) bool { return g.UsedBy == in.ID }))], true
 }
-
-// withGrant adds or replaces a grant, and drops those that have run out.
-func (s State) withGrant(grant Grant, now time.Time) State {
-	s.grants = s.grants.withoutExpired(now, func(g Grant) time.Time { return g.Deadline }).with(grant)
-	return s
-}

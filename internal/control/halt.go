@@ -27,18 +27,15 @@ func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
 // Halted returns the refusal of a call that a halt covers, or nil.
 func (s State) Halted(caller intent.Principal, tool string, was ...string) *intent.Refusal {
 	for _, h := range s.Halts {
-		if h.Covers(caller, tool, was...) {
-			return h.refusal()
+		switch {
+		case !h.Covers(caller, tool, was...):
+		case IsGap(h.ID):
+			return intent.Refuse(intent.CodeHalted, "The gateway has halted all calls. %s", h.Reason)
+		default:
+			return intent.Refuse(intent.CodeHalted, "An administrator has halted such calls. Their reason: %s", h.Reason)
 		}
 	}
 	return nil
-}
-
-func (h Halt) refusal() *intent.Refusal {
-	if IsGap(h.ID) {
-		return intent.Refuse(intent.CodeHalted, "The gateway has halted all calls. %s", h.Reason)
-	}
-	return intent.Refuse(intent.CodeHalted, "An administrator has halted such calls. Their reason: %s", h.Reason)
 }
 
 // A Revocation voids a principal's earlier tokens, intents and decisions.

@@ -131,7 +131,7 @@ func (t table[R]) remove(rows []R) table[R] {
 	return table[R]{change.Commit()}
 }
 
-// An directiveID is a row that holds nothing else.
+// A directiveID is a row that holds nothing else.
 type directiveID string
 
 func (id directiveID) keys() []key { return []key{byID.key(string(id))} }

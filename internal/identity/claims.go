@@ -36,8 +36,7 @@ func (c claims) words(name string) []string {
 }
 
 // list reads a JSON string, or the strings of a JSON array.
-func list(value any) []string {
-	var out []string
+func list(value any) (out []string) {
 	switch value := value.(type) {
 	case string:
 		out = append(out, value)

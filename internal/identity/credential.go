@@ -47,7 +47,7 @@ func (c claims) credential(p intent.Principal, issuer *endpoint.Issuer, expires 
 
 // SignedInSince reports whether the person authenticated after the given time, in a way that the issuer's step_up accepts.
 func (c Credential) SignedInSince(since time.Time) bool {
-	if c.AuthTime.Before(since) || time.Until(c.AuthTime) > leeway {
+	if c.AuthTime.Before(since) || time.Until(c.AuthTime) > Leeway {
 		return false
 	}
 	rule := c.Issuer.StepUp
@@ -96,11 +96,9 @@ func (c Credential) Alone(accessToken string) (Credential, error) {
 	if c.pairwise {
 		return Credential{}, errPairwise
 	}
-	access := jwt.MapClaims{}
-	if _, _, err := jwt.NewParser().ParseUnverified(accessToken, access); err == nil {
-		if subject, alias, byAlias := claims(access).subject(); byAlias && subject == c.Subject {
-			c.Alias = alias
-		}
+	_, access := peek(accessToken)
+	if subject, alias, byAlias := access.subject(); byAlias && subject == c.Subject {
+		c.Alias = alias
 	}
 	return c, nil
 }
@@ -112,9 +110,9 @@ func (v *Verifier) named(name string) *issuer {
 // verifyFor verifies a token that is meant for another audience than the API.
 func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credential, error) {
 	i = &issuer{Issuer: i.Issuer, source: i.source, parser: newParser(i.Algorithms, audience)}
-	parsed, _, err := jwt.NewParser().ParseUnverified(token, jwt.MapClaims{})
-	if err != nil {
-		return Credential{}, invalid("", "the token is not a signed JWT")
+	parsed, _ := peek(token)
+	if parsed == nil {
+		return Credential{}, errNotJWT
 	}
 	result, failure := i.verify(ctx, parsed)
 	if failure != nil {

@@ -32,6 +32,9 @@ func invalid(claim, reason string) *Error {
 	return &Error{Code: InvalidToken, Claim: claim, Reason: reason}
 }
 
-func unavailable() *Error {
-	return &Error{Code: IssuerUnavailable, Reason: "the signing keys of the token's issuer are unavailable; try again shortly"}
-}
+var (
+	errNotJWT      = invalid("", "the token is not a signed JWT")
+	errOtherIssuer = invalid("iss", "the token's issuer is not one of the configured issuers")
+	errUnknownKey  = invalid("kid", "the token is signed with a key that its issuer does not publish for it")
+	errUnavailable = &Error{Code: IssuerUnavailable, Reason: "the signing keys of the token's issuer are unavailable; try again shortly"}
+)

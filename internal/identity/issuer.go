@@ -62,7 +62,7 @@ func newParser(algorithms []string, audiences ...string) *jwt.Parser {
 		jwt.WithValidMethods(algorithms),
 		jwt.WithAudience(audiences...),
 		jwt.WithExpirationRequired(),
-		jwt.WithLeeway(leeway),
+		jwt.WithLeeway(Leeway),
 		jwt.WithStrictDecoding(),
 	)
 }
@@ -138,14 +138,14 @@ func (i *issuer) verify(ctx context.Context, unverified *jwt.Token) (verified, *
 	upToDate := i.source.refetch(ctx)
 	result, err = i.verifyWith(i.source.current.Load(), unverified.Raw)
 	if err != nil && err.Claim == "kid" && !upToDate {
-		return verified{}, unavailable()
+		return verified{}, errUnavailable
 	}
 	return result, err
 }
 
 func (i *issuer) verifyWith(keys *keySet, raw string) (verified, *Error) {
 	if keys == nil {
-		return verified{}, unknownKey()
+		return verified{}, errUnknownKey
 	}
 	payload := jwt.MapClaims{}
 	c := claims(payload)
@@ -158,7 +158,7 @@ func (i *issuer) verifyWith(keys *keySet, raw string) (verified, *Error) {
 		return verified{}, explain(err, payload)
 	}
 	if !c.issuedBy(keys.issuer) {
-		return verified{}, invalid("iss", "the token's issuer is not one of the configured issuers")
+		return verified{}, errOtherIssuer
 	}
 	p, refusal := c.principal(i.Issuer)
 	if refusal != nil {
@@ -168,11 +168,7 @@ func (i *issuer) verifyWith(keys *keySet, raw string) (verified, *Error) {
 		p.IssuedAt = issued.UTC()
 	}
 	expires, _ := payload.GetExpirationTime() // the parser required it
-	return verified{credential: c.credential(p, &i.Issuer, expires.Time), expires: expires.Add(leeway), source: i.source, keys: keys}, nil
-}
-
-func unknownKey() *Error {
-	return invalid("kid", "the token is signed with a key that its issuer does not publish for it")
+	return verified{credential: c.credential(p, &i.Issuer, expires.Time), source: i.source, keys: keys}, nil
 }
 
 // explain words an error of golang-jwt, whose own text can quote the token.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/keys/keyfile"
+	"github.com/nodgate/nodgate/internal/pace"
 )
 
 const (
@@ -54,7 +55,7 @@ func (s *keySet) candidates(t *jwt.Token, c claims) (jwt.VerificationKeySet, err
 		}
 	}
 	if len(found.Keys) == 0 {
-		return found, unknownKey()
+		return found, errUnknownKey
 	}
 	return found, nil
 }
@@ -115,10 +116,7 @@ func (s *keySource) keepFresh(ctx context.Context, tried func()) {
 		} else {
 			retry.Reset()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		pace.Sleep(ctx, pause)
 	}
 	tried()
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
-// Leeway is how far a clock may be from an issuer's before good tokens are refused.
-const Leeway = leeway
-
 // A Report is what an issuer showed of itself.
 type Report struct {
 	Keys int

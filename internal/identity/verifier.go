@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// leeway allows for clocks that disagree.
-	leeway        = 30 * time.Second
+	// Leeway is how far a clock may be from an issuer's before good tokens are refused.
+	Leeway        = 30 * time.Second
 	maxTokenBytes = 64 << 10
 	cachedTokens  = 8192
 )
@@ -36,7 +36,6 @@ type Verifier struct {
 // verified is the outcome of checking a good token.
 type verified struct {
 	credential Credential
-	expires    time.Time
 	source     *keySource
 	keys       *keySet
 }
@@ -44,7 +43,7 @@ type verified struct {
 // holds reports whether the outcome can be reused. Every fetch makes a new key
 // set, so a token is checked again whenever its key could have been withdrawn.
 func (v verified) holds() bool {
-	return time.Now().Before(v.expires) && v.source.current.Load() == v.keys
+	return time.Now().Before(v.credential.Expires.Add(Leeway)) && v.source.current.Load() == v.keys
 }
 
 // NewVerifier validates the issuers and reads their key files. It does not use the network.
@@ -113,14 +112,13 @@ func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error
 }
 
 func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
-	unverified := jwt.MapClaims{}
-	parsed, _, err := jwt.NewParser().ParseUnverified(token, unverified)
-	if err != nil {
-		return verified{}, invalid("", "the token is not a signed JWT")
+	parsed, unverified := peek(token)
+	if parsed == nil {
+		return verified{}, errNotJWT
 	}
-	i := v.choose(claims(unverified))
+	i := v.choose(unverified)
 	if i == nil {
-		return verified{}, invalid("iss", "the token's issuer is not one of the configured issuers")
+		return verified{}, errOtherIssuer
 	}
 	result, failure := i.verify(ctx, parsed)
 	if result.credential.pairwise {
@@ -129,13 +127,20 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
 	return result, failure
 }
 
+// peek reads a token without verifying it. It returns nil for what is no JWT.
+func peek(token string) (*jwt.Token, claims) {
+	payload := jwt.MapClaims{}
+	parsed, _, err := jwt.NewParser().ParseUnverified(token, payload)
+	if err != nil {
+		return nil, nil
+	}
+	return parsed, claims(payload)
+}
+
 // choose picks the configured issuer that is to judge a token, or nil. The
 // claims are not verified yet, so this is all that they are used for.
-func (v *Verifier) choose(c claims) *issuer {
-	var (
-		best    *issuer
-		bestFit fit
-	)
+func (v *Verifier) choose(c claims) (best *issuer) {
+	bestFit := noFit
 	for _, i := range v.issuers {
 		if f := i.fit(c); f > bestFit {
 			best, bestFit = i, f
