@@ -155,8 +155,10 @@ func (g *Gateway) maintain() {
 	_ = holder.Announce(g.draining)                                      // The next round logs what is wrong.
 	g.whileWritable(func(ctx context.Context) { _ = holder.Leave(ctx) }) // Its lease ends in any case.
 	g.schedule(time.Second, "taking up new keys", func(ctx context.Context) error {
-		err := s.RefreshKeys(ctx)
-		if errors.Is(err, keys.ErrNotHeld) || errors.Is(err, log.ErrDamaged) {
+		err := s.Keys.Refresh(ctx)
+		if err == nil {
+			s.NoteKeysInUse()
+		} else if errors.Is(err, keys.ErrNotHeld) || errors.Is(err, log.ErrDamaged) {
 			g.fail(err)
 		}
 		return errors.Join(err, holder.Announce(ctx))

@@ -18,12 +18,10 @@ func Adopt(ctx context.Context, dir Dir, keysLog log.Log, decision ed25519.Publi
 	if _, err := keysLog.Append(ctx, log.NewWrite(decisionSubject, 0, decision)); err != nil {
 		return nil, err
 	}
+	var kept Lookups
+	if call != nil {
+		kept.Calls = []intent.Hasher{call}
+	}
 	chain := &Chain{dir: dir, log: keysLog}
-	if call == nil {
-		return chain, chain.begin(ctx, 0, root, lookups{})
-	}
-	if err := chain.begin(ctx, 0, root, lookups{Calls: []intent.Hasher{call}}); err != nil {
-		return nil, err
-	}
-	return chain, chain.escrow(ctx)
+	return chain, chain.begin(ctx, 0, root, kept)
 }

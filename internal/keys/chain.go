@@ -31,12 +31,12 @@ type keychain struct {
 	Roots []string `json:"roots"`
 	// Recovered is set if the keychain took the place of one whose data key was lost.
 	Recovered bool `json:"recovered,omitzero"`
-	lookups
+	Lookups
 }
 
-// lookups are the secrets by which stored things are found. Without them a call could run
+// Lookups are the secrets by which stored things are found. Without them a call could run
 // twice, so a copy is sealed under the call key: either of the two keys makes up for the loss of the other.
-type lookups struct {
+type Lookups struct {
 	// Naming keys the names of budgets' accounts. It never changes.
 	Naming []byte `json:"naming"`
 	// Calls holds the call keys by generation. One that is lost is empty.
@@ -95,7 +95,10 @@ type Chain struct {
 	revision uint64
 }
 
-var errNoChain = errors.New("the store has no keychain")
+var (
+	errNoChain         = errors.New("the store has no keychain")
+	errReplacedDataKey = log.Damaged("the keychain is sealed under a data key that had been replaced")
+)
 
 // Refresh takes up a keychain that another process has changed.
 func (c *Chain) Refresh(ctx context.Context) error {
@@ -125,7 +128,7 @@ func (c *Chain) refresh(ctx context.Context) error {
 		err = c.dir.lacks(Data, private)
 	}
 	if known := c.current.Load(); err == nil && known != nil && slices.Contains(known.Roots[:len(known.Roots)-1], stored.Key) {
-		err = log.Damaged("the keychain is sealed under a data key that had been replaced")
+		err = errReplacedDataKey
 	}
 	if err == nil {
 		c.current.Store(chain)
@@ -157,16 +160,19 @@ func (c *Chain) change(ctx context.Context, root []byte, edit func(*keychain) (c
 	}
 }
 
-// begin stores a keychain that opens no text sealed so far. A conflict means that another process has begun one.
-func (c *Chain) begin(ctx context.Context, after uint64, root []byte, kept lookups) error {
+// begin stores a keychain that opens no text sealed so far, and escrows what it keeps. A conflict means that another process has begun one.
+func (c *Chain) begin(ctx context.Context, after uint64, root []byte, kept Lookups) error {
 	if kept.Naming == nil {
 		kept.Naming = random(secretBytes)
 	}
-	_, err := putWrapped(ctx, c.log, chainSubject, after, root, keychain{Secrets: [][]byte{newSecret()}, Roots: []string{Fingerprint(root)}, Recovered: after > 0, lookups: kept})
+	_, err := putWrapped(ctx, c.log, chainSubject, after, root, keychain{Secrets: [][]byte{newSecret()}, Roots: []string{Fingerprint(root)}, Recovered: after > 0, Lookups: kept})
 	if err != nil && !errors.Is(err, log.ErrConflict) {
 		return err
 	}
-	return c.Refresh(ctx)
+	if err := c.Refresh(ctx); err != nil || len(kept.Calls) == 0 {
+		return err
+	}
+	return c.escrow(ctx)
 }
 
 // Name hides a name that could be guessed from its plain hash, such as that of a business key.
@@ -195,7 +201,7 @@ func (c *Chain) Hasher(ctx context.Context, generation int) (intent.Hasher, erro
 // escrow sees to it that the newest call key opens a copy of the lookups.
 func (c *Chain) escrow(ctx context.Context) error {
 	for {
-		kept := c.current.Load().lookups
+		kept := c.current.Load().Lookups
 		key := kept.Calls[len(kept.Calls)-1]
 		stored, revision, err := log.Hint[wrapped](ctx, c.log, escrowSubject)
 		if err != nil || stored.Key == Fingerprint(key) {

@@ -95,18 +95,17 @@ func Running(ctx context.Context, holders log.Log) ([]string, error) {
 }
 
 func processes(ctx context.Context, holders log.Log, wanted func(*holding) bool) (found []string, err error) {
-	for from := uint64(1); ; {
-		record, err := holders.Next(ctx, holderSubjects+"*", from)
-		if record == nil {
-			slices.Sort(found)
-			return slices.Compact(found), err
+	for record, err := range log.All(ctx, holders, holderSubjects+"*", 1) {
+		if err != nil {
+			return nil, err
 		}
 		h, _ := log.Decode[holding](record.Data) // One that cannot be read needs nothing.
 		if time.Since(record.At) < holderLease && wanted(h) {
 			found = append(found, h.Process)
 		}
-		from = record.Seq + 1
 	}
+	slices.Sort(found)
+	return slices.Compact(found), nil
 }
 
 // Fingerprints returns those of the keys with a name whose secret half is here, newest first.

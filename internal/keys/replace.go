@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -18,6 +19,20 @@ func (c *Chain) DataKey() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return Fingerprint(c.root)
+}
+
+// CheckDataKey keeps whoever has a replaced data key from putting a keychain of their own in force.
+// latest is the fingerprint that the directives name. A process that has just started has seen no earlier keychain, so it goes by the order of its keys.
+func (c *Chain) CheckDataKey(ctx context.Context, latest string) error {
+	// A rotation may have come between reading the keychain and reading the directives.
+	if err := c.Refresh(ctx); err != nil || c.DataKey() == latest {
+		return err
+	}
+	held, err := c.dir.Fingerprints(ctx, Data)
+	if i := slices.Index(held, latest); err == nil && i >= 0 && slices.Contains(held[i:], c.DataKey()) {
+		return errReplacedDataKey
+	}
+	return err
 }
 
 // DataKeys and CallKeys return the fingerprints of all that the store has had, oldest first. That of a lost call key is empty.
@@ -38,20 +53,18 @@ func (c *Chain) BegunAgain() bool {
 	return k.Recovered && len(k.Roots) == 1
 }
 
-// secret returns the call key or data key with a fingerprint.
-func (d Dir) secret(ctx context.Context, name Name, fingerprint string) ([]byte, error) {
+// Secret returns the call key or data key with a fingerprint, or [ErrNotHeld].
+func (d Dir) Secret(ctx context.Context, name Name, fingerprint string) ([]byte, error) {
 	held, err := d.Secrets(ctx, name)
 	if i := slices.Index(fingerprints(held), fingerprint); err == nil && i >= 0 {
 		return held[i], nil
-	} else if err == nil {
-		err = d.lacks(name, private)
 	}
-	return nil, err
+	return nil, cmp.Or(err, d.lacks(name, private))
 }
 
 // ReplaceDataKey seals the keychain under another data key, with a new secret for all text from now on.
 func (c *Chain) ReplaceDataKey(ctx context.Context, fingerprint string) error {
-	root, err := c.dir.secret(ctx, Data, fingerprint)
+	root, err := c.dir.Secret(ctx, Data, fingerprint)
 	if err != nil {
 		return err
 	}
@@ -66,7 +79,7 @@ func (c *Chain) ReplaceDataKey(ctx context.Context, fingerprint string) error {
 
 // AddCallKey makes a call key the keychain's newest.
 func (c *Chain) AddCallKey(ctx context.Context, fingerprint string) error {
-	key, err := c.dir.secret(ctx, Call, fingerprint)
+	key, err := c.dir.Secret(ctx, Call, fingerprint)
 	if err == nil {
 		err = c.change(ctx, nil, func(k *keychain) bool {
 			known := slices.ContainsFunc(k.Calls, func(other intent.Hasher) bool { return bytes.Equal(other, key) })
@@ -135,33 +148,29 @@ func (c *Chain) RestoreCallKey() error {
 	return err
 }
 
-// Escrowed reports whether a call key here makes up for a lost data key, or nothing has been stored that it would have to.
-func Escrowed(ctx context.Context, d Dir, keysLog log.Log) (bool, error) {
-	kept, err := escrowed(ctx, d, keysLog)
-	return kept != nil, err
-}
-
-func escrowed(ctx context.Context, d Dir, keysLog log.Log) (*lookups, error) {
+// Escrowed returns what a call key here saves from the loss of the data key, or nil if none opens it.
+// It is empty if nothing has been stored that rests on it.
+func Escrowed(ctx context.Context, d Dir, keysLog log.Log) (*Lookups, error) {
 	stored, _, err := log.Get[wrapped](ctx, keysLog, escrowSubject)
 	if stored == nil {
-		return &lookups{}, err
+		return &Lookups{}, err
 	}
 	held, err := d.Secrets(ctx, Call)
 	if err != nil {
 		return nil, err
 	}
-	kept, _, err := unwrap[lookups](stored, escrowSubject, held)
+	kept, _, err := unwrap[Lookups](stored, escrowSubject, held)
 	return kept, err
 }
 
 // BeginChainAgain replaces a keychain whose data key is lost, and with it every sealed text. Where no call key
 // makes up for that, the generations up to callGeneration are lost too, and a new call key follows them.
 func BeginChainAgain(ctx context.Context, d Dir, keysLog log.Log, callGeneration int) error {
-	kept, err := escrowed(ctx, d, keysLog)
+	kept, err := Escrowed(ctx, d, keysLog)
 	if kept == nil && err == nil {
 		var key []byte
 		key, err = d.fresh(ctx, Call)
-		kept = &lookups{Calls: append(make([]intent.Hasher, callGeneration+1), key)}
+		kept = &Lookups{Calls: append(make([]intent.Hasher, callGeneration+1), key)}
 	}
 	if err != nil {
 		return err
@@ -175,10 +184,7 @@ func BeginChainAgain(ctx context.Context, d Dir, keysLog log.Log, callGeneration
 		return err
 	}
 	c := &Chain{dir: d, log: keysLog}
-	if err := c.begin(ctx, revision, root, *kept); err != nil || len(kept.Calls) == 0 {
-		return err
-	}
-	return c.escrow(ctx)
+	return c.begin(ctx, revision, root, *kept)
 }
 
 // fresh returns a new secret, or the newest that a command prints.

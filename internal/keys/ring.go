@@ -1,7 +1,6 @@
 package keys
 
 import (
-	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -32,7 +31,8 @@ type Ring struct {
 
 	mu       sync.Mutex
 	recorded ed25519.PublicKey
-	signers  []ed25519.PrivateKey
+	// signers go by their public halves. One whose file has gone since still signs, so that a rotation can make up for the loss.
+	signers map[string]ed25519.PrivateKey
 }
 
 // An Access says what Open may write.
@@ -47,7 +47,7 @@ const (
 
 // Open checks the keys that a process needs.
 func Open(ctx context.Context, dir Dir, keysLog log.Log, needs Needs, access Access) (*Ring, error) {
-	r := &Ring{Dir: dir, log: keysLog, needs: needs}
+	r := &Ring{Dir: dir, log: keysLog, needs: needs, signers: map[string]ed25519.PrivateKey{}}
 	if needs.Data {
 		r.Chain = &Chain{dir: dir, log: keysLog}
 	}
@@ -77,7 +77,7 @@ func (r *Ring) establish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.Chain.begin(ctx, 0, root, lookups{})
+	return r.Chain.begin(ctx, 0, root, Lookups{})
 }
 
 func (r *Ring) establishDecisionKey(ctx context.Context) error {
@@ -135,13 +135,9 @@ func (r *Ring) checkCallKey(ctx context.Context) error {
 			return err
 		}
 	}
-	held, err := r.Dir.Secrets(ctx, Call)
-	if err != nil {
-		return err
-	}
 	calls := r.Chain.current.Load().Calls
-	if !slices.ContainsFunc(held, func(key []byte) bool { return bytes.Equal(key, calls[len(calls)-1]) }) {
-		return r.Dir.lacks(Call, private)
+	if _, err := r.Dir.Secret(ctx, Call, Fingerprint(calls[len(calls)-1])); err != nil {
+		return err
 	}
 	return r.Chain.escrow(ctx)
 }
@@ -206,24 +202,20 @@ func (r *Ring) Trusts(key ed25519.PublicKey) bool {
 }
 
 // Signer returns the private half of a decision key.
-func (r *Ring) Signer(key ed25519.PublicKey) (_ ed25519.PrivateKey, err error) {
+func (r *Ring) Signer(key ed25519.PublicKey) (ed25519.PrivateKey, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	matches := func(signer ed25519.PrivateKey) bool { return bytes.HasSuffix(signer, key) }
-	if !slices.ContainsFunc(r.signers, matches) {
+	if r.signers[string(key)] == nil {
 		held, err := r.Dir.Private(Decision)
 		if err != nil {
 			return nil, err
 		}
-		// A key whose file has gone since still signs, so that a rotation can make up for the loss.
 		for _, signer := range held {
-			if !slices.ContainsFunc(r.signers, func(known ed25519.PrivateKey) bool { return known.Equal(signer) }) {
-				r.signers = append(r.signers, signer)
-			}
+			r.signers[string(signer.Public().(ed25519.PublicKey))] = signer
 		}
 	}
-	if i := slices.IndexFunc(r.signers, matches); i >= 0 && len(key) == ed25519.PublicKeySize {
-		return r.signers[i], nil
+	if signer := r.signers[string(key)]; signer != nil {
+		return signer, nil
 	}
 	return nil, r.Dir.lacks(Decision, private)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/nodgate/nodgate/internal/audit/proof"
@@ -50,16 +48,13 @@ func AuditKeyShared(s *state.State) func(context.Context, ed25519.PublicKey) boo
 	}
 }
 
-// stagedAuditKey is the file that names the key of an unfinished rotation. An audit service
-// takes a new key up by itself, so the log cannot tell that one from a key which has long been in force.
-func stagedAuditKey(dir keys.Dir) string { return filepath.Join(dir.Path, "audit.staged") }
-
-// finishedAuditKeys is [finished] for the audit key.
+// finishedAuditKeys is [finished] for the audit key. An audit service takes a new key up by itself,
+// so the log cannot tell that of an unfinished rotation from one which has long been in force.
 func finishedAuditKeys(ctx context.Context, s *state.State) (used []string, err error) {
-	staged, _ := os.ReadFile(stagedAuditKey(s.Keys.Dir)) // Without it, one more key is made.
+	staged, _ := readStaged(s.Keys.Dir, keys.Audit)
 	head, err := s.Audit.Head(ctx)
 	for _, key := range head.Keys {
-		if fingerprint := keys.Fingerprint(proof.PublicKey(key)); fingerprint != string(staged) || key != head.Keys[0] {
+		if fingerprint := keys.Fingerprint(proof.PublicKey(key)); fingerprint != staged || key != head.Keys[0] {
 			used = append(used, fingerprint)
 		}
 	}
@@ -76,9 +71,5 @@ func (r Rotation) enforceAuditKey(ctx context.Context, s *state.State, directive
 	for _, key := range earlier {
 		directive.Retires = append(directive.Retires, keys.Fingerprint(key))
 	}
-	if err := give(ctx, s, directive); err != nil {
-		return err
-	}
-	_ = os.Remove(stagedAuditKey(s.Keys.Dir)) // The directive outweighs it.
-	return nil
+	return give(ctx, s, control.Event{Rotation: &directive})
 }

@@ -136,9 +136,7 @@ func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from back
 	if done.Origin, err = audit.OpenOrigin(ctx, s.Audit, AuditKeys(s)); err != nil {
 		return done, err
 	}
-	if err := s.Directives.Give(ctx, "", func(control.State) (*control.Event, error) {
-		return &control.Event{At: time.Now().UTC(), Restore: &control.Restore{Checksum: from.Checksum, Taken: from.Taken}}, nil
-	}); err != nil {
+	if err := give(ctx, s, control.Event{Restore: &control.Restore{Checksum: from.Checksum, Taken: from.Taken}}); err != nil {
 		return done, err
 	}
 	if done.Replaced, err = replacedSince(ctx, s); err != nil {

@@ -179,7 +179,7 @@ func (r recovery) callKey(ctx context.Context) (done Recovered, err error) {
 		}
 		return done, err
 	}
-	return Recovered{Restored: true}, r.distribute([]Rotated{key})
+	return Recovered{Restored: true}, r.distribute(key)
 }
 
 var errBothLost = errors.New("neither the call key nor the data key is here, and either would save much; if both are lost, run: nodgate keys recover call data")
@@ -227,9 +227,9 @@ func (r recovery) beginChainAgain(ctx context.Context, callKeyToo bool) error {
 			return err
 		}
 		losses = slices.Concat(losses, lookupLosses)
-	} else if escrowed, err := keys.Escrowed(ctx, r.dir, r.keys); err != nil {
+	} else if kept, err := keys.Escrowed(ctx, r.dir, r.keys); err != nil {
 		return err
-	} else if !escrowed {
+	} else if kept == nil {
 		return errBothLost
 	}
 	s, err := r.open(keys.Needs{Decision: true})
@@ -260,7 +260,7 @@ func (r recovery) beginChainAgain(ctx context.Context, callKeyToo bool) error {
 func (r recovery) finish(ctx context.Context, s *state.State, name keys.Name, done *Recovered) error {
 	key, err := newest(ctx, r.dir, name)
 	if err == nil {
-		err = r.distribute([]Rotated{key})
+		err = r.distribute(key)
 	}
 	if err == nil {
 		err = r.enforce(ctx, s, key)

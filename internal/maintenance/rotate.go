@@ -112,7 +112,7 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 			planned = append(planned, next)
 		}
 	}
-	if err := r.distribute(planned); err != nil {
+	if err := r.distribute(planned...); err != nil {
 		return nil, err
 	}
 	if err := r.awaitHolders(ctx, s, planned); err != nil {
@@ -123,14 +123,13 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 		if err := r.enforce(ctx, s, next); err != nil {
 			return done, fmt.Errorf("replacing the %s key, which the same command will finish: %w", next.Key, err)
 		}
-		if done = append(done, next); r.Compromised {
-			_ = os.Remove(madeAfterLeak(s.Keys.Dir, next.Key)) // There is none for a key that a command prints.
-		}
+		done = append(done, next)
+		_ = os.Remove(stagedFile(s.Keys.Dir, next.Key)) // If there is one, the directive outweighs it.
 	}
 	return done, nil
 }
 
-func (r Rotation) distribute(planned []Rotated) error {
+func (r Rotation) distribute(planned ...Rotated) error {
 	if r.Secrets == "" {
 		return nil
 	}
@@ -157,8 +156,8 @@ func (r Rotation) stage(ctx context.Context, s *state.State, name keys.Name) (ne
 	}
 	// After a leak, a file that lies here may have leaked too, unless an earlier try of this rotation made it.
 	afterLeak := r.Compromised && !r.lost && !dir.FromCommand(name)
-	own, _ := os.ReadFile(madeAfterLeak(dir, name)) // Without it, one more key is made.
-	if len(held) == 0 || slices.Contains(used, held[0]) || afterLeak && held[0] != string(own) {
+	staged, stagedAfterLeak := readStaged(dir, name)
+	if len(held) == 0 || slices.Contains(used, held[0]) || afterLeak && (held[0] != staged || !stagedAfterLeak) {
 		if dir.FromCommand(name) {
 			return next, errors.New("keys.data_command prints no new key; make it print one first, above the old ones, and run this again")
 		}
@@ -166,18 +165,24 @@ func (r Rotation) stage(ctx context.Context, s *state.State, name keys.Name) (ne
 			return next, fmt.Errorf("making the %s key: %w", name, err)
 		}
 	}
-	if next, err = newest(ctx, dir, name); err == nil && name == keys.Audit {
-		err = os.WriteFile(stagedAuditKey(dir), []byte(next.Fingerprint), 0o600)
-	}
-	if err == nil && afterLeak {
-		err = os.WriteFile(madeAfterLeak(dir, name), []byte(next.Fingerprint), 0o600)
+	if next, err = newest(ctx, dir, name); err == nil && afterLeak {
+		err = os.WriteFile(stagedFile(dir, name), []byte(next.Fingerprint+afterLeakMark), 0o600)
+	} else if err == nil && name == keys.Audit && next.Fingerprint != staged {
+		err = os.WriteFile(stagedFile(dir, name), []byte(next.Fingerprint), 0o600)
 	}
 	return next, err
 }
 
-// madeAfterLeak is the file that names the key of an unfinished rotation with Compromised.
-func madeAfterLeak(dir keys.Dir, name keys.Name) string {
-	return filepath.Join(dir.Path, string(name)+".after-leak")
+// stagedFile names the key of an unfinished rotation, where the store cannot: an audit key, or one that was made after a leak.
+func stagedFile(dir keys.Dir, name keys.Name) string {
+	return filepath.Join(dir.Path, string(name)+".staged")
+}
+
+const afterLeakMark = " after a leak"
+
+func readStaged(dir keys.Dir, name keys.Name) (fingerprint string, afterLeak bool) {
+	text, _ := os.ReadFile(stagedFile(dir, name)) // Without it, one more key is made.
+	return strings.CutSuffix(string(text), afterLeakMark)
 }
 
 // newest describes the newest key here.
@@ -280,7 +285,7 @@ func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (er
 	if err != nil {
 		return err
 	}
-	return give(ctx, s, directive)
+	return give(ctx, s, control.Event{Rotation: &directive})
 }
 
 func enforceDecisionKey(ctx context.Context, s *state.State, directive control.Rotation) error {
@@ -291,15 +296,18 @@ func enforceDecisionKey(ctx context.Context, s *state.State, directive control.R
 	}
 	if directive.Public, directive.Previous = held[i], s.Directives.Keys().Decision(); !directive.Previous.Equal(directive.Public) {
 		// This is the commit point. Until the next step, a process without the new key starts, and finds every tenant halted.
-		if err := give(ctx, s, directive); err != nil {
+		if err := give(ctx, s, control.Event{Rotation: &directive}); err != nil {
 			return err
 		}
 	}
 	return s.Keys.RecordDecisionKey(ctx, directive.Public)
 }
 
-func give(ctx context.Context, s *state.State, directive control.Rotation) error {
+// give stores a directive for every tenant.
+func give(ctx context.Context, s *state.State, directive control.Event) error {
 	return s.Directives.Give(ctx, "", func(control.State) (*control.Event, error) {
-		return &control.Event{At: time.Now().UTC(), Rotation: &directive}, nil
+		e := directive
+		e.At = time.Now().UTC()
+		return &e, nil
 	})
 }

@@ -1,8 +1,8 @@
 package state
 
 import (
-	"bytes"
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -52,13 +52,10 @@ func (s *State) keysInUse(inUse KeysInUse) {
 func (s *State) note(change func(KeysInUse)) {
 	s.noting.Lock()
 	defer s.noting.Unlock()
-	inUse := ReadKeysInUse(s.dataDir)
-	if inUse == nil {
-		inUse = KeysInUse{}
-	}
-	before, _ := json.Marshal(inUse, json.Deterministic(true))
-	change(inUse)
-	if after, _ := json.Marshal(inUse, json.Deterministic(true)); !bytes.Equal(before, after) {
-		_ = os.WriteFile(inUsePath(s.dataDir), after, 0o600)
+	before, inUse := ReadKeysInUse(s.dataDir), KeysInUse{}
+	maps.Copy(inUse, before)
+	if change(inUse); !maps.Equal(before, inUse) {
+		data, _ := json.Marshal(inUse, json.Deterministic(true))
+		_ = os.WriteFile(inUsePath(s.dataDir), data, 0o600)
 	}
 }

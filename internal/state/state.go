@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
@@ -94,7 +93,7 @@ func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Option
 		return nil, err
 	}
 	audited, err := s.Audit.Through(ctx)
-	if err == nil || !errors.Is(err, log.ErrUnavailable) { // A head that cannot be read is for the audit service to report.
+	if !errors.Is(err, log.ErrUnavailable) { // A head that cannot be read is for the audit service to report.
 		err = s.Store.CheckWhole(ctx, extent, audited)
 	}
 	if err != nil {
@@ -110,8 +109,10 @@ func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Option
 	if s.Decisions = decisions.New(s.Store.Log(store.Decisions), opts.Logger); s.Keys.Chain != nil {
 		s.Budgets = ledger.NewBook(budgets.Ledger{Log: s.Store.Log(store.Ledger), Chain: s.Keys.Chain, Intents: s.Intents, Logger: opts.Logger})
 	}
-	if err := s.checkDataKey(ctx); err != nil {
-		return nil, err
+	if latest := s.Directives.Keys().Latest(string(keys.Data)).Fingerprint; s.Keys.Chain != nil && latest != "" {
+		if err := s.Keys.Chain.CheckDataKey(ctx, latest); err != nil {
+			return nil, err
+		}
 	}
 	s.NoteKeysInUse()
 	return s, nil
@@ -171,23 +172,6 @@ func noStore(conn *store.Conn, dir keys.Dir, used bool) error {
 		"and could repeat a call. Either run nodgate restore with a backup, or make an empty one on purpose, as before the first start, with nodgate provision --fresh", store.ErrNoStore, dir.Path)
 }
 
-// checkDataKey keeps whoever has a replaced data key from putting a keychain of their own in force.
-func (s *State) checkDataKey(ctx context.Context) error {
-	latest := s.Directives.Keys().Latest(string(keys.Data)).Fingerprint
-	if s.Keys.Chain == nil || latest == "" {
-		return nil
-	}
-	// A rotation may have come between reading the keychain and reading the directives.
-	if err := s.Keys.Chain.Refresh(ctx); err != nil || s.Keys.Chain.DataKey() == latest {
-		return err
-	}
-	held, err := s.Keys.Dir.Fingerprints(ctx, keys.Data)
-	if i := slices.Index(held, latest); err == nil && i >= 0 && slices.Contains(held[i:], s.Keys.Chain.DataKey()) {
-		return log.Damaged("the keychain is sealed under a data key that had been replaced")
-	}
-	return err
-}
-
 // Retention returns what removes ended intents.
 func (s *State) Retention() intents.Retention {
 	return intents.Retention{Store: s.Intents, Intents: s.Store.Remover(store.Intents), Sheets: s.Store.Remover(store.Keys), KeysLog: s.Store.Log(store.Keys)}
@@ -199,13 +183,4 @@ func (s *State) SaveExtent(ctx context.Context) error {
 		s.NoteAuditKey(ctx)
 	}
 	return s.Store.SaveExtent(ctx, s.Directives.Numbers())
-}
-
-// RefreshKeys takes up the keys that another process has put in force.
-func (s *State) RefreshKeys(ctx context.Context) error {
-	err := s.Keys.Refresh(ctx)
-	if err == nil {
-		s.NoteKeysInUse()
-	}
-	return err
 }

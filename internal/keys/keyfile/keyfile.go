@@ -28,19 +28,12 @@ const (
 
 // Create generates a key pair and stores its halves at the two paths.
 func Create(privatePath, publicPath string) (ed25519.PrivateKey, error) {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	privateDER, err := x509.MarshalPKCS8PrivateKey(private)
-	if err != nil {
-		return nil, err
-	}
+	private := newPrivate()
 	// The private half goes first, so a crash cannot leave a public key that nobody can sign for.
-	if err := write(privatePath, privateBlock, privateDER, 0o600); err != nil {
+	if err := writePrivate(privatePath, private); err != nil {
 		return nil, err
 	}
-	if err := WritePublic(publicPath, public); err != nil {
+	if err := WritePublic(publicPath, private.Public().(ed25519.PublicKey)); err != nil {
 		return nil, errors.Join(err, os.Remove(privatePath))
 	}
 	return private, nil
@@ -59,11 +52,14 @@ func WritePublic(path string, key ed25519.PublicKey) error {
 func WriteSecret(path string, secret []byte) error { return write(path, secretBlock, secret, 0o600) }
 
 // CreatePrivate generates a key whose public half needs no file.
-func CreatePrivate(path string) error {
-	_, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return err
-	}
+func CreatePrivate(path string) error { return writePrivate(path, newPrivate()) }
+
+func newPrivate() ed25519.PrivateKey {
+	_, private, _ := ed25519.GenerateKey(nil) // The system's source of randomness never fails.
+	return private
+}
+
+func writePrivate(path string, private ed25519.PrivateKey) error {
 	der, err := x509.MarshalPKCS8PrivateKey(private)
 	if err != nil {
 		return err

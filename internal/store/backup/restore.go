@@ -55,22 +55,14 @@ func BeginRestore(ctx context.Context, conn *store.Conn) (*Restore, error) {
 	return r, nil
 }
 
-// Check reports whether this nodgate can restore the snapshot.
-func (s Snapshot) Check() error {
-	if !slices.Contains(Streams, s.Stream) || s.Format != strconv.Itoa(store.Format) {
-		return fmt.Errorf("it holds %q in format %q, and this nodgate knows %d; restore it with the version that made it", s.Stream, s.Format, store.Format)
-	}
-	return nil
-}
-
 // restoreBlock is how much NATS is given to store at a time. It gives up when
 // one chunk takes five seconds, as its own blocks of 1 MiB can if it syncs each message.
 const restoreBlock = 32 << 10
 
 // Load makes a stream from a snapshot, with the settings that a new one would have.
 func (r *Restore) Load(ctx context.Context, s Snapshot, data io.Reader) error {
-	if err := s.Check(); err != nil {
-		return err
+	if !slices.Contains(Streams, s.Stream) || s.Format != strconv.Itoa(store.Format) {
+		return fmt.Errorf("it holds %q in format %q, and this nodgate knows %d; restore it with the version that made it", s.Stream, s.Format, store.Format)
 	}
 	return Load(ctx, r.conn.Conn, r.conn.Config(s.Stream), s.State, data)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 
 	"filippo.io/age"
 
@@ -21,14 +20,11 @@ type dataKey []byte
 
 // findDataKey returns the one with a fingerprint, or a [MissingKeyError].
 func findDataKey(ctx context.Context, dir keys.Dir, fingerprint string) (dataKey, error) {
-	held, err := dir.Secrets(ctx, keys.Data)
-	if err != nil {
-		return nil, err
+	key, err := dir.Secret(ctx, keys.Data, fingerprint)
+	if errors.Is(err, keys.ErrNotHeld) {
+		return nil, &MissingKeyError{Fingerprint: fingerprint, dir: dir}
 	}
-	if i := slices.IndexFunc(held, func(key []byte) bool { return keys.Fingerprint(key) == fingerprint }); i >= 0 {
-		return held[i], nil
-	}
-	return nil, &MissingKeyError{Fingerprint: fingerprint, dir: dir}
+	return key, err
 }
 
 // A MissingKeyError names the data key that a backup is sealed under.
