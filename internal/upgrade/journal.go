@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -110,33 +109,19 @@ const pieceBytes = 256 << 10
 
 // keep stores what write writes, and returns its subject.
 func (j *journal) keep(ctx context.Context, maxPayload int64, write func(io.Writer) error) (subject string, err error) {
-	pieces := &pieceWriter{size: int(min(pieceBytes, maxPayload/2))}
 	subject = copySubjects + rand.Text()
-	var last uint64
-	pieces.store = func(piece []byte) (err error) {
-		last, err = j.log.Append(ctx, log.NewWrite(subject, last, piece))
-		return err
-	}
-	out := bufio.NewWriterSize(pieces, pieces.size)
-	if err := write(out); err != nil {
-		return "", err
-	}
-	return subject, out.Flush()
-}
-
-// A pieceWriter stores at most size bytes at a time.
-type pieceWriter struct {
-	size  int
-	store func([]byte) error
-}
-
-func (w *pieceWriter) Write(data []byte) (written int, err error) {
-	for ; written < len(data); written = min(written+w.size, len(data)) {
-		if err := w.store(data[written:min(written+w.size, len(data))]); err != nil {
-			return written, err
+	return subject, pipe(write, func(in io.Reader) error {
+		var last uint64
+		for {
+			piece, err := io.ReadAll(io.LimitReader(in, min(pieceBytes, maxPayload/2)))
+			if err != nil || len(piece) == 0 {
+				return err
+			}
+			if last, err = j.log.Append(ctx, log.NewWrite(subject, last, piece)); err != nil {
+				return err
+			}
 		}
-	}
-	return written, nil
+	})
 }
 
 // recall writes what keep has stored on a subject.

@@ -189,10 +189,7 @@ func (a *Auditor) remember(h *head) {
 func (a *Auditor) run(ctx context.Context) {
 	for {
 		sources := a.collect(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		if !a.append(ctx, sources) {
+		if ctx.Err() != nil || !a.append(ctx, sources) {
 			return
 		}
 		a.mu.Lock()

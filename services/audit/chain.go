@@ -217,7 +217,7 @@ func (d *draft) add(entries ...entry.Entry) error {
 // commit signs a draft and appends it. One that loses the race is never shown to
 // anybody, so no two checkpoints that leave this package disagree.
 func (c chain) commit(ctx context.Context, d *draft) (_ *head, err error) {
-	d.Summary = d.summarizer.Summary()
+	d.Summary = d.summarizer.Summary
 	if d.Checkpoint, err = d.signer.Checkpoint(d.Origin, d.tree); err != nil {
 		return nil, err
 	}

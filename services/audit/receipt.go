@@ -101,7 +101,7 @@ func (c chain) receipt(ctx context.Context, h *head, events []located) (receipt 
 			if err != nil {
 				return nil, nil, err
 			}
-			p = &prover{chain: c, head: h, last: last, spans: map[uint64]span{}}
+			p = &prover{chain: c, head: h, last: last, spans: map[uint64]*span{}}
 			receipt.Logs = append(receipt.Logs, proof.Excerpt{Checkpoint: last.Checkpoint})
 		}
 		index := int64(event.Index) //nolint:gosec // A batch that does not hold it is refused.
@@ -129,7 +129,7 @@ type prover struct {
 	head *head
 	last *auditlog.Batch
 	// spans spares a receipt's binary searches from reading a batch twice.
-	spans map[uint64]span
+	spans map[uint64]*span
 }
 
 type span struct {
@@ -138,15 +138,16 @@ type span struct {
 }
 
 // holder returns the batch with the entry at index.
-func (p *prover) holder(ctx context.Context, index int64) (*auditlog.Batch, error) {
+func (p *prover) holder(ctx context.Context, index int64) (*span, error) {
 	for low, high := p.last.Start, p.last.Seq; low <= high; {
 		middle := low + (high-low)/2
 		s, read := p.spans[middle]
 		if !read {
-			var err error
-			if s.Batch, err = p.reader(p.head).Batch(ctx, middle); err != nil {
+			batch, err := p.reader(p.head).Batch(ctx, middle)
+			if err != nil {
 				return nil, err
 			}
+			s = &span{Batch: batch}
 			p.spans[middle] = s
 		}
 		switch {
@@ -155,7 +156,7 @@ func (p *prover) holder(ctx context.Context, index int64) (*auditlog.Batch, erro
 		case index >= s.Size():
 			low = middle + 1
 		default:
-			return s.Batch, nil
+			return s, nil
 		}
 	}
 	return nil, errors.New("no batch holds an entry that a search found")
@@ -163,18 +164,16 @@ func (p *prover) holder(ctx context.Context, index int64) (*auditlog.Batch, erro
 
 func (p *prover) subtree(ctx context.Context, height int, n int64) (tlog.Hash, error) {
 	last := (n+1)<<height - 1
-	batch, err := p.holder(ctx, last)
+	s, err := p.holder(ctx, last)
 	if err != nil {
 		return tlog.Hash{}, err
 	}
-	s := p.spans[batch.Seq]
 	if s.leaves == nil {
-		if s.leaves, err = leavesOf(batch); err != nil {
+		if s.leaves, err = leavesOf(s.Batch); err != nil {
 			return tlog.Hash{}, err
 		}
-		p.spans[batch.Seq] = s
 	}
-	tree, at := batch.Before.Clone(), last-batch.Before.Size
+	tree, at := s.Before.Clone(), last-s.Before.Size
 	for _, leaf := range s.leaves[:at] {
 		tree.Append(leaf.Hash())
 	}

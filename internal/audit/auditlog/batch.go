@@ -140,7 +140,7 @@ func (b *Batch) Sign(signer *proof.Signer) (_ log.Write, err error) {
 	if b.data, err = b.Data(); err != nil {
 		return log.Write{}, err
 	}
-	return withSignature(log.NewWrite(subject, b.Seq-1, b.data), b.signed(), signer)
+	return withSignature(log.NewWrite(subject, b.Seq-1, b.data), b.signed(), signer), nil
 }
 
 // Append signs and stores a batch, or returns ErrConflict if its Seq is taken.

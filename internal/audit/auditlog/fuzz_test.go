@@ -12,7 +12,7 @@ func FuzzAuditBatch(f *testing.F) {
 	logged := entry.Entry{Tenant: "ours", Tool: "pay"}
 	var z entry.Summarizer
 	z.Add(&logged)
-	header, err := log.Encode(Batch{Through: 1, Summary: z.Summary()})
+	header, err := log.Encode(Batch{Through: 1, Summary: z.Summary})
 	if err != nil {
 		f.Fatal(err)
 	}

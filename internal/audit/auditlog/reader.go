@@ -101,7 +101,7 @@ func (r Reader) segment(ctx context.Context, n uint64) ([]entry.Summary, error) 
 	}
 	data, err := log.Encode(segment)
 	if err == nil {
-		_, err = appendSigned(ctx, r.log.meta, log.NewWrite(subject, revision, data), signedSegment(subject, data), r.signer)
+		_, err = r.log.meta.Append(ctx, withSignature(log.NewWrite(subject, revision, data), signedSegment(subject, data), r.signer))
 	}
 	if err != nil && !errors.Is(err, log.ErrConflict) && ctx.Err() == nil {
 		r.log.logger.Warn("indexing the audit log", "error", err)
@@ -113,17 +113,10 @@ func signedSegment(subject string, data []byte) []byte {
 	return fmt.Appendf(nil, "nodgate index v1\n%s\nsha256:%x\n", subject, sha256.Sum256(data))
 }
 
-func appendSigned(ctx context.Context, l log.Log, w log.Write, statement []byte, signer *proof.Signer) (seq uint64, err error) {
-	if w, err = withSignature(w, statement, signer); err != nil {
-		return 0, err
-	}
-	return l.Append(ctx, w)
-}
-
-func withSignature(w log.Write, statement []byte, signer *proof.Signer) (log.Write, error) {
-	signature, err := signer.Sign(statement)
+func withSignature(w log.Write, statement []byte, signer *proof.Signer) log.Write {
+	signature, _ := signer.Sign(statement) // It never fails.
 	w.Header.Set(signatureHeader, base64.StdEncoding.EncodeToString(signature))
-	return w, err
+	return w
 }
 
 func signatureOf(record *log.Record) []byte {

@@ -57,7 +57,7 @@ func sampleLog(t testing.TB, batches, each, indexed int) (l *auditlog.Log, conn 
 		for i := range entries {
 			z.Add(&entries[i])
 		}
-		batch.Summary = z.Summary()
+		batch.Summary = z.Summary
 		must(t, l.Append(t.Context(), batch, signer))
 		if n < indexed {
 			must(t, l.Reader(batch, proof.Keys{signer}, signer).Index(t.Context()))

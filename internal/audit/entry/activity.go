@@ -25,10 +25,9 @@ const (
 	Reloaded        Action = "policy_reloaded"
 	ReloadRefused   Action = "reload_refused"
 	AccessRefused   Action = "access_refused"
+	// EvidenceExported is the action of reading an intent's arguments through the audit log.
+	EvidenceExported Action = "evidence_exported"
 )
-
-// EvidenceExported is the action of reading an intent's arguments through the audit log.
-const EvidenceExported Action = "evidence_exported"
 
 // An Activity is an ungated call or a refusal.
 type Activity struct {

@@ -86,13 +86,13 @@ func (t term) sum() [4]byte {
 
 // A Summarizer makes the summary of the entries that it is given.
 type Summarizer struct {
-	summary Summary
+	Summary Summary
 	terms   map[term]bool
 }
 
 // Add takes an entry into the summary.
 func (z *Summarizer) Add(e *Entry) {
-	s := &z.summary
+	s := &z.Summary
 	if z.terms == nil {
 		z.terms, s.Earliest = map[term]bool{}, e.Time
 	}
@@ -117,9 +117,6 @@ func (z *Summarizer) Add(e *Entry) {
 		}
 	}
 }
-
-// Summary returns the summary so far.
-func (z *Summarizer) Summary() Summary { return z.summary }
 
 // Screen returns a test that every summary with a selected entry passes, and few others.
 func (f Filter) Screen() func(Summary) bool {

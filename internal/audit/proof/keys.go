@@ -41,7 +41,7 @@ func PublicKey(text string) ed25519.PublicKey {
 	return key[1:]                                                             // The first byte names the algorithm.
 }
 
-// Sign makes a Signer a [note.Signer].
+// Sign makes a Signer a [note.Signer]. It never fails.
 func (s *Signer) Sign(message []byte) ([]byte, error) { return ed25519.Sign(s.private, message), nil }
 
 // note signs lines. The first says what they are, so no kind of note can pass for another.

@@ -6,6 +6,7 @@ package proof
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -48,10 +49,7 @@ func (t Tree) Clone() Tree { return Tree{Size: t.Size, Frontier: slices.Clone(t.
 
 // Append adds a leaf's hash.
 func (t *Tree) Append(leaf tlog.Hash) {
-	levels := 0
-	for t.Size>>levels&1 == 1 {
-		levels++
-	}
+	levels := bits.TrailingZeros64(uint64(t.Size) + 1) //nolint:gosec // No size is negative.
 	t.Frontier = append(t.Frontier[:len(t.Frontier)-levels], t.Subtree(leaf, levels))
 	t.Size++
 }
