@@ -90,11 +90,11 @@ func TestEachIntentStaysForItsTime(t *testing.T) {
 			}
 		}
 	}
-	// Each of the two may have left a batch to keep the log's end, which goes once it is audited.
-	rig.Eventually(t, "the notes are gone", func() bool {
-		first.after(1000 * day)
-		return first.records("nodgate.notes.*") <= 1
-	})
+	// Each of the two may have left an empty batch to keep the log's end. The audit log covers those only with its next entry.
+	agent.Call("brief", `{"n":"x"}`).WantRefusal(intent.CodeInvalid)
+	r.Audit()
+	first.after(1000 * day)
+	rig.Equal(t, first.records("nodgate.notes.*"), 1)
 	rig.Equal(t, first.records("nodgate.control.*"), 1)
 	approver.Approve(api.Handle{ID: stays["an open repeat of those"].id, Digest: approver.Intent(stays["an open repeat of those"].id).Digest})
 	agent.Await(stays["an open repeat of those"].id).Want(intent.Succeeded)
