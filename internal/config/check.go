@@ -2,8 +2,6 @@ package config
 
 import (
 	"maps"
-	"net"
-	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -68,58 +66,9 @@ func inherit[Section any](d *decoder, section *Section, parent Section, at keyPa
 	}
 }
 
-func (d *decoder) checkAddresses(c *Config) {
-	public, listen := keyPath{"public_url"}, keyPath{"listen"}
-	if c.PublicURL != "" {
-		switch u, err := endpoint.ParseSecureURL(c.PublicURL); {
-		case err != nil:
-			d.fail(public, "%w", err)
-		case strings.Trim(u.Path, "/") != "":
-			d.fail(public, "has a path; give only the scheme, host and port")
-		default:
-			c.PublicURL = u.Scheme + "://" + strings.ToLower(u.Host)
-		}
-	}
-	switch host, port, err := net.SplitHostPort(c.Listen); {
-	case err != nil || !endpoint.IsPort(port):
-		d.fail(listen, "is not a host and port; write it as 127.0.0.1:8080")
-	case !endpoint.IsLoopback(host) && c.TLS == nil && d.sound(public) && !strings.HasPrefix(c.PublicURL, "https://"):
-		d.fail(listen, "would take tokens over plain HTTP beyond loopback; set tls, or set public_url to the https address of your proxy")
-	}
-	if c.NATS != nil && !isNATSURL(c.NATS.URL) {
-		d.fail(keyPath{"nats", "url"}, "is not a NATS URL; write nats://host:4222 or tls://host:4222, with any password percent-encoded")
-	}
-	if c.NATS != nil && c.NATS.NKey != "" && c.NATS.Credentials != "" {
-		d.fail(keyPath{"nats", "nkey"}, "cannot be used with credentials; keep one of the two")
-	}
-}
-
 func (d *decoder) checkSecureURL(text string, at keyPath) {
 	_, err := endpoint.ParseSecureURL(text)
 	d.ok(at, err)
-}
-
-func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
-	lines := map[string]int{}
-	for i := range issuers {
-		issuer, at := &issuers[i], keyPath{"issuers", strconv.Itoa(i)}
-		local := d.written(at.to("public_key"))
-		if issuer.Algorithms == nil {
-			issuer.Algorithms = []string{"RS256"}
-			if local {
-				issuer.Algorithms = []string{"EdDSA"}
-			}
-		}
-		at = at.to("issuer")
-		if !local {
-			d.checkSecureURL(issuer.Issuer, at)
-		}
-		if first, repeated := lines[issuer.Issuer]; repeated {
-			d.fail(at, "repeats the issuer on line %d; join their audiences in one entry", first)
-		} else {
-			lines[issuer.Issuer] = d.problem(at, nil).Line
-		}
-	}
 }
 
 func (d *decoder) checkArgumentBytes(c *Config, limits ToolLimits, at keyPath) {
@@ -214,20 +163,4 @@ func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	d.checkSensitive(tool, at)
 	d.checkWas(tool.Was, "", at.to("was"))
 	d.ok(at, CheckToolName(name))
-}
-
-// isNATSURL reports whether text is a comma-separated list of servers. The
-// client's own error would quote the password.
-func isNATSURL(text string) bool {
-	for server := range strings.SplitSeq(text, ",") {
-		server = strings.TrimSpace(server)
-		if !strings.Contains(server, "://") {
-			server = "nats://" + server
-		}
-		u, err := url.Parse(server)
-		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			return false
-		}
-	}
-	return true
 }

@@ -45,9 +45,9 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			return r.giveUp(refusal.Outcome(), tries == 0 && len(r.in.Claims) == 1), nil
 		}
 
-		answer := r.lanes.send(r.traced, r.in.Caller, backend.Call{
+		answer := r.lanes.send(r.traced, backend.Call{
 			Operation: r.tool.Call, Scope: policy.Scope(r.in.Call, r.in.ID),
-			Tenant: r.ref.Tenant, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
+			Caller: r.in.Caller, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})
 		if last = answer.Outcome; answer.Status == intent.Succeeded {
 			return &last, nil

@@ -30,7 +30,7 @@ func CheckCredentials(api endpoint.HTTPBackend, place func(err error, key string
 // its secrets masked, and with names in capitals for what only a real call has.
 func Describe(tool *policy.Tool, call intent.Call) (*api.Request, error) {
 	call.Caller.Tenant = cmp.Or(call.Caller.Tenant, "TENANT")
-	send := backend.Call{Operation: tool.Call, Tenant: call.Caller.Tenant}
+	send := backend.Call{Operation: tool.Call, Caller: call.Caller}
 	if tool.Gated() {
 		send.Intent = "INTENT_ID"
 	}

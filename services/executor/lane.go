@@ -85,8 +85,8 @@ func (l *lanes) enter(ctx context.Context, tool *policy.Tool, caller intent.Prin
 }
 
 // send makes one attempt on a caller's behalf, unless the backend is resting for that caller.
-func (l *lanes) send(ctx context.Context, caller intent.Principal, call backend.Call) backend.Answer {
-	lane := l.of(call.Operation.Backend)
+func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
+	lane, caller := l.of(call.Operation.Backend), call.Caller
 	if lane.breaker.resting(caller) {
 		return backend.Answer{Transient: true, Outcome: intent.Outcome{
 			Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend keeps failing and is being left alone for a moment. Try again later.",

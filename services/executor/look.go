@@ -16,7 +16,7 @@ const lookTries = 3
 
 // look sends, once, a request that changes nothing.
 func (e *Executor) look(ctx context.Context, op *policy.Operation, caller intent.Principal, scope expr.Scope) backend.Answer {
-	return e.lanes.send(ctx, caller, backend.Call{Operation: op, Scope: scope, Tenant: caller.Tenant, SendBy: time.Now().Add(op.Backend.Timeout)})
+	return e.lanes.send(ctx, backend.Call{Operation: op, Scope: scope, Caller: caller, SendBy: time.Now().Add(op.Backend.Timeout)})
 }
 
 // lookInTurn is look for those who hold no slot. It takes one for each of a few tries, which start only while queueing lasts.

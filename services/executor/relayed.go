@@ -56,8 +56,8 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 		return refusal.Outcome()
 	}
 	// However long it queued, a call that is sent has the backend's whole time-out.
-	outcome := e.lanes.send(telemetry.Continue(e.alive, request.Trace), call.Caller, backend.Call{
-		Operation: tool.Call, Scope: policy.Scope(call, ""), Tenant: call.Caller.Tenant, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
+	outcome := e.lanes.send(telemetry.Continue(e.alive, request.Trace), backend.Call{
+		Operation: tool.Call, Scope: policy.Scope(call, ""), Caller: call.Caller, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
 	return outcome

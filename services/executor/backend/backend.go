@@ -25,8 +25,9 @@ type Backend interface {
 type Call struct {
 	Operation *policy.Operation
 	// Scope holds the values that the request is made from.
-	Scope  expr.Scope
-	Tenant string
+	Scope expr.Scope
+	// Caller is who asked.
+	Caller intent.Principal
 	// Intent is empty for an ungated call, a preview or a look-up.
 	Intent intent.ID
 	// IfMatch, if set, is an ETag that the target must still have.

@@ -49,7 +49,7 @@ func newRequest(ctx context.Context, cfg endpoint.HTTPBackend, call backend.Call
 	if err != nil {
 		return nil, err
 	}
-	request.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"nodgate"}, "Nodgate-Tenant": {call.Tenant}}
+	request.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"nodgate"}, "Nodgate-Tenant": {call.Caller.Tenant}}
 	for name, value := range built.Header {
 		request.Header.Set(name, value)
 	}
