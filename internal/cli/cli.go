@@ -19,6 +19,7 @@ type commands struct {
 	Dev  devCmd  `cmd:"" group:"Try it" help:"Run a gateway with a sample shop and ready identities."`
 
 	Init    initCmd    `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
+	Import  importCmd  `cmd:"" group:"Run a gateway" help:"Write tools from an API's description."`
 	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
 	Explain explainCmd `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
 	Doctor  doctorCmd  `cmd:"" group:"Run a gateway" help:"Check NATS, issuers, backends, Slack, keys or a token, and say how to fix them."`

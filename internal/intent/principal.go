@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Built-in roles. Like all roles, they reach only the holder's tenant.
@@ -33,8 +35,13 @@ type Principal struct {
 	// ByAlias is set if the credential gives that as its sub.
 	Alias   string `json:"alias,omitempty"`
 	ByAlias bool   `json:"by_alias,omitzero"`
-	// Name is for display. It can be an email address, so it never reaches audit or logs.
-	Name   string   `json:"name,omitempty"`
+	// Name, Email and Claims are text: they are stored only sealed, and never reach audit or logs.
+	// Name is for display, and can be an email address.
+	Name  string `json:"name,omitempty"`
+	Email string `json:"email,omitempty"`
+	// Claims is an object of the claims that the issuer's configuration passes to expressions.
+	Claims jsontext.Value `json:"claims,omitzero"`
+
 	Client string   `json:"client,omitempty"`
 	Kind   Kind     `json:"kind"`
 	Roles  []string `json:"roles,omitempty"`
@@ -42,6 +49,12 @@ type Principal struct {
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	// ApproverClient is set if the credential was issued to a client that may carry decisions.
 	ApproverClient bool `json:"approver_client,omitzero"`
+}
+
+// Bare returns p without its text, as a clear record may hold it.
+func (p Principal) Bare() Principal {
+	p.Name, p.Email, p.Claims = "", "", nil
+	return p
 }
 
 // Is reports whether p and other are the same party, whatever credentials they used.

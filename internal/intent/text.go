@@ -4,8 +4,10 @@ import "github.com/go-json-experiment/json/jsontext"
 
 // Text is what agents, backends and people wrote in one event. It is stored sealed, and erased by retention.
 type Text struct {
-	// Name is that of the event's actor.
-	Name string `json:"name,omitempty"`
+	// Name, Email and Claims are those of the event's actor.
+	Name   string         `json:"name,omitempty"`
+	Email  string         `json:"email,omitempty"`
+	Claims jsontext.Value `json:"claims,omitzero"`
 
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	Preview   jsontext.Value `json:"preview,omitzero"`
@@ -50,7 +52,7 @@ func (e Event) swapped(t *Text) *Event {
 		e.Resolution.Reason, t.Reason = t.Reason, e.Resolution.Reason
 	}
 	if actor := e.Actor(); actor != nil {
-		actor.Name, t.Name = t.Name, actor.Name
+		actor.Name, actor.Email, actor.Claims, t.Name, t.Email, t.Claims = t.Name, t.Email, t.Claims, actor.Name, actor.Email, actor.Claims
 	}
 	if e.Outcome == nil {
 		t.Result = Result{}

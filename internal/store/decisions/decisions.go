@@ -65,7 +65,7 @@ func (s *Store) LikelyAuthority(ctx context.Context, in *intent.Intent) (Authori
 // AddApproval adds a signed approval to its intent's record. It counts for
 // nothing until an event carries it too.
 func (s *Store) AddApproval(ctx context.Context, approval intent.Decision) error {
-	approval.Reason, approval.By.Name = "", "" // They are unsigned, and text is stored only sealed, in INTENTS.
+	approval.Reason, approval.By = "", approval.By.Bare() // They are unsigned, and text is stored only sealed, in INTENTS.
 	a, err := s.amend(ctx, Authority{id: approval.Intent}, func(a *intent.Authority) { a.Approvals = append(a.Approvals, approval) })
 	if err == nil {
 		s.approved.Add(a.id, a)
