@@ -22,7 +22,10 @@ backends:
 directory:
   backend: graph
   request: GET /users/{principal.subject}/appRoleAssignments
+  # Without these two, Graph can leave out roles that a person has through groups.
+  headers: {ConsistencyLevel: eventual}
   query:
+    $count: true
     # Replace this with the object ID of nodgate's enterprise application.
     $filter: resourceId eq 00000000-0000-0000-0000-000000000000
   # Replace these with the IDs of its app roles.

@@ -7,8 +7,13 @@ backends:
   shopify:
     http:
       base_url: ${SHOPIFY_URL}/admin/api/2026-07
-      headers:
-        X-Shopify-Access-Token: ${file:shopify.key}
+      # An app's token lasts a day, so the gateway gets its own.
+      oauth:
+        token_url: ${SHOPIFY_URL}/admin/oauth/access_token
+        client_id: ${SHOPIFY_CLIENT_ID}
+        client_secret: ${file:shopify.key}
+        secret_in: body
+      token_header: X-Shopify-Access-Token
 
 tools:
   cancel_order:
@@ -49,13 +54,9 @@ tools:
       - when: size(body.data.orderCancel.orderCancelUserErrors) > 0
         is: failed
         message: "Shopify refused to cancel the order: {body.data.orderCancel.orderCancelUserErrors[0].code}."
-      - {when: body.data.orderCancel.job.done, is: succeeded}
-      # A queued job is not yet a cancelled order. The look-up below settles it.
-      - when: has(body.data.orderCancel.job.id)
-        is: unknown
-        message: Shopify has queued the cancellation, and the gateway is watching the order.
+      - {when: has(body.data.orderCancel.job.id), is: succeeded}
     result:
-      fields: [data.orderCancel.job]
+      fields: [data.orderCancel.job, data.order.cancelledAt]
 
     preview:
       <<: &lookup
@@ -80,6 +81,13 @@ tools:
     summary: >-
       Cancel and refund order {preview.data.order.name},
       {preview.data.order.totalPriceSet.shopMoney.amount} {preview.data.order.totalPriceSet.shopMoney.currencyCode}
+    # A queued job is not yet a cancelled order, and Shopify's job does not say whether it worked.
+    poll:
+      <<: *lookup
+      when: "!body.data.orderCancel.job.done"
+      succeeded: body.data.order.cancelledAt != null
+      every: 1s
+      for: 10m
     reconcile:
       <<: *lookup
       succeeded: body.data.order.cancelledAt != null

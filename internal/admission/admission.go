@@ -27,6 +27,9 @@ func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, call inten
 			return request, seen.Refusal
 		}
 		request.Preview, request.Shown = seen.Bound, seen.Shown
+		if err := tool.Sendable(request.Call); err != nil {
+			return request, err
+		}
 	}
 	request.Summary = tool.Summarize(request.Call)
 	request.Terms, err = tool.Terms(request.Call, repeat.NeedsPerson(time.Now()))

@@ -125,11 +125,24 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 			}
 		}
 	}
+	if at[0] == "backends" {
+		for _, key := range []keyPath{{"poll"}, {"preview", "absent"}, {"reconcile", "absent"}} {
+			if d.written(at.to(key...)) {
+				d.fail(at.to(key...), "applies only to an http backend; remove it")
+			}
+		}
+	}
+	if p.Preview != nil {
+		d.checkAbsent(p.Preview.Absent, at.to("preview", "absent"))
+	}
+	if p.Reconcile != nil {
+		d.checkAbsent(p.Reconcile.Absent, at.to("reconcile", "absent"))
+	}
 	if p.RateLimit != "" {
 		checkName(d, p.RateLimit, at.to("rate_limit"), "rate limit", "rate_limits", c.RateLimits)
 	}
 	if p.Approval == nil {
-		for _, key := range []string{"summary", "preview", "budgets", "unique", "reconcile"} {
+		for _, key := range []string{"summary", "preview", "budgets", "unique", "reconcile", "poll"} {
 			if d.written(at.to(key)) && d.sound(at.to("approval")) {
 				d.fail(at.to(key), "applies only to intents; gate the tool, with quorum: 0 if it needs no person")
 			}

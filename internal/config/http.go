@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ func CheckRequestHeader(b *endpoint.HTTPBackend, name string) error {
 		return errors.New("is not a valid header name; use letters, digits and -")
 	case ownHeader.MatchString(dashed) || sameHeader(name, b.IdempotencyHeader):
 		return errors.New("is a header that nodgate sets itself; remove it")
-	case setsHeader(b, name):
+	case setsHeader(b, name) || sameHeader(name, b.TokenHeader):
 		return errors.New("is one of the backend's headers, which a request cannot replace; remove it")
 	case guardedHeader.MatchString(dashed):
 		return errors.New("cannot be set by a request; if it is the same for every call, move it to the backend's headers")
@@ -72,7 +73,11 @@ func (d *decoder) checkCredentials(b *endpoint.HTTPBackend, at keyPath) {
 		}
 	}
 	if b.OAuth == nil && b.Azure == nil {
+		d.forbid(at, "has no token to carry; add oauth or azure, or put a fixed key in headers", "token_header")
 		return
+	}
+	if name := b.TokenHeader; name != "" && (!headerName.MatchString(name) || ownHeader.MatchString(name) || setsHeader(b, name)) {
+		d.fail(at.to("token_header"), "is not a header's name, or one that has another use; name the one that the API documents")
 	}
 	d.checkSecureURL(b.BaseURL, at.to("base_url"))
 	if b.OAuth != nil && b.Azure != nil || setsHeader(b, "Authorization") {
@@ -84,5 +89,13 @@ func (d *decoder) checkCredentials(b *endpoint.HTTPBackend, at keyPath) {
 	d.checkSecureURL(b.OAuth.TokenURL, at.to("oauth", "token_url"))
 	if b.OAuth.ClientSecret.Template() == "" && (b.TLS == nil || b.TLS.Cert == "") {
 		d.fail(at.to("oauth", "client_secret"), "is missing; give it, or a client certificate under tls")
+	}
+}
+
+// checkAbsent keeps an answer that says nothing about the target, such as a refused credential, from standing for its absence.
+func (d *decoder) checkAbsent(statuses []int, at keyPath) {
+	silent := []int{http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests}
+	if d.failed.none(at) && slices.ContainsFunc(statuses, func(status int) bool { return status < 400 || slices.Contains(silent, status) }) {
+		d.fail(at, "has a status that does not say that something is missing; write 404, or [404, 410]")
 	}
 }

@@ -29,6 +29,7 @@ func (d *decoder) appendJSON(out []byte, n *node, at keyPath) []byte {
 		// YAML would read the postcode 01234 as the octal number 668.
 		if !jsonNumber.MatchString(n.Value) {
 			d.fail(at, "%.60q is not a JSON number; write it in plain decimal, such as 1000 or 0.5, or quote it if it is text", n.Value)
+			return append(out, '0')
 		}
 		return append(out, n.Value...)
 	case n.Style == 0 && jsonNumber.MatchString(n.Value):

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 const maxFileBytes = 4 << 20
@@ -40,7 +42,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	d.decode(root, reflect.ValueOf(c).Elem(), "", nil)
 	d.check(c)
 	if err := d.problems.err(); err != nil {
-		return nil, err
+		return nil, &Unsound{Problems: err.(Problems), rest: c, decoder: d}
 	}
 	return c, nil
 }
@@ -49,7 +51,7 @@ func Parse(path string, data []byte) (*Config, error) {
 func NeedRestart(running, next *Config) (keys []string) {
 	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
 	for field := range old.Type().Fields() {
-		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(old.FieldByIndex(field.Index).Interface(), changed.FieldByIndex(field.Index).Interface()) {
+		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(asWritten(old.FieldByIndex(field.Index)), asWritten(changed.FieldByIndex(field.Index))) {
 			keys = append(keys, field.Tag.Get("yaml"))
 		}
 	}
@@ -58,3 +60,6 @@ func NeedRestart(running, next *Config) (keys []string) {
 	}
 	return keys
 }
+
+// asWritten leaves out where in the file a secret stands, which a new comment changes.
+func asWritten(v reflect.Value) any { return plain(v, endpoint.Secret.Template) }

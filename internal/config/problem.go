@@ -17,6 +17,8 @@ type Problem struct {
 	Key string
 	// Err says what is wrong and, after a semicolon, the fix.
 	Err error
+
+	at keyPath
 }
 
 func (p Problem) Error() string { return strings.TrimPrefix(p.place()+": "+p.Err.Error(), ": ") }
@@ -74,7 +76,7 @@ type source struct {
 }
 
 func (s *source) problem(at keyPath, err error) Problem {
-	p := Problem{Key: at.String(), Err: err}
+	p := Problem{Key: at.String(), Err: err, at: at}
 	if s != nil {
 		nearest, _ := s.root.find(at)
 		p.File, p.Line = s.file, nearest.line

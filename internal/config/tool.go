@@ -24,7 +24,11 @@ type Tool struct {
 type Operation struct {
 	// Request is a method and a path template: POST /orders/{order_id}/cancel.
 	Request  string   `yaml:"request" as:"prose" need:"give a method and a path, such as POST /orders/{order_id}/cancel"`
-	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form"`
+	Encoding Encoding `yaml:"encoding" default:"json" oneof:"json form multipart text base64"`
+	// ContentType is empty for the encoding's own.
+	ContentType string `yaml:"content_type"`
+	// Styles says how lists are written in a query or form, by the parameter's name or by *.
+	Styles map[string]string `yaml:"styles"`
 	// Query, Headers and Body are nil, or JSON in which {"$": CEL} stands for a value.
 	Query   jsontext.Value `yaml:"query"`
 	Headers jsontext.Value `yaml:"headers"`
@@ -38,8 +42,12 @@ type Encoding string
 
 // The body encodings.
 const (
-	JSON Encoding = "json"
-	Form Encoding = "form"
+	JSON      Encoding = "json"
+	Form      Encoding = "form"
+	Multipart Encoding = "multipart"
+	// Plain sends a string as it is, and Base64 the bytes that it stands for.
+	Plain  Encoding = "text"
+	Base64 Encoding = "base64"
 )
 
 // Annotations override the hints that follow from a tool's request method.
@@ -63,6 +71,7 @@ type ToolPolicy struct {
 	Budgets   []Budget   `yaml:"budgets"`
 	Unique    *Unique    `yaml:"unique"`
 	Reconcile *Reconcile `yaml:"reconcile"`
+	Poll      *Poll      `yaml:"poll"`
 	RateLimit string     `yaml:"rate_limit"`
 	// AuditFields are the arguments that audit entries may hold.
 	AuditFields []string `yaml:"audit_fields"`
@@ -115,6 +124,10 @@ type Preview struct {
 	IfMatch bool     `yaml:"if_match"`
 	// Optional lists the Fields that an answer may lack.
 	Optional []string `yaml:"optional" empty:"no"`
+	// Absent lists the statuses which say that the target does not exist, and make that the state.
+	Absent []int `yaml:"absent" empty:"no" single:"yes" max:"499"`
+	// Compute holds a CEL expression for each field that is added to the answer, or replaces one of it.
+	Compute map[string]string `yaml:"compute"`
 }
 
 // Reconcile asks the backend what became of a call whose outcome is unknown.
@@ -123,6 +136,25 @@ type Reconcile struct {
 	ToolCall  `yaml:",inline"`
 	Succeeded string `yaml:"succeeded" as:"prose" need:"give a CEL condition on body that proves the effect"`
 	Failed    string `yaml:"failed" as:"prose"`
+	// Absent lists the statuses, besides 2xx, on which Succeeded is tried.
+	Absent []int `yaml:"absent" empty:"no" single:"yes" max:"499"`
+}
+
+// Poll follows the job that a backend has made of a call.
+type Poll struct {
+	// When, ID and URL are CEL on the answer to the call.
+	When      string `yaml:"when" as:"prose" default:"status == 202"`
+	ID        string `yaml:"id" as:"prose"`
+	URL       string `yaml:"url" as:"prose" instead:"request"`
+	Operation `yaml:",inline"`
+	// These are CEL on the answer about the job.
+	Succeeded string `yaml:"succeeded" as:"prose" need:"give a CEL condition on body that shows the job to be done"`
+	Failed    string `yaml:"failed" as:"prose"`
+	Errored   string `yaml:"errored" as:"prose"`
+	Message   string `yaml:"message" as:"prose"`
+
+	Every time.Duration `yaml:"every" default:"2s" max:"1h"`
+	For   time.Duration `yaml:"for" default:"1h" max:"168h"`
 }
 
 // A RateLimit is shared by the tools that name it, per tenant and caller.

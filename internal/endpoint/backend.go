@@ -12,9 +12,11 @@ type HTTPBackend struct {
 	// IdempotencyHeader carries the intent ID to an idempotent backend.
 	IdempotencyHeader string `yaml:"idempotency_header" default:"Idempotency-Key"`
 	// At most one of OAuth and Azure is set.
-	OAuth *OAuth     `yaml:"oauth"`
-	Azure *Azure     `yaml:"azure"`
-	TLS   *ClientTLS `yaml:"tls"`
+	OAuth *OAuth `yaml:"oauth"`
+	Azure *Azure `yaml:"azure"`
+	// TokenHeader is empty if an access token goes in Authorization, after "Bearer".
+	TokenHeader string     `yaml:"token_header"`
+	TLS         *ClientTLS `yaml:"tls"`
 	// Timeout bounds one attempt, and RetryFor all attempts of one intent.
 	Timeout  time.Duration `yaml:"timeout" default:"30s"`
 	RetryFor time.Duration `yaml:"retry_for" default:"2m" max:"12h"`

@@ -26,7 +26,9 @@ type Claim struct {
 func (in *Intent) Holder() Claim { return in.Claims[len(in.Claims)-1] }
 
 // HeldBy reports whether the intent is running under the claim with this ID.
-func (in *Intent) HeldBy(claim string) bool { return in.Status == Running && in.Holder().ID == claim }
+func (in *Intent) HeldBy(claim string) bool {
+	return in.Status == Running && in.Job == nil && in.Holder().ID == claim
+}
 
 // Claim starts an approved intent, renews a claim, or takes over from one that has lapsed.
 func (in *Intent) Claim(c Claim, now time.Time) (*Event, error) {
@@ -40,6 +42,8 @@ func (in *Intent) applyClaim(e *Event) error {
 	case in.Status == Approved && !e.At.Before(in.Deadline):
 		return errStale
 	case in.Status == Approved:
+	case in.Job != nil:
+		return in.wrongStatus("claimed")
 	case in.HeldBy(claim.ID):
 		claim.Seq = in.Holder().Seq
 		in.Claims = in.Claims[:len(in.Claims)-1]

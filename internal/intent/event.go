@@ -19,6 +19,8 @@ const (
 	EventClaimed      EventType = "claimed"
 	EventAnswered     EventType = "answered"
 	EventAnsweredLate EventType = "answered_late"
+	EventAccepted     EventType = "accepted"
+	EventJobEnded     EventType = "job_ended"
 	EventReconciled   EventType = "reconciled"
 	EventResolved     EventType = "resolved"
 	EventRestored     EventType = "restored"
@@ -166,6 +168,10 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyRestore(e.Outcome)
 	case e.Type == EventUnreadable && e.Outcome != nil && (e.Outcome.Status == Unknown || e.Outcome.Status == Refused):
 		return in.applyUnreadable(e.Outcome)
+	case e.Type == EventAccepted && e.Claim != nil && e.Outcome != nil:
+		return in.applyAcceptance(e)
+	case e.Type == EventJobEnded && e.Outcome != nil:
+		return in.applyJobEnd(e.Outcome)
 	case e.Type == EventVotesVoided:
 		return in.applyVotesVoided()
 	case e.Type == EventWithdrawn:

@@ -65,7 +65,9 @@ type Intent struct {
 	Deadline  time.Time
 	Decisions []Decision
 	// Claims holds each executor's latest claim. Only the last one may send.
-	Claims      []Claim
+	Claims []Claim
+	// Job is set once the backend has accepted the call, and gone on working.
+	Job         *Job
 	Outcome     *Outcome
 	Resolutions []Resolution
 	History     []Step
@@ -120,7 +122,7 @@ func (in *Intent) VisibleTo(p Principal) bool {
 func (in *Intent) Weight() int {
 	weight := len(in.Arguments) + len(in.Preview) + len(in.Shown)
 	if in.Outcome != nil {
-		weight += len(in.Outcome.Result.JSON) + len(in.Outcome.Result.Text) + len(in.Outcome.Detail)
+		weight += len(in.Outcome.Result.JSON) + len(in.Outcome.Result.Text) + len(in.Outcome.Result.Binary) + len(in.Outcome.Detail)
 	}
 	return weight
 }

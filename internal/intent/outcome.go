@@ -27,6 +27,9 @@ type Result struct {
 	JSON jsontext.Value `json:"json,omitzero"`
 	// Text holds a body that is not JSON.
 	Text string `json:"text,omitempty"`
+	// Binary holds one that is not text either.
+	Binary    []byte `json:"binary,omitempty"`
+	MediaType string `json:"media_type,omitempty"`
 	// MCP is set if JSON is an upstream's whole tool result, which may be a tool error.
 	MCP bool `json:"mcp,omitzero"`
 	// Dropped is set if the body was too large to keep, or could not be read.
@@ -48,7 +51,9 @@ func (r *Refusal) Outcome() Outcome {
 // answer that comes too late to decide the status is still evidence.
 func (in *Intent) Answer(claim Claim, outcome Outcome, now time.Time) (*Event, error) {
 	event := Event{Type: EventAnswered, At: now, Claim: &claim, Outcome: &outcome}
-	if !in.settledBy(claim.ID, outcome.Status) {
+	if outcome.Status == Running && in.mayAccept(claim.ID) {
+		event.Type = EventAccepted
+	} else if !in.settledBy(claim.ID, outcome.Status) {
 		event.Type = EventAnsweredLate
 	}
 	return in.propose(event)
@@ -56,7 +61,7 @@ func (in *Intent) Answer(claim Claim, outcome Outcome, now time.Time) (*Event, e
 
 // settledBy reports whether a claim's answer decides the intent's status.
 func (in *Intent) settledBy(claim string, status Status) bool {
-	if in.Status.Final() || !in.claimedBy(claim) {
+	if in.Status.Final() || !in.claimedBy(claim) || in.Job != nil {
 		return false
 	}
 	switch status {

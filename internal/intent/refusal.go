@@ -58,6 +58,8 @@ const (
 	CodeNeedsInput     Code = "needs_input"
 	CodeNoAnswer       Code = "no_answer"
 	CodeUnclearAnswer  Code = "unclear_answer"
+	CodeJobFailed      Code = "job_failed"
+	CodeJobLost        Code = "job_lost"
 	CodeExecutorLost   Code = "executor_lost"
 )
 

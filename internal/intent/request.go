@@ -49,6 +49,8 @@ type Request struct {
 	Trace       Trace   `json:"trace,omitempty"`
 	// KeyGeneration counts the call keys before the one that the intent's key was made with.
 	KeyGeneration int `json:"key_generation,omitzero"`
+	// Format1 is set if the call was asked of a gateway of that format, which wrote a list in a query as a[0]=1.
+	Format1 bool `json:"format_1,omitzero"`
 }
 
 // A Repeat names the identical call that came before. One that is [Forgotten] has no ID and no time.

@@ -1,6 +1,10 @@
 package policy
 
 import (
+	"fmt"
+	"net/http"
+	"slices"
+
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/expr"
@@ -10,28 +14,40 @@ import (
 type Reconcile struct {
 	*Operation
 	succeeded, failed *expr.Expr
+	absent            []int
 }
 
 func (c compiler) reconcile(t *Tool) *Reconcile {
-	spec, judging := t.Spec.Reconcile, expr.NewEnv(t.callShapes(), intentShapes, answerShapes)
+	spec, env := t.Spec.Reconcile, t.previewed().With(intentShapes)
 	return &Reconcile{
-		Operation: c.ask(t, spec.Operation, spec.ToolCall, expr.NewEnv(t.callShapes(), intentShapes)),
-		succeeded: c.at("succeeded").expr(judging, spec.Succeeded, expr.Bool),
-		failed:    c.at("failed").expr(judging, spec.Failed, expr.Bool),
+		Operation: c.ask(t, spec.Operation, spec.ToolCall, env), absent: spec.Absent,
+		succeeded: c.at("succeeded").verdict(env, spec.Succeeded, spec.Operation, spec.Absent, "list it under absent"),
+		failed:    c.at("failed").verdict(env, spec.Failed, spec.Operation, nil, "remove that, since the call could still be on its way"),
 	}
 }
 
-// Judge returns Succeeded or Failed if the answer is definite, and otherwise
-// Unknown. An error never is, not even "not found": the call may be on its way still.
-func (r *Reconcile) Judge(scope expr.Scope, answer intent.Outcome) intent.Status {
-	if answer.Status != intent.Succeeded {
-		return intent.Unknown
+// verdict compiles a condition on the answer to a look-up, and refuses one that waits for a status which it is never shown.
+func (c compiler) verdict(env *expr.Env, source string, op config.Operation, shown []int, fix string) *expr.Expr {
+	condition := c.expr(env.With(answerShapes), source, expr.Bool)
+	if condition == nil || op.Outcome != nil {
+		return condition
 	}
+	for _, status := range condition.Expects("status") {
+		if status >= http.StatusMultipleChoices && !slices.Contains(shown, status) {
+			c.ok(fmt.Errorf("asks for status %d, and such an answer settles nothing; %s", status, fix))
+		}
+	}
+	return condition
+}
+
+// Judge returns Succeeded or Failed if the answer is definite, and otherwise
+// Unknown. "Not found" can show a deletion, but never a failure: the call may be on its way still.
+func (r *Reconcile) Judge(scope expr.Scope, answer intent.Outcome) intent.Status {
 	scope = withAnswer(scope, answer)
 	switch succeeded, failed := holds(r.succeeded, scope), holds(r.failed, scope); {
-	case succeeded && !failed:
+	case succeeded && !failed && (answer.Status == intent.Succeeded || slices.Contains(r.absent, answer.HTTPStatus)):
 		return intent.Succeeded
-	case failed && !succeeded:
+	case failed && !succeeded && answer.Status == intent.Succeeded:
 		return intent.Failed
 	}
 	return intent.Unknown

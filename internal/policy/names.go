@@ -11,6 +11,14 @@ func (t *Tool) Origin() string { return t.Names[0] }
 // Names returns every name of the tool that has, or had, this one.
 func (p *Policy) Names(tool string) []string { return p.names[tool] }
 
+// Known returns the tool that has, or had, the name, or nil.
+func (p *Policy) Known(name string) *Tool {
+	if names := p.names[name]; names != nil {
+		return p.tools[names[len(names)-1]]
+	}
+	return nil
+}
+
 // namesOf lists a tool's names, oldest first. own is an upstream's own name for it.
 func namesOf(name string, was []string, own string) (names []string) {
 	for _, earlier := range was {

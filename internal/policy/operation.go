@@ -38,6 +38,9 @@ func newBackend(name string, spec config.Backend) *Backend {
 	}
 	api := spec.HTTP
 	parts := []string{name, api.BaseURL, strconv.FormatBool(api.Idempotent), api.IdempotencyHeader, settings(api.OAuth), settings(api.Azure), settings(api.TLS)}
+	if api.TokenHeader != "" {
+		parts = append(parts, "token in "+api.TokenHeader)
+	}
 	b.Identity = hashWith(parts, api.Headers)
 	b.Version = intent.Hash(b.Identity, settings(spec), or(api.OAuth, endpoint.OAuth{}).ClientSecret.Template())
 	b.Idempotent, b.Timeout, b.RetryFor = api.Idempotent, api.Timeout, api.RetryFor
@@ -60,6 +63,8 @@ type Operation struct {
 	Route   *route.Template
 	// Remote takes the place of Route at an upstream.
 	Remote *Remote
+	// Poll is set for a call that the backend may make a job of.
+	Poll *Poll
 	// AnswerBytes bounds the answer that is kept.
 	AnswerBytes int
 	// ReadOnly is set if sending it twice does no harm.
@@ -84,7 +89,7 @@ func (c compiler) lookup(spec config.Operation, backend *Backend, env *expr.Env,
 func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
 	env := expr.NewEnv(t.callShapes())
 	if t.Gated() {
-		env = expr.NewEnv(t.callShapes(), intentShapes)
+		env = t.previewed().With(intentShapes, approverShapes)
 	}
 	op := c.operation(spec.Operation, backend, env, t.Schema, route.Rest{Send: true, Except: spec.Unsent})
 	op.AnswerBytes = int(spec.Limits.ResultBytes)
@@ -92,6 +97,9 @@ func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
 		c.checkArguments(op.Route, t.Schema, spec)
 	}
 	op.Fields, t.Output = c.result(spec)
+	if spec.Poll != nil && t.Gated() {
+		op.Poll = c.at("poll").poll(t, op)
+	}
 	return op
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,8 +67,21 @@ func (c compiler) outcome(specs []config.OutcomeRule, env *expr.Env, graphQL boo
 type Response struct {
 	Status int
 	Header http.Header
+	// URL is the request's.
+	URL *url.URL
 	// JSON is nil if the body is empty, cut off, too large or not JSON.
 	JSON jsontext.Value
+}
+
+// within returns the scope with the response's variables.
+func (r Response) within(scope expr.Scope) expr.Scope {
+	headers := map[string]string{}
+	for name, values := range r.Header {
+		headers[strings.ToLower(name)] = strings.ToValidUTF8(strings.Join(values, ", "), "\uFFFD")
+	}
+	scope = scope.With("status", encode(r.Status))
+	scope["headers"], scope["body"] = encode(headers), r.JSON
+	return scope
 }
 
 // siftBytes bounds an answer that is read for outcome rules or result.fields.
@@ -75,7 +89,7 @@ const siftBytes = 4 << 20
 
 // ReadBytes bounds how much of an answer's body is read.
 func (o *Operation) ReadBytes() int {
-	if o.outcome == nil && o.Fields == nil {
+	if o.outcome == nil && o.Fields == nil && o.Poll == nil {
 		return o.AnswerBytes
 	}
 	return max(o.AnswerBytes, siftBytes)
@@ -87,12 +101,7 @@ func (o *Operation) Interpret(scope expr.Scope, r Response) (Meaning, string) {
 	if o.outcome == nil {
 		return usual, ""
 	}
-	headers := map[string]string{}
-	for name, values := range r.Header {
-		headers[strings.ToLower(name)] = strings.ToValidUTF8(strings.Join(values, ", "), "\uFFFD")
-	}
-	scope = scope.With("status", encode(r.Status))
-	scope["headers"], scope["body"] = encode(headers), r.JSON
+	scope = r.within(scope)
 	for _, rule := range o.outcome {
 		matches, err := rule.when.Bool(scope)
 		if err != nil || matches && rule.is == Succeeded && o.graphQL && !hasData(r.JSON) {
@@ -103,9 +112,9 @@ func (o *Operation) Interpret(scope expr.Scope, r Response) (Meaning, string) {
 		}
 		if rule.is == Retry && usual == Resend && r.Status != http.StatusServiceUnavailable {
 			// A server that broke, or a proxy that gave up on it, cannot vouch that nothing happened.
-			return Resend, rule.say(scope)
+			return Resend, say(rule.message, scope)
 		}
-		return rule.is, rule.say(scope)
+		return rule.is, say(rule.message, scope)
 	}
 	if usual == Resend {
 		return usual, ""
@@ -137,9 +146,9 @@ func hasData(body jsontext.Value) bool {
 
 const maxMessage = 500
 
-// say is empty if the message cannot be made. The rule's verdict stands either way.
-func (r outcomeRule) say(scope expr.Scope) string {
-	message, _ := r.message.Render(scope)
+// say is empty if the message cannot be made. The verdict stands either way.
+func say(template *expr.Template, scope expr.Scope) string {
+	message, _ := template.Render(scope)
 	line := []rune(strings.Join(strings.Fields(message), " "))
 	if len(line) > maxMessage {
 		line = append(line[:maxMessage], '…')

@@ -69,6 +69,22 @@ func Compile(cfg *config.Config) (*Policy, error) {
 	return p, nil
 }
 
+// Load reads and compiles a file. The error has the problems of both steps.
+func Load(path string) (*config.Config, *Policy, error) {
+	cfg, err := config.Load(path)
+	if unsound, ok := errors.AsType[*config.Unsound](err); ok {
+		err = unsound.With(func(rest *config.Config) error {
+			_, err := Compile(rest)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := Compile(cfg)
+	return cfg, p, err
+}
+
 // Tools returns every tool, sorted by name.
 func (p *Policy) Tools() []*Tool { return p.sorted }
 
@@ -90,6 +106,9 @@ func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
 	}
 	if err == nil && tool.Gated() && tool.MaxAllow() == 0 && slices.ContainsFunc(in.Decisions, func(d intent.Decision) bool { return d.Allowance != "" }) {
 		err = intent.Refuse(intent.CodePolicyChanged, "The tool no longer permits allowances.")
+	}
+	if err == nil && in.Format1 && tool.restyles(in) {
+		return nil, terms, intent.Refuse(intent.CodeToolChanged, "Lists in a query are written differently since this call was made. Send it again.")
 	}
 	if err != nil {
 		return nil, terms, intent.Refuse(intent.CodePolicyChanged, "The current policy does not allow this call. %v", err)

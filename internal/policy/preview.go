@@ -1,8 +1,13 @@
 package policy
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -24,12 +29,19 @@ type Preview struct {
 	required  fields.Set
 	limits    arguments.Limits
 	bindError bool
+	absent    []int
+	computed  map[string]*expr.Value
 }
+
+// absentKey is the field that shows that a call's target does not exist.
+const absentKey = "absent"
 
 // A Sight is a preview's answer: what a decision binds, and what is only displayed.
 type Sight struct {
 	Bound jsontext.Value `json:"bound,omitzero"`
 	Shown jsontext.Value `json:"shown,omitzero"`
+	// Absent is set if the target does not exist.
+	Absent bool `json:"-"`
 }
 
 func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
@@ -43,6 +55,12 @@ func (c compiler) preview(t *Tool, env *expr.Env) *Preview {
 	// Its errors are those of fields.
 	p.required, _ = fields.Parse(slices.DeleteFunc(slices.Clone(spec.Fields), func(path string) bool { return slices.Contains(spec.Optional, path) }))
 	p.shown = c.at("show").fields(spec.Show)
+	p.absent, p.computed = spec.Absent, map[string]*expr.Value{}
+	for name, source := range spec.Compute {
+		var err error
+		p.computed[name], err = env.With(answerShapes).Value(source, expr.Any)
+		c.at("compute", name).ok(err)
+	}
 	return p
 }
 
@@ -56,42 +74,70 @@ func previewSettings(spec *config.Preview) string {
 	return settings(spec)
 }
 
-// shape lets expressions use only the fields that are bound.
-func (p *Preview) shape() arguments.Shape {
-	shape := arguments.Shape{Type: "object"}
-	if p.bindError || p.bound == nil {
-		return shape
+// previewed returns the variables of a call that has its preview. Expressions can use only the fields that are bound.
+func (t *Tool) previewed() *expr.Env {
+	spec := t.Spec.Preview
+	if spec == nil {
+		return expr.NewEnv(t.callShapes())
 	}
-	shape.Fields = map[string]arguments.Shape{}
-	for name := range p.bound {
-		shape.Fields[name] = arguments.Shape{}
+	bound := slices.Clone(spec.Fields)
+	if spec.BindError {
+		bound = append(bound, "error")
 	}
-	return shape
+	if spec.Absent != nil {
+		bound = append(bound, absentKey)
+	}
+	return expr.NewEnv(t.callShapes(), expr.Shapes{"preview": {Type: "object"}}).Checking(func(path expr.Path) error {
+		if path[0] != "preview" {
+			return nil
+		}
+		read := path[1:]
+		within := func(field string) bool { return read.Within(strings.Split(field, ".")) }
+		around := func(field string) bool { return expr.Path(strings.Split(field, ".")).Within(read) }
+		if spec.Fields == nil && !slices.ContainsFunc(spec.Show, within) || spec.Fields != nil && (slices.ContainsFunc(bound, within) || slices.ContainsFunc(bound, around)) {
+			return nil
+		}
+		return fmt.Errorf("%s is not bound, so it never has a value here; list %s under preview.fields", strings.Join(path, "."), strings.Join(read, "."))
+	})
 }
 
-// Read turns the backend's answer into a Sight. Any error is a Refusal.
-func (p *Preview) Read(answer intent.Outcome) (sight Sight, err error) {
+// Read is See for a preview that computes nothing from the call.
+func (p *Preview) Read(answer intent.Outcome) (Sight, error) { return p.See(expr.Scope{}, answer) }
+
+// See turns the backend's answer into a Sight. Any error is a Refusal.
+func (p *Preview) See(scope expr.Scope, answer intent.Outcome) (sight Sight, err error) {
 	body := body(answer.Result)
-	switch {
+	switch sight.Absent = slices.Contains(p.absent, answer.HTTPStatus); {
+	case sight.Absent:
+		body = encode(map[string]bool{absentKey: true})
 	case answer.Code == intent.CodeToolError:
 		return p.readError(answer)
 	case answer.Status != intent.Succeeded:
 		return sight, noPreview(answer.Message)
 	case answer.Result.Dropped:
 		return sight, noPreview("The backend's answer was cut off or too large.")
+	case answer.Result.Binary != nil:
+		body = encode(map[string]string{"media_type": answer.Result.MediaType, "sha256": fmt.Sprintf("%x", sha256.Sum256(answer.Result.Binary))})
 	case body == nil:
 		body = encode(map[string]string{"text": answer.Result.Text})
 	case body.Kind() != '{':
 		body = slices.Concat([]byte(`{"result":`), body, []byte(`}`))
 	}
-	if missing := p.required.Missing(body); missing != nil {
+	if body, err = p.compute(scope.With("status", encode(answer.HTTPStatus)), body); err != nil {
+		return sight, noPreview(fmt.Sprintf("%.200s.", err.Error()))
+	}
+	bound := p.bound
+	if sight.Absent && bound != nil {
+		bound = maps.Clone(bound)
+		bound[absentKey] = nil
+	} else if missing := p.required.Missing(body); missing != nil {
 		return sight, noPreview("The backend's answer lacks " + strings.Join(missing, ", ") + ", which the tool binds and does not list under preview.optional.")
 	}
 	if p.shown != nil {
 		sight.Shown, err = p.shown.Pick(body)
 	}
-	if err == nil && p.bound != nil {
-		body, err = p.bound.Pick(body)
+	if err == nil && bound != nil {
+		body, err = bound.Pick(body)
 	} else if err == nil && p.shown != nil {
 		body, err = p.shown.Omit(body)
 	}
@@ -102,6 +148,28 @@ func (p *Preview) Read(answer intent.Outcome) (sight Sight, err error) {
 		return Sight{}, noPreview("It is larger than the tool's result_bytes, or has a number that is too long.")
 	}
 	return sight, nil
+}
+
+// compute returns an object with the computed fields. Each expression sees the object as it came.
+func (p *Preview) compute(scope expr.Scope, object jsontext.Value) (jsontext.Value, error) {
+	if len(p.computed) == 0 {
+		return object, nil
+	}
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal(object, &members); err != nil {
+		return nil, err
+	}
+	scope["body"] = object
+	for _, name := range slices.Sorted(maps.Keys(p.computed)) {
+		value, err := p.computed[name].JSON(scope)
+		if err != nil {
+			return nil, fmt.Errorf("preview.compute.%s cannot be evaluated: %w", name, err)
+		}
+		if members[name] = value; value == nil {
+			delete(members, name)
+		}
+	}
+	return json.Marshal(members, json.Deterministic(true))
 }
 
 func noPreview(why string) *intent.Refusal {

@@ -1,12 +1,14 @@
 package policy
 
 import (
+	"encoding/base64"
 	"errors"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/internal/policy/fields"
 )
@@ -70,4 +72,28 @@ func newOutput(declared jsontext.Value) (*Output, error) {
 		return nil, errors.New("leaves no way to report a success without a result; at its top level, use only properties, required and additionalProperties")
 	}
 	return o, nil
+}
+
+// DetailBytes is how much of an error's body administrators get to see.
+const DetailBytes = 2 << 10
+
+// Keep cuts a successful answer down to the tool's fields, and drops it unless its stored form fits the limit.
+func (o *Operation) Keep(whole intent.Result) intent.Result {
+	kept, size := whole, 0
+	switch {
+	case whole.JSON != nil:
+		err := kept.JSON.Compact()
+		if err == nil && o.Fields != nil {
+			kept.JSON, err = o.Fields.Pick(kept.JSON)
+		}
+		kept.Dropped, size = err != nil, len(kept.JSON)
+	case o.Fields != nil:
+		return intent.Result{Dropped: whole.Dropped}
+	default:
+		size = len(encode(whole.Text)) - len(`""`) + base64.StdEncoding.EncodedLen(len(whole.Binary))
+	}
+	if kept.Dropped || size > o.AnswerBytes {
+		return intent.Result{Dropped: true}
+	}
+	return kept
 }

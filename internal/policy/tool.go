@@ -79,7 +79,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 
 // govern compiles the policy of a tool whose schema and call are set. does is a hash of what the call does.
 func (c compiler) govern(t *Tool, does string) {
-	spec, shapes := t.Spec, t.callShapes()
+	spec := t.Spec
 	t.Rate = c.cfg.RateLimits[spec.RateLimit]
 	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, previewSettings(spec.Preview), spec.Summary)[:32]
 	t.Text = t.text()
@@ -88,11 +88,9 @@ func (c compiler) govern(t *Tool, does string) {
 	if !t.Gated() {
 		return
 	}
-	plain := expr.NewEnv(shapes)
-	previewed := plain
+	plain, previewed := expr.NewEnv(t.callShapes()), t.previewed()
 	if spec.Preview != nil {
 		t.Preview = c.at("preview").preview(t, plain)
-		previewed = expr.NewEnv(shapes, expr.Shapes{"preview": t.Preview.shape()})
 	}
 	t.conditions = previewed
 	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)
@@ -151,12 +149,11 @@ func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 		return intent.Call{}, err
 	}
 	call := intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}
-	if t.Call.Remote != nil {
+	if t.Call.Remote != nil || t.Call.Route.Reads("preview") {
 		return call, nil
 	}
-	// What cannot be sent is refused now, before anybody is asked about it.
-	if _, err := t.Call.Route.Build(Scope(call, "id")); err != nil {
-		return intent.Call{}, intent.Refuse(intent.CodeInvalid, "Invalid arguments: %v.", err)
+	if err := t.Sendable(call); err != nil {
+		return intent.Call{}, err
 	}
 	return call, nil
 }

@@ -113,6 +113,7 @@ func (w *rewriter) sealEvent(ctx context.Context, r *log.Record) error {
 	var salt []byte
 	if e.Request != nil {
 		w.tally.Intents++
+		e.Request.Format1 = true
 		slot, salt, err = w.sheets.Make(ctx, r.Seq)
 	} else {
 		// If retention had begun to remove the intent, there is no key, and the text is left out.

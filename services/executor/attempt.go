@@ -46,10 +46,10 @@ func (r *run) attempt() (*intent.Outcome, error) {
 		}
 
 		answer := r.lanes.send(r.traced, backend.Call{
-			Operation: r.tool.Call, Scope: policy.Scope(r.in.Call, r.in.ID),
+			Operation: r.tool.Call, Scope: r.tool.RequestScope(r.in),
 			Caller: r.in.Caller, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})
-		if last = answer.Outcome; answer.Status == intent.Succeeded {
+		if last = answer.Outcome; answer.Status == intent.Succeeded || answer.Status == intent.Running {
 			return &last, nil
 		}
 		retry := answer.Transient || answer.Busy && r.doubt != nil

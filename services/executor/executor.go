@@ -109,8 +109,8 @@ func (e *Executor) due(seen *item) time.Time {
 	switch {
 	case seen.Status.Resolvable():
 		return e.reconcileFrom(seen.Status, seen.Call().Tool, seen.Since)
-	case seen.Status == intent.Running && seen.Data != nil:
-		return seen.Data.SendBy.Add(clockSkew)
+	case seen.Status == intent.Running && seen.Data.claim != nil && !seen.Data.job:
+		return seen.Data.claim.SendBy.Add(clockSkew)
 	case seen.Status == intent.Running || seen.Status == intent.Approved:
 		return time.Now()
 	}
@@ -123,10 +123,13 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if seen == nil || seen.Status.Resolvable() {
 		return e.reconcile(ref) // An errored intent leaves the view while it may still be reconciled.
 	}
+	if seen.Data.job {
+		return e.followJob(ref)
+	}
 	if at := e.due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
-	if seen.Status == intent.Running && seen.Data != nil && e.stillHeld(*seen.Data) {
+	if seen.Status == intent.Running && seen.Data.claim != nil && e.stillHeld(*seen.Data.claim) {
 		return time.Now().Add(lookAgain)
 	}
 	r := &run{Executor: e, ref: ref, leave: func() {}}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -31,13 +32,14 @@ func CheckCredentials(api endpoint.HTTPBackend, place func(err error, key string
 func Describe(tool *policy.Tool, call intent.Call) (*api.Request, error) {
 	call.Caller.Tenant = cmp.Or(call.Caller.Tenant, "TENANT")
 	send := backend.Call{Operation: tool.Call, Caller: call.Caller}
+	in := policy.Foreseen(call)
 	if tool.Gated() {
-		send.Intent = "INTENT_ID"
+		send.Intent = in.ID
 	}
 	if tool.Preview != nil && tool.Preview.IfMatch {
 		send.IfMatch = "ETAG"
 	}
-	send.Scope = policy.Scope(call, send.Intent)
+	send.Scope = tool.RequestScope(in)
 	return httpbackend.Describe(send)
 }
 
@@ -58,8 +60,13 @@ func FetchToken(ctx context.Context, api endpoint.HTTPBackend) (takesOne bool, e
 // A CertificateRefused is a backend's refusal of the client certificate.
 type CertificateRefused struct{ error }
 
-// Reach connects to a backend as a call would, and hangs up. files may be nil.
+// Reach connects to a backend, or to its proxy, as a call would, and hangs up. files may be nil.
 func Reach(ctx context.Context, u *url.URL, files *endpoint.ClientTLS) error {
+	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: u}); err != nil {
+		return err
+	} else if proxy != nil {
+		u, files = proxy, nil
+	}
 	dial := (&net.Dialer{}).DialContext
 	if files != nil {
 		dial = credential.Dialer(files)

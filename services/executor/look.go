@@ -4,10 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
-	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/internal/policy/expr"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
@@ -15,22 +12,22 @@ import (
 const lookTries = 3
 
 // look sends, once, a request that changes nothing.
-func (e *Executor) look(ctx context.Context, op *policy.Operation, caller intent.Principal, scope expr.Scope) backend.Answer {
-	return e.lanes.send(ctx, backend.Call{Operation: op, Scope: scope, Caller: caller, SendBy: time.Now().Add(op.Backend.Timeout)})
+func (e *Executor) look(ctx context.Context, call backend.Call) backend.Answer {
+	call.SendBy = time.Now().Add(call.Operation.Backend.Timeout)
+	return e.lanes.send(ctx, call)
 }
 
 // lookInTurn is look for those who hold no slot. It takes one for each of a few tries, which start only while queueing lasts.
-func (e *Executor) lookInTurn(ctx, queueing context.Context, op *policy.Operation, caller intent.Principal, scope expr.Scope) intent.Outcome {
-	last := tooBusy
+func (e *Executor) lookInTurn(ctx, queueing context.Context, call backend.Call) backend.Answer {
+	last := backend.Answer{Outcome: tooBusy}
 	for tries := 1; ; tries++ {
-		leave, err := e.lanes.of(op.Backend).slots.Take(queueing, caller)
+		leave, err := e.lanes.of(call.Operation.Backend).slots.Take(queueing, call.Caller)
 		if err != nil {
 			return last
 		}
-		answer := e.look(ctx, op, caller, scope)
+		last = e.look(ctx, call)
 		leave()
-		last = answer.Outcome
-		if !answer.Transient || tries == lookTries || answer.RetryAfter > lookAgain || !pace.Sleep(queueing, max(answer.RetryAfter, retryPause.First)) {
+		if !last.Transient || tries == lookTries || last.RetryAfter > lookAgain || !pace.Sleep(queueing, max(last.RetryAfter, retryPause.First)) {
 			return last
 		}
 	}

@@ -40,7 +40,7 @@ func (r *run) recheck() (ifMatch string, err error) {
 		// Each try begins again, so that no answer is older than the pause.
 		var last backend.Answer
 		ifMatch, refusal := r.recheckOnce(func(op *policy.Operation, scope expr.Scope) backend.Answer {
-			last = r.look(r.traced, op, r.in.Caller, scope)
+			last = r.look(r.traced, backend.Call{Operation: op, Caller: r.in.Caller, Scope: scope})
 			return last
 		})
 		if refusal == nil {
@@ -68,8 +68,9 @@ func (r *run) recheckOnce(look lookup) (ifMatch string, refusal *intent.Refusal)
 	if preview == nil {
 		return "", nil
 	}
-	answer := look(preview.Operation, policy.Scope(r.in.Call, ""))
-	sight, err := preview.Read(answer.Outcome)
+	scope := policy.Scope(r.in.Call, "")
+	answer := look(preview.Operation, scope)
+	sight, err := preview.See(scope, answer.Outcome)
 	switch {
 	case err != nil:
 		return "", intent.AsRefusal(err)
@@ -78,6 +79,8 @@ func (r *run) recheckOnce(look lookup) (ifMatch string, refusal *intent.Refusal)
 			intent.Excerpt(r.in.Preview), intent.Excerpt(sight.Bound))
 	case !preview.IfMatch:
 		return "", nil
+	case sight.Absent:
+		return backend.NoMatch, nil
 	case answer.ETag == "":
 		return "", intent.Refuse(intent.CodeNoPreview, "The tool sends If-Match, but its preview came without an ETag.")
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/telemetry"
+	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
 // The pause between look-ups is half the time since the outcome became unknown, within these bounds.
@@ -44,7 +45,8 @@ func (e *Executor) reconcile(ref intent.Ref) time.Time {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
-	status := tool.Reconcile.Judge(scope, e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, tool.Reconcile.Operation, in.Caller, scope))
+	answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: tool.Reconcile.Operation, Caller: in.Caller, Scope: scope})
+	status := tool.Reconcile.Judge(scope, answer.Outcome)
 	if status == intent.Unknown {
 		return again
 	}

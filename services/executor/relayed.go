@@ -71,7 +71,8 @@ func (e *Executor) preview(request relay.Call) relay.Previewed {
 	}
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
-	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, tool.Preview.Operation, call.Caller, policy.Scope(call, ""))
-	sight, err := tool.Preview.Read(answer)
+	scope := policy.Scope(call, "")
+	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, backend.Call{Operation: tool.Preview.Operation, Caller: call.Caller, Scope: scope})
+	sight, err := tool.Preview.See(scope, answer.Outcome)
 	return relay.Previewed{Sight: sight, Refusal: intent.AsRefusal(err)}
 }

@@ -78,7 +78,7 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 				return in.Refuse(refusal, now)
 			}
 			r.plan(now)
-		case in.Status == intent.Running && in.Latest() <= seen.Revision:
+		case in.Status == intent.Running && in.Job == nil && in.Latest() <= seen.Revision:
 			r.claim.Idempotent, r.claim.RetryUntil = in.Holder().Idempotent, in.Holder().RetryUntil
 		default:
 			return nil, nil

@@ -7,16 +7,22 @@ import (
 	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
-// A View holds the intents that are approved, under way or in doubt, each with its latest claim.
-type View = intents.View[*intent.Claim]
+// A View holds the intents that are approved, under way or in doubt.
+type View = intents.View[progress]
 
-type item = intents.Item[*intent.Claim]
+type item = intents.Item[progress]
+
+// progress is an intent's latest claim, until the backend has made a job of the call.
+type progress struct {
+	claim *intent.Claim
+	job   bool
+}
 
 // OpenView returns one that has caught up.
 func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
-	return intents.OpenView(ctx, s, intents.Index[*intent.Claim]{Name: "executor", Keep: func(_ context.Context, seen *item, r intents.Record) bool {
-		if r.Event.Type == intent.EventClaimed {
-			seen.Data = r.Event.Claim
+	return intents.OpenView(ctx, s, intents.Index[progress]{Name: "executor", Keep: func(_ context.Context, seen *item, r intents.Record) bool {
+		if kind := r.Event.Type; kind == intent.EventClaimed || kind == intent.EventAccepted {
+			seen.Data = progress{claim: r.Event.Claim, job: kind == intent.EventAccepted}
 		}
 		return seen.Status != intent.Pending
 	}})

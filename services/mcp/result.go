@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ type toolResult struct {
 	sdk.ResultBase
 	// ResultType is left out for older clients.
 	ResultType string `json:"resultType,omitempty"`
-	// Content holds a textContent, or an upstream's JSON.
+	// Content holds a textContent, an sdk.Content, or an upstream's JSON.
 	Content           []any          `json:"content"`
 	StructuredContent jsontext.Value `json:"structuredContent,omitempty"`
 	IsError           bool           `json:"isError,omitempty"`
@@ -137,19 +138,41 @@ func wordUngated(tool *policy.Tool, outcome intent.Outcome) *toolResult {
 }
 
 func success(outcome intent.Outcome) *toolResult {
-	result := outcome.Result
-	switch {
+	lead := "The call succeeded."
+	if outcome.HTTPStatus == http.StatusAccepted {
+		lead = "" // The message says that it may not be finished.
+	}
+	var answer *toolResult
+	switch result := outcome.Result; {
 	case result.JSON.Kind() == '{':
-		return structured(result.JSON)
+		answer = structured(result.JSON)
 	case result.JSON != nil:
 		// Before revision 2026-07-28, structured content has to be an object.
-		return structured(slices.Concat([]byte(`{"result":`), result.JSON, []byte(`}`)))
+		answer = structured(slices.Concat([]byte(`{"result":`), result.JSON, []byte(`}`)))
+	case result.Binary != nil:
+		answer = &toolResult{Content: []any{binary(result)}}
 	case result.Text != "":
-		return &toolResult{Content: say(result.Text)}
+		answer = &toolResult{Content: say(result.Text)}
 	case result.Dropped:
-		return &toolResult{Content: say("The call succeeded. The backend's answer was cut off or too large, and is left out.")}
+		return &toolResult{Content: say(strings.TrimSpace(lead + " The backend's answer was cut off or too large, and is left out. " + outcome.Message))}
+	default:
+		return &toolResult{Content: say(strings.TrimSpace(lead + " " + outcome.Message))}
 	}
-	return &toolResult{Content: say(strings.TrimSpace("The call succeeded. " + outcome.Message))}
+	if outcome.HTTPStatus == http.StatusAccepted {
+		answer.Content = append(answer.Content, say(outcome.Message)...)
+	}
+	return answer
+}
+
+// binary is an image only in the formats that models take, since another makes their whole request fail.
+func binary(result intent.Result) sdk.Content {
+	switch kind := result.MediaType; {
+	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
+		return &sdk.ImageContent{Data: result.Binary, MIMEType: kind}
+	case strings.HasPrefix(kind, "audio/"):
+		return &sdk.AudioContent{Data: result.Binary, MIMEType: kind}
+	}
+	return &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "nodgate:result", MIMEType: result.MediaType, Blob: result.Binary}}
 }
 
 func structured(object jsontext.Value) *toolResult {

@@ -2,6 +2,7 @@ package apis_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -70,6 +71,20 @@ func TestMistakesFailTheCheck(t *testing.T) {
 		{`base_url: "http://api.example.com", ` + oauth, "", "plain http"},
 		{`headers: {Authorization: a}, ` + oauth, "", "keep one"},
 		{`tls: {cert: a.pem}`, "", "give both"},
+		{"", `styles: {to: commas}`, "styles.to: is not a style"},
+		{"", `encoding: text`, "sends one string"},
+		{"", `content_type: "a b"`, "not a media type"},
+		{`token_header: X-Token`, "", "no token to carry"},
+		{"", `reconcile: {request: GET /pay, succeeded: status == 404}`, "list it under absent"},
+		{"", `reconcile: {request: GET /pay, succeeded: "status in [200, 410]", absent: 404}`, "asks for status 410"},
+		{"", `reconcile: {request: GET /pay, succeeded: body.paid, failed: status == 404, absent: 404}`, "still be on its way"},
+		{"", `preview: {request: GET /pay, absent: 401}`, "does not say that something is missing"},
+		{"", `preview: {request: GET /pay, fields: [head.sha]}, summary: "{preview.head.ref}"`, "preview.head.ref is not bound"},
+		{"", `preview: {request: GET /pay, show: [balance]}, approval: {roles: [A], rules: [{when: has(preview.balance), refuse: "no"}]}`, "preview.balance is not bound"},
+		{"", `preview: {request: GET /pay, fields: [a]}, query: {b: {$: preview.b}}`, "preview.b is not bound"},
+		{"", `poll: {request: "GET /jobs/{job.id}", succeeded: body.done}`, "poll.id: is missing"},
+		{"", `poll: {url: headers.location, succeeded: status == 303}`, "settles nothing"},
+		{"", `approval: none, poll: {url: headers.location, succeeded: body.done}`, "applies only to intents"},
 		{`base_url: "${file:url}"`, "", "only a secret"},
 	} {
 		if _, err := compile(c.backend, c.tool); !strings.Contains(fmt.Sprint(err), c.want) {
@@ -119,4 +134,34 @@ func TestDefinitionFollowsWhatACallDoes(t *testing.T) {
 		seen[got] = true
 	}
 	rig.Equal(t, definition(strings.Replace(oauth, "old", "new", 1), ""), definition(oauth, ""))
+}
+
+func TestOneMistakeHidesNoOther(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir, "nodgate.yaml", `
+issuers: [{issuer: "https://login.example.com", audiences: [nodgate], approver_clients: [cli]}]
+backends: {api: {http: {base_url: "https://api.example.com"}}, empty: {}}
+tools:
+  pay: {backend: api, request: POST /pay, roles: [], wait: 5 minutes, approval: {roles: [A], rules: [{when: argz.sum > 1, quorum: 2}]}}
+  get: {backend: api, request: "GET /pay/{id}", roles: [], approval: none}
+  typo: {backend: api, request: "GET /pay/{id}", inptu: {type: object}, roles: [], approval: none}
+  lost: {backend: nowhere, request: GET /, roles: [], approval: none, query: {zip: 01234}}`)
+	_, _, err := policy.Load(filepath.Join(dir, "nodgate.yaml"))
+	rig.Contains(t, fmt.Sprint(err), ":5: tools.pay.wait", ":5: tools.pay.approval.rules.0.when", ":6: tools.get.request", "inptu", "nowhere", "01234")
+	rig.Lacks(t, fmt.Sprint(err), "tools.typo.request")
+}
+
+func TestMovingASecretInTheFileTakesNoRestart(t *testing.T) {
+	t.Parallel()
+	parse := func(text string) *config.Config {
+		cfg, err := config.Parse("nodgate.yaml", []byte(text))
+		rig.Must(t, err)
+		return cfg
+	}
+	const file = `
+issuers: [{issuer: "https://login.example.com", audiences: [a], approver_clients: [b], sign_in: {client_id: b, client_secret: "${OLD}"}}]
+checkpoints: {url: "https://witness.example.com", headers: {X-Key: "${OLD}"}}`
+	rig.Equal(t, config.NeedRestart(parse(file), parse("# A comment.\n"+file)), nil)
+	rig.Equal(t, config.NeedRestart(parse(file), parse(strings.ReplaceAll(file, "OLD", "NEW"))), []string{"issuers", "checkpoints"})
 }

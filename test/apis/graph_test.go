@@ -2,6 +2,7 @@ package apis_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,10 @@ func TestGraphSendMail(t *testing.T) {
 	graph.HandleFunc("GET /v1.0/users/{id}/appRoleAssignments", func(w http.ResponseWriter, request *http.Request) {
 		if filter := request.URL.Query().Get("$filter"); filter != "resourceId eq 00000000-0000-0000-0000-000000000000" {
 			t.Errorf("the filter is %q", filter)
+		}
+		if request.Header.Get("ConsistencyLevel") != "eventual" || request.URL.Query().Get("$count") != "true" {
+			_, _ = io.WriteString(w, `{"value":[]}`) // These people have their roles through groups.
+			return
 		}
 		role := map[string]int{"requester": 1, "approver": 2, "demoted": 1}[request.PathValue("id")]
 		_, _ = fmt.Fprintf(w, `{"value":[{"appRoleId":"00000000-0000-0000-0000-%012d"}]}`, role)
@@ -44,7 +49,7 @@ func TestGraphSendMail(t *testing.T) {
 	}
 	ask(agent, "send_mail", mail(`"to":["a@example.com@other.test"]`)).WantRefusal(intent.CodeInvalid)
 
-	if done := run(agent, "send_mail", mail(`"to":["a@Example.com"]`), approver).Want(intent.Succeeded, "The call succeeded."); done.Raw.IsError {
+	if done := run(agent, "send_mail", mail(`"to":["a@Example.com"]`), approver).Want(intent.Succeeded, "accepted the call"); done.Raw.IsError {
 		t.Error("a 202 is an error to the agent")
 	}
 	sent := r.Backend.WantEffects(1)[0]

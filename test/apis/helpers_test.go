@@ -23,6 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	rig.Overlap()
 	m.Run()
+	rig.RemoveBinary()
 }
 
 func write(t *testing.T, dir, name, text string) {

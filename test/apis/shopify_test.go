@@ -21,16 +21,19 @@ func TestShopifyCancellation(t *testing.T) {
 	}
 	open, throttled := order("null"), ok(`{"errors":[{"message":"Throttled","extensions":{"code":"THROTTLED"}}]}`)
 	r := prepare(t, "shopify")
-	write(t, r.Dir, "shopify.key", "shpat_1")
-	r.start(map[string]string{"SHOPIFY_URL": r.Backend.URL})
+	write(t, r.Dir, "shopify.key", "shpss_1")
+	r.start(map[string]string{"SHOPIFY_URL": r.Backend.URL, "SHOPIFY_CLIENT_ID": "app"})
 	agent, approver := r.agent("Orders.Cancel"), r.person("approver", "Orders.Approve")
 	cancel := func(id string, answers ...http.HandlerFunc) rig.Result {
 		r.Backend.Handle(answers...)
 		return run(agent, "cancel_order", `{"order_id":"`+id+`"}`, approver)
 	}
 
-	r.Backend.Handle(ok(`{"data":{"order":null}}`))
+	token := rig.Reply(http.StatusOK, `{"access_token":"shpat_1","scope":"write_orders","expires_in":86399}`, "Content-Type", "application/json")
+	r.Backend.Handle(token, ok(`{"data":{"order":null}}`))
 	ask(agent, "cancel_order", `{"order_id":"1"}`).WantRefusal(intent.CodeNoPreview, "no such order")
+	asked := r.Backend.Requests()[0]
+	rig.Equal(t, asked.URI+" "+asked.Body, "/admin/oauth/access_token client_id=app&client_secret=shpss_1&grant_type=client_credentials")
 	r.Backend.Handle(throttled)
 	ask(agent, "cancel_order", `{"order_id":"1"}`).WantRefusal(intent.CodeNoPreview, "throttling")
 
@@ -50,9 +53,8 @@ func TestShopifyCancellation(t *testing.T) {
 	cancel("4", open, open, ok(`{"data":{"orderCancel":null},"errors":[{"extensions":{"code":"ACCESS_DENIED"}}]}`)).Want(intent.Failed, "may not")
 	cancel("41", open, open, ok(`{"data":null,"errors":[{"extensions":{"code":"ACCESS_DENIED"}}]}`)).Want(intent.Failed, "may not")
 
-	queued := cancel("5", open, open, cancellation(`{"id":"gid://shopify/Job/2","done":false}`, `[]`), throttled).Want(intent.Unknown, "queued")
-	r.Backend.Handle(throttled, order(`"2027-01-02T10:00:00Z"`))
-	settled(agent, queued.ID).Want(intent.Succeeded)
+	queued := cancellation(`{"id":"gid://shopify/Job/2","done":false}`, `[]`)
+	cancel("5", open, open, queued, throttled, order(`"2027-01-02T10:00:00Z"`)).Want(intent.Succeeded, "2027-01-02")
 
 	cancel("6", open, open, ok(`{"errors":[{"extensions":{"code":"INTERNAL_SERVER_ERROR"}}]}`), open).Want(intent.Unknown)
 	r.Backend.WantEffects(7)

@@ -66,7 +66,7 @@ func (a *authority) front(backend *rig.Backend, version uint16) string {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{DisableKeepAlives: true}
 	proxy.ErrorHandler = func(w http.ResponseWriter, r *http.Request, _ error) { rig.Drop(w, r) }
-	cert, key := a.issue(&x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
+	cert, key := a.issue(&x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"api.test"}})
 	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
 	rig.Must(a.t, err)
 	server := httptest.NewUnstartedServer(proxy)

@@ -31,12 +31,14 @@ type Shapes map[string]arguments.Shape
 // An Env compiles expressions over one set of variables.
 type Env struct {
 	shapes Shapes
+	// check, if set, refuses the parts of variables that can never have a value.
+	check func(Path) error
 	// cel is built on first use, since most tools have no expressions.
 	cel func() (*cel.Env, error)
 }
 
 var base = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(append(functions(), ext.Strings(), ext.Lists(), ext.Sets(), ext.Math(),
+	return cel.NewEnv(append(functions(), ext.Strings(), ext.Encoders(), ext.Lists(), ext.Sets(), ext.Math(),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals(),
 			cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()))...)
 })
@@ -62,7 +64,12 @@ func NewEnv(sets ...Shapes) *Env {
 }
 
 // With returns an environment with more variables.
-func (e *Env) With(more Shapes) *Env { return NewEnv(e.shapes, more) }
+func (e *Env) With(more ...Shapes) *Env { return NewEnv(append(more, e.shapes)...).Checking(e.check) }
+
+// Checking returns an environment that also refuses an expression if check refuses a part of a variable in it.
+func (e *Env) Checking(check func(Path) error) *Env {
+	return &Env{shapes: e.shapes, cel: e.cel, check: check}
+}
 
 // Declares reports whether name is a variable.
 func (e *Env) Declares(name string) bool {
@@ -107,7 +114,7 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
 	x := &Expr{program: program, shapes: e.shapes, ast: ast}
-	return x, cmp.Or(err, x.checkSpelling())
+	return x, cmp.Or(err, x.checkPaths(e.check))
 }
 
 func (x *Expr) eval(scope Scope) (ref.Val, error) {

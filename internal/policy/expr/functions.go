@@ -5,6 +5,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -17,11 +19,17 @@ func functions() []cel.EnvOption {
 		cel.Function("under",
 			cel.Overload("under_string_string", two, cel.BoolType, cel.BinaryBinding(under)),
 			cel.MemberOverload("string_under_string", two, cel.BoolType, cel.BinaryBinding(under))),
+		cel.Function("diff", cel.Overload("diff_string_string", two, cel.StringType, cel.BinaryBinding(diff))),
 		cel.Function("money",
 			cel.Overload("money_int_string", amount, cel.StringType, money(isoDigits))),
 		cel.Function("stripe_money",
 			cel.Overload("stripe_money_int_string", amount, cel.StringType, money(stripeDigits))),
 	}
+}
+
+// diff returns the lines that differ between two texts, in unified format.
+func diff(before, after ref.Val) ref.Val {
+	return types.String(udiff.Unified("before", "after", string(before.(types.String)), string(after.(types.String))))
 }
 
 // under reports whether a path, once cleaned, is a directory or inside it. A

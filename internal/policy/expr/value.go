@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -120,17 +121,34 @@ func (x *Expr) Reads() (paths []Path) {
 	return paths
 }
 
-// checkSpelling covers has() too, where a wrong key is no error and leaves a rule that never matches.
-func (x *Expr) checkSpelling() error {
+// checkPaths covers has() too, where a wrong key is no error and leaves a rule that never matches.
+func (x *Expr) checkPaths(check func(Path) error) (err error) {
 	for _, at := range x.variables() {
-		if spelling := x.shapes[at.AsIdent()].Spelling; spelling != nil {
-			keys, _ := extend(nil, at)
-			if err := spelling().Check(keys); err != nil {
-				return err
+		path, _ := extend(Path{at.AsIdent()}, at)
+		if spelling := x.shapes[path[0]].Spelling; spelling != nil {
+			err = cmp.Or(err, spelling().Check(path[1:]))
+		}
+		if check != nil {
+			err = cmp.Or(err, check(path))
+		}
+	}
+	return err
+}
+
+// Expects returns the numbers that the expression asks a variable to be, to be among, or to reach.
+func (x *Expr) Expects(variable string) (numbers []int) {
+	for _, at := range x.variables() {
+		parent, ok := at.Parent()
+		if !ok || at.AsIdent() != variable || !slices.Contains([]string{operators.Equals, operators.In, operators.GreaterEquals}, parent.AsCall().FunctionName()) {
+			continue
+		}
+		for _, literal := range ast.MatchDescendants(parent, ast.KindMatcher(ast.LiteralKind)) {
+			if n, ok := literal.AsLiteral().(types.Int); ok {
+				numbers = append(numbers, int(n))
 			}
 		}
 	}
-	return nil
+	return numbers
 }
 
 func (x *Expr) variables() []ast.NavigableExpr {

@@ -39,7 +39,7 @@ type Error struct {
 func (e *Error) Error() string { return strings.Join(e.At, ".") + ": " + e.Err.Error() }
 
 // mistaken matches the constants that were probably meant to be something else.
-var mistaken = regexp.MustCompile(`\$\{(\w+|file:[^}]+)\}|^(args|caller|intent|principal)\.\??\w+$|\{(args|caller|intent|principal)\.\??\w+\}`)
+var mistaken = regexp.MustCompile(`\$\{(\w+|file:[^}]+)\}|^(args|caller|intent|principal|preview|job)\.\??\w+$|\{(args|caller|intent|principal|preview|job)\.\??\w+\}`)
 
 // parseNode keeps the order of keys. It returns nil for no source.
 func (t *Template) parseNode(source jsontext.Value, env *expr.Env, at ...string) (*node, error) {

@@ -80,7 +80,7 @@ func (t *Template) buildHeaders(scope expr.Scope) (map[string]string, error) {
 	return headers, nil
 }
 
-func (t *Template) buildQuery(query string, scope expr.Scope) (string, error) {
+func (t *Template) buildQuery(f *form, query string, scope expr.Scope) (string, error) {
 	if t.parameters == nil {
 		return query, nil
 	}
@@ -88,7 +88,7 @@ func (t *Template) buildQuery(query string, scope expr.Scope) (string, error) {
 	if err != nil || parameters == nil {
 		return query, err
 	}
-	return extendQueryWith(query, parameters)
+	return f.extendWith(query, parameters)
 }
 
 // Reads reports whether the request is made from any of this part of a variable.

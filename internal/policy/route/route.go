@@ -3,6 +3,7 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,7 +36,10 @@ type Template struct {
 	// reads lists each part of a variable that the request is made from.
 	reads    []expr.Path
 	encoding config.Encoding
-	rest     Rest
+	// contentType is empty for the encoding's own.
+	contentType string
+	styles      map[string]style
+	rest        Rest
 }
 
 // Rest says what becomes of the arguments that a template does not place. A
@@ -54,6 +58,8 @@ type Request struct {
 	Header      map[string]string
 	ContentType string
 	Body        []byte
+	// Repeats is set if the query has a list for which the tool names no style.
+	Repeats bool
 }
 
 var (
@@ -69,7 +75,7 @@ func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
 	if target = strings.TrimSpace(target); !ok {
 		return nil, errors.New("want a method and a path, such as POST /orders/{order_id}/cancel")
 	}
-	t := &Template{Method: strings.ToUpper(method), expressions: map[string]*expr.Value{}, encoding: op.Encoding, rest: rest}
+	t := &Template{Method: strings.ToUpper(method), expressions: map[string]*expr.Value{}, encoding: op.Encoding, contentType: op.ContentType, rest: rest}
 	if !slices.Contains(methods, t.Method) {
 		return nil, fmt.Errorf("%q is not a method; use one of %s", method, strings.Join(methods, ", "))
 	}
@@ -94,7 +100,11 @@ func Parse(op config.Operation, env *expr.Env, rest Rest) (*Template, error) {
 		}
 		t.reads = append(t.reads, t.expressions[name].Reads()...)
 	}
-	return t, t.parseParts(op, env)
+	var err error
+	if t.styles, err = parseStyles(op.Styles); err == nil {
+		err = t.parseParts(op, env)
+	}
+	return t, cmp.Or(err, t.checkEncoding())
 }
 
 // Build places the scope's values, among which args are canonical arguments.
@@ -130,7 +140,8 @@ func (t *Template) Build(scope expr.Scope) (*Request, error) {
 	if request.Header, err = t.buildHeaders(scope); err != nil {
 		return nil, err
 	}
-	if query, err = t.buildQuery(query, scope); err != nil {
+	parameters := t.newForm(repeat)
+	if query, err = t.buildQuery(parameters, query, scope); err != nil {
 		return nil, err
 	}
 
@@ -143,7 +154,7 @@ func (t *Template) Build(scope expr.Scope) (*Request, error) {
 	case t.body != nil:
 		body, err = t.body.render(scope)
 	case t.Method == http.MethodGet || t.Method == http.MethodDelete:
-		query, err = extendQuery(query, args)
+		query, err = parameters.extend(query, args)
 	default:
 		body, err = json.Marshal(args, json.Deterministic(true))
 	}
@@ -153,20 +164,8 @@ func (t *Template) Build(scope expr.Scope) (*Request, error) {
 	if query != "" {
 		request.Target += "?" + query
 	}
-	return request, request.encode(body, t.encoding)
-}
-
-func (r *Request) encode(body jsontext.Value, encoding config.Encoding) error {
-	if body == nil {
-		return nil
-	}
-	if encoding != config.Form {
-		r.ContentType, r.Body = "application/json", body
-		return nil
-	}
-	form, err := extendQueryWith("", body)
-	r.ContentType, r.Body = "application/x-www-form-urlencoded", []byte(form)
-	return err
+	request.Repeats = parameters.usedUsual
+	return request, t.encode(request, body)
 }
 
 func fill(template string, value, escape func(string) (string, error)) (filled string, err error) {

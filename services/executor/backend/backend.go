@@ -30,7 +30,9 @@ type Call struct {
 	Caller intent.Principal
 	// Intent is empty for an ungated call, a preview or a look-up.
 	Intent intent.ID
-	// IfMatch, if set, is an ETag that the target must still have.
+	// URL, if set, is one that the backend gave, and takes the place of the operation's path.
+	URL string
+	// IfMatch, if set, is an ETag that the target must still have, or NoMatch.
 	IfMatch string
 	// SendBy is the last moment at which the request may start to leave.
 	SendBy time.Time
@@ -40,8 +42,11 @@ type Call struct {
 	Dialogue *policy.Dialogue
 }
 
+// NoMatch asks that the target still does not exist. No ETag has a space in it.
+const NoMatch = "no target"
+
 // An Answer is what one attempt came to. Its status is Failed only if the
-// attempt certainly had no effect, and Unknown whenever it may have had one.
+// attempt certainly had no effect, Running if the backend made a job of it, and Unknown whenever else it may have had one.
 type Answer struct {
 	intent.Outcome
 	// Transient is set if the same attempt could fare better later, but not before RetryAfter.

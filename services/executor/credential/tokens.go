@@ -41,19 +41,22 @@ func For(api endpoint.HTTPBackend) *Tokens {
 	case api.OAuth != nil:
 		return OAuth(*api.OAuth, tokenClient(api.TLS))
 	case api.Azure != nil:
-		return Azure(*api.Azure, tokenClient(nil))
+		client := tokenClient(nil)
+		if api.Azure.Identity == "managed" {
+			client.Transport = &http.Transport{DisableKeepAlives: true} // The platform answers only to this machine, not to a proxy.
+		}
+		return Azure(*api.Azure, client)
 	}
 	return nil
 }
 
 // tokenClient follows no redirect, which would carry the secret elsewhere, and keeps no connection.
+// A backend with a private CA may still get its tokens from a public provider.
 func tokenClient(files *endpoint.ClientTLS) *http.Client {
-	transport := &http.Transport{DisableKeepAlives: true}
-	if files != nil {
-		// A backend with a private CA may still get its tokens from a public provider.
-		transport.DialTLSContext = dialer(files, systemAndCA)
+	return &http.Client{
+		Transport:     newTransport(files, systemAndCA, &http.Transport{DisableKeepAlives: true}),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
 
 // Get returns a token, and whether that was already at hand. If ctx ends

@@ -1,11 +1,21 @@
 package httpbackend
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
+	"regexp"
 	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,9 +24,6 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
-
-// detailBytes is how much of an error's body administrators get to see.
-const detailBytes = 2 << 10
 
 func notSent(err error, transient bool) backend.Answer {
 	return backend.Answer{Transient: transient, Outcome: intent.Outcome{
@@ -41,28 +48,29 @@ func lost(err error) backend.Answer {
 func read(response *http.Response, call backend.Call) backend.Answer {
 	op, code := call.Operation, response.StatusCode
 	data, err := io.ReadAll(io.LimitReader(response.Body, int64(op.ReadBytes())+1))
-	whole := err == nil && len(data) <= op.ReadBytes()
-	var value jsontext.Value
-	if whole && jsontext.Value(data).IsValid() && backend.Shallow(data) {
-		value = data
+	whole := intent.Result{Dropped: true}
+	if err == nil && len(data) <= op.ReadBytes() {
+		whole = decode(data, response.Header.Get("Content-Type"))
 	}
-	meaning, message := op.Interpret(call.Scope, policy.Response{Status: code, Header: response.Header, JSON: value})
-	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code, Message: message}, ETag: text([]byte(response.Header.Get("ETag")))}
+	seen := policy.Response{Status: code, Header: response.Header, URL: response.Request.URL, JSON: whole.JSON}
+	meaning, message := op.Interpret(call.Scope, seen)
+	answer := backend.Answer{Outcome: intent.Outcome{HTTPStatus: code, Message: message}, ETag: text([]byte(response.Header.Get("ETag"))), RetryAfter: web.RetryAfter(response.Header)}
 	if meaning == policy.Succeeded {
-		answer.Status, answer.Result = intent.Succeeded, intent.Result{Dropped: true}
-		switch {
-		case value != nil:
-			answer.Result = keepJSON(value, op)
-		case whole && op.Fields == nil:
-			answer.Result = keepText(data, op.AnswerBytes)
-		case whole && len(data) > 0:
-			answer.Result, answer.Message = intent.Result{}, strings.TrimSpace(message+" The backend's answer is not JSON, and is left out.")
-		case whole:
-			answer.Result = intent.Result{}
+		if op.Poll != nil {
+			if accepted, isJob := op.Poll.Accept(call.Scope, seen, time.Now()); isJob {
+				return backend.Answer{Outcome: accepted}
+			}
+		}
+		answer.Status, answer.Result = intent.Succeeded, op.Keep(whole)
+		if code == http.StatusAccepted {
+			answer.Message = strings.TrimSpace(message + " The backend has accepted the call (HTTP 202), and has not said that it is finished. It can still fail.")
+		}
+		if op.Fields != nil && (whole.Text != "" || whole.Binary != nil) {
+			answer.Message = strings.TrimSpace(answer.Message + " The backend's answer is not JSON, and is left out.")
 		}
 		return answer
 	}
-	answer.Detail, answer.RetryAfter = text(data[:min(len(data), detailBytes)]), web.RetryAfter(response.Header)
+	answer.Detail = text(data[:min(len(data), policy.DetailBytes)])
 	answer.Transient = meaning == policy.Retry || meaning == policy.Resend
 	// The standard phrase, since the backend's own could say anything.
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
@@ -75,24 +83,27 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 	return answer
 }
 
-// keepJSON and keepText keep a result whose stored form fits the limit. The status stands either way.
-func keepJSON(value jsontext.Value, op *policy.Operation) intent.Result {
-	err := value.Compact()
-	if err == nil && op.Fields != nil {
-		value, err = op.Fields.Pick(value)
+// decode reads a body as its header declares. What is not text stays as it came.
+func decode(data []byte, contentType string) intent.Result {
+	mediaType, params, _ := mime.ParseMediaType(contentType) // One that cannot be read declares nothing.
+	plain, err := data, error(nil)
+	if label := params["charset"]; label != "" && len(data) > 0 {
+		var charset encoding.Encoding
+		if charset, err = htmlindex.Get(label); err == nil {
+			plain, _, err = transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), data)
+		}
 	}
-	if err != nil || len(value) > op.AnswerBytes {
-		return intent.Result{Dropped: true}
+	plain = bytes.TrimPrefix(plain, []byte("\uFEFF"))
+	switch {
+	case err == nil && jsontext.Value(plain).IsValid() && backend.Shallow(plain):
+		return intent.Result{JSON: plain}
+	case len(data) > 0 && (err != nil || binaryType.MatchString(mediaType) || !utf8.Valid(plain) || bytes.ContainsRune(plain, 0)):
+		return intent.Result{Binary: data, MediaType: cmp.Or(text([]byte(mediaType)), "application/octet-stream")}
 	}
-	return intent.Result{JSON: value}
+	return intent.Result{Text: string(plain)}
 }
 
-func keepText(data []byte, limit int) intent.Result {
-	plain := text(data)
-	if quoted, _ := jsontext.AppendQuote(nil, plain); len(quoted)-len(`""`) > limit {
-		return intent.Result{Dropped: true}
-	}
-	return intent.Result{Text: plain}
-}
+// binaryType matches the types that are not text even where a server gives them a charset.
+var binaryType = regexp.MustCompile(`^((image|audio|video|font)/[^+]*|application/(pdf|zip|gzip))$`)
 
 func text(data []byte) string { return strings.ToValidUTF8(string(data), "\uFFFD") }

@@ -22,7 +22,7 @@ import (
 type Backend struct {
 	cfg endpoint.HTTPBackend
 	// transport is used without a client, so redirects are never followed.
-	transport *http.Transport
+	transport credential.Transport
 	// tokens is nil for a backend that takes none.
 	tokens *credential.Tokens
 }
@@ -30,7 +30,7 @@ type Backend struct {
 // New returns a backend that has not connected yet.
 func New(cfg endpoint.HTTPBackend, concurrency int) *Backend {
 	b := &Backend{cfg: cfg, tokens: credential.For(cfg)}
-	b.transport = &http.Transport{
+	b.transport = credential.NewTransport(cfg.TLS, &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: credential.ConnectTimeout}).DialContext,
 		TLSHandshakeTimeout: credential.ConnectTimeout,
 		ForceAttemptHTTP2:   true,
@@ -38,10 +38,7 @@ func New(cfg endpoint.HTTPBackend, concurrency int) *Backend {
 		// Shorter than servers keep connections: a request that meets one closing has an unknown outcome.
 		IdleConnTimeout:        time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
-	}
-	if b.cfg.TLS != nil {
-		b.transport.DialTLSContext = credential.Dialer(b.cfg.TLS)
-	}
+	})
 	return b
 }
 

@@ -45,7 +45,7 @@ func newRequest(ctx context.Context, cfg endpoint.HTTPBackend, call backend.Call
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, built.Method, strings.TrimSuffix(cfg.BaseURL, "/")+built.Target, bytes.NewReader(built.Body))
+	request, err := http.NewRequestWithContext(ctx, built.Method, cmp.Or(call.URL, strings.TrimSuffix(cfg.BaseURL, "/")+built.Target), bytes.NewReader(built.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -60,10 +60,14 @@ func newRequest(ctx context.Context, cfg endpoint.HTTPBackend, call backend.Call
 		}
 		request.Header.Set(name, value)
 	}
-	if from.token != "" {
+	if from.token != "" && cfg.TokenHeader != "" {
+		request.Header.Set(cfg.TokenHeader, from.token)
+	} else if from.token != "" {
 		request.Header.Set("Authorization", "Bearer "+from.token)
 	}
-	if call.IfMatch != "" {
+	if call.IfMatch == backend.NoMatch {
+		request.Header.Set("If-None-Match", "*")
+	} else if call.IfMatch != "" {
 		request.Header.Set("If-Match", call.IfMatch)
 	}
 	if built.ContentType != "" {
