@@ -171,9 +171,24 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 }
 
 func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
-	checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
+	if d.written(at.to("permit")) {
+		d.checkPermit(tool, at)
+	} else {
+		checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
+	}
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
 	d.checkSensitive(tool, at)
 	d.checkWas(tool.Was, "", at.to("was"))
 	d.ok(at, CheckToolName(name))
+}
+
+func (d *decoder) checkPermit(tool *Tool, at keyPath) {
+	if !tool.Permit {
+		d.fail(at.to("permit"), "can only be true; remove it, and give backend and request")
+	}
+	if tool.Approval == nil {
+		d.fail(at.to("approval"), "cannot be none for a permit, which is only its approval; write quorum: 0 for one that needs no person")
+	}
+	d.forbid(at, "needs a backend, and a permit has none; remove it",
+		"encoding", "content_type", "styles", "query", "headers", "body", "outcome", "unsent", "result", "preview", "poll", "reconcile")
 }

@@ -11,6 +11,10 @@ type Tool struct {
 	Description string `yaml:"description" as:"prose"`
 	Backend     string `yaml:"backend" need:"name one of the backends"`
 	Operation   `yaml:",inline"`
+	// Permit makes a tool without a backend, whose caller acts once it has been told that it may.
+	Permit bool `yaml:"permit" instead:"backend request"`
+	// Unlisted keeps the tool out of what MCP clients are shown.
+	Unlisted bool `yaml:"unlisted"`
 	// Input is the JSON Schema of the arguments.
 	Input jsontext.Value `yaml:"input" default:"{\"type\":\"object\"}"`
 	// Unsent names the arguments that are only for approvers and policy.
@@ -89,11 +93,13 @@ type ToolPolicy struct {
 
 // Approval says who decides on a tool's calls, and how long they have.
 type Approval struct {
-	Roles        []string      `yaml:"roles" need:"list the roles that an approver must hold"`
-	Quorum       int           `yaml:"quorum" default:"1" zero:"yes" max:"10"`
-	OneFromEach  []string      `yaml:"one_from_each" empty:"no"`
-	AllowSelf    bool          `yaml:"allow_self"`
-	RequireUser  bool          `yaml:"require_user"`
+	Roles       []string `yaml:"roles" need:"list the roles that an approver must hold"`
+	Quorum      int      `yaml:"quorum" default:"1" zero:"yes" max:"10"`
+	OneFromEach []string `yaml:"one_from_each" empty:"no"`
+	AllowSelf   bool     `yaml:"allow_self"`
+	RequireUser bool     `yaml:"require_user"`
+	// Repeatable lets an identical call be judged like the first.
+	Repeatable   bool          `yaml:"repeatable"`
 	StepUp       bool          `yaml:"step_up"`
 	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
 	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`

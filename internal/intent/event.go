@@ -21,6 +21,7 @@ const (
 	EventAnsweredLate EventType = "answered_late"
 	EventAccepted     EventType = "accepted"
 	EventJobEnded     EventType = "job_ended"
+	EventReported     EventType = "reported"
 	EventReconciled   EventType = "reconciled"
 	EventResolved     EventType = "resolved"
 	EventRestored     EventType = "restored"
@@ -41,6 +42,7 @@ type Event struct {
 	Claim      *Claim      `json:"claim,omitzero"`
 	Outcome    *Outcome    `json:"outcome,omitzero"`
 	Resolution *Resolution `json:"resolution,omitzero"`
+	Report     *Report     `json:"report,omitzero"`
 
 	// Seq is the event's place in the log, once it has one.
 	Seq uint64 `json:"-"`
@@ -83,7 +85,7 @@ func wall(t time.Time) time.Time { return t.Round(0) }
 
 // Ends reports whether the event gives its intent a final status that it did not have before.
 func (e *Event) Ends() bool {
-	return e.Status.Final() && e.Type != EventAnsweredLate && (e.Type != EventResolved || e.Status.Settled())
+	return e.Status.Final() && e.Type != EventAnsweredLate && e.Type != EventReported && (e.Type != EventResolved || e.Status.Settled())
 }
 
 // Start returns the intent that begins with e. The digest is computed afresh,
@@ -172,6 +174,8 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyAcceptance(e)
 	case e.Type == EventJobEnded && e.Outcome != nil:
 		return in.applyJobEnd(e.Outcome)
+	case e.Type == EventReported && e.Report != nil:
+		return in.applyReport(e.Report)
 	case e.Type == EventVotesVoided:
 		return in.applyVotesVoided()
 	case e.Type == EventWithdrawn:

@@ -15,11 +15,13 @@ import (
 type Status string
 
 // The statuses. Errored means that the tool ran and reported an error, and so may have done part of its work.
+// Permitted means that the caller was told that it may act, and that nodgate sent nothing.
 const (
 	Pending   Status = "pending"
 	Approved  Status = "approved"
 	Running   Status = "running"
 	Succeeded Status = "succeeded"
+	Permitted Status = "permitted"
 	Failed    Status = "failed"
 	Errored   Status = "errored"
 	Unknown   Status = "unknown"
@@ -30,7 +32,7 @@ const (
 )
 
 // Statuses lists every status.
-var Statuses = []Status{Pending, Approved, Running, Succeeded, Failed, Errored, Unknown, Denied, Expired, Withdrawn, Refused}
+var Statuses = []Status{Pending, Approved, Running, Succeeded, Permitted, Failed, Errored, Unknown, Denied, Expired, Withdrawn, Refused}
 
 // Open reports whether the intent is still on its way to an outcome.
 func (s Status) Open() bool { return s == Pending || s == Approved || s == Running }
@@ -45,8 +47,10 @@ func (s Status) Resolvable() bool { return s == Unknown || s == Errored }
 // Settled reports whether the status can never change. Errored is final, but not settled.
 func (s Status) Settled() bool { return !s.Open() && !s.Resolvable() }
 
-// MayHaveHadEffect reports whether the backend may have acted on the call. Such an intent keeps its budgets and its business key.
-func (s Status) MayHaveHadEffect() bool { return s == Running || s == Succeeded || s.Resolvable() }
+// MayHaveHadEffect reports whether the backend, or a permit's caller, may have acted on the call. Such an intent keeps its budgets and its business key.
+func (s Status) MayHaveHadEffect() bool {
+	return s == Running || s == Succeeded || s == Permitted || s.Resolvable()
+}
 
 // RepeatWindow is how long an outcome waits for its caller, and how long after
 // it an identical call needs a person whatever the policy says.
@@ -70,7 +74,9 @@ type Intent struct {
 	Job         *Job
 	Outcome     *Outcome
 	Resolutions []Resolution
-	History     []Step
+	// Report is set once a permit's caller has said what came of it.
+	Report  *Report
+	History []Step
 
 	// skipped counts its records that could not be applied.
 	skipped int

@@ -50,8 +50,8 @@ func ask(t *testing.T, r intent.Request) (*intent.Intent, *intent.Event) {
 var lifecycle = map[intent.Status][]intent.Status{
 	intent.Pending:  {intent.Approved, intent.Denied, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
 	intent.Approved: {intent.Running, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
-	intent.Running:  {intent.Succeeded, intent.Failed, intent.Errored, intent.Unknown, intent.Refused},
-	intent.Unknown:  {intent.Succeeded, intent.Failed, intent.Errored},
+	intent.Running:  {intent.Succeeded, intent.Permitted, intent.Failed, intent.Errored, intent.Unknown, intent.Refused},
+	intent.Unknown:  {intent.Succeeded, intent.Permitted, intent.Failed, intent.Errored},
 	intent.Errored:  {intent.Succeeded, intent.Failed},
 }
 
@@ -63,7 +63,11 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 	app.Kind, stranger.Tenant, roleless.Roles = intent.App, "other", nil
 	who := pick(random, person("first"), person("first"), person("second"), person("third"), requester, app, stranger, roleless)
 	claim := intent.Claim{ID: pick(random, "a", "a", "b"), SendBy: now.Add(5 * time.Second), Idempotent: in.Terms.Quorum == 2}
-	switch random.IntN(22) {
+	switch random.IntN(24) {
+	case 23:
+		return in.Tell(who, intent.Report{}, now)
+	case 22:
+		return in.EndJob(intent.Outcome{Status: pick(random, intent.Statuses...)}, now)
 	case 21:
 		return in.Reconcile(intent.Outcome{Status: pick(random, intent.Statuses...)}, now)
 	case 20:
@@ -90,7 +94,7 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 func TestRandomHistoriesKeepThePromises(t *testing.T) {
 	t.Parallel()
 	taken := map[[2]intent.Status]bool{}
-	for seed := range uint64(600) {
+	for seed := range uint64(900) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), epoch
 		in, first := ask(t, request(random.IntN(3)))
 		log := []*intent.Event{first}

@@ -65,7 +65,7 @@ func (in *Intent) settledBy(claim string, status Status) bool {
 		return false
 	}
 	switch status {
-	case Succeeded:
+	case Succeeded, Permitted:
 		return true
 	case Unknown:
 		return in.HeldBy(claim)

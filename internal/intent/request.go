@@ -79,7 +79,7 @@ func (r *Repeat) Warning() string {
 	switch {
 	case r.ID == "":
 		return "The gateway has lost the keys to its earlier calls, and cannot tell whether this one has run before."
-	case r.Status == Succeeded:
+	case r.Status == Succeeded || r.Status == Permitted:
 		return "Approving this one does it again."
 	case r.Status.MayHaveHadEffect():
 		return "That call may have done part of its work."

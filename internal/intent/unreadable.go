@@ -10,7 +10,7 @@ const CodeUnreadable Code = "unreadable"
 
 var knownEvents = []EventType{
 	EventRequested, EventDecided, EventVotesVoided, EventWithdrawn, EventExpired, EventRefused, EventClaimed,
-	EventAnswered, EventAnsweredLate, EventAccepted, EventJobEnded, EventReconciled, EventResolved, EventRestored, EventUnreadable,
+	EventAnswered, EventAnsweredLate, EventAccepted, EventJobEnded, EventReported, EventReconciled, EventResolved, EventRestored, EventUnreadable,
 }
 
 // Known reports whether this version knows the type. A later one may have added others.

@@ -60,7 +60,7 @@ func TestStoredHashesNeverChange(t *testing.T) {
 func TestEveryFieldIsInTheDefinitionOrLeftOutOnPurpose(t *testing.T) {
 	t.Parallel()
 	for section, fields := range map[reflect.Type]struct{ in, out string }{
-		reflect.TypeFor[config.Tool](): {"Description Backend Operation Input Unsent Result", "Annotations ToolPolicy"},
+		reflect.TypeFor[config.Tool](): {"Description Backend Operation Permit Input Unsent Result", "Unlisted Annotations ToolPolicy"},
 		reflect.TypeFor[config.ToolPolicy](): {
 			"Summary Preview",
 			"Owner Roles Was Wait Approval Budgets Unique Reconcile Poll RateLimit AuditFields Concurrency Limits Retention Sensitive SlackChannel MattermostChannel",

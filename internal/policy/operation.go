@@ -22,11 +22,19 @@ import (
 type Backend struct {
 	config.Backend
 	Name string
+	// Permits is set for what stands in for the backend of a permit.
+	Permits bool
 	// Identity changes if calls would reach something else. Version changes with any setting.
 	Identity, Version string
 
 	Idempotent        bool
 	Timeout, RetryFor time.Duration
+}
+
+// permits is idempotent, since giving a permission twice sends nothing twice.
+var permits = &Backend{
+	Backend: config.Backend{Concurrency: 256, Breaker: endpoint.Breaker{Failures: 1}},
+	Permits: true, Identity: "permit", Version: "permit", Idempotent: true, RetryFor: time.Minute,
 }
 
 func newBackend(name string, spec config.Backend) *Backend {
@@ -61,7 +69,7 @@ func hashWith(parts []string, secrets ...map[string]endpoint.Secret) string {
 type Operation struct {
 	Backend *Backend
 	Route   *route.Template
-	// Remote takes the place of Route at an upstream.
+	// Remote takes the place of Route at an upstream. A permit has neither.
 	Remote *Remote
 	// Poll is set for a call that the backend may make a job of.
 	Poll *Poll
@@ -87,6 +95,9 @@ func (c compiler) lookup(spec config.Operation, backend *Backend, env *expr.Env,
 
 // call compiles a tool's own request.
 func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
+	if spec.Permit {
+		return &Operation{Backend: permits}
+	}
 	env := expr.NewEnv(t.callShapes())
 	if t.Gated() {
 		env = t.previewed().With(intentShapes, approverShapes)

@@ -38,7 +38,7 @@ func Foreseen(call intent.Call) *intent.Intent {
 // Sendable refuses a call of which no request can be made, before anybody is asked about it.
 // Admit has done that, unless the request reads the preview.
 func (t *Tool) Sendable(call intent.Call) error {
-	if t.Call.Remote != nil {
+	if t.Call.Route == nil {
 		return nil
 	}
 	if _, err := t.Call.Route.Build(t.RequestScope(Foreseen(call))); err != nil {
@@ -49,7 +49,7 @@ func (t *Tool) Sendable(call intent.Call) error {
 
 // restyles reports whether the intent's query has a list that a gateway of format 1 would have written in another way.
 func (t *Tool) restyles(in *intent.Intent) bool {
-	if t.Call.Remote != nil {
+	if t.Call.Route == nil {
 		return false
 	}
 	request, err := t.Call.Route.Build(t.RequestScope(in))

@@ -25,7 +25,7 @@ func (c compiler) rules(specs []config.Rule, env *expr.Env) (rules []rule) {
 }
 
 // Terms returns whose approval a call of a gated tool needs. A call that
-// repeats a recent one always needs somebody's. Any error is a Refusal.
+// repeats a recent one needs somebody's, unless the tool is repeatable. Any error is a Refusal.
 func (t *Tool) Terms(call intent.Call, repeated bool) (intent.Terms, error) {
 	a := t.Spec.Approval
 	terms := intent.Terms{
@@ -48,7 +48,7 @@ func (t *Tool) Terms(call intent.Call, repeated bool) (intent.Terms, error) {
 		}
 	}
 	terms.Quorum = max(terms.Quorum, len(terms.OneFromEach))
-	if repeated {
+	if repeated && !a.Repeatable {
 		terms.Quorum = max(terms.Quorum, 1)
 	}
 	return terms, nil

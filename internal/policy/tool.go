@@ -24,6 +24,8 @@ type Tool struct {
 	Description string
 	Schema      *arguments.Schema
 	Hints       Hints
+	// Unlisted is set if MCP clients are not shown the tool.
+	Unlisted bool
 	// Output is nil unless the tool declares the schema of its results.
 	Output *Output
 	// Advertised is an upstream's tool as clients are to see it, and Offers
@@ -62,16 +64,17 @@ type Tool struct {
 type Hints struct{ ReadOnly, Destructive, Idempotent bool }
 
 func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
-	t := &Tool{Name: name, Names: namesOf(name, spec.Was, ""), Description: spec.Description, Spec: spec.ToolPolicy}
+	t := &Tool{Name: name, Names: namesOf(name, spec.Was, ""), Description: spec.Description, Unlisted: spec.Unlisted, Spec: spec.ToolPolicy}
 	var err error
 	if t.Schema, err = arguments.CompileSchema(spec.Input); !c.at("input").ok(err) {
-		_, err = route.Parse(config.Operation{Request: spec.Request}, expr.NewEnv(), route.Rest{})
-		c.routed(err)
+		if _, err = route.Parse(config.Operation{Request: spec.Request}, expr.NewEnv(), route.Rest{}); !spec.Permit {
+			c.routed(err)
+		}
 		return t
 	}
 	t.args = t.Schema.Shape()
 	t.Call = c.call(t, spec, backend)
-	t.Hints = hints(t.Call.Route.Method, spec.Annotations)
+	t.Hints = hints(or(t.Call.Route, route.Template{}).Method, spec.Annotations)
 	t.Call.ReadOnly = t.Hints.ReadOnly && !t.Gated()
 	c.govern(t, intent.Hash(spec.Description, settings(spec.Operation), string(spec.Input), settings(spec.Unsent), settings(spec.Result)))
 	return t
@@ -130,6 +133,9 @@ func or[T any](set *T, otherwise T) T {
 	return otherwise
 }
 
+// Permit reports whether the tool has no backend, so that its caller acts.
+func (t *Tool) Permit() bool { return t.Call.Backend.Permits }
+
 // Gated reports whether calls become intents.
 func (t *Tool) Gated() bool { return t.Spec.Approval != nil }
 
@@ -149,7 +155,7 @@ func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
 		return intent.Call{}, err
 	}
 	call := intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}
-	if t.Call.Remote != nil || t.Call.Route.Reads("preview") {
+	if t.Call.Route == nil || t.Call.Route.Reads("preview") {
 		return call, nil
 	}
 	if err := t.Sendable(call); err != nil {

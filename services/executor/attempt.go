@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -49,7 +50,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 			Operation: r.tool.Call, Scope: r.tool.RequestScope(r.in),
 			Caller: r.in.Caller, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})
-		if last = answer.Outcome; answer.Status == intent.Succeeded || answer.Status == intent.Running {
+		if last = answer.Outcome; slices.Contains([]intent.Status{intent.Succeeded, intent.Permitted, intent.Running}, answer.Status) {
 			return &last, nil
 		}
 		retry := answer.Transient || answer.Busy && r.doubt != nil

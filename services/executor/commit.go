@@ -94,7 +94,7 @@ func (r *run) inherit(spend *intent.Spend, refusal *intent.Refusal) (*intent.Out
 		Message: "An executor stopped after it may have sent the request.",
 	}
 	if !spend.Resumable(r.in, time.Now()) {
-		return r.doubt, nil
+		return r.giveUp(*r.doubt, false), nil
 	}
 	if refusal == nil {
 		refusal = r.verify(r.in, spend.At)

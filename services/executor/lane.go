@@ -52,7 +52,10 @@ func (l *lanes) of(spec *policy.Backend) *lane {
 }
 
 func (l *lanes) connect(spec *policy.Backend) backend.Backend {
-	if spec.MCP != nil {
+	switch {
+	case spec.Permits:
+		return permits{}
+	case spec.MCP != nil:
 		return &l.upstreams
 	}
 	return httpbackend.New(*spec.HTTP, spec.Concurrency)

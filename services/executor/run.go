@@ -106,12 +106,20 @@ func (r *run) plan(now time.Time) {
 // untouched, with a single claim and no attempt, can be called refused.
 func (r *run) giveUp(last intent.Outcome, untouched bool) *intent.Outcome {
 	switch {
+	case !untouched && r.permit():
+		last.Status = intent.Failed // Only a stored outcome gives permission, so nothing is in doubt.
 	case r.doubt != nil && last.Status != intent.Unknown:
 		last.Status, last.Message = intent.Unknown, r.doubt.Message+" It could not be confirmed afterwards. "+last.Message
 	case last.Status == intent.Refused && !untouched:
 		last.Status = intent.Failed
 	}
 	return &last
+}
+
+// permit reports whether the intent is a permit's.
+func (r *run) permit() bool {
+	tool := r.Policy.Current().Tool(r.in.Tool)
+	return tool != nil && tool.Permit() && tool.Definition == r.in.Definition
 }
 
 // record appends the outcome. Until that succeeds only this process knows it,

@@ -55,6 +55,9 @@ func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 	if in.Status == intent.Succeeded {
 		return s.about(in, success(*in.Outcome))
 	}
+	if in.Status == intent.Permitted && !in.Lapsed(time.Now()) {
+		return s.about(in, &toolResult{Content: say("Permitted: you may now do exactly this, once. The gateway has done nothing itself.\n" + preview(&in.Request))})
+	}
 	await := fmt.Sprintf(`call %s with {"id": %q}`, api.ToolAwait, in.ID)
 	var text string
 	switch in.Status {
@@ -78,6 +81,8 @@ func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 		text = "Failed: the call had no effect. " + in.Outcome.Message
 	case intent.Expired:
 		text = "Expired: the call did not run. " + in.Outcome.Message
+	case intent.Permitted:
+		text = "Lapsed: this call was permitted too long ago. If you have not acted on it, ask again."
 	case intent.Withdrawn:
 		text = "Withdrawn: the call did not run."
 	default:

@@ -134,7 +134,7 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempote
 		return true, nil
 	case earlier.ID == s.awaited:
 		return true, nil
-	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()):
+	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()) && !s.stalePermit(earlier):
 		if unread, err := s.unread(ctx, earlier.ID); unread || err != nil {
 			return unread, err
 		}
@@ -144,6 +144,11 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempote
 		return false, s.tool.Duplicate()
 	}
 	return false, nil
+}
+
+// stalePermit reports whether a permission that nobody has read is too old to hand out, or has been overtaken by a halt or revocation.
+func (s *submission) stalePermit(in *intent.Intent) bool {
+	return in.Status == intent.Permitted && (in.Lapsed(time.Now()) || s.Directives.Known(in.Caller.Tenant).Check(in, s.tool.Names...) != nil)
 }
 
 // unread sees every note that another replica has stored.

@@ -66,10 +66,9 @@ func (s *Store) loadAt(ctx context.Context, subject string, origin uint64) (t th
 	}
 }
 
-// withFindings applies an errored intent's events from after a sequence. Such an
-// intent is final, so others can follow it on its subject before it is resolved.
+// withFindings applies the events from after a sequence of an intent that others have followed on its subject.
 func (s *Store) withFindings(ctx context.Context, subject string, in *intent.Intent, after uint64) (*intent.Intent, error) {
-	for in != nil && in.Status == intent.Errored {
+	for in != nil && in.AwaitsFindings() {
 		stored, err := s.Log.Next(ctx, subject, after+1)
 		if stored == nil {
 			return in, err

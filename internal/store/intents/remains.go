@@ -93,11 +93,11 @@ func (r *Remains) note(record Record, t thread) {
 	}
 }
 
-// resolveEarlier applies an event of an errored intent, which an identical call has followed.
+// resolveEarlier applies an event of a final intent, which an identical call has followed.
 func resolveEarlier(all []*Remains, r Record) {
 	for _, earlier := range slices.Backward(all) {
 		if in := earlier.Intent; in != nil && in.ID == r.Event.About.Intent {
-			if resolved, err := in.Apply(r.Event); err == nil && in.Status == intent.Errored {
+			if resolved, err := in.Apply(r.Event); err == nil && in.AwaitsFindings() {
 				earlier.Intent, earlier.EndedAt, earlier.Newest = resolved, r.At, r.Seq
 			}
 			return
