@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	_ "time/tzdata" // Rules name time zones, which an empty image and Windows do not have.
 
 	"github.com/nodgate/nodgate/internal/cli"
 )
