@@ -29,6 +29,8 @@ type Listing struct {
 	// Identity is that of the backend's configuration.
 	Identity string `json:"identity"`
 	Tools    Tools  `json:"tools"`
+	// Introduction is the definition of an [Introduction].
+	Introduction jsontext.Value `json:"introduction,omitzero"`
 	// Problem is set if the attempt failed, in words that hold nothing from the upstream.
 	Problem string `json:"problem,omitempty"`
 }
@@ -39,6 +41,8 @@ type Entry struct {
 	Listing `json:"latest"`
 	// First is the first listing that succeeded, and nil until then. It never changes.
 	First Tools `json:"first,omitzero"`
+	// FirstIntroduction is likewise. In an entry from before introductions were kept, it comes with the next listing.
+	FirstIntroduction jsontext.Value `json:"first_introduction,omitzero"`
 	// Reported holds the hashes of the latest changes, so that each is audited once.
 	Reported []string `json:"reported,omitempty"`
 }
@@ -46,7 +50,7 @@ type Entry struct {
 // A Catalog holds the entries by backend name.
 type Catalog map[string]Entry
 
-// SameTools reports whether the two differ in nothing but their problems.
+// SameTools reports whether the two have the same tools.
 func (c Catalog) SameTools(other Catalog) bool {
 	return maps.EqualFunc(c, other, func(a, b Entry) bool {
 		return a.Identity == b.Identity && len(a.First) == len(b.First) &&
@@ -65,11 +69,11 @@ const maxReported = 2000
 
 // Record returns the entry after a listing, and what was new in it. changed is false if there is nothing to store.
 func (e Entry) Record(listing Listing) (next Entry, sightings []Sighting, changed bool) {
-	next = Entry{Listing: listing, First: e.First, Reported: slices.Clip(e.Reported)}
+	next = Entry{Listing: listing, First: e.First, FirstIntroduction: e.FirstIntroduction, Reported: slices.Clip(e.Reported)}
 	changed = listing.Identity != e.Identity || listing.Problem != e.Problem
 	if listing.Problem != "" {
 		if listing.Identity == e.Identity {
-			next.Tools = e.Tools
+			next.Tools, next.Introduction = e.Tools, e.Introduction
 		}
 		return next, nil, changed
 	}
@@ -77,19 +81,32 @@ func (e Entry) Record(listing Listing) (next Entry, sightings []Sighting, change
 		next.First, changed = Tools{}, true
 		maps.Copy(next.First, listing.Tools)
 	}
-	for _, name := range slices.Sorted(maps.Keys(listing.Tools)) {
-		hash := Hash(listing.Tools[name])
-		if hash == Hash(e.Tools[name]) {
+	if e.FirstIntroduction == nil {
+		next.FirstIntroduction = listing.Introduction
+	}
+	for _, name := range append(slices.Sorted(maps.Keys(listing.Tools)), Instructions) {
+		first, last := e.definitions(name)
+		pinned, now := next.definitions(name)
+		hash := Hash(now)
+		if hash == Hash(last) {
 			continue
 		}
-		if changed = true; e.First == nil {
+		if changed = true; first == nil && pinned != nil {
 			sightings = append(sightings, Sighting{Tool: name, Hash: hash, Pinned: true})
-		} else if (hash != Hash(e.First[name]) || e.Tools[name] != nil) && !slices.Contains(e.Reported, hash) {
+		} else if (hash != Hash(first) || last != nil) && !slices.Contains(e.Reported, hash) {
 			sightings, next.Reported = append(sightings, Sighting{Tool: name, Hash: hash}), append(next.Reported, hash)
 		}
 	}
 	next.Reported = next.Reported[max(0, len(next.Reported)-maxReported):]
 	return next, sightings, changed || len(listing.Tools) != len(e.Tools)
+}
+
+// definitions returns the first and the latest under a name. Either can be nil.
+func (e Entry) definitions(name string) (first, latest jsontext.Value) {
+	if name == Instructions {
+		return e.FirstIntroduction, e.Introduction
+	}
+	return e.First[name], e.Tools[name]
 }
 
 // A Pin is one definition of an upstream's tool.
@@ -111,18 +128,19 @@ type Offer struct {
 	First Pin
 }
 
-// Offer returns the upstream's tool with the name, or nil.
+// Offer returns the upstream's tool with the name, or its [Instructions], or nil.
 func (e Entry) Offer(backend, tool string) *Offer {
-	pin := func(tools Tools) Pin {
-		if tools[tool] == nil {
+	pin := func(definition jsontext.Value) Pin {
+		if definition == nil {
 			return Pin{}
 		}
-		return Pin{Backend: backend, Tool: tool, Hash: Hash(tools[tool]), Definition: tools[tool]}
+		return Pin{Backend: backend, Tool: tool, Hash: Hash(definition), Definition: definition}
 	}
-	if e.Tools[tool] == nil {
+	first, latest := e.definitions(tool)
+	if latest == nil {
 		return nil
 	}
-	return &Offer{Pin: pin(e.Tools), First: pin(e.First)}
+	return &Offer{Pin: pin(latest), First: pin(first)}
 }
 
 // Accepted holds, by key, the definitions that a tenant's administrators accepted last.

@@ -25,6 +25,16 @@ type ExposeRule struct {
 	// ErrorMeans is the status of a call that a tool answers with an error.
 	ErrorMeans string `yaml:"error_means" default:"errored" oneof:"errored unknown failed"`
 	ToolPolicy `yaml:",inline"`
+	// roomy is set if the file gives no result_bytes for the rule.
+	roomy bool
+}
+
+// ResultBytes bounds the results of the rule's tools.
+func (r ExposeRule) ResultBytes() int {
+	if r.roomy {
+		return UpstreamResultBytes
+	}
+	return int(r.Limits.ResultBytes)
 }
 
 // A ReadRule lets callers read the resources whose URIs match, or the prompts whose names do.
@@ -60,9 +70,14 @@ func (p Pattern) Matches(text string) bool {
 	}
 }
 
-// UpstreamResultBytes is the default result_bytes of an upstream's tools. With the
-// default arguments it fits the 1 MiB messages that a NATS server allows by default.
-const UpstreamResultBytes = 768 << 10
+// Where the file gives an upstream's tools no result_bytes, these apply.
+const (
+	// UpstreamResultBytes bounds a result, as far as NATS can carry it.
+	UpstreamResultBytes = 4 << 20
+	// assuredResultBytes bounds a preview, and is what NATS has to carry. With the default
+	// arguments it fits the 1 MiB messages that a server allows by default. Stored hashes depend on it.
+	assuredResultBytes = 768 << 10
+)
 
 var (
 	prefixText   = regexp.MustCompile(`^[\w.-]{0,64}$`)
@@ -101,7 +116,7 @@ func (d *decoder) checkUpstreams(c *Config) {
 			d.checkToolPolicy(c, &rule.ToolPolicy, at)
 			d.checkWas(rule.Was, rule.Match, at.to("was"))
 			if !d.written(at.to("limits", "result_bytes")) && !d.written(keyPath{"limits", "result_bytes"}) {
-				rule.Limits.ResultBytes = UpstreamResultBytes
+				rule.Limits.ResultBytes, rule.roomy = assuredResultBytes, true
 			}
 			for _, lookup := range []string{"preview", "reconcile"} {
 				d.forbid(at.to(lookup), "applies only to an http backend; name another of the upstream's tools under tool", "request", "encoding", "query", "headers", "body", "outcome", "if_match")
@@ -148,6 +163,9 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 		} else if _, err := url.Parse(server.URL); err != nil {
 			d.fail(at.to("url"), "has a query that a URL cannot carry; percent-encode it")
 		}
+	}
+	if server.Shared {
+		d.forbid(at, "applies only to callers' own sessions; remove it, or shared", "max_sessions", "close_idle")
 	}
 	for name := range server.Env {
 		if !variableName.MatchString(name) {

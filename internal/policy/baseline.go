@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -60,6 +61,8 @@ func (p *Policy) DecodeBaseline(data []byte, revision uint64) (Baseline, error) 
 	b := Baseline{}
 	if revision == 0 || json.Unmarshal(data, &b, jsonv1.FormatDurationAsNano(true)) == nil && b != nil &&
 		!slices.ContainsFunc(slices.Collect(maps.Values(b)), func(c controls) bool { return len(c.Names) == 0 }) {
+		// The first release noted tools under names that it could not serve. Nothing was ever spent under those.
+		maps.DeleteFunc(b, func(_ string, c controls) bool { return c.Own != "" && catalog.SafeName("", c.name()) != c.name() })
 		return b, nil
 	}
 	return Baseline{}, p.refuse([]lapse{{
@@ -81,14 +84,15 @@ func (b Baseline) WithListed(p *Policy) Baseline {
 func (p *Policy) controls(before Baseline) Baseline {
 	now := Baseline{}
 	for _, backend := range p.upstreams {
+		safeName := p.Catalog[backend.Name].SafeNames(backend.Prefix)
 		for _, own := range p.knownTools(backend, before) {
 			if i := backend.Exposes(own); i >= 0 {
-				now.add(controls{Backend: backend.Name, Own: own}, backend.Prefix+own, backend.Expose[i].ToolPolicy)
+				now.add(controls{Backend: backend.Name, Own: own}, backend.Prefix, safeName(own), backend.Expose[i].ToolPolicy)
 			}
 		}
 	}
 	for name, spec := range p.cfg.Tools {
-		now.add(controls{Backend: spec.Backend, Request: intent.Hash(spec.Request, string(spec.Body))[:12]}, name, spec.ToolPolicy)
+		now.add(controls{Backend: spec.Backend, Request: intent.Hash(spec.Request, string(spec.Body))[:12]}, "", name, spec.ToolPolicy)
 	}
 	return now
 }
@@ -102,17 +106,23 @@ func (p *Policy) knownTools(backend *Backend, before Baseline) []string {
 			known = append(known, c.Own)
 		}
 	}
+	served, safeName := map[string]bool{}, entry.SafeNames(backend.Prefix)
+	for _, own := range known {
+		served[safeName(own)] = true
+	}
 	for _, rule := range backend.Expose {
-		if !strings.Contains(string(rule.Match), "*") {
-			known = append(known, string(rule.Match))
+		// A rule can name a known tool as agents see it.
+		name := string(rule.Match)
+		if !strings.Contains(name, "*") && !served[name] {
+			known = append(known, name)
 		}
 	}
 	slices.Sort(known)
 	return slices.Compact(known)
 }
 
-func (b Baseline) add(c controls, name string, spec config.ToolPolicy) {
-	c.Names = namesOf(name, spec.Was, c.Own)
+func (b Baseline) add(c controls, prefix, name string, spec config.ToolPolicy) {
+	c.Names = namesOf(prefix+name, spec.Was, name)
 	origin := c.Names[0]
 	if spec.Unique != nil {
 		c.Limits = append(c.Limits, limit{counter: counter{Tool: origin, Key: spec.Unique.Key}, Per: spec.Unique.For})

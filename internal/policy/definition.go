@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,20 +42,23 @@ func (t *Tool) adopt(raw jsontext.Value) (err error) {
 	}
 	var d definition
 	var members map[string]jsontext.Value
-	if json.Unmarshal(raw, &d) != nil || json.Unmarshal(raw, &members) != nil {
+	err = json.Unmarshal(raw, &members)
+	// PHP writes an empty object as []. Whether a call becomes a task is the gateway's business.
+	maps.DeleteFunc(members, func(key string, value jsontext.Value) bool {
+		return key == "execution" || value.Kind() == 'n' || string(value) == "[]"
+	})
+	if err != nil || json.Unmarshal(encode(members), &d) != nil {
 		return errors.New("the upstream's definition has a member of the wrong type")
 	}
-	if t.Schema, err = arguments.CompileForeignSchema(d.Input); err != nil {
+	if t.Schema, err = arguments.CompileDialect(d.Input); err != nil {
 		return fmt.Errorf("the upstream's inputSchema: %w", err)
 	}
+	members["inputSchema"] = t.Schema.JSON()
+	// Clients reject a result that does not fit this schema, so an unsound one is dropped and not guessed at.
 	if _, err := arguments.CompileForeignSchema(d.Output); err != nil {
 		delete(members, "outputSchema")
-	}
-	for key, value := range members {
-		// Whether a call becomes a task is the gateway's business.
-		if key == "execution" || value.Kind() == 'n' {
-			delete(members, key)
-		}
+	} else if output, err := arguments.CompileDialect(d.Output); err == nil {
+		members["outputSchema"] = output.JSON()
 	}
 	members["name"], t.Description = encode(t.Name), d.Description
 	hints := d.Annotations

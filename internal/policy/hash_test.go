@@ -75,9 +75,9 @@ func TestEveryFieldIsInTheDefinitionOrLeftOutOnPurpose(t *testing.T) {
 		reflect.TypeFor[endpoint.OAuth]():       {"TokenURL ClientID SecretIn Scopes Params", "ClientSecret"},
 		reflect.TypeFor[endpoint.Azure]():       {"Identity Scope ClientID", ""},
 		reflect.TypeFor[endpoint.ClientTLS]():   {"CA Cert Key", ""},
-		reflect.TypeFor[endpoint.MCPBackend]():  {"Command Env URL Headers", "Dir Interactive Timeout"},
+		reflect.TypeFor[endpoint.MCPBackend]():  {"Command Env URL Headers", "Dir Interactive Timeout Shared MaxSessions CloseIdle"},
 		reflect.TypeFor[config.Exposure]():      {"Prefix", "Expose Resources Prompts"},
-		reflect.TypeFor[config.ExposeRule]():    {"", "Match ErrorMeans ToolPolicy"},
+		reflect.TypeFor[config.ExposeRule]():    {"", "Match ErrorMeans ToolPolicy roomy"},
 	} {
 		for field := range section.Fields() {
 			if !slices.Contains(strings.Fields(fields.in+" "+fields.out), field.Name) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -69,13 +70,24 @@ func (r *Retention) of(tool string) keep {
 		name, prefixed := strings.CutPrefix(tool, upstream.Prefix)
 		first := slices.IndexFunc(upstream.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(name) })
 		for i, rule := range upstream.Expose {
-			if prefixed && i == first || slices.ContainsFunc(rule.Was, func(was string) bool { return config.Pattern(was).Matches(tool) }) {
+			if prefixed && (i == first || mayBeRespelled(rule.Match, name)) || slices.ContainsFunc(rule.Was, func(was string) bool { return config.Pattern(was).Matches(tool) }) {
 				other := r.keepOf(rule.ToolPolicy)
 				k = keep{max(k.Always, other.Always), max(k.Unique, other.Unique), max(k.Charged, other.Charged), k.Unattended || other.Unattended}
 			}
 		}
 	}
 	return cmp.Or(k, r.general)
+}
+
+// mayBeRespelled reports whether a pattern could cover a tool that is served under another name than its own.
+func mayBeRespelled(pattern config.Pattern, name string) bool {
+	literals := strings.Split(string(pattern), "*")
+	for i, literal := range literals {
+		literals[i] = catalog.Respell(literal)
+	}
+	respelled := config.Pattern(strings.Join(literals, "*"))
+	unmarked, marked := catalog.CutMark(name)
+	return respelled != pattern && respelled.Matches(name) || marked && respelled.Matches(unmarked)
 }
 
 // Keep returns how long a final intent stays after its last event. unread says that its caller has not had the outcome.

@@ -10,6 +10,9 @@ import (
 // recordOverhead is the most that a record holds besides arguments, a preview or a result.
 const recordOverhead = 64 << 10
 
+// ResultRoom is the size of the largest result that fits in a NATS message.
+func ResultRoom(maxPayload int64) int { return int(maxPayload) - recordOverhead }
+
 // CheckRecordSize refuses limits under which a record could be larger than NATS takes. cfg is what the policy was compiled from.
 func (p *Policy) CheckRecordSize(cfg *config.Config, most int) (err error) {
 	check := func(spec config.ToolPolicy, at ...string) {

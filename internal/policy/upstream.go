@@ -29,6 +29,8 @@ type Remote struct {
 	*catalog.Offer
 	// ErrorMeans is the status of a call that the tool answers with an error.
 	ErrorMeans intent.Status
+	// Previewed is set for a call that has to run in the session in which its preview was checked.
+	Previewed bool
 	// arguments is nil for a call that passes on the agent's.
 	arguments map[string]*expr.Value
 }
@@ -80,8 +82,9 @@ func (c compiler) checkUpstreams(p *Policy) (versions []string) {
 			c.offered = func(tool string) *catalog.Offer {
 				return &catalog.Offer{Pin: catalog.Pin{Tool: tool, Definition: jsontext.Value(`{"inputSchema":{"type":"object"}}`)}}
 			}
-			c.exposed(backend, rule, own)
-			if exposed := backend.Prefix + own; !strings.Contains(own, "*") {
+			safe := catalog.SafeName(backend.Prefix, own)
+			c.exposed(backend, rule, own, safe)
+			if exposed := backend.Prefix + safe; !strings.Contains(own, "*") {
 				c.at("match").ok(config.CheckToolName(exposed))
 				if p.tools[exposed] != nil {
 					c.at("match").ok(errClash(exposed, "a tool under tools"))
@@ -109,16 +112,17 @@ func (p *Policy) With(entries catalog.Catalog) (*Policy, error) {
 	wider := *p
 	wider.Catalog, wider.tools, wider.names = entries, maps.Clone(p.tools), maps.Clone(p.names)
 	var clashes []error
-	// A tool that appears later cannot take the name of one that was there before.
-	for _, late := range []bool{false, true} {
+	// A tool that appears later cannot take the name of one that was there before, nor a respelled name one that is a tool's own.
+	for _, turn := range []struct{ late, respelled bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 		for _, backend := range p.upstreams {
 			entry := entries[backend.Name]
-			spellings := backend.spellings(entry)
+			spellings, safeName := backend.spellings(entry), entry.SafeNames(backend.Prefix)
 			for _, own := range slices.Sorted(maps.Keys(entry.Tools)) {
-				if entry.Identity != backend.Identity || late != (entry.First[own] == nil) {
+				safe := safeName(own)
+				if entry.Identity != backend.Identity || turn.late != (entry.First[own] == nil) || turn.respelled != (safe != own) {
 					continue
 				}
-				if clash := wider.expose(backend, entry, own, spellings); clash != nil && !late {
+				if clash := wider.expose(backend, entry, own, safe, spellings); clash != nil && !turn.late && !turn.respelled {
 					clashes = append(clashes, p.cfg.Problem(clash, "backends", backend.Name, "expose"))
 				}
 			}
@@ -129,8 +133,13 @@ func (p *Policy) With(entries catalog.Catalog) (*Policy, error) {
 }
 
 // Exposes returns the index of the rule for a tool of this upstream, or -1 if it stays hidden.
+// A rule may spell the name as the upstream does, or as agents see it.
 func (b *Backend) Exposes(tool string) int {
-	return slices.IndexFunc(b.Expose, func(rule config.ExposeRule) bool { return rule.Match.Matches(tool) })
+	spellings := []string{tool}
+	if safe := catalog.SafeName(b.Prefix, tool); safe != tool {
+		spellings = append(spellings, safe, catalog.MarkedName(b.Prefix, tool))
+	}
+	return slices.IndexFunc(b.Expose, func(rule config.ExposeRule) bool { return slices.ContainsFunc(spellings, rule.Match.Matches) })
 }
 
 // spellings gathers, for each rule, the arguments of the tools that it covers. One rule can
@@ -149,8 +158,8 @@ func (b *Backend) spellings(entry catalog.Entry) (byRule []func() arguments.Spel
 	return byRule
 }
 
-func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spellings []func() arguments.Spelling) (clash error) {
-	i, name := backend.Exposes(own), backend.Prefix+own
+func (p *Policy) expose(backend *Backend, entry catalog.Entry, own, safe string, spellings []func() arguments.Spelling) (clash error) {
+	i, name := backend.Exposes(own), backend.Prefix+safe
 	if i < 0 {
 		return nil
 	}
@@ -162,7 +171,7 @@ func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spell
 		clash = errClash(name, "a built-in tool")
 	}
 	if c.ok(cmp.Or(clash, config.CheckToolName(name))) {
-		if tool := c.exposed(backend, backend.Expose[i], own); len(*c.problems) == 0 {
+		if tool := c.exposed(backend, backend.Expose[i], own, safe); len(*c.problems) == 0 {
 			if clash = p.claimNames(tool); c.at("was").ok(clash) {
 				p.tools[name] = tool
 				return nil
@@ -173,14 +182,15 @@ func (p *Policy) expose(backend *Backend, entry catalog.Entry, own string, spell
 	return clash
 }
 
-func (c compiler) exposed(backend *Backend, rule config.ExposeRule, own string) *Tool {
+func (c compiler) exposed(backend *Backend, rule config.ExposeRule, own, safe string) *Tool {
 	offer := c.offered(own)
-	t := &Tool{Name: backend.Prefix + own, Names: namesOf(backend.Prefix+own, rule.Was, own), Spec: rule.ToolPolicy, Offers: []*catalog.Offer{offer}}
+	t := &Tool{Name: backend.Prefix + safe, Names: namesOf(backend.Prefix+safe, rule.Was, safe), Spec: rule.ToolPolicy, Offers: []*catalog.Offer{offer}}
 	if !c.ok(t.adopt(offer.Definition)) {
 		return nil
 	}
 	t.args = arguments.Shape{Type: "object", Spelling: c.spelling}
-	t.Call = &Operation{Backend: backend, AnswerBytes: int(rule.Limits.ResultBytes), Remote: &Remote{Offer: offer, ErrorMeans: intent.Status(rule.ErrorMeans)}}
+	t.Call = &Operation{Backend: backend, AnswerBytes: rule.ResultBytes(), Remote: &Remote{Offer: offer, ErrorMeans: intent.Status(rule.ErrorMeans)}}
+	t.Call.Remote.Previewed = rule.Preview != nil
 	does := []string{offer.Hash}
 	if rule.Preview != nil {
 		if previewer := c.offered(rule.Preview.Tool); previewer != nil {
@@ -216,6 +226,14 @@ func (c compiler) ask(t *Tool, request config.Operation, call config.ToolCall, e
 func (t *Tool) Withheld(accepted catalog.Accepted) *intent.Refusal {
 	if slices.ContainsFunc(t.Offers, accepted.Withholds) {
 		return intent.Refuse(intent.CodeToolChanged, "The upstream's definition of %s is new or has changed. It is withheld until an administrator accepts it with nodgate tools accept.", t.Name)
+	}
+	return nil
+}
+
+// Introduction returns what an upstream says about itself, or nil if it has not been listed.
+func (p *Policy) Introduction(backend *Backend) *catalog.Offer {
+	if entry := p.Catalog[backend.Name]; entry.Identity == backend.Identity {
+		return entry.Offer(backend.Name, catalog.Instructions)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ type upstreams struct {
 
 // connection changes only with what calls for a new one, so that a reload of the rules restarts nothing.
 func connection(spec *policy.Backend) string {
-	return fmt.Sprint(spec.Identity, spec.Timeout, spec.MCP.Dir, spec.MCP.Interactive)
+	return fmt.Sprint(spec.Identity, spec.Timeout, spec.MCP.Dir, spec.MCP.Interactive, spec.MCP.Shared, spec.MCP.SessionLimit(), spec.MCP.IdleLimit())
 }
 
 // SyncUpstreams starts the upstreams that the policy in force has gained, and stops those that it has lost.
@@ -39,10 +39,10 @@ func (e *Executor) SyncUpstreams() {
 	for _, spec := range e.Policy.Current().Upstreams() {
 		key := connection(spec)
 		if wanted[key] = u.running[key]; wanted[key] == nil && !u.closed {
-			wanted[key] = mcpbackend.Start(*spec.MCP, e.Log.With("backend", spec.Name), func(ctx context.Context, tools catalog.Tools, problem string) {
+			wanted[key] = mcpbackend.Start(*spec.MCP, e.Log.With("backend", spec.Name), e.Relay.MaxPayload, func(ctx context.Context, listing catalog.Listing) {
 				// One that is being replaced no longer speaks for its name.
-				if u.find(spec) != nil {
-					e.Listed(ctx, spec.Name, catalog.Listing{Identity: spec.Identity, Tools: tools, Problem: problem})
+				if listing.Identity = spec.Identity; u.find(spec) != nil {
+					e.Listed(ctx, spec.Name, listing)
 				}
 			})
 		}
@@ -123,11 +123,11 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 	ctx, cancel := context.WithTimeout(e.alive, request.Timeout(spec))
 	defer cancel()
 	if read.Name != "" {
-		reply.Result, err = upstream.Read(ctx, read, p.ReadBytes())
-	} else if items, listErr := upstream.List(ctx, read.Kind); listErr != nil {
+		reply.Result, err = upstream.Read(ctx, request.Caller, read, p.ReadBytes())
+	} else if items, listErr := upstream.List(ctx, request.Caller, read.Kind); listErr != nil {
 		err = listErr
-	} else if reply.Result, err = json.Marshal(spec.Visible(request.Caller, read.Kind, items)); len(reply.Result) > p.ReadBytes() {
-		err = fmt.Errorf("the list is larger than the limit of %d bytes", p.ReadBytes())
+	} else if reply.Result, err = json.Marshal(spec.Visible(request.Caller, read.Kind, items)); err == nil {
+		err = upstream.CheckSize(reply.Result, p.ReadBytes())
 	}
 	if err != nil {
 		return relay.Readout{Error: fmt.Sprintf("%.1000s", err.Error()), Code: mcpbackend.ErrorCode(err)}

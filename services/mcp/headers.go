@@ -41,8 +41,10 @@ func (h *headerTools) of(server *sdk.Server, p *policy.Policy) *sdk.Server {
 func (h *headerTools) add(server *sdk.Server, tool *policy.Tool) {
 	// The SDK panics on an unsound annotation. Clients ignore such a tool, and nodgate goes by the body in any case.
 	defer func() { _ = recover() }()
-	server.AddTool(&sdk.Tool{Name: tool.Name, InputSchema: tool.Schema.JSON()}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		return nil, errors.New("calls are dispatched before this")
-	})
+	server.AddTool(&sdk.Tool{Name: tool.Name, InputSchema: tool.Schema.JSON()}, neverCalled)
 	h.names = append(h.names, tool.Name)
+}
+
+func neverCalled(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	return nil, errors.New("calls are dispatched before this")
 }

@@ -28,6 +28,8 @@ type pool struct {
 	own bool
 	// held is set for calls that only wait.
 	held bool
+	// listening is set for streams that tell of changes.
+	listening bool
 }
 
 // reachesBackend reports whether a request can make work for a backend.
@@ -72,7 +74,7 @@ func (s *Server) admit(w http.ResponseWriter, caller intent.Principal, body []by
 	}
 	// There is room for every pool to be full, and for as many again as one has to be parsed, refused or written.
 	limits := s.Policy.Current().Limits
-	if release = s.messages.Take(caller.Party(), messages, 2*limits.OpenIntents+5*limits.CallsInFlight+maxBatch); release == nil {
+	if release = s.messages.Take(caller.Party(), messages, 2*limits.OpenIntents+6*limits.CallsInFlight+maxBatch); release == nil {
 		s.Notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeRateLimited))
 		web.TooMany(w, "You have too many requests under way, so this one was not read. Retry when some have ended.")
 	}

@@ -68,9 +68,11 @@ func (s *Server) withReads(ctx context.Context, method string, request sdk.Reque
 	}
 	switch result := result.(type) {
 	case *sdk.InitializeResult:
-		s.declareReads(result.Capabilities)
+		result.Instructions = s.introduce(x.caller)
+		s.declare(result.Capabilities)
 	case *sdk.DiscoverResult:
-		s.declareReads(result.Capabilities)
+		result.Instructions = s.introduce(x.caller)
+		s.declare(result.Capabilities)
 	}
 	return result, nil
 }
@@ -87,7 +89,8 @@ func completion(p *sdk.CompleteParams) policy.Read {
 	return read
 }
 
-func (s *Server) declareReads(capabilities *sdk.ServerCapabilities) {
+func (s *Server) declare(capabilities *sdk.ServerCapabilities) {
+	capabilities.Tools = &sdk.ToolCapabilities{ListChanged: true}
 	for _, backend := range s.Policy.Current().Upstreams() {
 		if backend.MCP.Interactive {
 			capabilities.Logging = &sdk.LoggingCapabilities{}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/ledger"
@@ -30,9 +32,6 @@ import (
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
-
-const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
-	"call await_intent with the ID that it gives. Nothing that you send can approve a call."
 
 // keepAliveEvery keeps proxies from closing a quiet stream.
 const keepAliveEvery = 15 * time.Second
@@ -77,15 +76,14 @@ type Server struct {
 	parsing *quota.Slots
 }
 
-// New returns the handler of POST /mcp, for requests that are already authenticated.
+// New returns the handler of /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
 	s := &Server{Options: opts, open: newPlaces(), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err
 	}
-	server := sdk.NewServer(&sdk.Implementation{Name: "nodgate", Version: opts.Version}, &sdk.ServerOptions{
-		Instructions: instructions,
+	server := sdk.NewServer(s.identity(), &sdk.ServerOptions{
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}, Extensions: map[string]any{tasksExtension: struct{}{}}},
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { *c = private },
 	})
@@ -93,24 +91,24 @@ func New(opts Options) (*Server, error) {
 	if err := s.addTasks(server); err != nil {
 		return nil, err
 	}
-	var headers headerTools
-	s.transport = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return headers.of(server, s.Policy.Current()) }, &sdk.StreamableHTTPOptions{
-		Stateless:           true,
-		MaxRequestBodyBytes: int64(opts.Policy.Current().Limits.RequestBytes),
-		// The gateway checks Host itself, and knows the public one.
-		DisableLocalhostProtection: true,
-		StreamKeepAlive:            keepAliveEvery,
-		OnRequestSummary:           s.observe,
-	})
+	s.transport = s.newTransports(server)
 	s.Intents.Sheets.Prepare()
 	s.View.Watch(s.see)
 	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay.Conn, s.underWay.cancel)
+}
+
+func (s *Server) identity() *sdk.Implementation {
+	return &sdk.Implementation{Name: "nodgate", Version: s.Version}
 }
 
 // private keeps one caller's list out of another's cache.
 var private = sdk.Cacheable{CacheScope: "private"}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if wantsStream(r) {
+		s.serveStream(w, r)
+		return
+	}
 	var body bytes.Buffer
 	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead) // The gateway has bounded it.
 	if _, err := body.ReadFrom(r.Body); err != nil {
@@ -170,14 +168,22 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
+// served yields the tools that a caller sees, without the built-in ones.
+func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal) iter.Seq[*policy.Tool] {
+	return func(yield func(*policy.Tool) bool) {
+		for _, tool := range p.Tools() {
+			if tool.Allows(caller) && tool.Withheld(accepted) == nil && !yield(tool) {
+				return
+			}
+		}
+	}
+}
+
 func (s *Server) tools(caller intent.Principal) (tools []any) {
-	accepted := s.Directives.Known(caller.Tenant).Accepted
-	for _, tool := range s.Policy.Current().Tools() {
-		switch {
-		case !tool.Allows(caller) || tool.Withheld(accepted) != nil:
-		case tool.Advertised != nil:
+	for tool := range served(s.Policy.Current(), s.Directives.Known(caller.Tenant).Accepted, caller) {
+		if tool.Advertised != nil {
 			tools = append(tools, tool.Advertised)
-		default:
+		} else {
 			tools = append(tools, describe(tool))
 		}
 	}

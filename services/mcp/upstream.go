@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 
@@ -36,7 +37,7 @@ func passOn(outcome *intent.Outcome) *toolResult {
 			return nil
 		}
 		// Clients would hold anything but an error to the tool's output schema.
-		return failure("The call succeeded, but its result is unsound or larger than the tool's result_bytes, and is left out.")
+		return failure("The call succeeded. " + cmp.Or(outcome.Message, "Its result is unsound or too large, and is left out."))
 	}
 	result := &toolResult{Content: []any{}, StructuredContent: parts.Structured, IsError: parts.IsError}
 	result.Meta = foreignMeta(parts.Meta)

@@ -113,6 +113,9 @@ backends:
       - {match: echo, roles: [], approval: {roles: [Approve]}}
       - {match: "*", roles: [], approval: none}
 `)
+	rig.Eventually(t, "both servers have started", func() bool {
+		return strings.Count(r.Agent("requester").InitializeResult().Instructions, "Its tools here") == 2
+	})
 	for _, flavour := range []string{"v1", "v2", "v2-stateless"} {
 		r.Scene(flavour, func(t *testing.T, r *rig.Rig) {
 			c, approver := startClient(t, r, p, flavour), r.Person("approver", "Approve", intent.RoleAdmin)

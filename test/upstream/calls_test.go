@@ -59,7 +59,7 @@ func TestCalls(t *testing.T) {
 		tool("env", ""), tool("big", ""), tool("deep", ""), tool("peek", ""), tool("save", ""), tool("edit", ""), tool("hold", ""), tool("secret", ""),
 		`{"name":"bad_type","inputSchema":{"type":"object","required":7}}`, `{"name":"bad_loop","inputSchema":{"type":"object","$ref":"#"}}`,
 		`{"name":"bad_ref","inputSchema":{"type":"object","$ref":"file:///schema.json"}}`, `{"name":"bad_words","description":7,"inputSchema":{"type":"object"}}`,
-		tool("bad name", ""), `{"name":"bad_none"}`, `7`)
+		`{"name":"bad_root","inputSchema":{"type":"string"}}`, `{"name":"bad_list","inputSchema":[1]}`, `7`)
 	r := rig.New(t, `
 backends:
   program:
@@ -102,13 +102,13 @@ backends:
 	})
 	r.Scene("results are bounded", func(t *testing.T, r *rig.Rig) {
 		agent := r.Agent("requester")
-		rig.Equal(t, len(agent.Call("p_big", `{"bytes":400000}`).Raw.Content[0].(*mcp.ImageContent).Data), 300000)
-		agent.Call("p_big", `{"bytes":800000}`).WantText("succeeded", "left out")
+		rig.Equal(t, len(agent.Call("p_big", `{"bytes":1600000}`).Raw.Content[0].(*mcp.ImageContent).Data), 1200000)
+		agent.Call("p_big", `{"bytes":4200000}`).WantText("succeeded", "left out", "result_bytes allows 4194304")
 		agent.Call("p_deep", `{}`).WantText("succeeded", "left out")
 	})
-	r.Scene("a program gets none of our variables", func(t *testing.T, r *rig.Rig) {
-		for variable := range strings.Lines(r.Agent("requester", "Read").Call("p_env", `{}`).WantText("PATH=").Text) {
-			if name, _, _ := strings.Cut(variable, "="); !slices.Contains([]string{"PATH", "HOME", "UPSTREAM_DIR"}, name) {
+	r.Scene("a program gets few of our variables", func(t *testing.T, r *rig.Rig) {
+		for variable := range strings.Lines(r.Agent("requester", "Read").Call("p_env", `{}`).WantText("PATH=", "HTTP_PROXY=http://127.0.0.1", "NO_PROXY=direct.invalid").Text) {
+			if name, _, _ := strings.Cut(variable, "="); !slices.Contains([]string{"PATH", "HOME", "UPSTREAM_DIR"}, name) && !strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
 				t.Errorf("it got %s", name)
 			}
 		}

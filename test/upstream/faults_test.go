@@ -73,6 +73,7 @@ func TestReadinessAndReload(t *testing.T) {
 	<-g.Ready()
 	rig.Equal(t, names(t, agent), []string{"one"})
 
+	agent.Call("one", `{}`)
 	pid := first.read("pid")
 	rig.Must(t, g.Reload(load(r, "first", first, gated)))
 	approved(r, agent, agent.Ask("one", `{}`)).Want(intent.Succeeded)
@@ -80,11 +81,13 @@ func TestReadinessAndReload(t *testing.T) {
 
 	rig.Must(t, g.Reload(load(r, "second", second, ungated)))
 	rig.Eventually(t, "the new upstream is served", func() bool { return fmt.Sprint(names(t, agent)) == "[two]" })
-	rig.Eventually(t, "the old one has ended", func() bool {
-		number, _ := strconv.Atoi(pid)
-		process, err := os.FindProcess(number)
-		return err != nil || process.Signal(syscall.Signal(0)) != nil
-	})
+	rig.Eventually(t, "the old one has ended", func() bool { return ended(pid) })
+}
+
+func ended(pid string) bool {
+	number, _ := strconv.Atoi(pid)
+	process, err := os.FindProcess(number)
+	return err != nil || process.Signal(syscall.Signal(0)) != nil
 }
 
 func TestStartIsRefused(t *testing.T) {
@@ -104,6 +107,7 @@ func TestStartIsRefused(t *testing.T) {
 	for _, row := range []struct{ yaml, want string }{
 		{both("*"), `"same" is taken by a tool of backend a; give this backend a prefix`},
 		{both("same"), `"same" is taken by a tool of backend a`},
+		{`backends: {a: {mcp: {command: [x], shared: true, max_sessions: 2}}}`, "remove it, or shared"},
 		{given("."), "data directory"},
 		{given("/"), "data directory"},
 		{given("--root=docs/../.."), "data directory"},

@@ -2,6 +2,9 @@ package upstream_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +16,12 @@ import (
 func TestMain(m *testing.M) {
 	defer rig.RemoveBinary()
 	rig.Overlap()
+	// Go reads these once, and never uses a proxy for loopback.
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Host = "127.0.0.1:" + r.In.URL.Port() }, Transport: &http.Transport{}})
+	defer proxy.Close()
+	if os.Setenv("HTTP_PROXY", proxy.URL) != nil || os.Setenv("NO_PROXY", "direct.invalid") != nil {
+		panic("cannot set the proxy")
+	}
 	m.Run()
 }
 

@@ -46,6 +46,10 @@ type Bridge struct {
 
 	mu       sync.Mutex
 	revision string
+	// follows is set if the client began with initialize, and was promised notices of a changed list.
+	follows bool
+	// reached holds the way to the gateway that worked last, until the listener takes it.
+	reached chan *client.Client
 	// hangUp ends the request with an ID.
 	hangUp map[string]*context.CancelFunc
 }
@@ -55,6 +59,8 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader) error {
 	b.hangUp = map[string]*context.CancelFunc{}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	b.reached = make(chan *client.Client, 1)
+	go b.listen(ctx)
 	done := make(chan error, 1)
 	go func() {
 		var requests sync.WaitGroup
@@ -149,9 +155,10 @@ type request struct {
 func (r *request) forward(ctx context.Context, header http.Header, message []byte) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, time.Second
+	var gate *client.Client
 	response, err := backoff.Retry(ctx, func() (*http.Response, error) {
-		gate, err := r.Gateway(ctx)
-		if err != nil {
+		var err error
+		if gate, err = r.Gateway(ctx); err != nil {
 			return nil, backoff.Permanent(err)
 		}
 		response, err := gate.Forward(ctx, header, message)
@@ -164,6 +171,7 @@ func (r *request) forward(ctx context.Context, header http.Header, message []byt
 		return err
 	}
 	defer response.Body.Close()
+	defer r.noteReached(gate)
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		return r.stream(ctx, response.Body)
 	}
@@ -204,7 +212,7 @@ func (r *request) pass(ctx context.Context, message jsontext.Value) {
 		}
 		if r.unanswered[i].Method == "initialize" {
 			r.mu.Lock()
-			r.revision = e.Result.Revision
+			r.revision, r.follows = e.Result.Revision, e.Result.Capabilities.Tools.ListChanged
 			r.mu.Unlock()
 		}
 		r.unanswered = slices.Delete(r.unanswered, i, i+1)

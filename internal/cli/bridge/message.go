@@ -27,7 +27,12 @@ type envelope struct {
 		} `json:"_meta"`
 	} `json:"params"`
 	Result struct {
-		Revision string `json:"protocolVersion"`
+		Revision     string `json:"protocolVersion"`
+		Capabilities struct {
+			Tools struct {
+				ListChanged bool `json:"listChanged"`
+			} `json:"tools"`
+		} `json:"capabilities"`
 	} `json:"result"`
 }
 

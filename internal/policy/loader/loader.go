@@ -12,12 +12,14 @@ import (
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/catalog"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/catalogs"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/notes"
 )
+
+// startGrace is how long a start waits for upstreams. The tools of a slower one follow when it has listed them.
+const startGrace = 4 * time.Second
 
 // Options are what a Loader needs.
 type Options struct {
@@ -50,7 +52,7 @@ type Loader struct {
 	// clash is set while two tools have one name.
 	clash           error
 	changed, listed chan struct{}
-	// started is set once listed is closed.
+	// started is set once listed is closed, or the start has failed.
 	started bool
 }
 
@@ -78,7 +80,7 @@ func (l *Loader) Close() {
 	}
 }
 
-// Listed is closed once each upstream's first listing has been tried.
+// Listed is closed once each upstream's first listing has been tried, or has been waited for long enough.
 func (l *Loader) Listed() <-chan struct{} { return l.listed }
 
 // Reload puts another configuration's policy in force. After an error, nothing has changed.
@@ -141,8 +143,11 @@ func (l *Loader) enforce(p *policy.Policy) {
 
 // Run follows the catalogue until ctx ends.
 func (l *Loader) Run(ctx context.Context) {
+	overdue := time.After(startGrace)
 	for {
 		select {
+		case <-overdue:
+			l.stopWaiting()
 		case <-l.changed:
 			if err := l.refresh(ctx, ""); err != nil && ctx.Err() == nil {
 				l.Log.Warn("reading the tools of upstreams", "error", err)
@@ -184,12 +189,21 @@ func (l *Loader) noteListed() {
 	}) {
 		return
 	}
-	if l.clash != nil {
+	if l.started = true; l.clash != nil {
 		l.Failed(l.clash)
 		return
 	}
-	l.started = true
 	close(l.listed)
+}
+
+func (l *Loader) stopWaiting() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.started {
+		l.Log.Warn("serving without the upstreams that are still starting")
+		l.started = true
+		close(l.listed)
+	}
 }
 
 // RecordListing stores what this process's executor found. If that fails, its next listing is stored instead.
@@ -199,10 +213,10 @@ func (l *Loader) RecordListing(ctx context.Context, backend string, listing cata
 		_, err = l.Catalogs.Record(ctx, backend, catalog.Listing{Identity: listing.Identity, Problem: err.Error()})
 	}
 	for _, seen := range sightings {
-		activity := entry.Activity{Action: entry.ToolPinned, Tool: backend, Policy: seen.Hash}
-		if config.CheckToolName(seen.Tool) == nil {
-			activity.Tool += "/" + seen.Tool
+		if seen.Tool != catalog.Instructions {
+			seen.Tool = catalog.SafeName("", seen.Tool)
 		}
+		activity := entry.Activity{Action: entry.ToolPinned, Tool: backend + "/" + seen.Tool, Policy: seen.Hash}
 		if !seen.Pinned {
 			activity.Action = entry.ToolWithheld
 			l.Log.Warn("an upstream's tool is new or has changed; review it with nodgate tools", "tool", activity.Tool)

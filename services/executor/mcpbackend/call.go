@@ -13,7 +13,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/telemetry"
@@ -28,12 +27,11 @@ var Down = backend.Answer{Transient: true, Outcome: intent.Outcome{
 	Status: intent.Failed, Code: intent.CodeNotSent, Message: "The upstream server is not available. Try again later.",
 }}
 
-// Send implements backend.Backend. It calls a tool only if this executor's own listing has the definition that the call was made under.
+// Send implements backend.Backend. It calls a tool only if the caller's session lists the definition that the call was made under.
+//
+// An ungated call that finds its session gone is made in a new one. A gated one is handed back
+// instead, so that the executor compares its preview with the new session's state first.
 func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
-	if !u.calls.TryRLock() {
-		return Down
-	}
-	defer u.calls.RUnlock()
 	remote := call.Operation.Remote
 	arguments, err := remote.Arguments(call.Scope)
 	if err != nil {
@@ -41,26 +39,52 @@ func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
 	}
 	preparing, cancel := context.WithDeadline(ctx, call.SendBy)
 	defer cancel()
-	s, hashes := u.current(preparing)
-	if s == nil {
-		return Down
+	last, use := Down, u.use
+	if call.Intent != "" && remote.Previewed {
+		use = u.usePreviewed
 	}
-	live := hashes[remote.Tool]
-	if call.Intent != "" {
-		// People decided on a definition, and not every upstream announces its changes.
-		tools, err := s.listTools(preparing)
-		if err != nil {
-			u.doubt()
-			return Down
+	use(preparing, call.Caller, func(l *lease) (again bool) {
+		refusal, gone := u.confirm(preparing, l, call)
+		if refusal != nil {
+			last = *refusal
+		} else {
+			last, gone = u.attempt(ctx, l, call, arguments)
 		}
-		live = catalog.Hash(tools[remote.Tool])
-	}
-	if live != remote.Hash {
-		u.doubt()
-		return answer(intent.Refused, intent.CodeToolChanged, "The upstream has changed or removed the tool since this call was made.")
-	}
+		if call.Operation.ReadOnly && !gone {
+			u.hold(l)
+		}
+		return gone && call.Intent == ""
+	})
+	return last
+}
 
-	params, x := &sdk.CallToolParams{Name: remote.Tool, Arguments: arguments}, u.exchange(call.Dialogue)
+// confirm returns nil if the session has the call's definition of the tool. gone is set if another session may.
+func (u *Upstream) confirm(ctx context.Context, l *lease, call backend.Call) (refusal *backend.Answer, gone bool) {
+	remote := call.Operation.Remote
+	// People decided on a definition, and not every upstream announces its changes.
+	if call.Intent != "" || l.session.hash(remote.Tool) != remote.Hash {
+		if _, err := l.session.listTools(ctx); err != nil {
+			return &Down, u.lostListing(l, err)
+		}
+	}
+	if l.session.hash(remote.Tool) == remote.Hash {
+		return nil, false
+	}
+	// Where two sessions disagree, the server may have been updated since the older one began.
+	if own := u.find(gateway); own == nil || own == l || !own.opened() || own.session.hash(remote.Tool) != remote.Hash {
+		u.doubt()
+	} else if own.began.Before(l.began) {
+		u.retire(own)
+	} else {
+		u.retire(l)
+		return &Down, true
+	}
+	return new(answer(intent.Refused, intent.CodeToolChanged, "The upstream has changed or removed the tool since this call was made.")), false
+}
+
+// attempt sends the call once. gone is set if it did not run, because the session no longer exists.
+func (u *Upstream) attempt(ctx context.Context, l *lease, call backend.Call, arguments jsontext.Value) (_ backend.Answer, gone bool) {
+	params, x := &sdk.CallToolParams{Name: call.Operation.Remote.Tool, Arguments: arguments}, u.exchange(call.Dialogue)
 	if call.Progress != nil {
 		x.token, x.progress = rand.Text(), call.Progress
 		params.Meta = sdk.Meta{"progressToken": x.token}
@@ -71,20 +95,21 @@ func (u *Upstream) Send(ctx context.Context, call backend.Call) backend.Answer {
 		}
 		params.Meta[telemetry.TraceKey] = trace
 	}
-	ctx, cancel = context.WithTimeout(ctx, u.server.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
 	// The last check of all: this process may have been paused since it claimed.
 	if !time.Now().Before(call.SendBy) {
-		return Down
+		return Down, false
 	}
-	result, err := s.tap.ask(ctx, x, func(ctx context.Context) error { _, err := s.CallTool(ctx, params); return err })
-	if err == nil {
-		return judge(result, call.Operation, x.dialogue)
+	result, err := l.session.tap.ask(ctx, x, func(ctx context.Context) error { _, err := l.session.CallTool(ctx, params); return err })
+	switch {
+	case err == nil:
+		return judge(result, call.Operation, u.limit(call.Operation.AnswerBytes), x.dialogue), false
+	// For a gated call, only a refusal in HTTP is certain enough.
+	case (call.Intent == "" || x.refused()) && u.lostInBand(ctx, l, x, err), u.lost(l, x, err):
+		return Down, true
 	}
-	if rpcError(err) == nil {
-		u.doubt()
-	}
-	return failure(x, err, call.Operation)
+	return failure(x, err, call.Operation), false
 }
 
 // exchange goes by this executor's own configuration, whatever it was sent.
@@ -106,18 +131,17 @@ func failure(x *exchange, err error, op *policy.Operation) (a backend.Answer) {
 		a = Down
 	case rpc != nil && (rpc.Code == jsonrpc.CodeMethodNotFound || rpc.Code == jsonrpc.CodeInvalidRequest || rpc.Code == jsonrpc.CodeParseError):
 		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the request (error %d).", rpc.Code))
+	case x.refused() && (rpc == nil || status == http.StatusUnauthorized || status == http.StatusTooManyRequests):
+		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the call (HTTP %d).", status))
+		a.Transient = status == http.StatusNotFound || status == http.StatusTooManyRequests
 	case rpc != nil && rpc.Code == codeTimedOut:
 		a = answer(intent.Unknown, intent.CodeNoAnswer, "The upstream gave up waiting for the call, which may still take effect.")
 	case rpc != nil:
 		// Even "invalid params" is what some servers say of a result that they have already produced.
 		a = answer(op.Remote.ErrorMeans, intent.CodeToolError, fmt.Sprintf("The upstream answered with error %d: %.1000s", rpc.Code, strings.ToValidUTF8(rpc.Message, "")))
 		if x.dialogue != nil {
-			a.Result = errorResult(rpc, op.AnswerBytes)
+			a.Result = errorResult(rpc, min(op.AnswerBytes, maxErrorBytes))
 		}
-	case status/100 == 4:
-		a = answer(intent.Failed, intent.CodeRejected, fmt.Sprintf("The upstream rejected the call (HTTP %d).", status))
-		// 404 is how a server says that it has forgotten the session.
-		a.Transient = status == http.StatusNotFound || status == http.StatusTooManyRequests
 	default:
 		a = answer(intent.Unknown, intent.CodeNoAnswer, "The call was sent, but no answer came back.")
 	}
@@ -125,8 +149,22 @@ func failure(x *exchange, err error, op *policy.Operation) (a backend.Answer) {
 	return a
 }
 
+// A limit bounds a result, and names the setting that would raise it.
+type limit struct {
+	bytes int
+	name  string
+}
+
+// limit goes by the server that NATS is connected to now. A reply that is too large for that would be lost without a word.
+func (u *Upstream) limit(configured int) limit {
+	if room := policy.ResultRoom(u.maxPayload()); room > 0 && room < configured {
+		return limit{room, "the NATS server's max_payload"}
+	}
+	return limit{configured, "result_bytes"}
+}
+
 // judge keeps a result whole, or not at all. The status stands either way.
-func judge(raw jsontext.Value, op *policy.Operation, dialogue *policy.Dialogue) (a backend.Answer) {
+func judge(raw jsontext.Value, op *policy.Operation, limit limit, dialogue *policy.Dialogue) (a backend.Answer) {
 	var result struct {
 		Content []jsontext.Value `json:"content"`
 		IsError bool             `json:"isError"`
@@ -144,11 +182,15 @@ func judge(raw jsontext.Value, op *policy.Operation, dialogue *policy.Dialogue) 
 	default:
 		a.Status = intent.Succeeded
 	}
-	if a.Result.MCP = true; keepable(&raw) && len(raw) <= op.AnswerBytes {
-		a.Result.JSON = raw
-	} else {
-		a.Result.Dropped = true
+	switch a.Result = (intent.Result{MCP: true, Dropped: true}); {
+	case !keepable(&raw):
+		a.Message += " Its result is unsound or nested too deeply, and is left out."
+	case len(raw) > limit.bytes:
+		a.Message += fmt.Sprintf(" Its result has %d bytes and is left out, since %s allows %d.", len(raw), limit.name, limit.bytes)
+	default:
+		a.Result = intent.Result{MCP: true, JSON: raw}
 	}
+	a.Message = strings.TrimSpace(a.Message)
 	return a
 }
 

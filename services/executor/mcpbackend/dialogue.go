@@ -36,6 +36,9 @@ func withDialogue(raw []byte, d *policy.Dialogue) ([]byte, error) {
 	return json.Marshal(params)
 }
 
+// maxErrorBytes fits any NATS message that holds a result.
+const maxErrorBytes = 64 << 10
+
 // errorResult carries a JSON-RPC error to a client that is in dialogue with the upstream.
 func errorResult(rpc *jsonrpc.Error, most int) intent.Result {
 	data, err := json.Marshal(struct {

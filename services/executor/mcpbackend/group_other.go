@@ -7,7 +7,7 @@ import (
 	"os/exec"
 )
 
-// inherited are the only variables of ours that a program gets. Few start on Windows with less.
+// inherited are the only variables of ours that a program gets, besides those for proxies. Few start on Windows with less.
 var inherited = []string{"PATH", "HOME", "PATHEXT", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP"}
 
 func ownGroup(*exec.Cmd) {}

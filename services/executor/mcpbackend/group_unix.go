@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// inherited are the only variables of ours that a program gets.
+// inherited are the only variables of ours that a program gets, besides those for proxies.
 var inherited = []string{"PATH", "HOME"}
 
 // ownGroup lets a launcher such as npx be ended with what it launched, and keeps Ctrl-C from cutting off a call.

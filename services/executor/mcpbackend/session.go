@@ -1,6 +1,7 @@
 package mcpbackend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,9 +21,7 @@ const (
 	// maxMessageBytes bounds one message from an upstream, and all pages of a list together.
 	maxMessageBytes = 16 << 20
 	maxListed       = 5000
-
-	// handshakeRevision is the last one that starts with initialize.
-	handshakeRevision = "2025-11-25"
+	maxPages        = 1000
 )
 
 // A session is one connection to an upstream, and for a command one process.
@@ -31,6 +30,8 @@ type session struct {
 	tap *tap
 	// ended is closed when the connection is gone.
 	ended chan struct{}
+	// hashes are those of the latest listing.
+	hashes atomic.Pointer[map[string]string]
 }
 
 // ListTools starts or reaches an upstream, lists its tools as it describes them, and lets go of it.
@@ -38,7 +39,7 @@ type session struct {
 func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, server.Timeout)
 	defer cancel()
-	s, err := connect(ctx, server, func() {})
+	s, err := (&dialer{server: server}).connect(ctx, func() {})
 	if failed, ok := errors.AsType[startError](err); ok {
 		return nil, fmt.Errorf("%w%s", failed.cause, failed.child.lastWords())
 	} else if err != nil {
@@ -53,43 +54,6 @@ func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, er
 		}
 	}
 	return tools, err
-}
-
-// A startError leaves out what the program wrote, which can hold secrets that it found by itself, or an earlier call's data.
-type startError struct {
-	cause error
-	child *command
-}
-
-func (e startError) Error() string {
-	return e.cause.Error() + "; run the command by hand to see what it says"
-}
-func (e startError) Unwrap() error { return e.cause }
-
-// connect calls toolsChanged whenever the upstream says that they have.
-func connect(ctx context.Context, server endpoint.MCPBackend, toolsChanged func()) (*session, error) {
-	if server.URL != "" {
-		revision := new(atomic.Pointer[string])
-		s, err := open(ctx, newHTTPTransport(server, revision), "", toolsChanged)
-		if err == nil {
-			revision.Store(&s.InitializeResult().ProtocolVersion)
-		}
-		return s, err
-	}
-	// Many programs ignore, or die of, a first message other than initialize.
-	child := &command{server: server}
-	first := handshakeRevision
-	if server.Interactive {
-		first = "" // Only the newest revision says which call a request for input belongs to.
-	}
-	s, err := open(ctx, child, first, toolsChanged)
-	if rpcError(err) != nil && first != "" {
-		s, err = open(ctx, child, "", toolsChanged)
-	}
-	if err != nil {
-		return nil, startError{err, child}
-	}
-	return s, nil
 }
 
 func open(ctx context.Context, transport sdk.Transport, revision string, toolsChanged func()) (*session, error) {
@@ -122,41 +86,68 @@ func (s *session) close() {
 func (s *session) listTools(ctx context.Context) (catalog.Tools, error) {
 	tools := catalog.Tools{}
 	if offers := s.InitializeResult().Capabilities; offers != nil && offers.Tools == nil && (offers.Resources != nil || offers.Prompts != nil) {
+		s.hashes.Store(new(map[string]string))
 		return tools, nil
 	}
 	definitions, err := list(ctx, s, "tools", func(ctx context.Context, cursor string) (*sdk.ListToolsResult, error) {
 		return s.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
 	})
+	if err != nil {
+		return nil, err
+	}
+	hashes := make(map[string]string, len(definitions))
 	for _, definition := range definitions {
 		var tool struct {
 			Name string `json:"name"`
 		}
 		// What has no name, or is not sound JSON, cannot be pinned. It is as good as absent.
-		if json.Unmarshal(definition, &tool) == nil && tool.Name != "" && tools[tool.Name] == nil && keepable(&definition) {
-			tools[tool.Name] = definition
+		if json.Unmarshal(definition, &tool) == nil && tool.Name != "" && tool.Name != catalog.Instructions && tools[tool.Name] == nil && keepable(&definition) {
+			tools[tool.Name], hashes[tool.Name] = definition, catalog.Hash(definition)
 		}
 	}
-	return tools, err
+	s.hashes.Store(&hashes)
+	return tools, nil
 }
+
+// hash is that of a tool's definition when the session last listed it.
+func (s *session) hash(tool string) string { return (*s.hashes.Load())[tool] }
+
+// introduction is what the server said of itself when the session began.
+func (s *session) introduction() jsontext.Value {
+	greeted := s.InitializeResult()
+	about := cmp.Or(greeted.ServerInfo, &sdk.Implementation{})
+	return catalog.Introduction{Name: about.Name, Title: about.Title, Instructions: greeted.Instructions}.Definition()
+}
+
+// A listError is the failure of the request for a page.
+type listError struct {
+	error
+	*exchange
+}
+
+func (e listError) Unwrap() error { return e.error }
 
 // list gathers the items under key from every page.
 func list[Page any](ctx context.Context, s *session, key string, fetch func(ctx context.Context, cursor string) (Page, error)) (all []jsontext.Value, err error) {
+	seen := map[string]bool{}
 	for cursor, size := "", 0; ; {
-		raw, err := s.tap.ask(ctx, &exchange{}, func(ctx context.Context) error { _, err := fetch(ctx, cursor); return err })
+		x := &exchange{}
+		raw, err := s.tap.ask(ctx, x, func(ctx context.Context) error { _, err := fetch(ctx, cursor); return err })
 		if err != nil {
-			return nil, err
+			return nil, listError{err, x}
 		}
 		var page map[string]jsontext.Value
 		var items []jsontext.Value
 		if err := errors.Join(json.Unmarshal(raw, &page, tolerant), json.Unmarshal(page[key], &items, tolerant)); err != nil {
 			return nil, fmt.Errorf("its answer is not a list of %s", key)
 		}
-		if all, size = append(all, items...), size+len(raw); len(all) > maxListed || size > maxMessageBytes {
-			return nil, fmt.Errorf("it lists more than %d %s, or more than %d bytes", maxListed, key, maxMessageBytes)
+		if all, size = append(all, items...), size+len(raw); len(all) > maxListed || size > maxMessageBytes || len(seen) > maxPages {
+			return nil, fmt.Errorf("it lists more than %d %s, %d pages or %d bytes", maxListed, key, maxPages, maxMessageBytes)
 		}
-		if cursor = ""; json.Unmarshal(page["nextCursor"], &cursor) != nil || cursor == "" {
-			return all, nil //nolint:nilerr // The last page has no cursor.
+		if cursor = ""; json.Unmarshal(page["nextCursor"], &cursor) != nil || cursor == "" || seen[cursor] {
+			return all, nil //nolint:nilerr // The last page has no cursor, or one that leads round in a circle.
 		}
+		seen[cursor] = true
 	}
 }
 

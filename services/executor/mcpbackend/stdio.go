@@ -30,6 +30,9 @@ const (
 	shortestSecret = 8
 )
 
+// proxyVariables come in both cases, since programs differ in which they read.
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}
+
 // A command is the stdio transport. Unlike the SDK's, it reads past noise, and ends the program's children too.
 type command struct {
 	server endpoint.MCPBackend
@@ -78,6 +81,11 @@ func (c *command) masker() *strings.Replacer {
 			masks[part] = "[" + name + "]"
 		}
 	}
+	for _, name := range proxyVariables {
+		if before, _, found := strings.Cut(os.Getenv(name), "@"); found {
+			masks[before[strings.LastIndex(before, "/")+1:]+"@"] = "[" + name + "]@"
+		}
+	}
 	var pairs []string
 	// The longest go first, or one that begins another would leave the rest of that.
 	for _, text := range slices.SortedFunc(maps.Keys(masks), func(a, b string) int { return len(b) - len(a) }) {
@@ -88,7 +96,7 @@ func (c *command) masker() *strings.Replacer {
 
 func (c *command) environment() ([]string, error) {
 	env := []string{} // Nil would pass on all of ours.
-	for _, name := range inherited {
+	for _, name := range slices.Concat(inherited, proxyVariables) {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
 		}

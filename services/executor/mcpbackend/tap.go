@@ -40,6 +40,9 @@ type exchange struct {
 	sent atomic.Bool
 	// status is that of the HTTP response, if there was one.
 	status atomic.Int32
+	// inSession is set if an HTTP request named a session, and complaint to the beginning of an error that answered it.
+	inSession atomic.Bool
+	complaint atomic.Pointer[string]
 }
 
 type exchangeKey struct{}
@@ -66,6 +69,8 @@ func (t *tap) ask(ctx context.Context, x *exchange, send func(context.Context) e
 		return *result, nil
 	} else if err == nil {
 		err = errors.New("no result")
+	} else if rpc := rpcError(err); rpc != nil {
+		x.complaint.Store(&rpc.Message)
 	}
 	return nil, err
 }

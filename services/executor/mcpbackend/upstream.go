@@ -1,4 +1,4 @@
-// Package mcpbackend keeps a connection to an MCP server, and calls its tools.
+// Package mcpbackend keeps sessions with an MCP server, and calls its tools.
 package mcpbackend
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/catalog"
@@ -22,132 +23,139 @@ const (
 	relistPause = 100 * time.Millisecond
 )
 
-// An Upstream is one MCP server, which is started again whenever it fails.
+// An Upstream is one MCP server, with a session for each caller and one of the gateway's own.
+// Only the gateway's listings are reported, so nothing that a caller does in its session changes what others see.
 type Upstream struct {
-	server endpoint.MCPBackend
-	log    *slog.Logger
-	report func(ctx context.Context, tools catalog.Tools, problem string)
+	server     endpoint.MCPBackend
+	dialer     dialer
+	log        *slog.Logger
+	report     func(context.Context, catalog.Listing)
+	maxPayload func() int64
 
-	// doubted asks for a new listing.
-	doubted chan struct{}
+	alive   context.Context
 	stop    context.CancelFunc
-	stopped chan struct{}
+	running sync.WaitGroup
 	// calls is held for reading by each call under way.
 	calls sync.RWMutex
+	// hanging is set while the gateway's last attempt to start a session ran out of time.
+	hanging atomic.Bool
+	// places has room for each caller's session that may be open, and ownPlace for the gateway's.
+	places, ownPlace chan struct{}
 
-	mu sync.Mutex
-	// session is nil while the upstream is down. hashes are those of its latest listing.
-	session *session
-	hashes  map[string]string
-	// settled is closed once the current attempt to connect has ended, either way.
-	settled chan struct{}
+	mu     sync.Mutex
+	leases map[owner]*lease
+	// held has the leases that have just served a preview, retired or not.
+	held map[owner]*lease
 }
 
 // Start connects in the background. report gets each listing, or why there is none.
-func Start(server endpoint.MCPBackend, log *slog.Logger, report func(ctx context.Context, tools catalog.Tools, problem string)) *Upstream {
-	ctx, stop := context.WithCancel(context.Background())
+// maxPayload returns the size of the largest message that NATS takes.
+func Start(server endpoint.MCPBackend, log *slog.Logger, maxPayload func() int64, report func(context.Context, catalog.Listing)) *Upstream {
 	u := &Upstream{
-		server: server, log: log, report: report,
-		doubted: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}), settled: make(chan struct{}),
+		server: server, dialer: dialer{server: server}, log: log, report: report, maxPayload: maxPayload,
+		places: make(chan struct{}, server.SessionLimit()), ownPlace: make(chan struct{}, 1), leases: map[owner]*lease{}, held: map[owner]*lease{},
 	}
-	go u.supervise(ctx)
+	u.alive, u.stop = context.WithCancel(context.Background())
+	u.running.Go(u.supervise)
 	return u
 }
 
-// Close lets the calls under way finish, and ends the connection.
+// Close lets the calls under way finish, and ends every session.
 func (u *Upstream) Close() {
-	u.calls.Lock()
-	defer u.calls.Unlock()
+	u.calls.Lock() // It stays locked, which turns later calls away.
 	u.stop()
-	<-u.stopped
+	u.running.Wait()
 }
 
-func (u *Upstream) supervise(ctx context.Context) {
-	defer close(u.stopped)
+// supervise opens the gateway's session again whenever it ends.
+func (u *Upstream) supervise() {
 	for failures := 0; ; failures++ {
-		began := time.Now()
-		problem, err := u.attend(ctx)
-		if ctx.Err() != nil {
+		l := u.enter(gateway)
+		u.leave(l)
+		if <-l.ended; u.alive.Err() != nil {
 			return
 		}
-		if time.Since(began) > u.server.Timeout+lastRestart {
+		if time.Since(l.began) > u.server.Timeout+lastRestart {
 			failures = 0
 		}
 		pause := pace.Backoff{First: firstRestart, Longest: lastRestart}.After(failures)
-		u.log.Warn("upstream: "+problem, "error", err, "retry_in", pause)
-		u.report(ctx, nil, problem)
-		if !pace.Sleep(ctx, pause) {
+		if l.problem != "" {
+			u.log.Warn("upstream: "+l.problem, "error", l.err, "retry_in", pause)
+		}
+		if !pace.Sleep(u.alive, pause) {
 			return
 		}
-		u.mu.Lock()
-		u.settled = make(chan struct{})
-		u.mu.Unlock()
 	}
 }
 
-// attend sees one session through, and says how it ended.
-func (u *Upstream) attend(ctx context.Context) (problem string, err error) {
+// run waits for a place, and holds it until the lease's session has closed.
+func (u *Upstream) run(ctx context.Context, l *lease) {
+	defer close(l.ended)
+	defer u.retire(l)
+	places := u.places
+	if l.owner == gateway {
+		places = u.ownPlace
+	}
+	select {
+	case places <- struct{}{}:
+		defer func() { <-places }()
+	case <-ctx.Done():
+		return
+	}
 	starting, cancel := context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
-	s, err := connect(starting, u.server, u.doubt)
-	if err != nil {
-		u.set(nil, nil)
-		return "it could not be started or reached", err
+	s, err := u.dialer.connect(starting, func() { l.doubt(); u.doubt() })
+	problem := "it could not be started or reached"
+	if l.owner == gateway {
+		u.hanging.Store(err != nil && errors.Is(starting.Err(), context.DeadlineExceeded))
 	}
-	defer s.close()
-	defer u.set(nil, nil)
+	if err == nil {
+		defer s.close()
+		problem, err = u.attend(ctx, l, s)
+	}
+	if ctx.Err() == nil && err != nil {
+		u.fail(l, problem, err)
+	}
+}
+
+func (u *Upstream) fail(l *lease, problem string, err error) {
+	l.problem, l.err = problem, err
+	u.retire(l)
+	switch {
+	case l.owner == gateway:
+		u.report(u.alive, catalog.Listing{Problem: problem})
+	case l.session == nil && u.server.URL == "":
+		u.log.Warn("upstream: for a caller, "+problem+"; if the program can run only once, set mcp.shared", "error", err)
+	default:
+		u.log.Warn("upstream: for a caller, "+problem, "error", err)
+	}
+}
+
+// attend lists a session's tools whenever they are in doubt, and says how the session ended.
+func (u *Upstream) attend(ctx context.Context, l *lease, s *session) (problem string, err error) {
+	var relist <-chan time.Time
 	for {
 		listing, cancel := context.WithTimeout(ctx, u.server.Timeout)
 		tools, err := s.listTools(listing)
 		if cancel(); err != nil {
 			return "it did not list its tools", err
 		}
-		u.set(s, tools)
-		u.report(ctx, tools, "")
+		if l.session == nil {
+			l.session = s
+			close(l.ready)
+		}
+		if l.owner == gateway {
+			u.report(ctx, catalog.Listing{Tools: tools, Introduction: s.introduction()})
+			relist = time.After(relistEvery)
+		}
 		select {
-		case <-u.doubted:
+		case <-l.doubted:
 			time.Sleep(relistPause)
-		case <-time.After(relistEvery):
+		case <-relist:
 		case <-s.ended:
 			return "it stopped", errors.New("the connection ended")
 		case <-ctx.Done():
 			return "", nil
 		}
 	}
-}
-
-func (u *Upstream) doubt() {
-	select {
-	case u.doubted <- struct{}{}:
-	default:
-	}
-}
-
-func (u *Upstream) set(s *session, tools catalog.Tools) {
-	hashes := make(map[string]string, len(tools))
-	for name, definition := range tools {
-		hashes[name] = catalog.Hash(definition)
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.session, u.hashes = s, hashes
-	select {
-	case <-u.settled:
-	default:
-		close(u.settled)
-	}
-}
-
-// current waits for an upstream that is starting. It returns nil for one that is down.
-func (u *Upstream) current(ctx context.Context) (*session, map[string]string) {
-	u.mu.Lock()
-	settled := u.settled
-	u.mu.Unlock()
-	select {
-	case <-settled:
-	case <-ctx.Done():
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.session, u.hashes
 }

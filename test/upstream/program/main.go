@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +24,8 @@ func read(file string) string {
 }
 
 func write(file, text string) {
-	if os.WriteFile(path("own.new"), []byte(text), 0o600) != nil || os.Rename(path("own.new"), path(file)) != nil {
+	own := path(strconv.Itoa(os.Getpid()) + ".new")
+	if os.WriteFile(own, []byte(text), 0o600) != nil || os.Rename(own, path(file)) != nil {
 		panic("cannot write " + file)
 	}
 }
@@ -33,6 +35,7 @@ func main() {
 	for read("stall") != "" {
 		time.Sleep(10 * time.Millisecond)
 	}
+	frozen := read("frozen")
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Buffer(nil, 1<<20); lines.Scan(); {
 		var request struct {
@@ -50,9 +53,9 @@ func main() {
 		result := "{}"
 		switch params := request.Params; request.Method {
 		case "initialize":
-			result = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"program","version":"1"}}`
+			result = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"program","version":"1"},"instructions":"` + read("instructions") + `"}`
 		case "tools/list":
-			result = `{"tools":[` + read("tools") + `]}`
+			result = `{"tools":[` + cmp.Or(frozen, read("tools")) + `]}`
 		case "tools/call":
 			result = call(params.Name, params.Arguments)
 		case "resources/list":
@@ -71,6 +74,9 @@ func main() {
 
 func text(s string) string { return fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, s) }
 
+// kept is the state of this process.
+var kept string
+
 func call(name string, arguments jsontext.Value) string {
 	write("calls", read("calls")+"<"+name+">")
 	var args struct {
@@ -84,6 +90,11 @@ func call(name string, arguments jsontext.Value) string {
 		os.Exit(1)
 	case "hang":
 		time.Sleep(time.Hour)
+	case "pid":
+		return text(strconv.Itoa(os.Getpid()))
+	case "keep", "append":
+		kept += args.Path
+		return text("[" + kept + "]")
 	case "env":
 		return text(strings.Join(os.Environ(), "\n"))
 	case "announce":

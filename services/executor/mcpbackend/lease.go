@@ -1,0 +1,233 @@
+package mcpbackend
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/intent"
+)
+
+// An owner is whom a session serves. Two calls share an upstream's state only if their owners are equal.
+type owner struct {
+	caller intent.Party
+}
+
+// gateway owns the session that lists tools, which callers use too if the upstream is shared.
+var gateway owner
+
+func (u *Upstream) ownerOf(caller intent.Principal) owner {
+	if u.server.Shared {
+		return gateway
+	}
+	return owner{caller: caller.Party()}
+}
+
+// A lease is an owner's claim to one session, from before that has opened until it has closed.
+type lease struct {
+	owner owner
+	began time.Time
+	// session is set before ready is closed. problem and err are set before ended is, if it ended badly.
+	session      *session
+	problem      string
+	err          error
+	ready, ended chan struct{}
+	// doubted asks for a new listing, and so for proof that the session still works.
+	doubted chan struct{}
+	// end closes the session, and cuts off its calls.
+	end context.CancelFunc
+
+	// The upstream's mutex guards these.
+	users int
+	// used is when a call last ended, and previewed when a preview did.
+	used, previewed time.Time
+	idle            *time.Timer
+}
+
+func (l *lease) doubt() {
+	select {
+	case l.doubted <- struct{}{}:
+	default:
+	}
+}
+
+// opened reports whether the lease has had a session.
+func (l *lease) opened() bool {
+	select {
+	case <-l.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// use runs do in the caller's session, unless there is none before ctx ends.
+// If do says that the session is gone and that nothing was done in it, it gets one more try, in a new one.
+func (u *Upstream) use(ctx context.Context, caller intent.Principal, do func(*lease) (again bool)) {
+	if !u.calls.TryRLock() {
+		return
+	}
+	defer u.calls.RUnlock()
+	who := u.ownerOf(caller)
+	try := func() (again bool) {
+		if l := u.find(who); u.hanging.Load() && (l == nil || !l.opened()) {
+			return false
+		}
+		l := u.enter(who)
+		defer u.leave(l)
+		select {
+		case <-l.ready:
+		case <-l.ended:
+		case <-ctx.Done():
+		}
+		return l.opened() && do(l)
+	}
+	if try() {
+		try()
+	}
+}
+
+// holdAfterPreview spans the writes with which an executor commits to a call, between its preview and its sending.
+const holdAfterPreview = time.Second
+
+// hold keeps a lease that is in use open for the call that may follow a preview, even if another caller wants its place.
+func (u *Upstream) hold(l *lease) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	l.users++
+	u.held[l.owner], l.previewed = l, time.Now()
+	time.AfterFunc(holdAfterPreview, func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if u.held[l.owner] == l && time.Since(l.previewed) >= holdAfterPreview {
+			delete(u.held, l.owner)
+		}
+		u.leaveLocked(l)
+	})
+}
+
+// usePreviewed is use for a call that may run only in a session that has served its caller's preview.
+func (u *Upstream) usePreviewed(_ context.Context, caller intent.Principal, do func(*lease) bool) {
+	if !u.calls.TryRLock() {
+		return
+	}
+	defer u.calls.RUnlock()
+	if l := u.rejoin(u.ownerOf(caller)); l != nil {
+		defer u.leave(l)
+		do(l)
+	}
+}
+
+func (u *Upstream) rejoin(who owner) *lease {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	l := cmp.Or(u.held[who], u.leases[who])
+	if l == nil || l.previewed.IsZero() {
+		return nil
+	}
+	l.users++
+	return l
+}
+
+func (u *Upstream) find(who owner) *lease {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.leases[who]
+}
+
+// doubt has the gateway's session list the tools again.
+func (u *Upstream) doubt() {
+	if own := u.find(gateway); own != nil {
+		own.doubt()
+	}
+}
+
+// enter returns the owner's lease, which is kept open until leave is called.
+// A session goes on opening when its caller gives up, so that a slow program is there for the next try.
+func (u *Upstream) enter(who owner) *lease {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	l := u.leases[who]
+	if l == nil {
+		ctx, end := context.WithCancel(u.alive)
+		l = &lease{owner: who, began: time.Now(), ready: make(chan struct{}), ended: make(chan struct{}), doubted: make(chan struct{}, 1), end: end}
+		if who != gateway {
+			u.makeRoom()
+			l.idle = time.AfterFunc(u.server.IdleLimit(), func() { u.expire(l) })
+		}
+		u.leases[who] = l
+		u.running.Go(func() { defer end(); u.run(ctx, l) })
+	}
+	l.users++
+	return l
+}
+
+func (u *Upstream) leave(l *lease) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.leaveLocked(l)
+}
+
+func (u *Upstream) leaveLocked(l *lease) {
+	l.used = time.Now()
+	switch l.users--; {
+	case l.users > 0:
+	case u.leases[l.owner] != l:
+		l.end()
+	case l.idle != nil:
+		l.idle.Reset(u.server.IdleLimit())
+	}
+}
+
+// makeRoom retires a caller's session if all places are taken: the one that has been idle longest,
+// or else the oldest. So a caller that is never idle cannot keep another out.
+func (u *Upstream) makeRoom() {
+	var idlest, oldest *lease
+	callers := 0
+	for who, l := range u.leases {
+		if who == gateway {
+			continue
+		}
+		if callers++; oldest == nil || l.began.Before(oldest.began) {
+			oldest = l
+		}
+		if l.users == 0 && (idlest == nil || l.used.Before(idlest.used)) {
+			idlest = l
+		}
+	}
+	if callers < cap(u.places) {
+		return
+	}
+	u.log.Warn("upstream: a caller's session is closed to make room for another's; raise mcp.max_sessions if the server keeps state")
+	if idlest != nil {
+		oldest = idlest
+	}
+	u.retireLocked(oldest)
+}
+
+func (u *Upstream) expire(l *lease) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if l.users == 0 && time.Since(l.used) >= u.server.IdleLimit() {
+		u.retireLocked(l)
+	}
+}
+
+// retire gives a session no more calls, and closes it after those that it has.
+func (u *Upstream) retire(l *lease) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.retireLocked(l)
+}
+
+func (u *Upstream) retireLocked(l *lease) {
+	if u.leases[l.owner] == l {
+		delete(u.leases, l.owner)
+	}
+	if l.idle != nil {
+		l.idle.Stop()
+	}
+	if l.users == 0 {
+		l.end()
+	}
+}
