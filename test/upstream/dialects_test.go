@@ -4,9 +4,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -59,4 +62,20 @@ func TestToolsAreServedUnderSafeNames(t *testing.T) {
 	rig.Equal(t, reached, []string{"Mower Status", "a/b", "a_b", "bare", "delete file", "files/read", long, "天气", "时间"})
 	agent.Call("Mower_Status", `{}`).WantText("Mower Status got")
 	agent.Call("a_b", `{}`).WantText("a_b got")
+}
+
+func TestANameThatWasNeverServedIsNoRename(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, `backends: {up: {mcp: {command: [x]}, expose: [{match: "files/*", `+gated+`, budgets: [{max: 1, per: 1h}]}]}}`)
+	cfg, err := config.Load(r.ConfigFile())
+	rig.Must(t, err)
+	p, err := policy.Compile(cfg)
+	rig.Must(t, err)
+	tools := catalog.Tools{"files/read": []byte(tool("files/read", ""))}
+	p, err = p.With(catalog.Catalog{"up": {Listing: catalog.Listing{Identity: p.Upstreams()[0].Identity, Tools: tools}, First: tools}})
+	rig.Must(t, err)
+	stored, err := p.DecodeBaseline([]byte(`{"files/read":{"names":["files/read"],"backend":"up","own":"files/read","limits":[{"tool":"files/read","per":3600000000000}]}}`), 1)
+	rig.Must(t, err)
+	_, err = p.Follow(stored, policy.Stakes{Reserved: true}, time.Now())
+	rig.Must(t, err)
 }
