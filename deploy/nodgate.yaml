@@ -17,7 +17,8 @@ nats:
 issuers:
   - issuer: https://id.example.com/realms/main
     audiences: [nodgate]
-    approver_clients: [nodgate-inbox]
+    # A public client. For a confidential one, add client_secret, which only approvers read.
+    sign_in: {client_id: nodgate-inbox, broker: true}
 
 backends:
   orders:

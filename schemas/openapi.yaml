@@ -112,7 +112,7 @@ paths:
   /v1/logins:
     get:
       operationId: listLogins
-      summary: List the issuers with which a command line can sign in, by the device flow
+      summary: List the issuers with which a command line can sign in
       security: []
       responses:
         "200":
@@ -132,9 +132,38 @@ paths:
                         issuer: {type: string}
                         client_id: {type: string}
                         scopes: {type: array, items: {type: string}}
-                        token: {enum: [access, id], description: Which of the issuer's tokens to present.}
+                        optional_scopes: {type: array, items: {type: string}, description: To ask for if the provider lists them.}
+                        params: {type: object, additionalProperties: {type: string}, description: More parameters of the sign-in.}
+                        redirect_uri: {type: string, description: "On loopback. Without a port, any will do."}
+                        token: {enum: [auto, access, id], description: "Which of the issuer's tokens to present. With auto, the access token if it is for one of audiences."}
+                        audiences: {type: array, items: {type: string}}
                         acr: {type: array, items: {type: string}, description: What to ask for when stepping up.}
         default: *problem
+    post:
+      operationId: signIn
+      summary: Audit a command line's sign-in, and say whom its token stands for
+      responses: &identity
+        "200":
+          description: It is on record.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tenant, subject, kind, roles]
+                properties:
+                  tenant: {type: string}
+                  subject: {type: string}
+                  name: {type: string}
+                  client: {type: string}
+                  kind: {enum: [person, agent, app]}
+                  roles: {type: array, items: {type: string}}
+        default: *problem
+  /v1/logins/current:
+    delete:
+      operationId: signOut
+      summary: Audit a command line's sign-out
+      description: The token stays good until it expires.
+      responses: *identity
   /v1/halts:
     get:
       operationId: listHalts
@@ -488,7 +517,11 @@ components:
       description: With neither tool nor subject, it halts the tenant.
       required: [reason]
       additionalProperties: false
-      properties: {tool: *text, subject: *whom, reason: *reason}
+      properties:
+        tool: *text
+        subject: *whom
+        reason: *reason
+        gateway: &gateway {type: boolean, description: "The halt is for every tenant, and only an operator can give or lift it."}
     Halted:
       type: object
       required: [id, tenant, reason, by, at, under_way]
@@ -504,6 +537,7 @@ components:
         reason: *text
         by: *text
         at: *time
+        gateway: *gateway
         under_way: &underWay
           type: array
           description: Intents that were already running, and may still have an effect.
@@ -518,7 +552,7 @@ components:
           items:
             type: object
             required: [id, reason, by, at]
-            properties: {id: *text, tool: *text, subject: *text, alias: *alias, reason: *text, by: *text, at: *time}
+            properties: {id: *text, tool: *text, subject: *text, alias: *alias, reason: *text, by: *text, at: *time, gateway: *gateway}
     Revocation:
       type: object
       required: [subject, reason]

@@ -1,6 +1,11 @@
 package api
 
-import "time"
+import (
+	"time"
+
+	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/intent"
+)
 
 // InboxLink answers POST /v1/inbox/links.
 type InboxLink struct {
@@ -14,13 +19,18 @@ type Logins struct {
 	Logins []Login `json:"logins"`
 }
 
-// A Login says how a command line gets a token from one issuer, by the device flow.
+// A Login says how a command line gets a token from one issuer.
 type Login struct {
-	Issuer   string   `json:"issuer"`
-	ClientID string   `json:"client_id"`
-	Scopes   []string `json:"scopes"`
-	// Token is which of the issuer's tokens to present: "access" or "id".
-	Token string `json:"token"`
-	// ACR is what to ask for when stepping up.
-	ACR []string `json:"acr,omitempty"`
+	identity.Registration
+	// RedirectURI is on loopback. Without a port, any will do.
+	RedirectURI string `json:"redirect_uri"`
 }
+
+// Identity answers POST /v1/logins with whom the token stands for.
+type Identity struct {
+	Party
+	Roles []string `json:"roles"`
+}
+
+// NewIdentity describes p to themselves.
+func NewIdentity(p intent.Principal) Identity { return Identity{Party: party(p), Roles: p.Roles} }

@@ -112,6 +112,8 @@ type HaltRequest struct {
 	Tool    string `json:"tool,omitempty"`
 	Subject string `json:"subject,omitempty"`
 	Reason  string `json:"reason"`
+	// Gateway halts every tenant, which takes an operator.
+	Gateway bool `json:"gateway,omitzero"`
 }
 
 // Whom says what became of the subject, name or email address that a directive gave.

@@ -19,11 +19,15 @@ import (
 type selectors struct {
 	Tool    *string `help:"Only the calls of this tool."`
 	Subject *string `help:"Only the calls of this caller: a subject, a name or an email address."`
+	Gateway bool    `help:"Every call of every tenant, which takes one of the configuration's operators."`
 }
 
-func (s selectors) given() bool { return s.Tool != nil || s.Subject != nil }
+func (s selectors) given() bool { return s.Tool != nil || s.Subject != nil || s.Gateway }
 
 func (s selectors) check() error {
+	if s.Gateway && (s.Tool != nil || s.Subject != nil) {
+		return errors.New("--gateway is for every call, so it takes no --tool or --subject")
+	}
 	for _, value := range []*string{s.Tool, s.Subject} {
 		if value != nil && strings.TrimSpace(*value) == "" {
 			return errors.New("--tool and --subject cannot be empty; for the whole tenant, leave both out")
@@ -68,12 +72,16 @@ func (c *haltCmd) Run(ctx context.Context, con *console, gate *client.Client) er
 		return c.answer(con, list, "%s", view.Halts(list.Halts))
 	}
 	scope := c.halt()
-	halted, err := client.Post[api.Halted](ctx, gate, "/v1/halts", api.HaltRequest{Tool: scope.Tool, Subject: scope.Subject, Reason: c.Reason})
+	halted, err := client.Post[api.Halted](ctx, gate, "/v1/halts", api.HaltRequest{Tool: scope.Tool, Subject: scope.Subject, Reason: c.Reason, Gateway: c.Gateway})
 	if err != nil {
 		return err
 	}
-	return c.answer(con, halted, "Halted %s%s in tenant %s. To lift it: %s resume %s\n%s%s",
-		view.Scope(halted.Halt), known(halted.Name), inert.Text(halted.Tenant), self(), inert.Text(halted.ID),
+	where := " in tenant " + inert.Text(halted.Tenant)
+	if halted.Gateway {
+		where = ""
+	}
+	return c.answer(con, halted, "Halted %s%s%s. To lift it: %s resume %s\n%s%s",
+		view.Scope(halted.Halt), known(halted.Name), where, self(), inert.Text(halted.ID),
 		ifUnseen(halted.Subject, halted.Whom), view.UnderWay(halted.UnderWay))
 }
 
@@ -118,7 +126,7 @@ func (c *resumeCmd) names(list api.HaltList, h control.Halt) bool {
 	if c.ID != nil {
 		return strings.EqualFold(strings.TrimSpace(*c.ID), h.ID)
 	}
-	return h.Tool == c.halt().Tool && (h.Subject == c.halt().Subject || list.On != "") && !control.IsGap(h.ID)
+	return h.Tool == c.halt().Tool && (h.Subject == c.halt().Subject || list.On != "") && !control.IsGap(h.ID) && h.Gateway == c.Gateway
 }
 
 func (c *resumeCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

@@ -9,9 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 )
 
@@ -19,12 +22,16 @@ import (
 var starter string
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" help:"Where to write; the current directory by default, or with --personal your configuration directory."`
+	Dir      string `arg:"" optional:"" help:"Where to write; the current directory by default, or with --personal your configuration directory."`
+	Issuer   string `placeholder:"URL" and:"provider" help:"Your OpenID Connect provider, instead of a local issuer. MCP clients then sign in with only the gateway's URL."`
+	ClientID string `placeholder:"ID" and:"provider" help:"The client that you registered there."`
 	personalInit
 }
 
 func (c *initCmd) Run(ctx context.Context, con *console) error {
-	if c.Personal {
+	if c.Personal && c.Issuer != "" {
+		return errors.New("a personal gateway has no identity provider; leave out --issuer or --personal")
+	} else if c.Personal {
 		return c.run(ctx, con, c.Dir)
 	}
 	c.Dir = cmp.Or(c.Dir, ".")
@@ -37,6 +44,9 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 	}
 	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
 		return err
+	}
+	if c.Issuer != "" {
+		return c.withProvider(con, file)
 	}
 	// This comes first, so that the key is never there to be committed.
 	if err := ignore(in(".gitignore"), "/issuer.key", "/data/"); err != nil {
@@ -68,6 +78,32 @@ In another terminal, ask as an agent and decide as a person:
   APPROVER=$(%[1]s token approver --approver --roles Orders.Approve%[3]s)
   NODGATE_TOKEN=$AGENT %[1]s call cancel_order '{"order_id":"A-17"}' --wait 0s
   NODGATE_TOKEN=$APPROVER %[1]s approve`, self(), configFlag, keyFlag, strings.TrimSuffix(c.Dir, "/")+"/")
+	return nil
+}
+
+// localIssuer matches the starter's issuers, and captures the provider that is commented out there.
+var localIssuer = regexp.MustCompile(`(?s)  # The local issuer.*?(  # - issuer:.*?\n)\n`)
+
+// withProvider writes the starter with the provider in place of the local issuer.
+func (c *initCmd) withProvider(con *console, file string) error {
+	if _, err := endpoint.ParseSecureURL(c.Issuer); err != nil {
+		return fmt.Errorf("--issuer %w", err)
+	}
+	found := localIssuer.FindStringSubmatch(starter)
+	provider := strings.NewReplacer("  # ", "  ", "https://id.example.com", strconv.Quote(c.Issuer), "CLIENT_ID", strconv.Quote(c.ClientID)).Replace(found[1])
+	if err := ignore(filepath.Join(c.Dir, ".gitignore"), "/data/"); err != nil {
+		return err
+	}
+	if err := write(file, os.O_EXCL, strings.Replace(starter, found[0], provider+"\n", 1)); err != nil {
+		return err
+	}
+	con.say(`Wrote %[2]s, with two example tools.
+
+At your provider, give the client the redirect URI http://localhost:8080/inbox/callback
+In the file, name your groups under grant_roles, and point the tools at your API. Then:
+  NODGATE_CLIENT_SECRET=SECRET %[1]s serve -c %[3]s
+
+Give an MCP client the URL http://%[4]s/mcp, and decide at http://localhost:8080/inbox`, self(), file, shellWord(file), defaultListen)
 	return nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pkg/browser"
+
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/login"
@@ -37,7 +39,8 @@ func (g gatewayFlag) savedToken() (string, error) {
 
 type loginCmd struct {
 	Issuer string `help:"The issuer to sign in with, if the gateway has several."`
-	Fresh  bool   `help:"Authenticate again, to approve a call that takes step-up."`
+	Fresh  bool   `help:"Authenticate again, to change account or to approve a call that takes step-up."`
+	Device bool   `help:"Enter a code in a browser on any machine, instead of opening one here."`
 	gatewayFlag
 }
 
@@ -54,20 +57,29 @@ func (c *loginCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
+	var me api.Identity
 	err = login.SignIn(ctx, login.Request{
-		Gateway: address, Login: how, Fresh: c.Fresh,
+		Gateway: address, Login: how, Fresh: c.Fresh, Device: c.Device,
 		Prompt: func(page, code string) {
-			con.note("Open %s and enter the code %s\nWaiting for you to sign in...", inert.Text(page), inert.Text(code))
+			if code != "" {
+				con.note("Open %s and enter the code %s\nWaiting for you to sign in...", inert.Text(page), inert.Text(code))
+				return
+			}
+			con.note("Sign in on this page, or stop and use --device if this machine has no browser:\n\n  %s\n", inert.Text(page))
+			if con.errTerminal {
+				go browser.OpenURL(page) //nolint:errcheck // The address has been printed.
+			}
 		},
 		Check: func(token string) error {
 			return remote{URL: address, Token: token}.connect(func(gate *client.Client) error {
-				_, err := gate.Intents(ctx, client.Filter{Status: "pending"}, 1)
+				me, err = client.Post[api.Identity](ctx, gate, "/v1/logins", struct{}{})
 				return err
 			})
 		},
 	})
 	if err == nil {
-		con.say("You are signed in to %s. Commands for it use this sign-in while NODGATE_TOKEN is unset.", address)
+		con.say("You are signed in to %s as %s%s, in tenant %s.\nRoles: %s\nCommands for it use this sign-in while NODGATE_TOKEN is unset.",
+			address, inert.Text(me.Subject), known(me.Name), inert.Text(me.Tenant), inert.Text(cmp.Or(strings.Join(me.Roles, ", "), "none")))
 	}
 	return err
 }
@@ -94,6 +106,15 @@ func (c *logoutCmd) Run(ctx context.Context, con *console) error {
 	address, err := c.address()
 	if err != nil {
 		return err
+	}
+	if token, _ := c.savedToken(); token != "" { // One that cannot be used has only to be forgotten.
+		err := remote{URL: address, Token: token}.connect(func(gate *client.Client) error {
+			_, err := client.Delete[api.Identity](ctx, gate, "/v1/logins", "current")
+			return err
+		})
+		if err != nil {
+			con.note("The audit log will not show this sign-out: %v", err)
+		}
 	}
 	switch had, err := login.Forget(ctx, address); {
 	case err != nil:

@@ -65,7 +65,7 @@ issuers: [{issuer: %q, audiences: [%q], approver_clients: [web, cli], sign_in: {
 	url := server.await(`"msg":"listening","url":"([^"]+)"`)
 
 	run(t, "", "list", "--url", url).want(1, "nodgate login")
-	run(t, "", "login", "--url", url+"/").want(0, "ABCD-EFGH", "You are signed in")
+	run(t, "", "login", "--device", "--url", url+"/").want(0, "ABCD-EFGH", "You are signed in", "as requester", "Roles: none")
 	run(t, "", "list", "--url", url).want(0, "no pending intents")
 	run(t, "", "inbox", "--url", url).want(0, "/inbox\n")
 	if got := refreshes.Load(); got != 1 {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 
@@ -130,6 +132,9 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 		return err
 	}
 	log := con.logger(c.LogLevel)
+	if slices.ContainsFunc(cfg.Issuers, endpoint.Issuer.Brokers) {
+		slog.SetDefault(log) // The OAuth library logs there.
+	}
 	opts := gateway.Options{Services: c.services(), Log: log, Version: version()}
 	for {
 		gate, err := gateway.Start(ctx, cfg, opts)

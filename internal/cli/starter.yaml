@@ -19,17 +19,17 @@ issuers:
     # Only tokens issued to these clients can decide.
     approver_clients: [nodgate-cli]
 
-  # Microsoft Entra ID, instead of the local issuer or beside it:
-  # - issuer: https://login.microsoftonline.com/TENANT_ID/v2.0
-  #   audiences: [API_CLIENT_ID]
-  #   tenants: [TENANT_ID]
-  #   approver_clients: [APPROVER_CLIENT_ID]
-
-  # Any other OpenID Connect provider, such as Keycloak:
-  # - issuer: https://id.example.com/realms/main
-  #   audiences: [nodgate]
-  #   roles_claim: realm_access.roles
-  #   approver_clients: [APPROVER_CLIENT_ID]
+  # Your OpenID Connect provider, instead of the local issuer. Register one client
+  # there, with the redirect URI PUBLIC_URL/inbox/callback. An MCP client then needs
+  # only the gateway's URL. docs/identity.md has recipes for Entra ID, Okta and others.
+  # - issuer: https://id.example.com
+  #   sign_in:
+  #     client_id: CLIENT_ID
+  #     client_secret: ${NODGATE_CLIENT_SECRET}
+  #     broker: true
+  #   grant_roles:
+  #     - {when: '"support" in claims.groups', roles: [Orders.Read, Orders.Cancel]}
+  #     - {when: '"leads" in claims.groups', roles: [Orders.Approve]}
 
 backends:
   orders:

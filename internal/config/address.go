@@ -3,10 +3,17 @@ package config
 import (
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
+)
+
+var (
+	plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*/*$`)
+	// ownPath matches where a request could not be told from one whose proxy has stripped the path.
+	ownPath = regexp.MustCompile(`^/(inbox|oauth|v1|slack|mattermost|webhooks|healthz|readyz)(/|$)|/mcp/*$`)
 )
 
 func (d *decoder) checkAddresses(c *Config) {
@@ -15,10 +22,12 @@ func (d *decoder) checkAddresses(c *Config) {
 		switch u, err := endpoint.ParseSecureURL(c.PublicURL); {
 		case err != nil:
 			d.fail(public, "%w", err)
-		case strings.Trim(u.Path, "/") != "":
-			d.fail(public, "has a path; give only the scheme, host and port")
+		case !plainPath.MatchString(u.EscapedPath()):
+			d.fail(public, "has a path that is not plain words; use letters, digits, - and _ between single slashes")
+		case ownPath.MatchString(u.Path):
+			d.fail(public, "has a path that is one of the gateway's own; give the address that comes before /mcp and /inbox")
 		default:
-			c.PublicURL = u.Scheme + "://" + strings.ToLower(u.Host)
+			c.PublicURL = u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.Path, "/")
 		}
 	}
 	switch host, port, err := net.SplitHostPort(c.Listen); {

@@ -29,7 +29,7 @@ func (d *decoder) check(c *Config) {
 	d.checkMetrics(c.Metrics)
 	d.checkCheckpoints(c.Checkpoints)
 	d.checkChat(c)
-	d.checkSignIn(c.Issuers)
+	d.checkSignIn(c)
 	d.checkNamedBudgets(c)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {

@@ -32,6 +32,8 @@ type Event struct {
 	Passkey        *Passkey `json:"passkey,omitzero"`
 	PasskeyRemoval *Removal `json:"passkey_removal,omitzero"`
 
+	Disconnect *Disconnect `json:"disconnect,omitzero"`
+
 	Acceptance *catalog.Pin `json:"acceptance,omitzero"`
 
 	// These directives are for every tenant. Their author has none.
@@ -68,12 +70,13 @@ type State struct {
 	// compromises counts the decision keys that were replaced as compromised.
 	compromises int
 
-	revoked    table[revoked]
-	grants     table[Grant]
-	allowances table[Allowance]
-	disallowed table[directiveID]
-	links      table[Link]
-	passkeys   table[Passkey]
+	revoked     table[revoked]
+	grants      table[Grant]
+	allowances  table[Allowance]
+	disallowed  table[directiveID]
+	links       table[Link]
+	passkeys    table[Passkey]
+	disconnects table[Disconnect]
 }
 
 // Apply returns the state after a directive whose signature is good. A replay changes
@@ -108,6 +111,8 @@ func (s State) Apply(e *Event) State {
 		s.links = s.links.withoutExpired(e.At, func(l Link) time.Time { return l.Expires }).with(link)
 	case e.Unlink != nil:
 		s.links = s.links.without(byID.key(e.Unlink.ID))
+	case e.Disconnect != nil:
+		s.disconnects = s.disconnects.withoutExpired(e.At, func(d Disconnect) time.Time { return d.Expires }).with(*e.Disconnect)
 	case e.Passkey != nil:
 		passkey := *e.Passkey
 		passkey.Subject, passkey.At = e.By.Subject, e.At

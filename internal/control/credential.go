@@ -95,3 +95,17 @@ func (s State) PasskeysOf(p intent.Principal) []Passkey {
 func (s State) Enrolled(credential []byte) bool {
 	return len(slices.Collect(s.passkeys.under(byCredential.key(string(credential))))) > 0
 }
+
+// A Disconnect ends the tokens that the broker has issued to one client of a person.
+type Disconnect struct {
+	// Grant names the connection, and Expires is when it would have ended anyway.
+	Grant   string    `json:"grant"`
+	Expires time.Time `json:"expires"`
+}
+
+func (d Disconnect) keys() []key { return []key{byID.key(d.Grant), deadlineKey(d.Expires, d.Grant)} }
+
+// Disconnected reports whether a client's connection has been ended.
+func (s State) Disconnected(grant string) bool {
+	return grant != "" && s.disconnects.has(byID.key(grant))
+}

@@ -3,7 +3,7 @@ package control
 import "slices"
 
 // EveryTenant returns the empty state of the directives that are for every tenant, such as restores.
-// Its halts are never resumed there: each tenant inherits them, and resumes them for itself.
+// Each tenant inherits its halts, and resumes them for itself. Only an operator's halt is resumed there, for all.
 func EveryTenant() State { return State{everyTenant: true} }
 
 // Inherit returns a tenant's state after that of every tenant has gone from before to after.
@@ -18,8 +18,12 @@ func (s State) Inherit(before, after State) State {
 		}
 	}
 	for _, h := range after.Halts {
+		switch {
+		case slices.Contains(before.Halts, h):
+		case h.Gateway:
+			s.Halts = append(slices.Clip(s.Halts), h)
 		// A start can come upon a gap later in the log than the directive that resumed it.
-		if !slices.Contains(before.Halts, h) && !s.resumedGaps.has(byID.key(h.ID)) {
+		case !s.resumedGaps.has(byID.key(h.ID)):
 			s = s.stopped(h)
 		}
 	}

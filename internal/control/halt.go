@@ -17,6 +17,8 @@ type Halt struct {
 	Reason string    `json:"reason"`
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
+	// Gateway is set for an operator's halt of every tenant, which no tenant can lift.
+	Gateway bool `json:"gateway,omitzero"`
 }
 
 // Covers reports whether the halt applies to a call within its tenant. was holds the tool's earlier names.

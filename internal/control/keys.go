@@ -141,8 +141,13 @@ const TicketGrace = 24 * time.Hour
 
 // TicketKeys returns the keys whose sessions and links count, newest first.
 func (k Keys) TicketKeys(now time.Time) []ed25519.PublicKey {
+	return k.InForceSince(now.Add(-TicketGrace))
+}
+
+// InForceSince returns the decision keys that have been in force since a time and are still trusted, newest first.
+func (k Keys) InForceSince(since time.Time) []ed25519.PublicKey {
 	first := len(k.decision) - 1
-	for first > 0 && now.Sub(k.decision[first].at) < TicketGrace {
+	for first > 0 && k.decision[first].at.After(since) {
 		first--
 	}
 	return k.trustedSince(first)

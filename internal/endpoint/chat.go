@@ -34,6 +34,7 @@ type Room struct {
 type ChatUser struct {
 	Subject string   `yaml:"subject" need:"give the person's oid claim, or sub where there is none"`
 	Name    string   `yaml:"name"`
+	Email   string   `yaml:"email"`
 	Roles   []string `yaml:"roles" need:"list the roles that the person holds in chat"`
 }
 

@@ -2,33 +2,48 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 
+	"github.com/nodgate/nodgate/internal/api/web"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
 	"github.com/nodgate/nodgate/services/approver/inbox"
+	"github.com/nodgate/nodgate/services/approver/oauth"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
 func (g *Gateway) startInbox(a *approver.Approver) error {
-	origin := inbox.Origin(g.url, g.cfg.PublicURL != "")
+	address := inbox.Address(g.url, g.cfg.PublicURL != "")
 	desk, err := signin.New(signin.Options{
-		Origin: origin, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), Saw: a.Saw,
+		Address: address, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), Saw: a.Saw, Notes: g.notes,
 	})
 	if err != nil {
 		return err
 	}
-	if httpapi.RouteSignIn(g.router, desk, g.cfg.Inbox.Enabled); !g.cfg.Inbox.Enabled {
+	if httpapi.RouteSignIn(g.router, desk, g.notes, g.cfg.Inbox.Enabled); !g.cfg.Inbox.Enabled {
 		return nil
 	}
-	checker, err := stepup.New(stepup.Options{Origin: origin, Approver: a, Verifier: g.plan.verifier, Directives: g.state.Directives})
+	checker, err := stepup.New(stepup.Options{Origin: web.Origin(address), Approver: a, Verifier: g.plan.verifier, Directives: g.state.Directives})
 	if err != nil {
 		return err
 	}
-	pages := inbox.New(inbox.Options{Approver: a, Desk: desk, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit, Policy: &g.plan.policy, Log: g.opts.Log})
-	guarded := g.guard.Host(inbox.AtOrigin(pages, g.url, origin))
+	var broker *oauth.Broker
+	if slices.ContainsFunc(g.cfg.Issuers, endpoint.Issuer.Brokers) {
+		broker = oauth.New(oauth.Options{
+			Broker: g.guard.Broker(), ConsentPage: address + inbox.ConsentPath, Approver: a, Desk: desk, Verifier: g.plan.verifier,
+			Directives: g.state.Directives, Chain: g.state.Keys.Chain, Notes: g.notes, Log: g.opts.Log,
+		})
+		broker.Route(g.router.Mux, g.guard.Host)
+	}
+	pages := inbox.New(inbox.Options{
+		Address: address, Approver: a, Desk: desk, Broker: broker, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit,
+		Policy: &g.plan.policy, Log: g.opts.Log,
+	})
+	guarded := g.guard.Host(inbox.AtAddress(pages, g.url, address))
 	g.router.Mux.Handle("/inbox", guarded)
 	g.router.Mux.Handle("/inbox/", guarded)
-	g.router.Mux.Handle("GET /{$}", http.RedirectHandler("/inbox", http.StatusFound))
+	g.router.Mux.Handle("GET /{$}", http.RedirectHandler(web.Path(g.url)+"/inbox", http.StatusFound))
 	return nil
 }

@@ -102,13 +102,11 @@ func (g *Gateway) startMCP(context.Context) error {
 	if err != nil {
 		return err
 	}
-	handler, err := g.guard.Origin(g.guard.Authenticate(server))
-	if err != nil {
-		return err
+	// Clients insist that the metadata names the resource as they spelt it.
+	for pattern, path := range map[string]string{"/mcp": "/mcp", "/mcp/{$}": "/mcp/"} {
+		g.router.Mux.Handle(pattern, g.guard.AuthenticateMCP(path, server))
+		g.router.Mux.Handle(guard.MetadataPath+pattern, identity.ResourceMetadata(g.url, path, g.cfg.Issuers))
 	}
-	g.router.Mux.Handle("/mcp", g.guard.Host(handler))
-	metadata := identity.ResourceMetadata(g.url+"/mcp", g.cfg.Issuers)
-	g.router.Mux.Handle(guard.MetadataPath, metadata)
-	g.router.Mux.Handle(guard.MetadataPath+"/mcp", metadata)
+	g.router.Mux.Handle(guard.MetadataPath, identity.ResourceMetadata(g.url, "/mcp", g.cfg.Issuers))
 	return nil
 }

@@ -2,10 +2,10 @@ package identity
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -18,12 +18,22 @@ const (
 // claims is the payload of a token.
 type claims map[string]any
 
-// text returns the first of the named claims that is a string and not empty.
+// text returns the first of the named claims that is a string or a number, and not empty.
 func (c claims) text(names ...string) string {
 	for _, name := range names {
-		if s, _ := c[name].(string); s != "" {
+		if s := scalar(c[name]); s != "" {
 			return s
 		}
+	}
+	return ""
+}
+
+func scalar(value any) string {
+	switch value := value.(type) {
+	case string:
+		return value
+	case fmt.Stringer: // A number, with all its digits.
+		return value.String()
 	}
 	return ""
 }
@@ -76,29 +86,6 @@ func (c claims) issuedBy(name string) bool {
 
 func (c claims) client() string { return c.text("azp", "appid", "client_id", "cid") }
 
-func (c claims) principal(cfg endpoint.Issuer) (intent.Principal, *Error) {
-	p := intent.Principal{
-		// An issuer that is trusted with no tenants must not be able to speak for another's.
-		Tenant:         cfg.Issuer,
-		Name:           c.text(nameClaims...),
-		Client:         c.client(),
-		Kind:           c.kind(),
-		Roles:          list(c.lookup(cfg.RolesClaim)),
-		ApproverClient: listed(cfg.ApproverClients, c.client()),
-	}
-	p.Subject, p.Alias, p.ByAlias = c.subject()
-	if len(cfg.Tenants) > 0 {
-		if !listed(cfg.Tenants, c.text("tid")) {
-			return intent.Principal{}, invalid("tid", "the token's tenant is not among its issuer's tenants")
-		}
-		p.Tenant = CanonicalID(c.text("tid"))
-	}
-	if p.Subject == "" {
-		return intent.Principal{}, invalid("sub", "the token names no subject")
-	}
-	return p, nil
-}
-
 // nameClaims are what a person can be called, best for display first.
 var nameClaims = []string{"name", "preferred_username", "upn", "email"}
 
@@ -134,9 +121,9 @@ func (c claims) subject() (subject, alias string, byAlias bool) {
 
 func (c claims) fromEntra() bool { return c.has("tid") && (c.has("uti") || c.has("aio")) }
 
-func (c claims) kind() intent.Kind {
+func (c claims) kind(idToken bool) intent.Kind {
 	switch {
-	case c.appOnly():
+	case c.appOnly(idToken):
 		return intent.App
 	case c.has("act") || slices.Contains(c.words("xms_act_fct"), facetAgent):
 		return intent.Agent
@@ -145,7 +132,7 @@ func (c claims) kind() intent.Kind {
 }
 
 // appOnly reports whether no person is behind the token. Each provider says so in its own way.
-func (c claims) appOnly() bool {
+func (c claims) appOnly(idToken bool) bool {
 	// Entra's agent user accounts have idtyp=user, so the facets come first.
 	if facets := c.words("xms_sub_fct"); slices.Contains(facets, facetAgent) || slices.Contains(facets, facetAgentUser) {
 		return true
@@ -155,7 +142,7 @@ func (c claims) appOnly() bool {
 	}
 	delegated := slices.ContainsFunc(c.words("scp"), func(scope string) bool { return scope != "/" })
 	var (
-		entra    = c.has("tid") && c.has("oid") && !delegated
+		entra    = c.has("tid") && c.has("oid") && !delegated && !idToken
 		keycloak = c.has("clientHost") || strings.HasPrefix(c.text("preferred_username"), "service-account-")
 		auth0    = c.text("gty") == "client-credentials" || strings.HasSuffix(c.text("sub"), "@clients")
 		okta     = c.has("cid") && !c.has("uid")

@@ -3,10 +3,8 @@ package identity
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -27,6 +25,8 @@ type Credential struct {
 	Nonce, ID string
 	// Names are the display name and the email addresses in the token.
 	Names []string
+	// Grant is set for a token of the broker, and names the connection of a client that it belongs to.
+	Grant string
 	// pairwise is set if the subject differs from one application to the next.
 	pairwise bool
 }
@@ -37,9 +37,9 @@ func (c claims) credential(p intent.Principal, issuer *endpoint.Issuer, expires 
 	credential := Credential{
 		Principal: p, Issuer: issuer, Expires: expires,
 		Contexts: append(list(c["acr"]), list(c["acrs"])...), Nonce: c.text("nonce"), ID: c.text("jti"),
-		Names: c.names(), pairwise: c.fromEntra() && !c.has("oid"),
+		Names: c.names(), pairwise: c.fromEntra() && !c.has("oid") && issuer.SubjectClaim == "",
 	}
-	if seconds, ok := c["auth_time"].(float64); ok {
+	if seconds, err := strconv.ParseFloat(c.text("auth_time"), 64); err == nil {
 		credential.AuthTime = time.Unix(int64(seconds), 0)
 	}
 	return credential
@@ -97,7 +97,7 @@ func (c Credential) Alone(accessToken string) (Credential, error) {
 		return Credential{}, errPairwise
 	}
 	_, access := peek(accessToken)
-	if subject, alias, byAlias := access.subject(); byAlias && subject == c.Subject {
+	if subject, alias, byAlias := access.subject(); byAlias && subject == c.Subject && c.Issuer.SubjectClaim == "" {
 		c.Alias = alias
 	}
 	return c, nil
@@ -109,7 +109,8 @@ func (v *Verifier) named(name string) *issuer {
 
 // verifyFor verifies a token that is meant for another audience than the API.
 func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credential, error) {
-	i = &issuer{Issuer: i.Issuer, source: i.source, parser: newParser(i.Algorithms, audience)}
+	i = new(*i)
+	i.parser = newParser(i.Algorithms, audience)
 	parsed, _ := peek(token)
 	if parsed == nil {
 		return Credential{}, errNotJWT
@@ -144,42 +145,4 @@ func (v *Verifier) InspectEnrolment(ctx context.Context, code string) (Credentia
 		}
 	}
 	return Credential{}, false
-}
-
-// Endpoints are where people sign in with an issuer. Device is empty if it has no device flow.
-type Endpoints struct {
-	Authorization string `json:"authorization_endpoint"`
-	Token         string `json:"token_endpoint"`
-	Device        string `json:"device_authorization_endpoint"`
-	// Client refuses redirects to anywhere that is not https.
-	Client *http.Client `json:"-"`
-}
-
-// Discover asks an issuer for its endpoints.
-func Discover(ctx context.Context, issuer string) (Endpoints, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
-	p, err := newProvider(issuer)
-	if err != nil {
-		return Endpoints{}, err
-	}
-	found, err := get[Endpoints](ctx, p, p.discoveryURL())
-	if err != nil {
-		return Endpoints{}, err
-	}
-	addresses := []string{found.Authorization, found.Token}
-	if found.Device != "" {
-		addresses = append(addresses, found.Device)
-	}
-	for _, address := range addresses {
-		u, err := url.Parse(address)
-		if err == nil {
-			err = p.permit(u)
-		}
-		if err != nil {
-			return Endpoints{}, fmt.Errorf("an endpoint of the provider: %w", err)
-		}
-	}
-	found.Client = p.client
-	return found, nil
 }

@@ -33,8 +33,9 @@ func invalid(claim, reason string) *Error {
 }
 
 var (
-	errNotJWT      = invalid("", "the token is not a signed JWT")
-	errOtherIssuer = invalid("iss", "the token's issuer is not one of the configured issuers")
-	errUnknownKey  = invalid("kid", "the token is signed with a key that its issuer does not publish for it")
-	errUnavailable = &Error{Code: IssuerUnavailable, Reason: "the signing keys of the token's issuer are unavailable; try again shortly"}
+	errNotJWT        = invalid("", "the token is not a signed JWT")
+	errOtherIssuer   = invalid("iss", "the token's issuer is not one of the configured issuers")
+	errOtherAudience = invalid("aud", "the token's audience is not among its issuer's audiences; ask for a token meant for nodgate")
+	errUnknownKey    = invalid("kid", "the token is signed with a key that its issuer does not publish for it")
+	errUnavailable   = &Error{Code: IssuerUnavailable, Reason: "the signing keys of the token's issuer are unavailable; try again shortly"}
 )

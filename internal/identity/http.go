@@ -23,10 +23,11 @@ func From(ctx context.Context) intent.Principal {
 // Require passes only authenticated requests to next. It answers the others
 // itself, after telling refused, which may be nil.
 func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), next http.Handler) http.Handler {
-	var scopes []string
+	var issuers []endpoint.Issuer
 	for _, i := range v.issuers {
-		scopes = union(scopes, i.Scopes)
+		issuers = append(issuers, i.Issuer)
 	}
+	_, scopes := advertised("", issuers)
 	challenge := "Bearer " + parameter("resource_metadata", resourceMetadataURL)
 	if len(scopes) > 0 {
 		challenge += ", " + parameter("scope", strings.Join(scopes, " "))
@@ -93,18 +94,24 @@ func union(have, more []string) []string {
 	return have
 }
 
-// ResourceMetadata serves the RFC 9728 document that tells clients where to get a token for resource.
-func ResourceMetadata(resource string, issuers []endpoint.Issuer) http.Handler {
-	metadata := &oauthex.ProtectedResourceMetadata{
-		Resource:               resource,
-		ResourceName:           "nodgate",
-		BearerMethodsSupported: []string{"header"},
+// advertised returns where MCP clients get tokens. They go to the first, which would refuse another's scopes.
+func advertised(publicURL string, issuers []endpoint.Issuer) (servers, scopes []string) {
+	if slices.ContainsFunc(issuers, endpoint.Issuer.Brokers) {
+		return []string{publicURL}, nil
 	}
 	for _, i := range issuers {
-		metadata.ScopesSupported = union(metadata.ScopesSupported, i.Scopes)
-		if i.PublicKey == "" {
-			metadata.AuthorizationServers = append(metadata.AuthorizationServers, authority(i.Issuer))
+		if i.PublicKey == "" && len(i.Audiences) > 0 {
+			if servers = append(servers, authority(i.Issuer)); len(servers) == 1 {
+				scopes = i.Scopes
+			}
 		}
 	}
+	return servers, scopes
+}
+
+// ResourceMetadata serves the RFC 9728 document that tells clients where to get a token for a path of the gateway.
+func ResourceMetadata(publicURL, path string, issuers []endpoint.Issuer) http.Handler {
+	metadata := &oauthex.ProtectedResourceMetadata{Resource: publicURL + path, ResourceName: "nodgate", BearerMethodsSupported: []string{"header"}}
+	metadata.AuthorizationServers, metadata.ScopesSupported = advertised(publicURL, issuers)
 	return auth.ProtectedResourceMetadataHandler(metadata)
 }

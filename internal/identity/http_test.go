@@ -70,17 +70,17 @@ func TestRequire(t *testing.T) {
 func TestResourceMetadata(t *testing.T) {
 	t.Parallel()
 	w := httptest.NewRecorder()
-	identity.ResourceMetadata("https://gate.example/mcp", []endpoint.Issuer{
+	identity.ResourceMetadata("https://gate.example", "/mcp", []endpoint.Issuer{
 		{Issuer: identity.LocalIssuer, PublicKey: "issuer.pub"},
-		{Issuer: "https://id.example/", Scopes: []string{"read"}},
-		{Issuer: "https://entra.example/{tenantid}/v2.0", Scopes: []string{"read", "write"}},
+		{Issuer: "https://id.example/", Audiences: []string{"a"}, Scopes: []string{"read"}},
+		{Issuer: "https://entra.example/{tenantid}/v2.0", Audiences: []string{"a"}, Scopes: []string{"read", "write"}},
 	}).ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 	var got claims
 	err := json.Unmarshal(w.Body.Bytes(), &got)
 	if diff := cmp.Diff(claims{
 		"resource": "https://gate.example/mcp", "resource_name": "nodgate",
 		"authorization_servers":    []any{"https://id.example/", "https://entra.example/organizations/v2.0"},
-		"scopes_supported":         []any{"read", "write"},
+		"scopes_supported":         []any{"read"},
 		"bearer_methods_supported": []any{"header"},
 	}, got); err != nil || diff != "" {
 		t.Errorf("error %v, -want +got:\n%s", err, diff)

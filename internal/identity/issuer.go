@@ -12,6 +12,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
+	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
 // tenantPlaceholder stands for a token's tid in the name of a multi-tenant issuer.
@@ -29,8 +30,13 @@ var (
 // An issuer judges the tokens of one configured identity provider.
 type issuer struct {
 	endpoint.Issuer
+	// parser is nil for an issuer whose people only sign in, and send none of its tokens.
 	parser *jwt.Parser
 	source *keySource
+	// seats are those of all issuers.
+	seats []Seat
+	// conditions are those of GrantRoles.
+	conditions []*expr.Expr
 }
 
 func newIssuer(cfg endpoint.Issuer, log *slog.Logger) (*issuer, error) {
@@ -38,7 +44,7 @@ func newIssuer(cfg endpoint.Issuer, log *slog.Logger) (*issuer, error) {
 	switch {
 	case cfg.Issuer == "":
 		return nil, errors.New("issuer is empty: set it to the iss claim of the provider's tokens")
-	case len(cfg.Audiences) == 0 || slices.Contains(cfg.Audiences, ""):
+	case len(cfg.Audiences) == 0 && cfg.SignIn == nil || slices.Contains(cfg.Audiences, ""):
 		return nil, errors.New("audiences is empty or has an empty entry: list the aud values of tokens meant for nodgate")
 	case len(cfg.Algorithms) == 0:
 		return nil, errors.New("algorithms is empty: list the provider's, such as RS256")
@@ -54,7 +60,30 @@ func newIssuer(cfg endpoint.Issuer, log *slog.Logger) (*issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &issuer{Issuer: cfg, source: source, parser: newParser(cfg.Algorithms, cfg.Audiences...)}, nil
+	i := &issuer{Issuer: cfg, source: source}
+	for n, grant := range cfg.GrantRoles {
+		condition, err := claimsEnv.Compile(grant.When, expr.Bool)
+		if err != nil {
+			return nil, fmt.Errorf("grant_roles.%d.when: %w", n, err)
+		}
+		i.conditions = append(i.conditions, condition)
+	}
+	audiences := cfg.Audiences
+	if cli := i.cliClient(); cli != "" {
+		audiences = append(slices.Clip(audiences), cli)
+	}
+	if len(audiences) > 0 {
+		i.parser = newParser(cfg.Algorithms, audiences...)
+	}
+	return i, nil
+}
+
+// cliClient returns the client whose ID tokens count as bearer tokens, if there is one.
+func (i *issuer) cliClient() string {
+	if i.SignIn == nil || i.SignIn.Token == endpoint.AccessToken {
+		return ""
+	}
+	return i.SignIn.CLIClientID
 }
 
 func newParser(algorithms []string, audiences ...string) *jwt.Parser {
@@ -64,6 +93,7 @@ func newParser(algorithms []string, audiences ...string) *jwt.Parser {
 		jwt.WithExpirationRequired(),
 		jwt.WithLeeway(Leeway),
 		jwt.WithStrictDecoding(),
+		jwt.WithJSONNumber(),
 	)
 }
 
@@ -124,6 +154,9 @@ func (i *issuer) fit(c claims) fit {
 }
 
 func (i *issuer) verify(ctx context.Context, unverified *jwt.Token) (verified, *Error) {
+	if i.parser == nil {
+		return verified{}, errOtherAudience
+	}
 	if !slices.Contains(i.Algorithms, unverified.Method.Alg()) {
 		return verified{}, invalid("alg", "the token is signed with an algorithm that is not among its issuer's algorithms")
 	}
@@ -160,12 +193,9 @@ func (i *issuer) verifyWith(keys *keySet, raw string) (verified, *Error) {
 	if !c.issuedBy(keys.issuer) {
 		return verified{}, errOtherIssuer
 	}
-	p, refusal := c.principal(i.Issuer)
+	p, refusal := i.principal(c)
 	if refusal != nil {
 		return verified{}, refusal
-	}
-	if issued, err := payload.GetIssuedAt(); err == nil && issued != nil {
-		p.IssuedAt = issued.UTC()
 	}
 	expires, _ := payload.GetExpirationTime() // the parser required it
 	return verified{credential: c.credential(p, &i.Issuer, expires.Time), source: i.source, keys: keys}, nil
@@ -188,5 +218,5 @@ func explain(err error, payload jwt.MapClaims) *Error {
 	case errors.Is(err, jwt.ErrTokenNotValidYet) || nbfErr != nil:
 		return invalid("nbf", "the token is not valid yet")
 	}
-	return invalid("aud", "the token's audience is not among its issuer's audiences; ask for a token meant for nodgate")
+	return errOtherAudience
 }

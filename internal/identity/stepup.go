@@ -20,9 +20,9 @@ func entraClaim(acr []string) string {
 	return `{"acrs":{"essential":true,"value":"` + acr[0] + `"}}`
 }
 
-// FreshSignIn asks a provider to authenticate a person again, in one of the
+// freshSignIn asks a provider to authenticate a person again, in one of the
 // contexts if there are any. It only asks: see [Credential.SignedInSince].
-func FreshSignIn(acr []string) []oauth2.AuthCodeOption {
+func freshSignIn(acr []string) []oauth2.AuthCodeOption {
 	options := []oauth2.AuthCodeOption{oauth2.SetAuthURLParam("max_age", "0")}
 	if claim := entraClaim(acr); claim != "" {
 		return append(options, oauth2.SetAuthURLParam("claims", `{"access_token":`+claim+`,"id_token":`+claim+`}`))

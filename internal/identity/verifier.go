@@ -31,6 +31,8 @@ type Verifier struct {
 	// cache is keyed by hash, so that memory holds no usable tokens.
 	cache *lru.Cache[[sha256.Size]byte, verified]
 	tried chan struct{}
+	// broker is set where the tokens that nodgate issues to MCP clients count.
+	broker *Broker
 }
 
 // verified is the outcome of checking a good token.
@@ -55,6 +57,7 @@ func NewVerifier(issuers []endpoint.Issuer, log *slog.Logger) (*Verifier, error)
 	if err != nil {
 		return nil, err
 	}
+	seats, seatsErr := Seats(issuers)
 	v := &Verifier{cache: cache, tried: make(chan struct{})}
 	for _, cfg := range issuers {
 		if slices.ContainsFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == cfg.Issuer }) {
@@ -64,7 +67,10 @@ func NewVerifier(issuers []endpoint.Issuer, log *slog.Logger) (*Verifier, error)
 		if err != nil {
 			return nil, fmt.Errorf("issuer %s: %w", cfg.Issuer, err)
 		}
-		v.issuers = append(v.issuers, i)
+		i.seats, v.issuers = seats, append(v.issuers, i)
+	}
+	if seatsErr != nil {
+		return nil, seatsErr
 	}
 	return v, nil
 }
@@ -100,8 +106,15 @@ func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error
 	hash := sha256.Sum256([]byte(token))
 	result, ok := v.cache.Get(hash)
 	if !ok || !result.holds() {
+		parsed, unverified := peek(token)
+		if parsed == nil {
+			return Credential{}, errNotJWT
+		}
+		if unverified.has(grantClaim) {
+			return v.verifyBrokered(token) // It is never cached, so that it ends with its key.
+		}
 		var err *Error
-		if result, err = v.check(ctx, token); err != nil {
+		if result, err = v.check(ctx, parsed, unverified); err != nil {
 			return Credential{}, err
 		}
 		v.cache.Add(hash, result)
@@ -111,11 +124,7 @@ func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error
 	return c, nil
 }
 
-func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
-	parsed, unverified := peek(token)
-	if parsed == nil {
-		return verified{}, errNotJWT
-	}
+func (v *Verifier) check(ctx context.Context, parsed *jwt.Token, unverified claims) (verified, *Error) {
 	i := v.choose(unverified)
 	if i == nil {
 		return verified{}, errOtherIssuer
@@ -123,6 +132,10 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *Error) {
 	result, failure := i.verify(ctx, parsed)
 	if result.credential.pairwise {
 		return verified{}, errPairwise
+	}
+	// Other clients can get tokens whose audience is the command line's client.
+	if failure == nil && !MeantFor(parsed.Raw, i.Audiences) && result.credential.Client != i.cliClient() {
+		return verified{}, errOtherAudience
 	}
 	return result, failure
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -108,26 +107,6 @@ func (c *change) checkFirst() {
 		}
 	}
 }
-
-// CheckTenants refuses to put a tenant in the place of another, whose people would leave their controls behind.
-func (p *Policy) CheckTenants(before []string, stakes Stakes) error {
-	now := p.Tenants()
-	i := slices.IndexFunc(now, func(tenant string) bool { return !slices.Contains(before, tenant) })
-	var lapses []lapse
-	for _, gone := range before {
-		if i >= 0 && !slices.Contains(now, gone) && (stakes.Reserved || stakes.Directed[gone]) {
-			lapses = append(lapses, lapse{
-				name:  lapseName("tenant", gone, now[i]),
-				cause: fmt.Sprintf("the tenant %s seems to take the place of %s, without its halts, revocations, spending and business keys", now[i], gone),
-				fix:   "if these are the same people, put the issuer back as it was",
-			})
-		}
-	}
-	return p.refuse(lapses)
-}
-
-// Tenants returns those that the issuers admit.
-func (p *Policy) Tenants() []string { return identity.Tenants(p.cfg.Issuers) }
 
 // stranded returns those of a tool's names that are in use, and that no tool answers to any more.
 func (c *change) stranded(old controls) []string {

@@ -16,6 +16,7 @@ var (
 	texts     = arguments.Shape{Type: "array", Items: &text}
 	principal = arguments.Shape{Type: "object", Fields: map[string]arguments.Shape{
 		"tenant": text, "subject": text, "client": text, "kind": text, "roles": texts,
+		"name": text, "email": text, "claims": {Type: "object"},
 	}}
 	intentShapes = expr.Shapes{"intent": {Type: "object", Fields: map[string]arguments.Shape{"id": text}}}
 	answerShapes = expr.Shapes{"status": {Type: "integer"}, "body": {}}
@@ -38,13 +39,19 @@ func withAnswer(scope expr.Scope, answer intent.Outcome) expr.Scope {
 }
 
 func describe(p intent.Principal) jsontext.Value {
+	if len(p.Claims) == 0 {
+		p.Claims = jsontext.Value("{}")
+	}
 	return encode(struct {
-		Tenant  string      `json:"tenant"`
-		Subject string      `json:"subject"`
-		Client  string      `json:"client"`
-		Kind    intent.Kind `json:"kind"`
-		Roles   []string    `json:"roles"`
-	}{p.Tenant, p.TokenSubject(), p.Client, p.Kind, p.Roles})
+		Tenant  string         `json:"tenant"`
+		Subject string         `json:"subject"`
+		Client  string         `json:"client"`
+		Kind    intent.Kind    `json:"kind"`
+		Roles   []string       `json:"roles"`
+		Name    string         `json:"name"`
+		Email   string         `json:"email"`
+		Claims  jsontext.Value `json:"claims"`
+	}{p.Tenant, p.TokenSubject(), p.Client, p.Kind, p.Roles, p.Name, p.Email, p.Claims})
 }
 
 // encode leaves a value that is not JSON unset, which is an error in any expression that uses it.

@@ -15,6 +15,8 @@ import (
 
 const maxHalts = 1000
 
+var errNoHalt = intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
+
 func newDirectiveID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // Audited records why somebody was refused a directive or a read, or by a channel, and returns err.
@@ -86,7 +88,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 		}
 		// A halt that is redone after a gap or a restore has to outlast the resumption of that.
 		same := func(h control.Halt) bool {
-			return h.Tool == tool && h.Subject == halt.Subject && h.Alias == halt.Alias && !control.IsGap(h.ID) && h.ID != control.RestoreHalt
+			return h.Tool == tool && h.Subject == halt.Subject && h.Alias == halt.Alias && !control.IsGap(h.ID) && h.ID != control.RestoreHalt && !h.Gateway
 		}
 		if i := slices.IndexFunc(state.Halts, same); i >= 0 {
 			halt = state.Halts[i]
@@ -112,24 +114,34 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 
 // Resume lifts a halt. Unlike halting, it takes a person.
 func (a *Approver) Resume(ctx context.Context, by intent.Principal, id string) error {
+	if strings.HasPrefix(id, gatewayHaltPrefix) {
+		return a.resumeGateway(ctx, by, id)
+	}
 	return a.administer(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}
 		halt, ok := state.Resumable(id)
 		if !ok {
-			return nil, intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
+			return nil, errNoHalt
 		}
 		return &control.Event{Resume: &halt}, nil
 	})
 }
 
-// Halts returns the halts in force.
+// Halts returns the halts in force. An operator who is no administrator sees those of the whole gateway.
 func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Halt, error) {
-	if err := requireAdmin(by); err != nil {
-		return nil, a.Audited(by, err)
+	refusal := requireAdmin(by)
+	if refusal != nil && a.requireOperator(by) != nil {
+		return nil, a.Audited(by, refusal)
+	}
+	if _, err := a.opts.Directives.Current(ctx, "", 0); err != nil {
+		return nil, err
 	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
+	if refusal != nil {
+		return slices.DeleteFunc(slices.Clone(state.Halts), func(h control.Halt) bool { return !h.Gateway }), err
+	}
 	return state.Halts, err
 }
 

@@ -13,7 +13,7 @@ import (
 const (
 	// offerLife is how long a person has to follow a LinkURL and sign in.
 	offerLife = 10 * time.Minute
-	// recentSignIn is how new a token has to be to link an account. Entra dates its tokens five minutes back.
+	// recentSignIn is how new a token has to be to link an account.
 	recentSignIn = 10 * time.Minute
 )
 
@@ -68,6 +68,16 @@ func (a *Approver) Unlink(ctx context.Context, by intent.Principal, id string) e
 			return nil, intent.Refuse(intent.CodeNotFound, "You have no such linked account.")
 		}
 		return &control.Event{Unlink: &control.Removal{ID: id, Subject: by.Subject}}, nil
+	})
+}
+
+// Disconnect has every replica refuse the tokens of one of a person's MCP clients.
+func (a *Approver) Disconnect(ctx context.Context, by intent.Principal, d control.Disconnect) error {
+	return a.give(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+		if state.Disconnected(d.Grant) {
+			return nil, nil
+		}
+		return &control.Event{Disconnect: &d}, nil
 	})
 }
 

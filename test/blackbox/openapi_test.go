@@ -125,6 +125,8 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	}
 	check(admin, "POST /v1/inbox/links", nil, 200)
 	check(r.User(""), "GET /v1/logins", nil, 200)
+	check(admin, "POST /v1/logins", nil, 200)
+	check(admin, "DELETE /v1/logins/current", nil, 200)
 	check(r.User(""), "GET /healthz", nil, 200)
 	check(r.User(""), "GET /readyz", nil, 200)
 

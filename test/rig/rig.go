@@ -72,6 +72,8 @@ type Rig struct {
 	YAML string
 	// Tenants, if set, replaces the issuer's list of them.
 	Tenants string
+	// Issuers, if set, replaces the list of issuers. In it, {{provider}} stands for the URL of Provider.
+	Issuers string
 	// NATSURL is empty for the embedded server.
 	NATSURL string
 	// OpenStore is the Connect of [gateway.Options].
@@ -128,8 +130,9 @@ func (r *Rig) ConfigFile() string {
 	if r.NATSURL != "" {
 		text += "nats: {url: \"" + r.NATSURL + "\"}\n"
 	}
-	text += "issuers:\n  - {issuer: \"" + r.Provider.URL + "\", audiences: [\"" + identitytest.Audience + "\"], tenants: [" +
-		cmp.Or(r.Tenants, Tenant+", "+OtherTenant+sceneTenants()) + "], approver_clients: [" + identitytest.ApproverClient + "]}\n"
+	own := "  - {issuer: \"" + r.Provider.URL + "\", audiences: [\"" + identitytest.Audience + "\"], tenants: [" +
+		cmp.Or(r.Tenants, Tenant+", "+OtherTenant+sceneTenants()) + "], approver_clients: [" + identitytest.ApproverClient + "]}"
+	text += "issuers:\n" + cmp.Or(strings.ReplaceAll(r.Issuers, "{{provider}}", r.Provider.URL), own) + "\n"
 	path := filepath.Join(r.Dir, "nodgate.yaml")
 	Must(r.T, os.WriteFile(path, []byte(text+strings.ReplaceAll(r.YAML, "{{backend}}", r.Backend.URL)), 0o600))
 	return path

@@ -25,6 +25,9 @@ const (
 	Reloaded        Action = "policy_reloaded"
 	ReloadRefused   Action = "reload_refused"
 	AccessRefused   Action = "access_refused"
+	SignedIn        Action = "signed_in"
+	SignedOut       Action = "signed_out"
+	ClientConnected Action = "client_connected"
 	// EvidenceExported is the action of reading an intent's arguments through the audit log.
 	EvidenceExported Action = "evidence_exported"
 )
@@ -42,6 +45,7 @@ type Activity struct {
 	Tool       string       `json:"tool,omitempty"`
 	Intent     intent.ID    `json:"intent,omitempty"`
 	Call       string       `json:"call,omitempty"`
+	Order      string       `json:"order,omitempty"`
 	Policy     string       `json:"policy,omitempty"`
 	Rule       string       `json:"rule,omitempty"`
 	Channel    string       `json:"channel,omitempty"`
@@ -67,6 +71,11 @@ func Refusal(action Action, p intent.Principal, code intent.Code) Activity {
 	return Activity{Action: action, Status: intent.Refused, Tenant: p.Tenant, Subject: p.Subject, Client: p.Client, Code: code}
 }
 
+// Access returns the activity of p signing in or out, through a channel.
+func Access(action Action, p intent.Principal, channel string) Activity {
+	return Activity{Action: action, Tenant: p.Tenant, Subject: p.Subject, Client: p.Client, Channel: channel}
+}
+
 // FromActivity returns the entry for the nth activity of the batch at seq.
 func FromActivity(seq uint64, n int, a Activity) Entry {
 	fields := jsontext.Value(a.Fields)
@@ -75,7 +84,7 @@ func FromActivity(seq uint64, n int, a Activity) Entry {
 	}
 	return Entry{
 		ID: IDAt(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
-		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Call: a.Call, Channel: a.Channel,
+		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Call: a.Call, Order: a.Order, Channel: a.Channel,
 		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
 		Trace:  a.Trace.ID(),
 		Fields: fields,

@@ -40,6 +40,8 @@ func FromControl(e *control.Event) Entry {
 		entry.Event, entry.Order, entry.Channel = "linked", e.Link.ID, e.Link.Account.Channel
 	case e.Unlink != nil:
 		entry.Event, entry.Order = "unlinked", e.Unlink.ID
+	case e.Disconnect != nil:
+		entry.Event, entry.Order = "client_disconnected", e.Disconnect.Grant
 	case e.Passkey != nil:
 		entry.Event, entry.Order, entry.Caller = "passkey_enrolled", e.Passkey.ID, e.Passkey.VouchedBy
 	case e.PasskeyRemoval != nil:

@@ -34,7 +34,7 @@ type Entry struct {
 	Rule   string        `json:"rule,omitempty"`
 	// Call joins the start and the end of an ungated call that can have an effect.
 	Call string `json:"call,omitempty"`
-	// Order is the ID of a halt, grant or allowance.
+	// Order is the ID of a halt, grant, allowance or client's connection.
 	Order string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
 	Quorum  *int           `json:"quorum,omitzero"`

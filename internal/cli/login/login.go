@@ -1,4 +1,4 @@
-// Package login gets a person's token by the device flow, and keeps it fresh in a file of theirs.
+// Package login gets a person's token through their browser, and keeps it fresh in a file of theirs.
 package login
 
 import (
@@ -37,23 +37,23 @@ func pathOf(gateway string) (string, error) {
 	return filepath.Join(dir, "nodgate", "logins", intent.Hash(gateway)[:32]+".json"), err
 }
 
-func connect(ctx context.Context, how api.Login) (context.Context, *oauth2.Config, error) {
-	endpoints, err := identity.Discover(ctx, how.Issuer)
+func discover(ctx context.Context, how api.Login) (*identity.Client, error) {
+	provider, err := how.Discover(ctx, "")
 	if err != nil {
-		return nil, nil, fmt.Errorf("discovering %s: %w", how.Issuer, err)
+		return nil, fmt.Errorf("discovering %s: %w", how.Issuer, err)
 	}
-	return context.WithValue(ctx, oauth2.HTTPClient, endpoints.Client), &oauth2.Config{ClientID: how.ClientID, Scopes: how.Scopes, Endpoint: oauth2.Endpoint{
-		TokenURL: endpoints.Token, DeviceAuthURL: endpoints.Device, AuthStyle: oauth2.AuthStyleInParams,
-	}}, nil
+	return provider, nil
 }
 
 // A Request is one sign-in.
 type Request struct {
 	Gateway string
 	api.Login
-	// Fresh asks the provider to authenticate the person again, for step-up.
+	// Fresh asks the provider to authenticate the person again.
 	Fresh bool
-	// Prompt tells the person where to enter a code.
+	// Device is for a machine without a browser.
+	Device bool
+	// Prompt tells the person which page to open and, with Device, which code to enter.
 	Prompt func(address, code string)
 	// Check tries the token before it is kept.
 	Check func(token string) error
@@ -61,23 +61,16 @@ type Request struct {
 
 // SignIn waits for the person to confirm in a browser, and keeps their token.
 func SignIn(ctx context.Context, r Request) error {
-	ctx, provider, err := connect(ctx, r.Login)
+	provider, err := discover(ctx, r.Login)
 	if err != nil {
 		return err
 	}
-	if provider.Endpoint.DeviceAuthURL == "" {
-		return fmt.Errorf("%s has no device flow; get a token from it another way, and set NODGATE_TOKEN", r.Issuer)
+	var tokens *oauth2.Token
+	if r.Device {
+		tokens, err = provider.ByDevice(ctx, r.Fresh, r.Prompt)
+	} else {
+		tokens, err = byLoopback(ctx, provider, r)
 	}
-	var options []oauth2.AuthCodeOption
-	if r.Fresh {
-		options = identity.FreshSignIn(r.ACR)
-	}
-	device, err := provider.DeviceAuth(ctx, options...)
-	if err != nil {
-		return fmt.Errorf("the provider did not begin a sign-in: %w", err)
-	}
-	r.Prompt(device.VerificationURI, device.UserCode)
-	tokens, err := provider.DeviceAccessToken(ctx, device)
 	if err != nil {
 		return fmt.Errorf("the sign-in was not completed: %w", err)
 	}
@@ -92,13 +85,13 @@ func SignIn(ctx context.Context, r Request) error {
 }
 
 func (s *saved) take(tokens *oauth2.Token) error {
-	if s.Token, s.Refresh = tokens.AccessToken, tokens.RefreshToken; s.Login.Token == "id" {
-		s.Token, _ = tokens.Extra("id_token").(string)
+	if s.Token, s.Refresh = tokens.AccessToken, tokens.RefreshToken; s.Login.GoesByID(s.Token) {
+		s.Token = identity.IDTokenOf(tokens)
 	}
 	// The gateway verifies the token. Here it only has to say when to refresh it.
 	var claims jwt.RegisteredClaims
 	if _, _, err := jwt.NewParser().ParseUnverified(s.Token, &claims); err != nil || claims.ExpiresAt == nil {
-		return fmt.Errorf("the provider's %s token is not a JWT that expires; check the issuer's sign_in.scopes and sign_in.token", s.Login.Token)
+		return errors.New("the provider's token is not a JWT that expires; check the issuer's sign_in.scopes and sign_in.token")
 	}
 	s.Expires = claims.ExpiresAt.Time
 	return nil
@@ -160,11 +153,11 @@ func Token(ctx context.Context, gateway string) (string, error) {
 		case s.Refresh == "":
 			return errors.New("it has expired")
 		}
-		ctx, provider, err := connect(ctx, s.Login)
+		provider, err := discover(ctx, s.Login)
 		if err != nil {
 			return err
 		}
-		tokens, err := provider.TokenSource(ctx, &oauth2.Token{RefreshToken: s.Refresh}).Token()
+		tokens, err := provider.Refresh(ctx, s.Refresh)
 		if err == nil {
 			err = s.take(tokens)
 		}

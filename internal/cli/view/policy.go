@@ -59,6 +59,9 @@ func (s *sheet) rule(name, when string) {
 // Scope says which calls a halt covers.
 func Scope(h control.Halt) string {
 	scope := "all calls"
+	if h.Gateway {
+		scope += " of every tenant"
+	}
 	if h.Tool != "" {
 		scope += " of " + h.Tool
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
@@ -34,26 +35,37 @@ func (l *Loader) admitPolicy(ctx context.Context, p *policy.Policy) error {
 
 // admitTenants comes before a start, since no reload changes them.
 func (l *Loader) admitTenants(ctx context.Context, p *policy.Policy) error {
-	tenants := strings.Join(p.Tenants(), "\n")
-	for l.Stakes != nil {
+	seats, err := log.Encode(p.Seats())
+	for l.Stakes != nil && err == nil {
 		before, revision, err := l.Notes.Memo(ctx, notes.Tenants)
-		if err != nil || string(before) == tenants {
+		if err != nil || bytes.Equal(before, seats) {
 			return err
 		}
 		if len(before) > 0 {
 			stakes, err := l.Stakes(ctx)
 			if err == nil {
-				err = p.CheckTenants(strings.Split(string(before), "\n"), stakes)
+				err = p.CheckSeats(decodeSeats(before), stakes)
 			}
 			if err != nil {
 				return err
 			}
 		}
-		if err := l.Notes.PutMemo(ctx, notes.Tenants, revision, []byte(tenants)); !errors.Is(err, log.ErrConflict) {
+		if err := l.Notes.PutMemo(ctx, notes.Tenants, revision, seats); !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}
-	return nil
+	return err
+}
+
+// decodeSeats also reads a list of tenants, one on each line, where each is an issuer or a tid.
+func decodeSeats(memo []byte) (seats []identity.Seat) {
+	if decoded, err := log.Decode[[]identity.Seat](memo); err == nil {
+		return *decoded
+	}
+	for tenant := range strings.SplitSeq(string(memo), "\n") {
+		seats = append(seats, identity.Seat{Issuer: tenant, Tenant: tenant})
+	}
+	return seats
 }
 
 // rememberListed adds the tools that upstreams have listed since the policy was admitted.

@@ -15,7 +15,7 @@ type Memo string
 const (
 	// Baseline is what the tools' controls were.
 	Baseline Memo = "baseline"
-	// Tenants lists those of the last start, one on each line.
+	// Tenants says in which of them the last start had each issuer.
 	Tenants Memo = "tenants"
 	// AuditedPolicy names the settings whose coming into force was audited last.
 	AuditedPolicy Memo = "audited"

@@ -77,7 +77,7 @@ func (d *Desk) account(u User) control.Account {
 // account is never two voters; a link only brings back a mapped person who was revoked.
 func (d *Desk) Identify(u User) (intent.Principal, error) {
 	entry, mapped := d.Approvers[u.ID]
-	p := intent.Principal{Tenant: d.Tenant, Subject: identity.CanonicalID(entry.Subject), Name: cmp.Or(entry.Name, u.Name), Roles: entry.Roles}
+	p := intent.Principal{Tenant: d.Tenant, Subject: identity.CanonicalID(entry.Subject), Name: cmp.Or(entry.Name, u.Name), Email: entry.Email, Roles: entry.Roles}
 	if state, now := d.Directives.Known(d.Tenant), time.Now(); !mapped || state.Void(p, now) {
 		linked, ok := state.Linked(d.account(u), now)
 		switch {

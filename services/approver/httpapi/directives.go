@@ -6,10 +6,20 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/services/approver"
 )
 
-func (h handlers) halt(r *http.Request, by intent.Principal, body api.HaltRequest) (api.Halted, error) {
-	halt, effect, err := h.approver.Halt(r.Context(), by, body.Tool, body.Subject, body.Reason)
+func (h handlers) halt(r *http.Request, by intent.Principal, body api.HaltRequest) (_ api.Halted, err error) {
+	var halt control.Halt
+	var effect approver.Effect
+	switch {
+	case !body.Gateway:
+		halt, effect, err = h.approver.Halt(r.Context(), by, body.Tool, body.Subject, body.Reason)
+	case body.Tool != "" || body.Subject != "":
+		err = intent.Refuse(intent.CodeInvalid, "A halt of the whole gateway takes no tool and no subject.")
+	default:
+		halt, effect, err = h.approver.HaltGateway(r.Context(), by, body.Reason)
+	}
 	return api.Halted{Halt: halt, Tenant: by.Tenant, Whom: api.NewWhom(effect.Whom), UnderWay: api.NewUnderWay(effect.Running)}, err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/services/approver"
+	"github.com/nodgate/nodgate/services/approver/oauth"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
@@ -13,9 +14,11 @@ import (
 const accountPath = "/inbox/account"
 
 type account struct {
-	Expires  time.Time
-	Passkeys []control.Passkey
-	Links    []control.Link
+	Expires     time.Time
+	Passkeys    []control.Passkey
+	Links       []control.Link
+	Brokers     bool
+	Connections []oauth.Connection
 	// Unavailable says why there can be no passkeys.
 	Unavailable error
 	// SignIn is whether signing in again can stand in for a code, and Proof is set once it has.
@@ -31,6 +34,11 @@ func (b *inbox) accountPage(v *visit) error {
 	a := account{
 		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person), Links: state.LinksOf(v.Person, time.Now()),
 		SignIn: b.Desk.Provider(v.Issuer) != nil,
+	}
+	if a.Brokers = b.Broker != nil; a.Brokers {
+		if a.Connections, err = b.Broker.Connections(v.Context(), v.Person); err != nil {
+			return err
+		}
 	}
 	if !b.StepUp.Passkeys() {
 		a.Unavailable = stepup.ErrNoHostName

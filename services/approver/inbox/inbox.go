@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/subtle"
 	"errors"
+	"html/template"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/services/approver"
+	"github.com/nodgate/nodgate/services/approver/oauth"
 	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
@@ -33,6 +35,10 @@ const (
 
 // Options are what the inbox needs.
 type Options struct {
+	// Address is where browsers reach the gateway.
+	Address string
+	// Broker is nil unless MCP clients sign in through the gateway.
+	Broker     *oauth.Broker
 	Approver   *approver.Approver
 	Desk       *signin.Desk
 	StepUp     *stepup.Checker
@@ -42,10 +48,20 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-type inbox struct{ Options }
+type inbox struct {
+	Options
+	site
+}
+
+// A site is the pages as they are served below the public URL's path.
+type site struct {
+	base  string
+	pages func() *template.Template
+}
 
 // A visit is one request, and the session behind it if the route needs one.
 type visit struct {
+	site
 	w http.ResponseWriter
 	*http.Request
 	signin.Session
@@ -57,7 +73,8 @@ type handler func(*visit) error
 
 // New returns the handler of /inbox and everything below it.
 func New(opts Options) http.Handler {
-	b, mux := &inbox{opts}, http.NewServeMux()
+	base := web.Path(opts.Address)
+	b, mux := &inbox{opts, site{base, parsePages(base)}}, http.NewServeMux()
 	for pattern, handle := range map[string]handler{
 		"GET /inbox/signin":          b.signInPage,
 		"GET /inbox/signin/start":    b.startSignIn,
@@ -85,6 +102,10 @@ func New(opts Options) http.Handler {
 		"GET /inbox/link/{offer}":          b.signedIn(b.linkPage),
 		"POST /inbox/link/{offer}":         b.signedIn(b.link),
 		"POST /inbox/links/{id}/remove":    b.signedIn(retry(b.unlink, b.accountPage)),
+
+		"GET " + ConsentPath:              b.brokered(b.consentPage),
+		"POST " + ConsentPath:             b.brokered(b.consent),
+		"POST /inbox/clients/{id}/remove": b.brokered(b.signedIn(retry(b.disconnect, b.accountPage))),
 
 		"GET /inbox/audit":     b.auditor(b.auditPage),
 		"GET /inbox/audit.csv": b.auditor(b.auditCSV),
@@ -121,7 +142,7 @@ func (b *inbox) serve(handle handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 
-		v := &visit{w: w, Request: r}
+		v := &visit{site: b.site, w: w, Request: r}
 		var err error
 		if r.ParseForm() != nil {
 			err = intent.Refuse(intent.CodeInvalid, "The request is malformed, or larger than %d KiB.", maxFormBytes>>10)
@@ -193,7 +214,11 @@ func (v *visit) field(name string) string {
 	return strings.TrimSpace(strings.ReplaceAll(v.Form.Get(name), "\r\n", "\n"))
 }
 
+// redirect takes a whole URL, or a path of the gateway.
 func (v *visit) redirect(to string) error {
+	if strings.HasPrefix(to, "/") {
+		to = v.base + to
+	}
 	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
 	return nil
 }

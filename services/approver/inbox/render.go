@@ -16,10 +16,12 @@ import (
 //go:embed pages assets
 var files embed.FS
 
-// pages are parsed at the first visit, which many gateways never have.
-var pages = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(functions).ParseFS(files, "pages/*.html"))
-})
+// parsePages is put off until the first visit, which many gateways never have. Every link in them begins with base.
+func parsePages(base string) func() *template.Template {
+	return sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("").Funcs(functions).Funcs(template.FuncMap{"base": func() string { return base }}).ParseFS(files, "pages/*.html"))
+	})
+}
 
 // assetVersion is in every asset's address, so that browsers can keep them for good.
 var assetVersion = sync.OnceValue(func() string {
@@ -56,13 +58,14 @@ var tabs = []tab{
 
 // notices are named by ?done=, so that no address can put words on a page.
 var notices = map[string]string{
-	"enrolled":   "Your passkey is ready to use.",
-	"removed":    "The passkey was removed.",
-	"linked":     "Your chat account is linked. Go back to the chat and press the button again.",
-	"unlinked":   "The chat account can no longer decide for you.",
-	"halted":     "The halt is in force. Calls that were already running may still have an effect.",
-	"resumed":    "The halt is lifted.",
-	"signed-out": "You are signed out.",
+	"enrolled":     "Your passkey is ready to use.",
+	"removed":      "The passkey was removed.",
+	"linked":       "Your chat account is linked. Go back to the chat and press the button again.",
+	"unlinked":     "The chat account can no longer decide for you.",
+	"disconnected": "The client can no longer call as you. Calls that it has already made still wait for a decision.",
+	"halted":       "The halt is in force. Calls that were already running may still have an effect.",
+	"resumed":      "The halt is lifted.",
+	"signed-out":   "You are signed out.",
 }
 
 // A frame is what every page has around its content.
@@ -106,7 +109,7 @@ func show[Content any](v *visit, name string, f frame, content Content) error {
 	}
 	// A page that fails half way must not be shown as if it were whole.
 	var whole bytes.Buffer
-	if err := pages().ExecuteTemplate(&whole, name+".html", p); err != nil {
+	if err := v.pages().ExecuteTemplate(&whole, name+".html", p); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")

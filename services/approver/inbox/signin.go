@@ -39,6 +39,14 @@ func (b *inbox) finishSignIn(v *visit) error {
 	if err != nil {
 		return b.Approver.Audited(session.Person, err)
 	}
+	if errand.Consented != nil {
+		if b.Broker == nil {
+			return errNoPage
+		}
+		v.leadsAway()
+		address, err := b.Broker.Grant(v.Context(), session, errand.Consented)
+		return v.done(err, address)
+	}
 	if errand.Purpose != "" {
 		errand.Next += "?proof=" + b.StepUp.SignedIn(session, errand.Purpose)
 	}
@@ -59,5 +67,5 @@ func (b *inbox) enter(v *visit) error {
 }
 
 func (b *inbox) signOut(v *visit) error {
-	return v.done(b.Desk.SignOut(v.w, v.Request), "/inbox/signin?done=signed-out")
+	return v.done(b.Desk.SignOut(v.Context(), v.w, v.Session), "/inbox/signin?done=signed-out")
 }

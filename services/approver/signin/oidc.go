@@ -3,7 +3,6 @@ package signin
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/oauth2"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	flowCookie = "nodgate-flow"
-	flowLife   = 10 * time.Minute
+	flowLife = 10 * time.Minute
 	// skew is how far behind ours a provider's clock may be when it says that a sign-in is fresh.
 	skew          = 10 * time.Second
 	rediscovery   = time.Hour
@@ -37,7 +36,7 @@ type Provider struct {
 }
 
 type discovery struct {
-	identity.Endpoints
+	*identity.Client
 	at time.Time
 }
 
@@ -48,21 +47,6 @@ func newProvider(issuer endpoint.Issuer) (p *Provider, err error) {
 		p.secret, err = secret.Reveal()
 	}
 	return p, err
-}
-
-func (p *Provider) scopes() []string {
-	scopes := p.SignIn.Scopes
-	if scopes == nil {
-		scopes = append([]string{"profile"}, p.Scopes...)
-	}
-	return append([]string{"openid"}, slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == "openid" })...)
-}
-
-func (p *Provider) contexts() []string {
-	if p.StepUp == nil {
-		return nil
-	}
-	return p.StepUp.ACR
 }
 
 // Providers returns the issuers that have a sign-in page.
@@ -82,7 +66,7 @@ func (d *Desk) Provider(issuer string) *Provider {
 func (d *Desk) Logins() (all api.Logins) {
 	for _, p := range d.providers {
 		if id := p.SignIn.CLIClientID; id != "" {
-			all.Logins = append(all.Logins, api.Login{Issuer: p.Issuer.Issuer, ClientID: id, Scopes: p.scopes(), Token: p.SignIn.Token, ACR: p.contexts()})
+			all.Logins = append(all.Logins, api.Login{Registration: identity.Registered(p.Issuer, id), RedirectURI: p.SignIn.CLIRedirectURI})
 		}
 	}
 	return all
@@ -91,24 +75,22 @@ func (d *Desk) Logins() (all api.Logins) {
 // A ProviderError is a fault between nodgate and a provider. Its cause is for the log.
 type ProviderError struct{ error }
 
-func (d *Desk) client(ctx context.Context, issuer string) (*Provider, *oauth2.Config, error) {
+func (d *Desk) client(ctx context.Context, issuer string) (*identity.Client, error) {
 	p := d.Provider(issuer)
 	if p == nil {
-		return nil, nil, intent.Refuse(intent.CodeNotFound, "Nobody signs in here with that provider.")
+		return nil, intent.Refuse(intent.CodeNotFound, "Nobody signs in here with that provider.")
 	}
 	if known := p.known.Load(); known == nil || time.Since(known.at) > rediscovery {
-		endpoints, err := identity.Discover(ctx, issuer)
+		client, err := identity.Registered(p.Issuer, p.SignIn.ClientID).Discover(ctx, p.secret)
 		if err != nil {
-			return nil, nil, ProviderError{err}
+			return nil, ProviderError{err}
 		}
-		p.known.Store(&discovery{Endpoints: endpoints, at: time.Now()})
+		p.known.Store(&discovery{Client: client, at: time.Now()})
 	}
-	known := p.known.Load()
-	return p, &oauth2.Config{
-		ClientID: p.SignIn.ClientID, ClientSecret: p.secret, Scopes: p.scopes(), RedirectURL: d.opts.Origin + "/inbox/callback",
-		Endpoint: oauth2.Endpoint{AuthURL: known.Authorization, TokenURL: known.Token},
-	}, nil
+	return p.known.Load().Client, nil
 }
+
+func (d *Desk) callback() string { return d.opts.Address + "/inbox/callback" }
 
 // An Errand is what a sign-in is for.
 type Errand struct {
@@ -117,46 +99,43 @@ type Errand struct {
 	// Purpose, unless it is empty, makes the person with this Tenant and Subject authenticate again.
 	Purpose         string
 	Tenant, Subject string
+	// Consented is the request of an MCP client that the person has agreed to. Such a sign-in opens no session.
+	Consented jsontext.Value `json:",omitzero"`
 }
 
 // A flow is a sign-in under way. Only the browser that began it has it.
 type flow struct {
 	Errand
-	Issuer                 string
-	State, Nonce, Verifier string
-	Began                  time.Time
+	identity.Attempt
+	Issuer string
+	Began  time.Time
 }
 
 // Begin returns the provider's page for a sign-in by the code flow.
 func (d *Desk) Begin(w http.ResponseWriter, r *http.Request, issuer string, errand Errand) (string, error) {
-	p, client, err := d.client(r.Context(), issuer)
+	client, err := d.client(r.Context(), issuer)
 	if err != nil {
 		return "", err
 	}
-	f := flow{Errand: errand, Issuer: issuer, State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Began: time.Now()}
-	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(f.Verifier), oauth2.SetAuthURLParam("nonce", f.Nonce)}
-	if errand.Purpose != "" {
-		options = append(append(options, oauth2.SetAuthURLParam("prompt", "login")), identity.FreshSignIn(p.contexts())...)
-	}
-	// Named by its state, so that two tabs can each be signing in.
-	d.setCookie(w, flowCookie+"-"+f.State, d.flows.Seal(f, f.Began.Add(flowLife)), flowLife)
-	return client.AuthCodeURL(f.State, options...), nil
+	f := flow{Errand: errand, Attempt: identity.NewAttempt(), Issuer: issuer, Began: time.Now()}
+	d.flowCookie(f.State).set(w, d.flows.Seal(f, f.Began.Add(flowLife)), flowLife)
+	return client.Page(f.Attempt, d.callback(), errand.Purpose != ""), nil
 }
 
-// Finish takes the provider's answer, and opens a session. If the errand has a
-// purpose, that same person has authenticated since Begin.
+// Finish takes the provider's answer, and opens a session unless the errand is a client's.
+// If the errand has a purpose, that same person has authenticated since Begin.
 func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, error) {
-	answer := r.URL.Query()
-	name := flowCookie + "-" + answer.Get("state")
-	f, err := d.flows.Open(d.cookie(r, name))
+	answer, arrived := r.URL.Query(), time.Now().UTC()
+	cookie := d.flowCookie(answer.Get("state"))
+	f, err := d.flows.Open(cookie.read(r))
 	if err != nil || f.State != answer.Get("state") || answer.Has("iss") && !d.sameIssuer(answer.Get("iss"), f.Issuer) {
 		return Session{}, Errand{}, intent.Refuse(intent.CodeInvalid, "This sign-in did not begin in this browser, or took too long. Start again.")
 	}
-	d.setCookie(w, name, "", -time.Second)
+	cookie.clear(w)
 	if answer.Has("error") {
 		return Session{}, f.Errand, intent.Refuse(intent.CodeUnauthenticated, "Your identity provider did not sign you in. It said: %.60s", answer.Get("error"))
 	}
-	c, err := d.redeem(r.Context(), f, answer.Get("code"))
+	c, tokens, err := d.redeem(r.Context(), f, answer.Get("code"))
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
 		err = intent.Refuse(intent.CodeUnauthenticated, "Your identity provider's token was refused: %s.", failure)
 	}
@@ -171,9 +150,15 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 	}
 	d.opts.Saw(c)
 	s, err := sessionOf(c)
-	if err == nil {
-		s, err = d.open(w, r, s)
+	if err != nil {
+		return s, f.Errand, err
 	}
+	s.Tokens = keep(tokens, c.Expires)
+	if f.Consented != nil {
+		s.Person.IssuedAt = arrived // Whatever date the provider gave them, the tokens are newer than this.
+		return s, f.Errand, d.flows.Mark(r.Context(), f.State, f.Began.Add(flowLife))
+	}
+	s, err = d.open(w, r, s)
 	return s, f.Errand, err
 }
 
@@ -184,43 +169,38 @@ func (d *Desk) sameIssuer(answering, asked string) bool {
 }
 
 // redeem trades a code for the person's credential.
-func (d *Desk) redeem(ctx context.Context, f flow, code string) (identity.Credential, error) {
+func (d *Desk) redeem(ctx context.Context, f flow, code string) (c identity.Credential, tokens *oauth2.Token, err error) {
 	ctx, cancel := context.WithTimeout(ctx, exchangeLimit)
 	defer cancel()
-	p, client, err := d.client(ctx, f.Issuer)
+	client, err := d.client(ctx, f.Issuer)
 	if err != nil {
-		return identity.Credential{}, err
+		return c, nil, err
 	}
-	tokens, err := client.Exchange(context.WithValue(ctx, oauth2.HTTPClient, p.known.Load().Client), code, oauth2.VerifierOption(f.Verifier))
-	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// The rest of the answer can quote the code or the secret.
-		err = errors.New("the token endpoint answered " + refused.Response.Status + " " + refused.ErrorCode)
+	if tokens, err = client.Redeem(ctx, f.Attempt, d.callback(), code); err != nil {
+		return c, nil, ProviderError{err}
 	}
-	if err != nil {
-		return identity.Credential{}, ProviderError{err}
-	}
-	raw, _ := tokens.Extra("id_token").(string)
-	id, err := d.opts.Verifier.InspectID(ctx, f.Issuer, client.ClientID, raw)
+	id, err := d.opts.Verifier.InspectID(ctx, f.Issuer, client.ClientID, identity.IDTokenOf(tokens))
 	switch {
 	case err != nil:
-		return id, err
+		return c, nil, err
 	case id.Nonce != f.Nonce:
-		return id, intent.Refuse(intent.CodeUnauthenticated, "The ID token belongs to another sign-in. Start again.")
-	case p.SignIn.Token == "id":
-		return id.Alone(tokens.AccessToken)
+		return c, nil, intent.Refuse(intent.CodeUnauthenticated, "The ID token belongs to another sign-in. Start again.")
+	case client.GoesByID(tokens.AccessToken):
+		c, err = id.Alone(tokens.AccessToken)
+		return c, tokens, err
 	}
 	access, err := d.opts.Verifier.Inspect(ctx, tokens.AccessToken)
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
-		return access, intent.Refuse(intent.CodeUnauthenticated,
+		return c, nil, intent.Refuse(intent.CodeUnauthenticated,
 			"Your identity provider's access token was refused: %s. Whoever runs this gateway has to check sign_in.scopes, or set sign_in.token to id.", failure)
 	}
 	if err == nil && access.Tenant != id.Tenant {
 		err = intent.Refuse(intent.CodeUnauthenticated, "The ID token and the access token are of different tenants.")
 	}
 	// An access token need not say these.
-	access.Name, access.IssuedAt = cmp.Or(access.Name, id.Name), cmp.Or(access.IssuedAt, id.IssuedAt)
+	access.Name, access.Email, access.IssuedAt = cmp.Or(access.Name, id.Name), cmp.Or(access.Email, id.Email), cmp.Or(access.IssuedAt, id.IssuedAt)
 	access.Names = slices.Concat(id.Names, access.Names)
 	// Only an ID token has to say when the person authenticated. Entra may sign the access token as its other issuer.
 	access.Issuer, access.AuthTime, access.Contexts = id.Issuer, id.AuthTime, slices.Concat(id.Contexts, access.Contexts)
-	return access, err
+	return access, tokens, err
 }

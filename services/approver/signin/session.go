@@ -2,29 +2,26 @@
 package signin
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/store/channels"
 	"github.com/nodgate/nodgate/internal/store/directives"
-	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
 const (
-	sessionCookie = "nodgate-session"
-	linkLife      = 10 * time.Minute
+	channel  = "inbox"
+	linkLife = 10 * time.Minute
 )
 
 // ErrSignedOut stands for a session that is missing, over or revoked.
@@ -32,13 +29,14 @@ var ErrSignedOut = intent.Refuse(intent.CodeUnauthenticated, "Your session has e
 
 // Options are what a Desk needs.
 type Options struct {
-	// Origin is where browsers reach the inbox.
-	Origin     string
+	// Address is where browsers reach the inbox.
+	Address    string
 	Issuers    []endpoint.Issuer
 	SessionFor time.Duration
 	Verifier   *identity.Verifier
 	Directives *directives.Book
 	Tickets    seal.Press
+	Notes      *notes.Notebook
 	// Saw is told of each person who signs in with a provider.
 	Saw func(identity.Credential)
 }
@@ -47,11 +45,9 @@ type Options struct {
 type Desk struct {
 	opts      Options
 	providers []*Provider
-	// A session is stored, so that signing out ends it, and sealed, because the bucket is not authority.
-	stored   channels.Bucket[string]
-	sessions seal.Box[Session]
-	links    seal.Box[Session]
-	flows    seal.Box[flow]
+	sessions  Store[Session, *Session]
+	links     seal.Box[Session]
+	flows     seal.Box[flow]
 }
 
 // A Session is a person as their token described them.
@@ -61,6 +57,7 @@ type Session struct {
 	Person  intent.Principal
 	Issuer  string
 	Expires time.Time
+	Tokens  Tokens `json:",omitzero"`
 }
 
 // FormToken is what the session's forms carry against cross-site requests.
@@ -73,6 +70,9 @@ func New(opts Options) (*Desk, error) {
 	d := &Desk{opts: opts}
 	for _, issuer := range opts.Issuers {
 		trusted = append(trusted, fmt.Sprint(issuer.Issuer, issuer.Tenants, issuer.ApproverClients, issuer.RolesClaim))
+		if rules := fmt.Sprint(issuer.Tenant, issuer.SamePeopleAs, issuer.SubjectClaim, issuer.GrantRoles); rules != "[]" {
+			trusted = append(trusted, issuer.Issuer+rules)
+		}
 		if issuer.SignIn != nil {
 			p, err := newProvider(issuer)
 			if err != nil {
@@ -82,8 +82,7 @@ func New(opts Options) (*Desk, error) {
 		}
 	}
 	trust := intent.Hash(slices.Sorted(slices.Values(trusted))...)
-	d.stored = channels.NewBucket[string](opts.Tickets.Channels, "session")
-	d.sessions = seal.New[Session](opts.Tickets, "session "+trust)
+	d.sessions = NewStore[Session](d, "session", "session "+trust)
 	d.links = seal.New[Session](opts.Tickets, "entry "+trust)
 	d.flows = seal.New[flow](opts.Tickets, "flow")
 	return d, nil
@@ -102,65 +101,46 @@ func (d *Desk) open(w http.ResponseWriter, r *http.Request, s Session) (Session,
 	if d.revoked(s) {
 		return s, intent.Refuse(intent.CodeRevoked, "Your access was revoked after this sign-in began.")
 	}
-	if latest := time.Now().Add(d.opts.SessionFor); s.Expires.After(latest) {
+	if latest := time.Now().Add(d.opts.SessionFor); s.Expires.After(latest) || s.Tokens.Refresh != "" {
 		s.Expires = latest
 	}
-	if err := d.forget(r); err != nil {
+	if err := d.sessions.End(r.Context(), d.sessionID(r)); err != nil {
 		return s, err
 	}
 	secret := rand.Text()
 	s.ID = intent.Hash("session", secret)
-	if _, err := d.stored.Put(r.Context(), s.ID, 0, d.sessions.Seal(s, s.Expires), time.Until(s.Expires)); err != nil {
+	if err := d.sessions.Add(r.Context(), s); err != nil {
 		return s, err
 	}
-	d.setCookie(w, sessionCookie, secret, time.Until(s.Expires))
+	d.sessionCookie().set(w, secret, time.Until(s.Expires))
+	d.opts.Notes.Note(entry.Access(entry.SignedIn, s.Person, channel))
 	return s, nil
 }
 
-// Current returns the request's session, or ErrSignedOut.
+func (d *Desk) sessionID(r *http.Request) string {
+	return intent.Hash("session", d.sessionCookie().read(r))
+}
+
+// Current returns the request's session, or ErrSignedOut. It renews one whose token has expired.
 func (d *Desk) Current(r *http.Request) (Session, error) {
-	s, _, err := d.read(r)
-	if err == nil && d.revoked(s) {
+	if d.sessionCookie().read(r) == "" {
 		return Session{}, ErrSignedOut
 	}
-	return s, err
+	s, err := d.sessions.Current(r.Context(), d.sessionID(r), func(t Tokens) bool { return time.Now().After(t.Vouched) })
+	if err != nil {
+		return Session{}, err
+	}
+	return s, nil
 }
 
-func (d *Desk) read(r *http.Request) (Session, uint64, error) {
-	secret := d.cookie(r, sessionCookie)
-	if secret == "" {
-		return Session{}, 0, ErrSignedOut
-	}
-	id := intent.Hash("session", secret)
-	sealed, revision, err := d.stored.Get(r.Context(), id)
-	if err != nil || sealed == nil {
-		return Session{}, 0, cmp.Or[error](err, ErrSignedOut)
-	}
-	s, err := d.sessions.Open(*sealed)
-	if err != nil || s.ID != id {
-		return Session{}, 0, ErrSignedOut
-	}
-	return s, revision, nil
-}
-
-// SignOut ends the session for every copy of its cookie.
-func (d *Desk) SignOut(w http.ResponseWriter, r *http.Request) error {
-	if err := d.forget(r); err != nil {
+// SignOut ends a session for every copy of its cookie.
+func (d *Desk) SignOut(ctx context.Context, w http.ResponseWriter, s Session) error {
+	if err := d.sessions.End(ctx, s.ID); err != nil {
 		return err
 	}
-	d.setCookie(w, sessionCookie, "", -time.Second)
+	d.sessionCookie().clear(w)
+	d.opts.Notes.Note(entry.Access(entry.SignedOut, s.Person, channel))
 	return nil
-}
-
-func (d *Desk) forget(r *http.Request) error {
-	s, revision, err := d.read(r)
-	if err == nil {
-		_, err = d.stored.Put(r.Context(), s.ID, revision, "", time.Until(s.Expires))
-	}
-	if errors.Is(err, ErrSignedOut) || errors.Is(err, log.ErrConflict) {
-		return nil
-	}
-	return err
 }
 
 // Link returns where the holder of a token finds the inbox. If their issuer has
@@ -168,10 +148,10 @@ func (d *Desk) forget(r *http.Request) error {
 func (d *Desk) Link(c identity.Credential) (api.InboxLink, error) {
 	s, err := sessionOf(c)
 	if err != nil || c.Issuer.SignIn != nil {
-		return api.InboxLink{URL: d.opts.Origin + "/inbox"}, err
+		return api.InboxLink{URL: d.opts.Address + "/inbox"}, err
 	}
 	expires := time.Now().Add(min(linkLife, time.Until(s.Expires)))
-	return api.InboxLink{URL: d.opts.Origin + "/inbox/enter/" + d.links.Seal(s, expires), ExpiresAt: expires.UTC()}, nil
+	return api.InboxLink{URL: d.opts.Address + "/inbox/enter/" + d.links.Seal(s, expires), ExpiresAt: expires.UTC()}, nil
 }
 
 // Invited returns whom a one-time link would sign in.
@@ -187,30 +167,4 @@ func (d *Desk) Enter(w http.ResponseWriter, r *http.Request, ticket string) erro
 		_, err = d.open(w, r, s)
 	}
 	return err
-}
-
-// secure is false only on loopback, which the configuration sees to.
-func (d *Desk) secure() bool { return strings.HasPrefix(d.opts.Origin, "https:") }
-
-// cookieName has the prefix that keeps a neighbouring host from planting the cookie.
-func (d *Desk) cookieName(name string) string {
-	if d.secure() {
-		return "__Host-" + name
-	}
-	return name
-}
-
-func (d *Desk) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
-	// Lax, because people arrive by links in chat, and from their provider.
-	http.SetCookie(w, &http.Cookie{
-		Name: d.cookieName(name), Value: value, Path: "/", MaxAge: int(life.Seconds()),
-		Secure: d.secure(), HttpOnly: true, SameSite: http.SameSiteLaxMode,
-	})
-}
-
-func (d *Desk) cookie(r *http.Request, name string) string {
-	if cookie, err := r.Cookie(d.cookieName(name)); err == nil {
-		return cookie.Value
-	}
-	return ""
 }
