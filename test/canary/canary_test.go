@@ -52,7 +52,7 @@ tools:
       roles: [Approve]
       max_allow: 1h
       rules:
-        - {when: args.how == "forbidden", refuse: Not this.}
+        - {when: 'args.how == "forbidden" && caller.email == caller.claims.?note.orValue("") + "@example.net"', refuse: Not this.}
         - {when: args.how == "miscount" && int(args.text) > 0, quorum: 2}
   brief: {backend: shop, request: POST /ok, input: *input, roles: [], wait: 0s, approval: {roles: [Approve], decide_within: 1s}}
   guarded: {backend: shop, request: POST /ok, input: *input, roles: [Other], approval: none}
@@ -80,13 +80,20 @@ func configure(t *testing.T) (yaml string, chat *rig.Backend) {
 	return fmt.Sprintf(configuration, self, chat.URL), chat
 }
 
+// prepare has the gateway keep a claim for expressions.
+func prepare(t *testing.T, yaml string) *rig.Rig {
+	r := rig.Prepare(t, yaml)
+	r.Issuers = "  - {issuer: '{{provider}}', audiences: [api://nodgate], tenants: [" + rig.Tenant + "], approver_clients: [approver-client], claims: [note]}"
+	return r
+}
+
 func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
 	yaml, chat := configure(t)
 	collector := rig.NewBackend(t)
 	collector.Handle(rig.Reply(http.StatusOK, ""))
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
 	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "none")
-	r := rig.Prepare(t, yaml)
+	r := prepare(t, yaml)
 	// Libraries and net/http write to the default logger.
 	strayed, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	rig.Must(t, err)

@@ -73,8 +73,9 @@ func newDriver(r *rig.Rig, chat *rig.Backend) *driver {
 }
 
 func (d *driver) token(subject string, roles []string, claims identitytest.Claims) string {
-	claims["name"], claims["note"] = name, tokenClaim
-	for _, claim := range []string{"email", "preferred_username", "upn"} {
+	// This address is nobody's subject, so no place may show it.
+	claims["name"], claims["note"], claims["email"] = name, tokenClaim, tokenClaim+"@example.net"
+	for _, claim := range []string{"preferred_username", "upn"} {
 		claims[claim] = email + "@example.com"
 	}
 	token := d.Token(subject, roles, claims)

@@ -56,7 +56,7 @@ func (d *driver) wantSealed(place, text string, controls ...string) {
 
 func TestNoCanaryIsInTheEmbeddedStoreItsStagingOrABackup(t *testing.T) {
 	yaml, chat := configure(t)
-	r, temporary := rig.Prepare(t, yaml), t.TempDir()
+	r, temporary := prepare(t, yaml), t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	r.Node = r.Start()
 	d, data := newDriver(r, chat), filepath.Join(r.Dir, "data")
@@ -124,7 +124,7 @@ func (d *driver) staged(link string) string {
 func TestNoCanaryCrossesTheConnectionOrIsInAnExternalServer(t *testing.T) {
 	t.Parallel()
 	yaml, chat := configure(t)
-	r := rig.Prepare(t, yaml)
+	r := prepare(t, yaml)
 	wire := tap(t, r.StartNATS().Addr().String())
 	r.NATSURL = "nats://" + wire.address
 	r.Node = r.Start()

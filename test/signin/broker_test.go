@@ -3,6 +3,8 @@ package signin_test
 import (
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -68,7 +70,18 @@ func TestABrokerTokenIsOnlyEverAnAgents(t *testing.T) {
 	caller := s.staff("bob", "Approve").Intent(own.ID).Caller
 	rig.Equal(t, []string{caller.Subject, caller.Name, string(caller.Kind), caller.Client[:4]}, []string{"ada", "Ada", "agent", "mcp-"})
 	s.staff("ada", "Approve").Decide(own, intent.Approve, "").WantProblem(http.StatusForbidden, intent.CodeSelfApproval)
-	rig.Lacks(t, s.auditLog()+s.Logs(), "Ada", "ada@", "Editor", "opaque-", "refresh-")
+
+	s.inbox(b)
+	kept := s.auditLog() + s.Logs()
+	s.Stop()
+	blocks, _ := filepath.Glob(filepath.Join(s.Dir, "data", "jetstream", "*", "streams", "*", "msgs", "*.blk"))
+	for _, block := range blocks {
+		data, err := os.ReadFile(block)
+		rig.Must(t, err)
+		kept += string(data)
+	}
+	rig.Contains(t, kept, "CHANNELS.grant.", "CHANNELS.session.")
+	rig.Lacks(t, kept, `"Ada"`, "ada@example", "Editor", "opaque-", "refresh-")
 }
 
 func TestNobodyIsMadeADeputy(t *testing.T) {
