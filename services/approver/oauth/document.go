@@ -51,7 +51,8 @@ func newDocuments() *documents {
 }
 
 // errUnfetched does not say why, which would tell a stranger which names resolve here, and to what.
-var errUnfetched = errors.New("it could not be fetched from a public https address, as JSON of at most 16 KiB and without redirects")
+var errUnfetched = errors.New("it could not be fetched from a public https address, as JSON of at most 16 KiB and without redirects; " +
+	"a gateway that cannot reach the internet needs sign_in.client_documents: false")
 
 func (d *documents) client(ctx context.Context, id string) (client, error) {
 	u, err := url.Parse(id)

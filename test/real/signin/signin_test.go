@@ -108,8 +108,8 @@ func (s *site) everybodyGetsIn() {
 		t.Setenv(name, value)
 	}
 	rig.Contains(t, command.Login(t, func(page string) { s.signIn(s.open(page), "bob") }), "Roles: Approve")
-	said, code := command.Run(t, "approve", "--yes")
-	if code != 0 {
+	waiting, _ := command.Run(t, "list", "--json")
+	if said, code := command.Run(t, "approve", "--yes", regexp.MustCompile(`"id": ?"(\w+)`).FindStringSubmatch(waiting)[1]); code != 0 {
 		t.Fatal(said)
 	}
 	rig.Eventually(t, "the call runs", func() bool { return len(s.Backend.Requests()) == 1 })
@@ -174,7 +174,8 @@ func TestCodexSignsIn(t *testing.T) {
 		return
 	}
 	s, home, model := newSite(t, ""), t.TempDir(), rig.NewBackend(t)
-	s.start(s.oidcProvider(false), broker+"}")
+	// Codex would be known by a document on its maker's site, which is out of reach here.
+	s.start(s.oidcProvider(false), broker+", client_documents: false}")
 	model.Handle(rig.Reply(http.StatusOK, `data: {"type":"response.completed","response":{"id":"1"}}`+"\n\n", "Content-Type", "text/event-stream"))
 	rig.Must(t, os.WriteFile(filepath.Join(home, "config.toml"), fmt.Appendf(nil, `model = "scripted"
 model_provider = "scripted"
