@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -20,20 +21,23 @@ import (
 )
 
 type explainCmd struct {
-	Tool      string   `arg:"" help:"The tool."`
-	Arguments string   `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
-	Config    string   `short:"c" env:"NODGATE_CONFIG" placeholder:"FILE" help:"Answer from this file. By default the gateway answers if there is a token, and else nodgate.yaml."`
-	As        string   `placeholder:"SUBJECT" help:"From a file: the caller's subject."`
-	Roles     []string `placeholder:"ROLE" help:"From a file: the caller's roles; the tool's by default."`
-	Tenant    string   `help:"From a file: the caller's tenant."`
-	Client    string   `help:"From a file: the caller's client."`
-	App       bool     `help:"From a file: the caller acts for nobody."`
-	Preview   string   `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
+	Tool      string            `arg:"" help:"The tool."`
+	Arguments string            `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
+	Config    string            `short:"c" env:"NODGATE_CONFIG" placeholder:"FILE" help:"Answer from this file. By default the gateway answers if there is a token, and else nodgate.yaml."`
+	As        string            `placeholder:"SUBJECT" help:"From a file: the caller's subject."`
+	Roles     []string          `placeholder:"ROLE" help:"From a file: the caller's roles; the tool's by default."`
+	Tenant    string            `help:"From a file: the caller's tenant."`
+	Client    string            `help:"From a file: the caller's client."`
+	Name      string            `help:"From a file: the caller's name."`
+	Email     string            `help:"From a file: the caller's email address."`
+	Claims    map[string]string `placeholder:"NAME=TEXT" help:"From a file: the caller's claims."`
+	App       bool              `help:"From a file: the caller acts for nobody."`
+	Preview   string            `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
 	remote
 }
 
 func (c *explainCmd) offline() bool {
-	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Preview != "" || c.Roles != nil || c.App
+	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Name+c.Email+c.Preview != "" || c.Claims != nil || c.Roles != nil || c.App
 }
 
 func (c *explainCmd) Run(ctx context.Context, con *console) error {
@@ -87,8 +91,9 @@ func (c *explainCmd) tool() (*policy.Tool, error) {
 func (c *explainCmd) caller(tool *policy.Tool) intent.Principal {
 	caller := intent.Principal{
 		Tenant: identity.CanonicalID(c.Tenant), Subject: identity.CanonicalID(cmp.Or(c.As, "requester")),
-		Client: identity.CanonicalID(c.Client), Kind: intent.Agent,
+		Client: identity.CanonicalID(c.Client), Kind: intent.Agent, Name: c.Name, Email: c.Email,
 	}
+	caller.Claims, _ = json.Marshal(c.Claims) // What is not text gives no claims.
 	for _, role := range c.Roles {
 		caller.Roles = append(caller.Roles, strings.TrimSpace(role))
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/store/roster"
+	"github.com/nodgate/nodgate/services/approver/oauth"
 	"github.com/nodgate/nodgate/services/executor"
 )
 
@@ -84,6 +85,7 @@ type Gateway struct {
 
 	loader   *loader.Loader
 	executor *executor.Executor
+	broker   *oauth.Broker
 	server   *http.Server
 	ready    chan struct{}
 	failed   chan error

@@ -29,16 +29,15 @@ func (g *Gateway) startInbox(a *approver.Approver) error {
 	if err != nil {
 		return err
 	}
-	var broker *oauth.Broker
 	if slices.ContainsFunc(g.cfg.Issuers, endpoint.Issuer.Brokers) {
-		broker = oauth.New(oauth.Options{
+		g.broker = oauth.New(oauth.Options{
 			Broker: g.guard.Broker(), ConsentPage: address + inbox.ConsentPath, Approver: a, Desk: desk, Verifier: g.plan.verifier,
 			Directives: g.state.Directives, Chain: g.state.Keys.Chain, Notes: g.notes, Log: g.opts.Log,
 		})
-		broker.Route(g.router.Mux, g.guard.Host)
+		g.broker.Route(g.router.Mux, g.guard.Host)
 	}
 	pages := inbox.New(inbox.Options{
-		Address: address, Approver: a, Desk: desk, Broker: broker, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit,
+		Address: address, Approver: a, Desk: desk, Broker: g.broker, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit,
 		Policy: &g.plan.policy, Log: g.opts.Log,
 	})
 	guarded := g.guard.Host(inbox.AtAddress(pages, g.url, address))
@@ -47,3 +46,6 @@ func (g *Gateway) startInbox(a *approver.Approver) error {
 	g.router.Mux.Handle("GET /{$}", http.RedirectHandler(web.Path(g.url)+"/inbox", http.StatusFound))
 	return nil
 }
+
+// Broker is nil unless MCP clients sign in through this process.
+func (g *Gateway) Broker() *oauth.Broker { return g.broker }

@@ -34,7 +34,7 @@ func (i *issuer) principal(c claims) (p intent.Principal, refusal *Error) {
 		delete(c, "email") // Anybody can type somebody else's address into their profile.
 	}
 	p = intent.Principal{Name: c.text(nameClaims...), Client: c.client(), Kind: c.kind(false), Roles: list(c.lookup(i.RolesClaim)), IssuedAt: c.issuedAt()}
-	if cli := i.cliClient(); cli != "" && p.Client == "" && slices.Equal(list(c["aud"]), []string{cli}) {
+	if cli := i.cliClient(); cli != "" && p.Client == "" && !c.has("scope") && !c.has("scp") && slices.Equal(list(c["aud"]), []string{cli}) {
 		p.Client, p.Kind = cli, c.kind(true) // The ID token of nodgate login names its client only as its audience.
 	}
 	p.ApproverClient = listed(i.ApproverClients, p.Client)

@@ -139,7 +139,7 @@ func TestPrincipal(t *testing.T) {
 		"an issuer without tenants cannot claim one": {
 			nil, nil,
 			claims{"tid": tenantA, "azp": nil, "client_id": "cli", "email": "requester@example.com"},
-			intent.Principal{Tenant: p.URL, Subject: "requester", Name: "requester@example.com", Client: "cli"},
+			intent.Principal{Tenant: p.URL, Subject: "requester", Name: "requester@example.com", Email: "requester@example.com", Client: "cli"},
 		},
 		"no client is never an approver client": {
 			nil, []string{""}, claims{"azp": nil}, intent.Principal{Tenant: p.URL, Subject: "requester"},

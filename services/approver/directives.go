@@ -135,9 +135,6 @@ func (a *Approver) Halts(ctx context.Context, by intent.Principal) ([]control.Ha
 	if refusal != nil && a.requireOperator(by) != nil {
 		return nil, a.Audited(by, refusal)
 	}
-	if _, err := a.opts.Directives.Current(ctx, "", 0); err != nil {
-		return nil, err
-	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if refusal != nil {
 		return slices.DeleteFunc(slices.Clone(state.Halts), func(h control.Halt) bool { return !h.Gateway }), err

@@ -145,7 +145,7 @@ func TestGuards(t *testing.T) {
 		outsider.send(http.MethodPost, "/inbox/codes", url.Values{"token": {outsider.token()}, "for": {"approver"}}).want(403, intent.RoleAdmin)
 	})
 
-	s.Scene("a session ends on signing out, and with its token", func(t *testing.T, r *rig.Rig) {
+	s.Scene("a session ends on signing out, and with a token that cannot be renewed", func(t *testing.T, r *rig.Rig) {
 		v, copied := newVisitor(t, r.URL).enter(r.Person("approver")), newVisitor(t, r.URL)
 		home := v.get("/inbox").url
 		copied.client.Jar.SetCookies(home, v.client.Jar.Cookies(home))
@@ -153,7 +153,7 @@ func TestGuards(t *testing.T) {
 		copied.get("/inbox").want(200, "Continue with")
 
 		ends := time.Now().Add(20 * time.Minute).UTC()
-		signIn(v, approver(r, user{"exp": ends.Unix()}), start)
+		v.enter(r.User(r.Token("approver", nil, identitytest.Claims{"azp": identitytest.ApproverClient, "exp": ends.Unix()})))
 		v.get("/inbox/account").want(200, ends.Format(time.RFC3339))
 	})
 

@@ -32,12 +32,12 @@ func TestByDefaultASessionHasTheAccessTokensRoles(t *testing.T) {
 		v, person := newVisitor(t, r.URL), approver(r, user{"name": "Named By The ID Token", "roles": []string{intent.RoleAdmin}})
 
 		s.access.Store(new("opaque"))
-		s.signIn(v, person, s.start()).want(403, "access token was refused", "sign_in.token")
+		s.signIn(v, person, s.start()).want(200, "Admin") // Only then does the ID token give the roles.
 		for why, changes := range map[string]user{
-			"(aud)":             {"aud": "other"},
-			"different tenants": {"tid": "00000000-0000-0000-0000-000000000019"},
-			"client":            {"azp": "other"},
-			"person":            {"act": map[string]string{"sub": "agent"}},
+			"access token was refused": {"exp": 1},
+			"different tenants":        {"tid": "00000000-0000-0000-0000-000000000019"},
+			"client":                   {"azp": "other"},
+			"person":                   {"act": map[string]string{"sub": "agent"}},
 		} {
 			issue(changes)
 			s.signIn(v, person, s.start()).want(403, why)

@@ -52,7 +52,7 @@ tools:
       roles: [Approve]
       max_allow: 1h
       rules:
-        - {when: 'args.how == "forbidden" && caller.email == caller.claims.?note.orValue("") + "@example.net"', refuse: Not this.}
+        - {when: 'args.how == "forbidden" && caller.email.endsWith(caller.claims.?note.orValue("") + "@example.net")', refuse: Not this.}
         - {when: args.how == "miscount" && int(args.text) > 0, quorum: 2}
   brief: {backend: shop, request: POST /ok, input: *input, roles: [], wait: 0s, approval: {roles: [Approve], decide_within: 1s}}
   guarded: {backend: shop, request: POST /ok, input: *input, roles: [Other], approval: none}

@@ -1,6 +1,7 @@
 package signin_test
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/test/rig"
 	"github.com/nodgate/nodgate/test/rig/command"
 )
@@ -270,4 +272,25 @@ func TestAForeignOriginIsRefusedOnEveryMethod(t *testing.T) {
 	}
 	s.staff("ada").Do("GET", "/v1/intents", nil, from("https://other.example")).WantProblem(http.StatusForbidden, "wrong_origin")
 	rig.Equal(t, s.staff("ada").Do("GET", "/v1/intents", nil, from(strings.TrimSuffix(s.URL, "/gate"))).Status, http.StatusOK)
+}
+
+func TestTheProvidersTokenBehindAGrant(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.idp.change(func() { s.idp.lifetime, s.idp.terse = 30, true })
+	a := s.app("Editor")
+	given := a.refresh(a.connect())
+	current := func() string {
+		token, err := s.Gateway.Broker().ProviderToken(t.Context(), given.Access)
+		rig.Must(t, err)
+		rig.Contains(t, token, "opaque-")
+		return token
+	}
+	aboutToExpire := current()
+	s.idp.change(func() { s.idp.lifetime = 3600 })
+	renewed := current()
+	rig.Equal(t, []bool{renewed == aboutToExpire, renewed == current()}, []bool{false, true})
+	a.post("/oauth/revoke", "token", given.Access)
+	_, err := s.Gateway.Broker().ProviderToken(t.Context(), given.Access)
+	rig.Equal(t, errors.Is(err, signin.ErrSignedOut), true)
 }

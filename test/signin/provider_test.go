@@ -38,8 +38,11 @@ type provider struct {
 	person claims
 	issued map[string]url.Values
 	// asked is the last sign-in's query.
-	asked     url.Values
-	refreshes int
+	asked url.Values
+	// lifetime is that of access tokens, in seconds.
+	lifetime int
+	// terse leaves the ID token out of a refresh.
+	terse bool
 	// failure, unless it is empty, is the error of the token endpoint.
 	failure string
 }
@@ -92,9 +95,7 @@ func (p *provider) token(w http.ResponseWriter, r *http.Request) {
 		_ = json.MarshalWrite(w, claims{"error": cmp.Or(p.failure, "invalid_grant")})
 		return
 	}
-	if delete(p.issued, key); r.Form.Has("refresh_token") {
-		p.refreshes++
-	}
+	delete(p.issued, key)
 	sign := func(base, own claims) string {
 		all := claims{"iss": p.URL, "azp": nil, "scp": nil, "auth_time": time.Now().Unix()}
 		for _, more := range []claims{base, p.person, own} {
@@ -104,8 +105,11 @@ func (p *provider) token(w http.ResponseWriter, r *http.Request) {
 	}
 	access, id := p.tokens(asked)
 	answer := claims{
-		"token_type": "Bearer", "expires_in": 3600, "access_token": "opaque-" + rand.Text(),
+		"token_type": "Bearer", "expires_in": cmp.Or(p.lifetime, 3600), "access_token": "opaque-" + rand.Text(),
 		"id_token": sign(claims{"aud": asked.Get("client_id"), "nonce": asked.Get("nonce")}, id),
+	}
+	if p.terse && r.Form.Has("refresh_token") {
+		delete(answer, "id_token")
 	}
 	if access != nil {
 		answer["access_token"] = sign(nil, access)

@@ -93,6 +93,7 @@ func TestEntrasTokens(t *testing.T) {
 	rig.Equal(t, status(idToken("ada", time.Now(), nil)), http.StatusOK)
 	// Any app of the directory can get a token for this audience, and an inbox's ID token is no bearer token.
 	rig.Equal(t, status(idToken("app", time.Now(), claims{"azp": "other"})), http.StatusUnauthorized)
+	rig.Equal(t, status(idToken("ada", time.Now(), claims{"scp": "access"})), http.StatusUnauthorized)
 	rig.Equal(t, status(idToken("ada", time.Now(), claims{"aud": "web"})), http.StatusUnauthorized)
 
 	admin := idToken("admin", time.Now(), claims{"roles": intent.RoleAdmin})

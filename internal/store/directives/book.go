@@ -155,7 +155,7 @@ func (b *Book) Known(tenant string) control.State {
 // Current returns a tenant's directives with every one that was acknowledged before the call. It needs a view
 // to be open. Pass the sequence of a write just made, and a deposed leader cannot hide a directive either.
 func (b *Book) Current(ctx context.Context, tenant string, written uint64) (control.State, error) {
-	end, err := b.log.End(ctx, Subject(tenant))
+	end, err := b.log.End(ctx, Filter) // An operator's halt is not on the tenant's own subject.
 	if err == nil {
 		err = b.progress.Reach(ctx, max(end, written))
 	}

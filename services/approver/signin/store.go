@@ -154,6 +154,10 @@ func (d *Desk) refresh(ctx context.Context, s *Session) error {
 		return ProviderError{err}
 	}
 	s.Tokens.Refresh = tokens.RefreshToken
+	if client.GoesByID(tokens.AccessToken) && identity.IDTokenOf(tokens) == "" && time.Now().Before(s.Tokens.Vouched) {
+		s.Tokens = keep(tokens, s.Tokens.Vouched) // A provider may leave the ID token out, and the last one holds until it expires.
+		return nil
+	}
 	var c identity.Credential
 	if !client.GoesByID(tokens.AccessToken) {
 		c, err = d.opts.Verifier.Inspect(ctx, tokens.AccessToken)

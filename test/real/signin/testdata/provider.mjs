@@ -13,10 +13,7 @@ const groups = { ada: ["support"], bob: ["leads"] };
 const provider = new Provider(issuer, {
   clients: [
     { client_id: "web", client_secret: "secret", grant_types, redirect_uris: [`${gateway}/inbox/callback`] },
-    {
-      client_id: "cli", application_type: "native", token_endpoint_auth_method: "none", redirect_uris: ["http://127.0.0.1/callback"],
-      grant_types: [...grant_types, "urn:ietf:params:oauth:grant-type:device_code"],
-    },
+    { client_id: "cli", application_type: "native", token_endpoint_auth_method: "none", grant_types, redirect_uris: ["http://127.0.0.1/callback"] },
   ],
   claims: { profile: ["name"], email: ["email"], groups: ["groups"] },
   conformIdTokenClaims: false,
@@ -24,7 +21,6 @@ const provider = new Provider(issuer, {
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, name: sub.toUpperCase(), email: `${sub}@example.com`, groups: groups[sub] }) }),
   extraTokenClaims: (_, token) => ({ groups: groups[token.accountId] }),
   features: {
-    deviceFlow: { enabled: true },
     registration: { enabled: registration === "true" },
     // An access token is opaque, unless it is for a resource.
     resourceIndicators: { enabled: true, getResourceServerInfo: (_, audience) => ({ audience, scope: "tools", accessTokenFormat: "jwt" }) },
