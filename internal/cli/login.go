@@ -93,7 +93,7 @@ func (c *loginCmd) choose(offered []api.Login) (api.Login, error) {
 	case i >= 0:
 		return offered[i], nil
 	case len(offered) == 0:
-		return api.Login{}, errors.New("no issuer of this gateway has sign_in.cli_client_id; with the local issuer, use nodgate token --approver")
+		return api.Login{}, errors.New("no issuer of this gateway has sign_in.cli_client_id; register a public client at the provider and name it there, or with the local issuer, use nodgate token --approver")
 	case len(offered) == 1 && c.Issuer == "":
 		return offered[0], nil
 	}

@@ -133,7 +133,8 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 	}
 	log := con.logger(c.LogLevel)
 	if slices.ContainsFunc(cfg.Issuers, endpoint.Issuer.Brokers) {
-		slog.SetDefault(log) // The OAuth library logs there.
+		// The OAuth library logs there, with a warning for each bad request that anybody sends.
+		slog.SetDefault(con.logger(slog.LevelError))
 	}
 	opts := gateway.Options{Services: c.services(), Log: log, Version: version()}
 	for {

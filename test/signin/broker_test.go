@@ -116,9 +116,18 @@ func TestNobodyIsMadeADeputy(t *testing.T) {
 
 	t.Log("A bad request is sent nowhere.")
 	for _, change := range [][]string{
-		{"redirect_uri", "https://app.example/back/"}, {"redirect_uri", "https://app.example:8443/back"}, {"redirect_uri", "http://localhost:1/callback"},
-		{"redirect_uri", rig.Callback + "?x"}, {"redirect_uri", ""}, {"client_id", "web"}, {"client_id", a.id + "A"}, {"code_challenge", ""},
-		{"code_challenge_method", "plain"}, {"response_type", "token"}, {"resource", "https://other.example/mcp"}, {"state", strings.Repeat("x", 3000)},
+		{"redirect_uri", "https://app.example/back/"},
+		{"redirect_uri", "https://app.example:8443/back"},
+		{"redirect_uri", "http://localhost:1/callback"},
+		{"redirect_uri", rig.Callback + "?x"},
+		{"redirect_uri", ""},
+		{"client_id", "web"},
+		{"client_id", a.id + "A"},
+		{"code_challenge", ""},
+		{"code_challenge_method", "plain"},
+		{"response_type", "token"},
+		{"resource", "https://other.example/mcp"},
+		{"state", strings.Repeat("x", 3000)},
 	} {
 		if refused := b.Open(a.page(change...)); refused.Status != http.StatusBadRequest || refused.URL.Path != "/oauth/authorize" {
 			t.Errorf("%.40q: got HTTP %d at %s", change, refused.Status, refused.URL)

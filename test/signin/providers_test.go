@@ -1,14 +1,18 @@
 package signin_test
 
 import (
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 	"github.com/nodgate/nodgate/test/rig/command"
@@ -101,4 +105,16 @@ func TestEntrasTokens(t *testing.T) {
 	rig.Equal(t, status(idToken("ada", at, nil)), http.StatusUnauthorized)
 	// This is from a provider whose clock is ahead by the leeway, a moment after the revocation.
 	rig.Eventually(t, "a new token works", func() bool { return status(idToken("ada", time.Now().Add(30*time.Second), nil)) == http.StatusOK })
+}
+
+func TestInitWritesAProviderWithTheBroker(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "nodgate.yaml")
+	said, _ := command.Run(t, "init", filepath.Dir(file), "--issuer", "https://id.example.com/realms/a", "--client-id", "0123")
+	rig.Contains(t, said, "/inbox/callback")
+	cfg, err := config.Load(file)
+	rig.Must(t, errors.Join(err, gateway.Check(cfg, nil)))
+	rig.Equal(t, len(cfg.Issuers), 1)
+	rig.Equal(t, cfg.Issuers[0].Brokers(), true)
+	rig.Equal(t, cfg.Issuers[0].ApproverClients, []string{"0123"})
 }

@@ -147,7 +147,8 @@ func (s *site) status(given tokens) int {
 func (a *app) wantEnded(given tokens) {
 	a.T.Helper()
 	rig.Eventually(a.T, "the token is refused", func() bool {
-		return a.status(given) == http.StatusUnauthorized && a.status(given) == http.StatusUnauthorized
+		first, next := a.status(given), a.status(given) // The proxy takes the replicas in turn.
+		return first == http.StatusUnauthorized && next == first
 	})
 	rig.Equal(a.T, a.refresh(given).Error, "invalid_grant")
 }

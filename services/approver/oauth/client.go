@@ -136,9 +136,11 @@ func (c client) RedirectURIs() []string            { return c.metadata.RedirectU
 func (client) ApplicationType() op.ApplicationType { return op.ApplicationTypeNative }
 func (client) AuthMethod() oidc.AuthMethod         { return oidc.AuthMethodNone }
 func (client) ResponseTypes() []oidc.ResponseType  { return []oidc.ResponseType{oidc.ResponseTypeCode} }
+
 func (client) GrantTypes() []oidc.GrantType {
 	return []oidc.GrantType{oidc.GrantTypeCode, oidc.GrantTypeRefreshToken}
 }
+
 func (client) AccessTokenType() op.AccessTokenType                          { return op.AccessTokenTypeJWT }
 func (client) PostLogoutRedirectURIs() []string                             { return nil }
 func (client) LoginURL(string) string                                       { return "" }
@@ -147,5 +149,5 @@ func (client) ClockSkew() time.Duration                                     { re
 func (client) DevMode() bool                                                { return false }
 func (client) IsScopeAllowed(string) bool                                   { return false }
 func (client) IDTokenUserinfoClaimsAssertion() bool                         { return false }
-func (client) RestrictAdditionalIdTokenScopes() func([]string) []string     { return nil } //nolint:revive,staticcheck // The library names it.
+func (client) RestrictAdditionalIdTokenScopes() func([]string) []string     { return nil } //nolint:revive // The library names it.
 func (client) RestrictAdditionalAccessTokenScopes() func([]string) []string { return nil }
