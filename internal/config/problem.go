@@ -45,14 +45,14 @@ func (ps Problems) Unwrap() []error {
 	return errs
 }
 
-// err returns the problems in the file's order, or nil if there are none.
+// err returns the problems by file and line, or nil if there are none.
 func (ps Problems) err() error {
 	if len(ps) == 0 {
 		return nil
 	}
 	slices.SortFunc(ps, func(a, b Problem) int {
-		if a.Line != b.Line {
-			return cmp.Compare(a.Line, b.Line)
+		if order := cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)); order != 0 {
+			return order
 		}
 		return cmp.Compare(a.Error(), b.Error())
 	})
@@ -69,19 +69,23 @@ func (c *Config) Problem(err error, path ...string) error {
 	return Problems{c.source.problem(path, err)}
 }
 
-// A source is the file that a Config came from. It is nil for one built in code.
+// A source is the files that a Config came from. It is nil for one built in code.
 type source struct {
 	file, dir string
+	files     []*file
 	root      *node
 }
 
 func (s *source) problem(at keyPath, err error) Problem {
-	p := Problem{Key: at.String(), Err: err, at: at}
-	if s != nil {
-		nearest, _ := s.root.find(at)
-		p.File, p.Line = s.file, nearest.line
+	if s == nil {
+		return Problem{Key: at.String(), Err: err, at: at}
 	}
-	return p
+	nearest, _ := s.root.find(at)
+	return nearest.problem(at, err)
+}
+
+func (n *node) problem(at keyPath, err error) Problem {
+	return Problem{File: n.file.name, Line: n.line, Key: at.String(), Err: err, at: at}
 }
 
 // A keyPath leads from the top of the file to a value.

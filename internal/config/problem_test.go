@@ -25,7 +25,7 @@ func TestMistakes(t *testing.T) {
 		// YAML.
 		{"# nothing\n", 1, "no settings"},
 		{"- a", 1, "is a list, not a mapping"},
-		{sample + "#" + strings.Repeat("x", 4<<20), 1, "larger than 4MiB"},
+		{sample + "#" + strings.Repeat("x", 16<<20), 1, "larger than 16MiB"},
 		{sample + "---\nlisten: x", 15, "second YAML document"},
 		{edit(t, "    roles: [Cancel]", "   roles: [Cancel]"), 13, "not valid YAML"},
 		{edit(t, "    roles: [Cancel]", "\troles: [Cancel]"), 13, "indent with spaces"},

@@ -22,7 +22,7 @@ import (
 func (d *decoder) decodeScalar(written string, v reflect.Value, tag reflect.StructTag, at keyPath) error {
 	switch target := v.Addr().Interface().(type) {
 	case *endpoint.Secret:
-		*target = endpoint.NewSecret(written, d.dir, d.problem(at, nil).place())
+		*target = endpoint.NewSecret(written, d.dirOf(at), d.problem(at, nil).place())
 		_, err := endpoint.Expand(written, func(string) (string, error) { return "", nil })
 		return err
 	case *jsontext.Value:
@@ -48,7 +48,7 @@ func (d *decoder) decodeScalar(written string, v reflect.Value, tag reflect.Stru
 	case tag.Get("oneof") != "":
 		err = setWord(v, text, strings.Fields(tag.Get("oneof")))
 	case tag.Get("as") == "path":
-		err = setPath(v, text, d.dir)
+		err = setPath(v, text, d.dirOf(at))
 	default:
 		v.SetString(text)
 	}

@@ -18,6 +18,7 @@ import (
 // A node is a YAML value with its aliases and merge keys resolved.
 type node struct {
 	*yaml.Node
+	file *file
 	// line is that of the value's key, if it has one.
 	line int
 	// keys are a mapping's keys in order, or a list's indexes.
@@ -35,6 +36,11 @@ func (n *node) add(key string, child *node) {
 	n.children[key] = child
 }
 
+func (n *node) remove(key string) {
+	n.keys = slices.DeleteFunc(n.keys, func(k string) bool { return k == key })
+	delete(n.children, key)
+}
+
 // find returns the node at a path or else, with false, its nearest ancestor.
 func (n *node) find(at keyPath) (*node, bool) {
 	for _, key := range at {
@@ -47,41 +53,49 @@ func (n *node) find(at keyPath) (*node, bool) {
 	return n, true
 }
 
-// Aliases multiply, so the tree is bounded as well as the file. A value
-// weighs its length plus nodeWeight.
+// Aliases multiply, so the tree is bounded as well as the files. A value weighs its length
+// plus nodeWeight, and the tree may weigh spareWeight more than weightPerByte for each byte read.
 const (
 	maxNesting    = 100
-	maxTreeWeight = 16 << 20
+	spareWeight   = 16 << 20
+	weightPerByte = 8
 	nodeWeight    = 64
 )
 
 type treeReader struct {
-	file     string
-	problems Problems
-	weight   int
-	gaveUp   bool
+	// file is the one of files that is being parsed.
+	file          *file
+	files         []*file
+	problems      Problems
+	bytes, weight int
+	// gaveUp is set past a limit, and partial once any file could not be read.
+	gaveUp, partial bool
 }
 
-// readTree parses the file. The tree is nil if the problems leave nothing to decode.
-func readTree(file string, data []byte) (*node, Problems) {
-	r := &treeReader{file: file}
-	if len(data) > maxFileBytes {
-		r.fail(1, "the file is larger than 4MiB; shorten it, for example by sharing repeated parts with anchors")
-		return nil, r.problems
+// read parses one file. The tree is nil if the problems leave nothing to decode.
+func (r *treeReader) read(f *file, data []byte) *node {
+	r.file = f
+	if r.bytes += len(data); r.bytes > maxBytes {
+		r.gaveUp = true
+		r.fail(1, "the configuration is larger than 16MiB; shorten it, for example by importing fewer operations")
+		return nil
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		r.fail(1, "%w; save the file as UTF-8", err)
-		return nil, r.problems
+		return nil
 	}
 	docs, err := documents(text)
 	if err != nil {
 		r.failSyntax(text, err)
-		return nil, r.problems
+		return nil
+	}
+	if len(docs) == 0 && f != r.files[0] {
+		return &node{Node: &yaml.Node{Kind: yaml.MappingNode}, file: f}
 	}
 	if len(docs) == 0 {
 		r.fail(1, "the file has no settings; write a first one with nodgate init")
-		return nil, r.problems
+		return nil
 	}
 	if len(docs) > 1 {
 		r.fail(docs[1].Line, "a second YAML document starts here; remove the --- and keep one set of keys")
@@ -89,13 +103,13 @@ func readTree(file string, data []byte) (*node, Problems) {
 	top := docs[0].Content[0]
 	root := r.resolve(top, top.Line, 0)
 	if r.gaveUp {
-		return nil, r.problems
+		return nil
 	}
-	return root, r.problems
+	return root
 }
 
 func (r *treeReader) fail(line int, format string, args ...any) {
-	r.problems = append(r.problems, Problem{File: r.file, Line: line, Err: fmt.Errorf(format, args...)})
+	r.problems = append(r.problems, Problem{File: r.file.name, Line: line, Err: fmt.Errorf(format, args...)})
 }
 
 // documents returns the YAML documents that are not empty.
@@ -145,14 +159,14 @@ func (r *treeReader) resolve(from *yaml.Node, line, depth int) *node {
 	if from.Kind == yaml.AliasNode {
 		from = from.Alias
 	}
-	n := &node{Node: from, line: line}
+	n := &node{Node: from, file: r.file, line: line}
 	r.weight += nodeWeight + len(from.Value)
 	switch {
 	case r.gaveUp:
 	case depth > maxNesting:
 		r.gaveUp = true
 		r.fail(line, "values nest more than %d deep; flatten them, and use no alias inside its own anchor", maxNesting)
-	case r.weight > maxTreeWeight:
+	case r.weight > spareWeight+weightPerByte*r.bytes:
 		r.gaveUp = true
 		r.fail(line, "the file is too large once its aliases are expanded; use fewer aliases of aliases")
 	case !slices.Contains(knownTags, from.ShortTag()):

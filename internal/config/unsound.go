@@ -36,7 +36,7 @@ func (u *Unsound) With(check func(*Config) error) error {
 		rest.Directory = nil
 	}
 	all := slices.Clone(u.Problems)
-	for problem := range each(check(&rest)) {
+	for problem := range EachProblem(check(&rest)) {
 		// What is found in or beside a value that could not be read may only follow from that.
 		if at := problem.at; len(at) > 0 && u.decoder.sound(at) && u.decoder.failed.none(at) && !u.misleads(at) {
 			all = append(all, problem)
@@ -70,8 +70,8 @@ func isKey[Section any](name string) bool {
 	return false
 }
 
-// each yields the problems among joined errors.
-func each(err error) iter.Seq[Problem] {
+// EachProblem yields the problems among joined errors.
+func EachProblem(err error) iter.Seq[Problem] {
 	return func(yield func(Problem) bool) {
 		for rest := []error{err}; len(rest) > 0; rest = rest[1:] {
 			if joined, ok := rest[0].(interface{ Unwrap() []error }); ok {
