@@ -1,0 +1,1 @@
+{type: string, maxLength: 3}
