@@ -17,8 +17,11 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// Admin is the site administrator, and Password is everybody's.
-const Admin, Password = "root", "a password for tests"
+// Admin is the site administrator.
+const Admin = "root"
+
+// Password is everybody's.
+const Password = "a password for tests"
 
 const settings = `RUN_USER = %s
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
