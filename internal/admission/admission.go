@@ -12,10 +12,11 @@ import (
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
-// Prepare has an executor fetch the call's preview, and applies the tool's rules.
+// Prepare completes a request that has its call, and what came before it. It has an executor fetch the call's preview, and applies the tool's rules.
 // Any error is a Refusal, and the request then holds what was learned before it.
-func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (request intent.Request, err error) {
-	request = intent.Request{Call: call, Repeat: repeat, Trace: telemetry.Carry(ctx), Audited: tool.Audited(call.Arguments)}
+func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, request intent.Request) (_ intent.Request, err error) {
+	call := request.Call
+	request.Trace, request.Audited = telemetry.Carry(ctx), tool.Audited(call.Arguments)
 	if tool.Preview != nil {
 		deadline, ctx, cancel := relay.Window(ctx, tool.Preview.Backend.Timeout)
 		defer cancel()
@@ -32,6 +33,7 @@ func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, call inten
 		}
 	}
 	request.Summary = tool.Summarize(request.Call)
-	request.Terms, err = tool.Terms(request.Call, repeat.NeedsPerson(time.Now()))
+	now := time.Now()
+	request.Terms, err = tool.Terms(&request, now, now)
 	return request, err
 }

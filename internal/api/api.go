@@ -5,6 +5,8 @@ package api
 import (
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -63,11 +65,19 @@ type Refusal struct {
 type Intent struct {
 	Handle
 	Target
-	Caller      Party           `json:"caller"`
-	RequestedAt time.Time       `json:"requested_at"`
-	Approval    Approval        `json:"approval"`
-	Needed      *intent.Lack    `json:"needed,omitzero"`
-	Repeat      *intent.Repeat  `json:"repeat,omitzero"`
+	Caller      Party          `json:"caller"`
+	RequestedAt time.Time      `json:"requested_at"`
+	Approval    Approval       `json:"approval"`
+	Needed      *intent.Lack   `json:"needed,omitzero"`
+	Repeat      *intent.Repeat `json:"repeat,omitzero"`
+	// Step is set for one of a plan.
+	Step *PlanStep `json:"step,omitzero"`
+	// Amends and Changes are set for an intent that an approver made of another, which has it as its Successor.
+	Amends    intent.ID       `json:"amends,omitempty"`
+	Changes   []intent.Change `json:"changes,omitempty"`
+	Successor intent.ID       `json:"successor,omitempty"`
+	// Report is what a permit's caller says came of it.
+	Report      *intent.Report  `json:"report,omitzero"`
 	Decisions   []Decision      `json:"decisions"`
 	Resolutions []Resolution    `json:"resolutions,omitempty"`
 	Outcome     *intent.Outcome `json:"outcome,omitzero"`
@@ -114,6 +124,15 @@ func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Int
 		RequestedAt: in.AskedAt.UTC(), Repeat: in.Repeat,
 		Approval: NewApproval(in.Terms),
 	}
+	if shown.Report = in.Report; in.Amends != nil {
+		shown.Amends, shown.Changes = in.Amends.Of, in.Changes()
+	}
+	if d := in.Amendment(); d != nil {
+		shown.Successor = d.Successor
+	}
+	if p := in.Place; p != nil {
+		shown.Step = &PlanStep{Plan: p.Plan, Number: p.Index + 1, Of: p.Count, LeftOut: in.LeftOut()}
+	}
 	if in.Status == intent.Pending {
 		shown.Needed = new(in.Terms.Lacking(in.Decisions, in.Caller))
 	}
@@ -153,6 +172,8 @@ type DecisionRequest struct {
 	Verdict intent.Verdict `json:"verdict"`
 	Digest  intent.Digest  `json:"digest"`
 	Reason  string         `json:"reason,omitempty"`
+	// Arguments are the whole new ones, for the verdict amend.
+	Arguments jsontext.Value `json:"arguments,omitzero"`
 }
 
 // ResolutionRequest is the body of POST /v1/intents/{id}/resolutions, which answers with the Intent.

@@ -14,7 +14,14 @@ import (
 
 // Approval says whose approval a call needs.
 type Approval struct {
-	Roles       []string `json:"roles"`
+	Roles       []string     `json:"roles"`
+	AnyOf       []string     `json:"any_of,omitempty"`
+	Exclude     []string     `json:"exclude,omitempty"`
+	Escalations []Escalation `json:"escalations,omitempty"`
+	// Amendable lists the arguments that an approver may change, or "*".
+	Amendable []string `json:"amendable,omitempty"`
+	// Observed is set for a tool that is only observed. It is how many people the call would have needed.
+	Observed    *int     `json:"observed,omitzero"`
 	Quorum      int      `json:"quorum"`
 	OneFromEach []string `json:"one_from_each,omitempty"`
 	AllowSelf   bool     `json:"allow_self"`
@@ -24,24 +31,43 @@ type Approval struct {
 	When string `json:"when,omitempty"`
 }
 
-// NewApproval describes terms.
+// An Escalation lets more people decide on a call that has waited.
+type Escalation struct {
+	After   string   `json:"after"`
+	AnyOf   []string `json:"any_of"`
+	Reached bool     `json:"reached"`
+}
+
+// NewApproval shows terms.
 func NewApproval(t intent.Terms) Approval {
-	return Approval{Roles: t.Roles, Quorum: t.Quorum, OneFromEach: t.OneFromEach, AllowSelf: t.AllowSelf, StepUp: t.StepUp, Rule: t.Rule, When: t.When}
+	a := Approval{
+		Roles: t.Roles, AnyOf: t.AnyOf, Exclude: t.Exclude, Amendable: t.Amendable, Observed: t.Observed,
+		Quorum: t.Quorum, OneFromEach: t.OneFromEach, AllowSelf: t.AllowSelf, StepUp: t.StepUp, Rule: t.Rule, When: t.When,
+	}
+	for i, e := range t.Escalations {
+		a.Escalations = append(a.Escalations, Escalation{After: e.After.String(), AnyOf: e.AnyOf, Reached: i < t.Escalated})
+	}
+	return a
 }
 
 // Who says who must approve, such as "2 people with the role Payments.Approve".
 func (a Approval) Who() string {
-	who, roles := fmt.Sprintf("%d people", a.Quorum), "role"
+	who := fmt.Sprintf("%d people", a.Quorum)
 	switch a.Quorum {
 	case 0:
 		return "nobody"
 	case 1:
 		who = "1 person"
 	}
-	if len(a.Roles) > 1 {
-		roles = "roles"
+	terms := intent.Terms{Roles: a.Roles, AnyOf: a.AnyOf}
+	for _, e := range a.Escalations {
+		if e.Reached {
+			terms.Escalations, terms.Escalated = append(terms.Escalations, intent.Escalation{AnyOf: e.AnyOf}), terms.Escalated+1
+		}
 	}
-	who += " with the " + roles + " " + strings.Join(a.Roles, " and ")
+	if who += " with " + terms.Who(); len(a.Exclude) > 0 {
+		who += ", but not " + strings.Join(a.Exclude, " or ")
+	}
 	if len(a.OneFromEach) == 1 {
 		who += ", including a holder of " + a.OneFromEach[0]
 	} else if len(a.OneFromEach) > 1 {
@@ -68,13 +94,15 @@ type Target struct {
 	Tool      string         `json:"tool"`
 	Arguments jsontext.Value `json:"arguments"`
 	Summary   string         `json:"summary,omitempty"`
+	// Why is the agent's own claim.
+	Why string `json:"why,omitempty"`
 	// Preview is bound into the digest; Shown is not.
 	Preview jsontext.Value `json:"preview,omitzero"`
 	Shown   jsontext.Value `json:"shown,omitzero"`
 }
 
 func newTarget(r intent.Request) Target {
-	return Target{Tool: r.Tool, Arguments: r.Arguments, Summary: r.Summary, Preview: r.Preview, Shown: r.Shown}
+	return Target{Tool: r.Tool, Arguments: r.Arguments, Summary: r.Summary, Why: r.Why, Preview: r.Preview, Shown: r.Shown}
 }
 
 // A Verdict is what the policy says about a call, and the value of MetaDryRun in a result.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -130,7 +131,7 @@ func (c *explainCmd) assess(con *console, tool *policy.Tool, arguments jsontext.
 		return request, nil
 	}
 	request.Summary = tool.Summarize(request.Call)
-	if request.Terms, err = tool.Terms(request.Call, false); err != nil {
+	if request.Terms, err = tool.Terms(&request, time.Now(), time.Now()); err != nil {
 		return request, err
 	}
 	return request, tool.FitsEmptyBudgets(request.Call)

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
@@ -17,7 +16,7 @@ var (
 	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 	ownHeader   = regexp.MustCompile(`(?i)^(Host|Content-Length|Content-Type|Transfer-Encoding|Idempotency-Key|Nodgate-.*)$`)
 
-	builtInTools = []string{"await_intent", "withdraw_intent", "list_intents"}
+	builtInTools = []string{"await_intent", "withdraw_intent", "list_intents", "plan_intents"}
 )
 
 // check applies the rules and defaults that tags cannot state. It also runs
@@ -116,6 +115,9 @@ func checkName[Entry any](d *decoder, name string, at keyPath, kind, section str
 
 func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 	inherit(d, &p.Limits, c.Limits.ToolLimits, at.to("limits"))
+	if slices.ContainsFunc(p.Roles, func(role string) bool { return strings.Contains(role, "{") }) {
+		d.fail(at.to("roles"), "cannot be computed from a call, since they say who is shown the tool; refuse callers with a rule on caller.roles")
+	}
 	d.checkArgumentBytes(c, p.Limits, at.to("limits"))
 	d.checkBudgets(c, p.Budgets, at.to("budgets"))
 	if p.Preview != nil {
@@ -149,25 +151,7 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 		}
 		return
 	}
-	needsPeople := p.Approval.Quorum > 0
-	if !needsPeople && len(p.Approval.OneFromEach) > 0 {
-		d.fail(at.to("approval", "one_from_each"), "asks for people where quorum: 0 asks for none; remove one of the two")
-	}
-	for i, rule := range p.Approval.Rules {
-		at := at.to("approval", "rules", strconv.Itoa(i))
-		sets := rule.Quorum != nil || rule.Roles != nil || rule.OneFromEach != nil || rule.StepUp != nil
-		switch {
-		case sets == (rule.Refuse != "") && d.failed.none(at):
-			d.fail(at, "has to either refuse, or set some of quorum, roles, one_from_each and step_up; not both")
-		case rule.Quorum != nil && *rule.Quorum == 0 && (len(rule.OneFromEach) > 0 || rule.StepUp != nil && *rule.StepUp):
-			d.fail(at, "asks for people where quorum: 0 asks for none; remove one of the two")
-		}
-		needsPeople = needsPeople || rule.Quorum != nil && *rule.Quorum > 0
-	}
-	admitsApprovers := func(issuer endpoint.Issuer) bool { return len(issuer.ApproverClients) > 0 }
-	if needsPeople && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, admitsApprovers) {
-		d.fail(at.to("approval"), "nobody could approve, since no issuer has approver_clients; list the clients that people decide with")
-	}
+	d.checkApproval(c, p.Approval, at.to("approval"))
 }
 
 func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {

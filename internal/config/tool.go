@@ -93,29 +93,58 @@ type ToolPolicy struct {
 
 // Approval says who decides on a tool's calls, and how long they have.
 type Approval struct {
-	Roles       []string `yaml:"roles" need:"list the roles that an approver must hold"`
-	Quorum      int      `yaml:"quorum" default:"1" zero:"yes" max:"10"`
-	OneFromEach []string `yaml:"one_from_each" empty:"no"`
-	AllowSelf   bool     `yaml:"allow_self"`
-	RequireUser bool     `yaml:"require_user"`
+	// Roles, AnyOf and OneFromEach can have CEL in braces.
+	Roles       []string     `yaml:"roles" empty:"no"`
+	AnyOf       []string     `yaml:"any_of" empty:"no" single:"yes"`
+	Exclude     string       `yaml:"exclude" as:"prose"`
+	Escalate    []Escalation `yaml:"escalate" empty:"no"`
+	Quorum      int          `yaml:"quorum" default:"1" zero:"yes" max:"10"`
+	OneFromEach []string     `yaml:"one_from_each" empty:"no"`
+	AllowSelf   bool         `yaml:"allow_self"`
+	RequireUser bool         `yaml:"require_user"`
 	// Repeatable lets an identical call be judged like the first.
 	Repeatable   bool          `yaml:"repeatable"`
 	StepUp       bool          `yaml:"step_up"`
 	DecideWithin time.Duration `yaml:"decide_within" default:"15m" max:"168h"`
 	RunWithin    time.Duration `yaml:"run_within" default:"5m" max:"12h"`
 	MaxAllow     time.Duration `yaml:"max_allow" max:"168h"`
-	Rules        []Rule        `yaml:"rules"`
+	// RequireReason adds an argument in which the agent says why.
+	RequireReason bool   `yaml:"require_reason"`
+	Amend         *Amend `yaml:"amend"`
+	// Observe records who would be needed, and asks nobody.
+	Observe bool   `yaml:"observe"`
+	Rules   []Rule `yaml:"rules"`
 }
 
-// A Rule changes the approval that some calls need. What it leaves out stays as it is.
+// An Escalation lets more people decide on a call that has waited.
+type Escalation struct {
+	After             time.Duration `yaml:"after" need:"give how long the call waits first, such as 10m"`
+	AnyOf             []string      `yaml:"any_of" single:"yes" need:"list the roles that may then decide too"`
+	SlackChannel      string        `yaml:"slack_channel"`
+	MattermostChannel string        `yaml:"mattermost_channel"`
+}
+
+// Amend says what an approver may change in a call.
+type Amend struct {
+	Fields []string `yaml:"fields" single:"yes" need:"list the arguments that an approver may change, or \"*\" for all"`
+	When   string   `yaml:"when" as:"prose"`
+}
+
+// NamesApprovers reports whether the rule replaces the tool's roles, any_of and escalate with its own.
+func (r Rule) NamesApprovers() bool { return r.Roles != nil || r.AnyOf != nil }
+
+// A Rule changes the approval that some calls need.
 type Rule struct {
-	Name        string   `yaml:"name"`
-	When        string   `yaml:"when" as:"prose" need:"give a CEL condition, such as args.amount_cents > 1000"`
-	Refuse      string   `yaml:"refuse" as:"prose"`
-	Quorum      *int     `yaml:"quorum" zero:"yes" max:"10"`
-	Roles       []string `yaml:"roles" empty:"no"`
-	OneFromEach []string `yaml:"one_from_each"`
-	StepUp      *bool    `yaml:"step_up"`
+	Name        string       `yaml:"name"`
+	When        string       `yaml:"when" as:"prose" need:"give a CEL condition, such as args.amount_cents > 1000"`
+	Refuse      string       `yaml:"refuse" as:"prose"`
+	Quorum      *int         `yaml:"quorum" zero:"yes" max:"10"`
+	Roles       []string     `yaml:"roles" empty:"no"`
+	AnyOf       []string     `yaml:"any_of" empty:"no" single:"yes"`
+	Exclude     string       `yaml:"exclude" as:"prose"`
+	Escalate    []Escalation `yaml:"escalate" empty:"no"`
+	OneFromEach []string     `yaml:"one_from_each"`
+	StepUp      *bool        `yaml:"step_up"`
 }
 
 // A Preview fetches the state that a call would act on.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Verdict is a person's answer.
@@ -14,6 +16,7 @@ type Verdict string
 const (
 	Approve Verdict = "approve"
 	Deny    Verdict = "deny"
+	Amend   Verdict = "amend"
 )
 
 // A Decision is one person's verdict on one exact call.
@@ -29,6 +32,12 @@ type Decision struct {
 	At     time.Time `json:"at"`
 	// Allowance is the ID of the standing vote that this decision came from, if it did.
 	Allowance string `json:"allowance,omitempty"`
+	// Plan is the digest of the list that a vote on a plan was given on. LeaveOut is set for a denial that lets the other steps go on.
+	Plan     Digest `json:"plan,omitempty"`
+	LeaveOut bool   `json:"leave_out,omitzero"`
+	// Successor is the intent that an amendment makes, and Arguments are that one's.
+	Successor ID             `json:"successor,omitempty"`
+	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// Deadline is when the decision stops being good for a claim.
 	Deadline time.Time `json:"deadline"`
 	// Origin is where in the log the intent began. A replay of its events begins elsewhere.
@@ -38,10 +47,15 @@ type Decision struct {
 
 func (d *Decision) signed() []byte {
 	by := d.By
-	return frame(by.bound("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
+	parts := by.bound("nodgate decision v1", string(d.Intent), string(d.Digest), string(d.Verdict),
 		stamp(d.At), stamp(d.Deadline), strconv.FormatUint(d.Origin, 10), d.Channel, d.StepUp, d.Allowance,
 		by.Tenant, by.Subject, by.Client, string(by.Kind), strconv.FormatBool(by.ApproverClient),
-		stamp(by.IssuedAt), string(frame(by.Roles...)))...)
+		stamp(by.IssuedAt), string(frame(by.Roles...)))
+	// An amendment's arguments are left out, since the executor holds the successor's own against the policy.
+	if d.Plan != "" || d.Successor != "" {
+		parts = append(parts, string(d.Plan), strconv.FormatBool(d.LeaveOut), string(d.Successor))
+	}
+	return frame(parts...)
 }
 
 // SignedBy reports whether one of the keys signed the decision.
@@ -67,19 +81,22 @@ func (in *Intent) Decide(d Decision, key ed25519.PrivateKey) (*Event, error) {
 	return event, err
 }
 
-func (in *Intent) applyDecision(d *Decision) error {
-	if err := in.Terms.Admit(d.By, in.Caller); err != nil {
+// applyDecision goes by the status that a stored event gives only where the terms have been erased, and nothing can run any more.
+func (in *Intent) applyDecision(d *Decision, stored Status) error {
+	if err := in.Terms.Admit(d.By, in.Caller); err != nil && (!in.Terms.erased() || stored == "") {
 		return err
 	}
 	switch {
-	case d.Verdict != Approve && d.Verdict != Deny:
-		return Refuse(CodeInvalid, "The verdict must be %q or %q.", Approve, Deny)
+	case d.Verdict != Approve && d.Verdict != Deny && (d.Verdict != Amend || !d.Successor.Valid()):
+		return Refuse(CodeInvalid, "The verdict must be %q, %q or %q.", Approve, Deny, Amend)
 	case in.Status != Pending:
 		return in.wrongStatus("decided")
 	case !d.At.Before(in.Deadline):
 		return Refuse(CodeTooLate, "The time to decide ran out at %s.", in.Deadline.UTC().Format(time.RFC3339))
 	case d.Intent != in.ID || d.Digest != in.Digest:
 		return Refuse(CodeWrongDigest, "The digest is not this intent's. Read the intent again and decide on what it shows.")
+	case in.Place != nil && (d.Verdict == Amend || d.Verdict == Approve && d.Plan == ""):
+		return Refuse(CodeInPlan, "This call is step %d of %d in plan %s. Decide on the plan, which shows them together.", in.Place.Index+1, in.Place.Count, in.Place.Plan)
 	case d.Verdict == Approve && in.DecidedBy(d.By):
 		return Refuse(CodeAlreadyDecided, "You have already approved this call; it is waiting for somebody else.")
 	case d.Verdict == Approve && in.Terms.StepUp && d.StepUp == "":
@@ -89,7 +106,9 @@ func (in *Intent) applyDecision(d *Decision) error {
 	switch {
 	case d.Verdict == Deny:
 		in.end(Outcome{Status: Denied, Message: d.Reason})
-	case in.Terms.MetBy(in.Decisions, in.Caller):
+	case d.Verdict == Amend:
+		in.end(Outcome{Status: Amended, Message: d.Reason})
+	case in.Terms.erased() && stored == Approved, !in.Terms.erased() && in.Terms.MetBy(in.Decisions, in.Caller):
 		in.Status, in.Deadline = Approved, d.At.Add(in.Terms.RunWithin)
 	}
 	return nil
@@ -139,7 +158,11 @@ func (in *Intent) Authorize(terms Terms, keys []ed25519.PublicKey, at time.Time)
 	if len(in.Decisions) == 0 {
 		approvedAt = in.AskedAt
 	}
-	if !terms.MetBy(in.Decisions, in.Caller) {
+	// Each vote counts by who had a say at the time that was signed with it.
+	timely := slices.DeleteFunc(slices.Clone(in.Decisions), func(d Decision) bool {
+		return d.Verdict == Approve && !terms.After(d.At.Sub(in.AskedAt)).Qualifies(d.By)
+	})
+	if !terms.After(at.Sub(in.AskedAt)).MetBy(timely, in.Caller) {
 		return Refuse(CodePolicyChanged, "The approvals that this call has are not the ones that the current policy asks for.")
 	}
 	if !at.Before(approvedAt.Add(terms.RunWithin)) {

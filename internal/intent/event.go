@@ -13,6 +13,7 @@ type EventType string
 const (
 	EventRequested    EventType = "requested"
 	EventDecided      EventType = "decided"
+	EventEscalated    EventType = "escalated"
 	EventWithdrawn    EventType = "withdrawn"
 	EventExpired      EventType = "expired"
 	EventRefused      EventType = "refused"
@@ -60,14 +61,20 @@ type About struct {
 	Policy  string    `json:"policy"`
 	Rule    string    `json:"rule,omitempty"`
 	Trace   Trace     `json:"trace,omitempty"`
+	// Plan is set for a step of one.
+	Plan ID `json:"plan,omitempty"`
 }
 
 // About returns what every event of the intent says about it.
 func (in *Intent) About() About {
-	return About{
+	about := About{
 		Intent: in.ID, Tenant: in.Caller.Tenant, Caller: in.Caller.Subject, Client: in.Caller.Client,
 		Tool: in.Tool, Digest: in.Digest, AskedAt: in.AskedAt, Policy: in.Terms.Policy, Rule: in.Terms.Rule, Trace: in.Trace,
 	}
+	if in.Place != nil {
+		about.Plan = in.Place.Plan
+	}
+	return about
 }
 
 // ErrMalformed marks an event that no transition could have produced.
@@ -159,11 +166,11 @@ func (e *Event) Actor() *Principal {
 func (in *Intent) apply(e *Event) error {
 	switch {
 	case e.Type == EventDecided && e.Decision != nil:
-		return in.applyDecision(e.Decision)
+		return in.applyDecision(e.Decision, e.Status)
 	case e.Type == EventClaimed && e.Claim != nil:
 		return in.applyClaim(e)
 	case e.Type == EventResolved && e.Resolution != nil:
-		return in.applyResolution(e.Resolution)
+		return in.applyResolution(e.Resolution, e.Status)
 	case e.Type == EventReconciled && e.Outcome != nil:
 		return in.applyReconciliation(e.Outcome)
 	case e.Type == EventRestored && e.Outcome != nil && e.Outcome.Status == Unknown:
@@ -176,6 +183,8 @@ func (in *Intent) apply(e *Event) error {
 		return in.applyJobEnd(e.Outcome)
 	case e.Type == EventReported && e.Report != nil:
 		return in.applyReport(e.Report)
+	case e.Type == EventEscalated:
+		return in.applyEscalation(e.At)
 	case e.Type == EventVotesVoided:
 		return in.applyVotesVoided()
 	case e.Type == EventWithdrawn:

@@ -16,6 +16,7 @@ type Status string
 
 // The statuses. Errored means that the tool ran and reported an error, and so may have done part of its work.
 // Permitted means that the caller was told that it may act, and that nodgate sent nothing.
+// Amended means that an approver changed the call, which made another intent of it.
 const (
 	Pending   Status = "pending"
 	Approved  Status = "approved"
@@ -26,13 +27,14 @@ const (
 	Errored   Status = "errored"
 	Unknown   Status = "unknown"
 	Denied    Status = "denied"
+	Amended   Status = "amended"
 	Expired   Status = "expired"
 	Withdrawn Status = "withdrawn"
 	Refused   Status = "refused"
 )
 
 // Statuses lists every status.
-var Statuses = []Status{Pending, Approved, Running, Succeeded, Permitted, Failed, Errored, Unknown, Denied, Expired, Withdrawn, Refused}
+var Statuses = []Status{Pending, Approved, Running, Succeeded, Permitted, Failed, Errored, Unknown, Denied, Amended, Expired, Withdrawn, Refused}
 
 // Open reports whether the intent is still on its way to an outcome.
 func (s Status) Open() bool { return s == Pending || s == Approved || s == Running }

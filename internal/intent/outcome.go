@@ -109,8 +109,13 @@ func (in *Intent) Resolve(r Resolution, now time.Time) (*Event, error) {
 	return event, err
 }
 
-func (in *Intent) applyResolution(r *Resolution) error {
-	if err := in.Terms.Admit(r.By, in.Caller); err != nil {
+// applyResolution leaves an intent whose terms have been erased to one administrator.
+func (in *Intent) applyResolution(r *Resolution, stored Status) error {
+	terms := in.Terms
+	if terms.erased() {
+		terms = Terms{Roles: []string{RoleAdmin}, Quorum: 1}
+	}
+	if err := terms.Admit(r.By, in.Caller); err != nil && (!in.Terms.erased() || stored == "") {
 		return err
 	}
 	switch {
@@ -131,7 +136,7 @@ func (in *Intent) applyResolution(r *Resolution) error {
 			agreeing = append(agreeing, finding.By)
 		}
 	}
-	if in.Terms.quorate(agreeing, in.Caller) {
+	if trusted := in.Terms.erased() && stored != ""; trusted && stored == r.Status || !trusted && terms.quorate(agreeing, in.Caller) {
 		in.end(Outcome{Status: r.Status, Message: "Settled by hand: " + r.Reason, Detail: in.Outcome.Detail})
 	}
 	return nil

@@ -20,6 +20,8 @@ type Call struct {
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// Preview is the state that the call would act on, in canonical JSON.
 	Preview jsontext.Value `json:"preview,omitzero"`
+	// Why is the reason that the agent gave, where the tool asks for one. Calls that differ only in it are identical.
+	Why string `json:"why,omitempty"`
 }
 
 // Fingerprint is a salted hash of the call, whichever credential its caller uses.
@@ -46,7 +48,10 @@ type Request struct {
 	Salt        string  `json:"salt,omitempty"`
 	Terms       Terms   `json:"terms"`
 	Repeat      *Repeat `json:"repeat,omitzero"`
-	Trace       Trace   `json:"trace,omitempty"`
+	// At most one of these is set.
+	Amends *Amendment `json:"amends,omitzero"`
+	Place  *Place     `json:"place,omitzero"`
+	Trace  Trace      `json:"trace,omitempty"`
 	// KeyGeneration counts the call keys before the one that the intent's key was made with.
 	KeyGeneration int `json:"key_generation,omitzero"`
 	// Format1 is set if the call was asked of a gateway of that format, which wrote a list in a query as a[0]=1.
@@ -81,6 +86,8 @@ func (r *Repeat) Warning() string {
 		return "The gateway has lost the keys to its earlier calls, and cannot tell whether this one has run before."
 	case r.Status == Succeeded || r.Status == Permitted:
 		return "Approving this one does it again."
+	case r.Status == Amended:
+		return "An approver changed that call, and the changed one may have run."
 	case r.Status.MayHaveHadEffect():
 		return "That call may have done part of its work."
 	}
@@ -108,11 +115,18 @@ type Opening struct {
 // Opening returns what a receipt needs to confirm the request's arguments.
 func (r *Request) Opening() Opening {
 	caller := r.Caller
-	return Opening{
-		Salt: Hash("nodgate arguments v1", r.Salt)[:32],
-		Rest: Hash(caller.bound("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
-			r.Tool, r.Definition, string(r.Preview), r.Summary)...),
+	rest := caller.bound("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
+		r.Tool, r.Definition, string(r.Preview), r.Summary)
+	if r.Why != "" {
+		rest = append(rest, "why", r.Why)
 	}
+	if a := r.Amends; a != nil {
+		rest = append(rest, "amends", string(a.Of), string(a.Was))
+	}
+	if p := r.Place; p != nil {
+		rest = append(rest, "step", string(p.Plan), strconv.Itoa(p.Index), strconv.Itoa(p.Count), string(p.Before), string(p.Next), p.Title)
+	}
+	return Opening{Salt: Hash("nodgate arguments v1", r.Salt)[:32], Rest: Hash(rest...)}
 }
 
 // Digest returns the digest of the intent, if these are its canonical arguments.

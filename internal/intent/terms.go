@@ -10,13 +10,26 @@ import (
 type Terms struct {
 	// Roles are all required of each approver.
 	Roles []string `json:"roles"`
+	// AnyOf, unless it is empty, lists roles of which each approver needs one too.
+	AnyOf []string `json:"any_of,omitempty"`
+	// Exclude names people who have no say, by subject, name or email address.
+	Exclude []string `json:"exclude,omitempty"`
+	// Escalations widen who may decide, in turn. Escalated counts those that have taken effect.
+	Escalations []Escalation `json:"escalations,omitempty"`
+	Escalated   int          `json:"-"`
+	// Computed is set if who may decide was worked out from the call, and so is text.
+	Computed bool `json:"computed,omitzero"`
 	// Quorum is how many distinct people must approve. Zero needs nobody.
 	Quorum int `json:"quorum"`
 	// OneFromEach lists roles that must each be held by a different one of those people.
 	OneFromEach []string `json:"one_from_each,omitempty"`
 	AllowSelf   bool     `json:"allow_self,omitzero"`
 	// StepUp makes each approver prove their presence afresh.
-	StepUp       bool          `json:"step_up,omitzero"`
+	StepUp bool `json:"step_up,omitzero"`
+	// Amendable lists the fields that an approver may change, or "*".
+	Amendable []string `json:"amendable,omitempty"`
+	// Observed is set if the call runs without the people that it would need. It is how many those are.
+	Observed     *int          `json:"observed,omitzero"`
 	DecideWithin time.Duration `json:"decide_within_ns"`
 	RunWithin    time.Duration `json:"run_within_ns"`
 	// Policy is the version of the policy that set these terms. Rule and When
@@ -27,7 +40,53 @@ type Terms struct {
 }
 
 // Qualifies reports whether p holds the roles of an approver.
-func (t Terms) Qualifies(p Principal) bool { return len(t.Roles) > 0 && p.Has(t.Roles...) }
+func (t Terms) Qualifies(p Principal) bool { return t.usual(p) || t.escalatedTo(p) != "" }
+
+func (t Terms) usual(p Principal) bool {
+	return len(t.Roles)+len(t.AnyOf) > 0 && p.Has(t.Roles...) && (len(t.AnyOf) == 0 || p.firstOf(t.AnyOf) != "")
+}
+
+// firstOf returns the first of the roles that p holds, or "".
+func (p Principal) firstOf(roles []string) string {
+	for _, role := range roles {
+		if p.Has(role) {
+			return role
+		}
+	}
+	return ""
+}
+
+// erased reports whether the terms have lost who may decide, with the rest of their intent's text.
+func (t Terms) erased() bool { return t.Computed && len(t.Roles)+len(t.AnyOf) == 0 }
+
+// excludes also holds for somebody whose credential has no email address to compare with one that is excluded.
+func (t Terms) excludes(p Principal) bool {
+	known := []string{p.Subject, p.Alias, p.Name, p.Email}
+	isAddress := func(text string) bool { return strings.Contains(text, "@") }
+	return slices.ContainsFunc(t.Exclude, func(excluded string) bool {
+		return slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, excluded) }) ||
+			isAddress(excluded) && !slices.ContainsFunc(known, isAddress)
+	})
+}
+
+// Who words the roles that an approver needs now, such as "the role Finance and the role Lead or CFO".
+func (t Terms) Who() string {
+	var parts []string
+	if len(t.Roles) == 1 {
+		parts = append(parts, "the role "+t.Roles[0])
+	} else if len(t.Roles) > 1 {
+		parts = append(parts, "the roles "+strings.Join(t.Roles, " and "))
+	}
+	anyOf := func(roles []string) string { return "the role " + strings.Join(roles, " or ") }
+	if len(t.AnyOf) > 0 {
+		parts = append(parts, anyOf(t.AnyOf))
+	}
+	who := strings.Join(parts, " and ")
+	for _, e := range t.reached() {
+		who += ", or " + anyOf(e.AnyOf)
+	}
+	return who
+}
 
 // InPerson returns the reason why p's credential cannot carry a decision, if there is one.
 func (p Principal) InPerson() error {
@@ -50,7 +109,9 @@ func (t Terms) Admit(approver, caller Principal) error {
 	case approver.InPerson() != nil:
 		return approver.InPerson()
 	case !t.Qualifies(approver):
-		return Refuse(CodeMissingRole, "Deciding on this call takes the roles %s.", strings.Join(t.Roles, " and "))
+		return Refuse(CodeMissingRole, "Deciding on this call takes %s.", t.Who())
+	case t.excludes(approver):
+		return Refuse(CodeExcluded, "The policy excludes you from deciding on this call, or cannot tell that it does not. Somebody else has to decide.")
 	}
 	return nil
 }
@@ -116,5 +177,9 @@ func unseated(roles []string, people []Principal) []string {
 
 // RolesOf returns the roles by virtue of which an approver counts.
 func (t Terms) RolesOf(p Principal) []string {
-	return slices.Concat(t.Roles, slices.DeleteFunc(slices.Clone(t.OneFromEach), func(role string) bool { return !p.Has(role) }))
+	roles := []string{t.escalatedTo(p)}
+	if t.usual(p) {
+		roles = append(slices.Clone(t.Roles), p.firstOf(t.AnyOf))
+	}
+	return slices.DeleteFunc(append(roles, t.OneFromEach...), func(role string) bool { return !p.Has(role) })
 }

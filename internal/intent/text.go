@@ -1,6 +1,10 @@
 package intent
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"cmp"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Text is what agents, backends and people wrote in one event. It is stored sealed, and erased by retention.
 type Text struct {
@@ -14,6 +18,12 @@ type Text struct {
 	Shown     jsontext.Value `json:"shown,omitzero"`
 	Summary   string         `json:"summary,omitempty"`
 	Salt      string         `json:"salt,omitempty"`
+
+	Why   string         `json:"why,omitempty"`
+	Was   jsontext.Value `json:"was,omitzero"`
+	Title string         `json:"title,omitempty"`
+	// Voters is set where they were computed from the call.
+	Voters *voters `json:"voters,omitzero"`
 
 	Reason string `json:"reason,omitempty"`
 
@@ -41,11 +51,13 @@ func (e Event) swapped(t *Text) *Event {
 		r := *e.Request
 		r.Arguments, r.Preview, r.Shown, t.Arguments, t.Preview, t.Shown = t.Arguments, t.Preview, t.Shown, r.Arguments, r.Preview, r.Shown
 		r.Summary, r.Salt, t.Summary, t.Salt = t.Summary, t.Salt, r.Summary, r.Salt
+		r.swapContext(t)
 		e.Request = &r
 	}
 	if e.Decision != nil {
 		e.Decision = new(*e.Decision)
 		e.Decision.Reason, t.Reason = t.Reason, e.Decision.Reason
+		e.Decision.Arguments, t.Arguments = t.Arguments, e.Decision.Arguments
 	}
 	if e.Resolution != nil {
 		e.Resolution = new(*e.Resolution)
@@ -62,6 +74,32 @@ func (e Event) swapped(t *Text) *Event {
 	o.Message, o.Detail, o.Result, t.Message, t.Detail, t.Result = t.Message, t.Detail, t.Result, o.Message, o.Detail, o.Result
 	e.Outcome = &o
 	return &e
+}
+
+// voters is the part of Terms that says who may decide.
+type voters struct {
+	Roles       []string     `json:"roles,omitempty"`
+	AnyOf       []string     `json:"any_of,omitempty"`
+	OneFromEach []string     `json:"one_from_each,omitempty"`
+	Exclude     []string     `json:"exclude,omitempty"`
+	Escalations []Escalation `json:"escalations,omitempty"`
+}
+
+// swapContext exchanges the text that only some requests have.
+func (r *Request) swapContext(t *Text) {
+	if r.Why, t.Why = t.Why, r.Why; r.Amends != nil {
+		r.Amends = new(*r.Amends)
+		r.Amends.Was, t.Was = t.Was, r.Amends.Was
+	}
+	if r.Place != nil {
+		r.Place = new(*r.Place)
+		r.Place.Title, t.Title = t.Title, r.Place.Title
+	}
+	if terms := &r.Terms; terms.Computed {
+		v := cmp.Or(t.Voters, &voters{})
+		t.Voters = &voters{terms.Roles, terms.AnyOf, terms.OneFromEach, terms.Exclude, terms.Escalations}
+		terms.Roles, terms.AnyOf, terms.OneFromEach, terms.Exclude, terms.Escalations = v.Roles, v.AnyOf, v.OneFromEach, v.Exclude, v.Escalations
+	}
 }
 
 // HasText reports whether the intent was folded from a request with its text.

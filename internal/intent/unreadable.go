@@ -9,7 +9,7 @@ import (
 const CodeUnreadable Code = "unreadable"
 
 var knownEvents = []EventType{
-	EventRequested, EventDecided, EventVotesVoided, EventWithdrawn, EventExpired, EventRefused, EventClaimed,
+	EventRequested, EventDecided, EventEscalated, EventVotesVoided, EventWithdrawn, EventExpired, EventRefused, EventClaimed,
 	EventAnswered, EventAnsweredLate, EventAccepted, EventJobEnded, EventReported, EventReconciled, EventResolved, EventRestored, EventUnreadable,
 }
 

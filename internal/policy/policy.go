@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
@@ -92,17 +93,20 @@ func (p *Policy) Tools() []*Tool { return p.sorted }
 func (p *Policy) Tool(name string) *Tool { return p.tools[name] }
 
 // Review returns the tool of an intent that was made earlier, and the terms on
-// which it could run today. Any error is a Refusal.
-func (p *Policy) Review(in *intent.Intent) (*Tool, intent.Terms, error) {
+// which it could run now. Any error is a Refusal.
+func (p *Policy) Review(in *intent.Intent, now time.Time) (*Tool, intent.Terms, error) {
 	tool := p.Tool(in.Tool)
 	if tool == nil || tool.Definition != in.Definition || tool.Summarize(in.Call) != in.Summary {
 		return nil, intent.Terms{}, intent.Refuse(intent.CodeToolChanged, "The tool's definition has changed since this call was made.")
 	}
 	// If the tool has been ungated since, people were still asked, and their answer counts.
 	terms := in.Terms
-	_, err := tool.Admit(in.Caller, in.Arguments)
+	_, err := tool.Readmit(in.Call)
 	if err == nil && tool.Gated() {
-		terms, err = tool.Terms(in.Call, in.Repeat.NeedsPerson(in.AskedAt))
+		terms, err = tool.Terms(&in.Request, in.AskedAt, now)
+	}
+	if err == nil && tool.Gated() && tool.Spec.Approval.RequireReason && in.Why == "" {
+		err = intent.Refuse(intent.CodePolicyChanged, "The tool now asks for a reason.")
 	}
 	if err == nil && tool.Gated() && tool.MaxAllow() == 0 && slices.ContainsFunc(in.Decisions, func(d intent.Decision) bool { return d.Allowance != "" }) {
 		err = intent.Refuse(intent.CodePolicyChanged, "The tool no longer permits allowances.")

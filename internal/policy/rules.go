@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/config"
@@ -11,55 +12,78 @@ import (
 	"github.com/nodgate/nodgate/internal/policy/expr"
 )
 
+var clockShapes = expr.Shapes{"now": {Type: expr.Time}}
+
 type rule struct {
 	config.Rule
-	when *expr.Expr
+
+	when  *expr.Expr
+	panel panel
+	// weighs is compiled on first use, since only plans need it.
+	weighs func() map[string]*expr.Expr
 }
 
-func (c compiler) rules(specs []config.Rule, env *expr.Env) (rules []rule) {
-	for i, spec := range specs {
-		spec.Name = cmp.Or(spec.Name, "rule "+strconv.Itoa(i+1))
-		rules = append(rules, rule{Rule: spec, when: c.at(strconv.Itoa(i), "when").expr(env, spec.When, expr.Bool)})
-	}
-	return rules
-}
-
-// Terms returns whose approval a call of a gated tool needs. A call that
-// repeats a recent one needs somebody's, unless the tool is repeatable. Any error is a Refusal.
-func (t *Tool) Terms(call intent.Call, repeated bool) (intent.Terms, error) {
+// approval compiles who decides on a tool's calls.
+func (c compiler) approval(t *Tool, env *expr.Env) {
 	a := t.Spec.Approval
-	terms := intent.Terms{
-		Roles: a.Roles, Quorum: a.Quorum, OneFromEach: a.OneFromEach, AllowSelf: a.AllowSelf, StepUp: a.StepUp,
-		DecideWithin: a.DecideWithin, RunWithin: a.RunWithin, Policy: t.Version,
+	t.conditions = env.With(clockShapes)
+	t.panel = c.panel(config.Rule{Roles: a.Roles, AnyOf: a.AnyOf, OneFromEach: a.OneFromEach, Exclude: a.Exclude, Escalate: a.Escalate}, panel{}, env)
+	for i, spec := range a.Rules {
+		c := c.at("rules", strconv.Itoa(i))
+		spec.Name = cmp.Or(spec.Name, "rule "+strconv.Itoa(i+1))
+		r := rule{Rule: spec, when: c.at("when").expr(t.conditions, spec.When, expr.Bool), panel: c.panel(spec, t.panel, env)}
+		r.weighs = sync.OnceValue(func() map[string]*expr.Expr { return weighed(r.when, env) })
+		t.rules = append(t.rules, r)
 	}
-	r, err := t.match(call)
+	if a.Amend != nil {
+		t.amend = c.at("amend").amend(t, env)
+	}
+	if a.RequireReason {
+		c.at("require_reason").ok(t.askWhy())
+	}
+}
+
+// Terms returns whose approval a request that was made at one time needs at another. Any error is a Refusal.
+func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Terms, error) {
+	a, panel := t.Spec.Approval, t.panel
+	terms := intent.Terms{Quorum: a.Quorum, AllowSelf: a.AllowSelf, StepUp: a.StepUp, DecideWithin: a.DecideWithin, RunWithin: a.RunWithin, Policy: t.Version}
+	r, err := t.match(request.Call, now)
 	if err != nil {
 		return intent.Terms{}, err
 	}
 	if r != nil {
-		terms.Rule, terms.When, terms.StepUp = r.Name, r.When, or(r.StepUp, terms.StepUp)
+		terms.Rule, terms.When, terms.StepUp, panel = r.Name, r.When, or(r.StepUp, terms.StepUp), r.panel
 		// A rule that says who approves, or how, means that somebody does.
-		terms.Quorum = or(r.Quorum, max(terms.Quorum, 1))
-		if r.Roles != nil {
-			terms.Roles = r.Roles
-		}
-		if r.OneFromEach != nil || terms.Quorum == 0 {
-			terms.OneFromEach = r.OneFromEach
+		if terms.Quorum = or(r.Quorum, max(terms.Quorum, 1)); terms.Quorum == 0 {
+			panel.seats = roleList{}
 		}
 	}
+	if err := panel.seat(&terms, request.Call); err != nil {
+		return intent.Terms{}, unevaluable("who may decide", err)
+	}
 	terms.Quorum = max(terms.Quorum, len(terms.OneFromEach))
-	if repeated && !a.Repeatable {
+	// Somebody has to see a repeat, and the steps of a plan together.
+	if request.Repeat.NeedsPerson(askedAt) && !a.Repeatable || request.Place != nil {
 		terms.Quorum = max(terms.Quorum, 1)
+	}
+	if a.Observe {
+		terms.Observed, terms.Quorum, terms.OneFromEach = new(terms.Quorum), 0, nil
+	}
+	if request.Place != nil {
+		return request.Place.Stretch(terms), nil
+	}
+	if a.Amend != nil {
+		terms.Amendable = a.Amend.Fields
 	}
 	return terms, nil
 }
 
 // match returns the first rule whose condition holds, or nil.
-func (t *Tool) match(call intent.Call) (*rule, error) {
+func (t *Tool) match(call intent.Call, now time.Time) (*rule, error) {
 	if len(t.rules) == 0 {
 		return nil, nil
 	}
-	scope := Scope(call, "")
+	scope := scopeAt(call, now)
 	for i, r := range t.rules {
 		switch holds, err := r.when.Bool(scope); {
 		case err != nil:
@@ -75,13 +99,19 @@ func (t *Tool) match(call intent.Call) (*rule, error) {
 	return nil, nil
 }
 
+func scopeAt(call intent.Call, now time.Time) expr.Scope {
+	scope := Scope(call, "")
+	scope["now"] = encode(now.UTC())
+	return scope
+}
+
 func unevaluable(what string, err error) *intent.Refusal {
 	return intent.Refuse(intent.CodePolicyError, "The policy (%s) cannot be evaluated for this call: %.200s.", what, err.Error())
 }
 
-// MayApprove reports whether p holds the roles to approve some call of a gated tool.
+// MayApprove reports whether p could hold the roles to approve some call of a gated tool.
 func (t *Tool) MayApprove(p intent.Principal) bool {
-	return p.Has(t.Spec.Approval.Roles...) || slices.ContainsFunc(t.rules, func(r rule) bool { return r.Roles != nil && p.Has(r.Roles...) })
+	return t.panel.mayAdmit(p) || slices.ContainsFunc(t.rules, func(r rule) bool { return r.panel.mayAdmit(p) })
 }
 
 // MaxAllow returns how long an allowance for the tool may last. Zero permits none.
@@ -99,5 +129,5 @@ func (t *Tool) Condition(source string) (func(intent.Call) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(call intent.Call) bool { return holds(when, Scope(call, "")) }, nil
+	return func(call intent.Call) bool { return holds(when, scopeAt(call, time.Now())) }, nil
 }

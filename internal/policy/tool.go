@@ -23,7 +23,9 @@ type Tool struct {
 	Names       []string
 	Description string
 	Schema      *arguments.Schema
-	Hints       Hints
+	// Input is the schema that clients get.
+	Input jsontext.Value
+	Hints Hints
 	// Unlisted is set if MCP clients are not shown the tool.
 	Unlisted bool
 	// Output is nil unless the tool declares the schema of its results.
@@ -52,7 +54,10 @@ type Tool struct {
 	// args is the shape of the arguments in expressions.
 	args    arguments.Shape
 	audited fields.Set
+	panel   panel
 	rules   []rule
+	// amend is nil if nothing can be.
+	amend   *amend
 	summary *expr.Template
 	budgets []budget
 	unique  *expr.Expr
@@ -83,6 +88,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 // govern compiles the policy of a tool whose schema and call are set. does is a hash of what the call does.
 func (c compiler) govern(t *Tool, does string) {
 	spec := t.Spec
+	t.Input = t.Schema.JSON()
 	t.Rate = c.cfg.RateLimits[spec.RateLimit]
 	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, previewSettings(spec.Preview), spec.Summary)[:32]
 	t.Text = t.text()
@@ -95,8 +101,7 @@ func (c compiler) govern(t *Tool, does string) {
 	if spec.Preview != nil {
 		t.Preview = c.at("preview").preview(t, plain)
 	}
-	t.conditions = previewed
-	t.rules = c.at("approval", "rules").rules(spec.Approval.Rules, previewed)
+	c.at("approval").approval(t, previewed)
 	t.budgets = c.at("budgets").budgets(t, previewed)
 	if spec.Unique != nil {
 		t.unique = c.at("unique", "key").expr(plain, spec.Unique.Key, expr.Scalar)
@@ -144,17 +149,34 @@ func (t *Tool) Allows(caller intent.Principal) bool { return caller.Has(t.Spec.R
 
 // Admit checks a call and returns it with canonical arguments. Any error is a Refusal.
 func (t *Tool) Admit(caller intent.Principal, raw []byte) (intent.Call, error) {
+	if !t.Gated() || !t.Spec.Approval.RequireReason || !t.Allows(caller) {
+		return t.Readmit(intent.Call{Caller: caller, Arguments: raw})
+	}
+	rest, why, err := t.takeWhy(raw)
+	if err != nil {
+		return intent.Call{}, err
+	}
+	return t.Readmit(intent.Call{Caller: caller, Arguments: rest, Why: why})
+}
+
+func (t *Tool) limits() arguments.Limits {
+	return arguments.Limits{Bytes: int(t.Spec.Limits.ArgumentBytes), Depth: t.Spec.Limits.Depth, ArrayLength: t.Spec.Limits.ArrayLength}
+}
+
+// Readmit is Admit for a call whose arguments no longer hold the agent's reason.
+func (t *Tool) Readmit(call intent.Call) (intent.Call, error) {
+	caller := call.Caller
 	if !t.Allows(caller) {
 		return intent.Call{}, intent.Refuse(intent.CodeMissingRole, "Calling %s takes the roles %s.", t.Name, strings.Join(t.Spec.Roles, " and "))
 	}
 	if t.Gated() && t.Spec.Approval.RequireUser && caller.Kind == intent.App {
 		return intent.Call{}, intent.Refuse(intent.CodeNeedsUser, "%s can only be called on behalf of a person, and this token names none.", t.Name)
 	}
-	args, err := Arguments(raw, t.Schema, arguments.Limits{Bytes: int(t.Spec.Limits.ArgumentBytes), Depth: t.Spec.Limits.Depth, ArrayLength: t.Spec.Limits.ArrayLength})
+	args, err := Arguments(call.Arguments, t.Schema, t.limits())
 	if err != nil {
 		return intent.Call{}, err
 	}
-	call := intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args}
+	call = intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args, Why: call.Why}
 	if t.Call.Route == nil || t.Call.Route.Reads("preview") {
 		return call, nil
 	}
@@ -170,12 +192,16 @@ func Arguments(raw []byte, schema *arguments.Schema, limits arguments.Limits) (j
 	if err == nil {
 		err = schema.Validate(args)
 	}
-	if err == nil {
-		return args, nil
+	if err != nil {
+		return nil, invalid(err)
 	}
+	return args, nil
+}
+
+func invalid(err error) *intent.Refusal {
 	code := intent.CodeInvalid
-	if invalid, ok := errors.AsType[*arguments.Error](err); ok && invalid.Limit {
+	if wrong, ok := errors.AsType[*arguments.Error](err); ok && wrong.Limit {
 		code = intent.CodeTooLarge
 	}
-	return nil, intent.Refuse(code, "Invalid arguments: %v.", err)
+	return intent.Refuse(code, "Invalid arguments: %v.", err)
 }

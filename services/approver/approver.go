@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/identity"
@@ -123,6 +125,12 @@ type Vote struct {
 	Reason  string
 	// StepUp names how the channel had the person prove their presence for this vote, if it did.
 	StepUp string
+	// Arguments are the whole new ones, for the verdict amend.
+	Arguments jsontext.Value
+	// successor is the intent that those make. plan is the digest of the list, for a vote on a plan.
+	successor intent.ID
+	plan      intent.Digest
+	leaveOut  bool
 	// allowance is the ID of the standing vote that this is cast for, if it is.
 	allowance string
 }
@@ -133,11 +141,22 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 	if v.By, err = a.WithAlias(ctx, v.By); err != nil {
 		return nil, err
 	}
-	in, err := a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+	step := a.vote(ctx, v)
+	if v.Verdict == intent.Amend || v.Arguments != nil {
+		step = a.amend(ctx, v)
+	}
+	in, err := a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, step)
 	if errors.Is(err, errVotesVoid) {
 		if _, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: v.Intent}, a.upkeep); err == nil {
-			return a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, a.vote(ctx, v))
+			in, err = a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, step)
 		}
+	}
+	switch {
+	case err != nil:
+	case in.Status == intent.Amended:
+		err = a.voteOnSuccessor(ctx, in, v)
+	case in.Place != nil:
+		_, err = a.opts.Intents.Settle(ctx, intent.Ref{Tenant: v.By.Tenant, ID: in.Place.Plan})
 	}
 	return in, err
 }
@@ -162,6 +181,7 @@ func (a *Approver) vote(ctx context.Context, v Vote) intents.Step {
 		}
 		event, err := in.Decide(intent.Decision{
 			Digest: v.Digest, Verdict: v.Verdict, By: v.By, Channel: v.Channel, Reason: v.Reason, StepUp: v.StepUp, Allowance: v.allowance, At: time.Now(),
+			Plan: v.plan, LeaveOut: v.leaveOut, Successor: v.successor, Arguments: v.Arguments,
 		}, key)
 		if err != nil || v.Verdict != intent.Approve {
 			return event, err

@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -34,7 +35,7 @@ func (a *Approver) lookAhead() {
 		}
 		key, looked = current, time.Now()
 		for seen := range a.opts.View.All() {
-			if waits := seen.Status == intent.Pending || seen.Status == intent.Approved; waits && (replaced || deadline(seen).Sub(looked) < horizon) {
+			if waits := seen.Status == intent.Pending || seen.Status == intent.Approved; waits && (replaced || nextChange(seen).Sub(looked) < horizon) {
 				a.agenda.Advance(seen.Ref(), a.due(outline(seen)))
 			}
 		}
@@ -47,10 +48,10 @@ func (a *Approver) due(in *intent.Intent) time.Time {
 	switch {
 	case state.Voided(in) != nil, history.Stray(in), history.VotesVoid(in), len(state.GrantsFor(in, now)) > 0, len(state.AllowancesFor(in, now)) > 0:
 		return now
-	case in.Deadline.Sub(now) > horizon:
+	case cmp.Or(in.NextEscalation(), in.Deadline).Sub(now) > horizon:
 		return time.Time{}
 	}
-	return in.Deadline
+	return cmp.Or(in.NextEscalation(), in.Deadline)
 }
 
 // upkeep is the step that a waiting intent has to take whatever people say, if there is one.
@@ -66,6 +67,8 @@ func (a *Approver) upkeep(in *intent.Intent) (*intent.Event, error) {
 		return in.Refuse(refusal, now)
 	case in.Overdue(now):
 		return in.Expire(now)
+	case !in.NextEscalation().IsZero() && !now.Before(in.NextEscalation()):
+		return in.Escalate(now)
 	}
 	return nil, nil
 }
@@ -78,15 +81,16 @@ func (a *Approver) attend(ref intent.Ref) time.Time {
 		return time.Time{}
 	}
 	in, err := a.opts.Intents.Change(a.alive, ref, a.upkeep)
-	if err == nil {
+	// A step of a plan takes no standing vote: somebody has to see the steps together.
+	if err == nil && in.Place == nil {
 		err = a.useGrant(a.alive, in)
 	}
-	if err == nil {
+	if err == nil && in.Place == nil {
 		err = a.useAllowances(a.alive, in)
 	}
 	switch {
 	case err == nil && in.Waiting():
-		return in.Deadline
+		return cmp.Or(in.NextEscalation(), in.Deadline)
 	case err == nil || intent.AsRefusal(err) != nil || a.alive.Err() != nil:
 		return time.Time{}
 	}

@@ -66,11 +66,11 @@ func (a *Approver) foresee(ctx context.Context, by intent.Principal, ask api.Gra
 	}
 	caller := whom.Principal()
 	caller.Tenant, caller.Kind, caller.Roles = by.Tenant, intent.Agent, tool.Spec.Roles
-	call, err := tool.Admit(caller, ask.Arguments)
+	call, err := tool.Readmit(intent.Call{Caller: caller, Arguments: ask.Arguments})
 	if err != nil {
 		return request, whom, err
 	}
-	if request, err = admission.Prepare(ctx, a.opts.Relay, tool, call, nil); err != nil {
+	if request, err = admission.Prepare(ctx, a.opts.Relay, tool, intent.Request{Call: call}); err != nil {
 		return request, whom, err
 	}
 	if request.Terms.StepUp {

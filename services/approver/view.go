@@ -25,6 +25,8 @@ type summary struct {
 	// request is without what differs from call to call, so that a caller's intents share one.
 	request   *intent.Request
 	repeat    *intent.Repeat
+	place     *intent.Place
+	escalated int
 	askedAt   time.Time
 	decisions []intent.Decision
 	words     intents.Sketch
@@ -61,6 +63,12 @@ func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 	case e.Request != nil:
 		x.people.Saw(e.Request.Caller)
 		d.request, d.repeat, d.askedAt = x.shared(seen.Call(), e.Request), e.Request.Repeat, e.At
+		if d.place = e.Request.Place; d.place != nil {
+			d.place = new(*d.place)
+			d.place.Title = ""
+		}
+	case e.Type == intent.EventEscalated:
+		d.escalated++
 	case e.Decision != nil:
 		x.sawVoter(*e.Decision)
 		bare, _ := e.Split()
@@ -98,6 +106,14 @@ func deadline(seen *item) time.Time {
 	return seen.Since.Add(seen.Data.request.Terms.RunWithin)
 }
 
+// nextChange returns when a waiting intent expires, or is escalated if that is sooner.
+func nextChange(seen *item) time.Time {
+	if d := &seen.Data; seen.Status == intent.Pending && d.escalated < len(d.request.Terms.Escalations) {
+		return d.askedAt.Add(d.request.Terms.Escalations[d.escalated].After)
+	}
+	return deadline(seen)
+}
+
 // outline returns the intent as far as the view knows it. That tells when to look at the real one, and authorizes nothing.
 func outline(seen *item) *intent.Intent {
 	d := &seen.Data
@@ -105,7 +121,7 @@ func outline(seen *item) *intent.Intent {
 		ID: seen.ID, Request: *d.request, AskedAt: d.askedAt, Status: seen.Status, Deadline: deadline(seen),
 		Decisions: d.decisions, History: []intent.Step{{Seq: seen.Origin}},
 	}
-	in.Repeat = d.repeat
+	in.Repeat, in.Place, in.Terms.Escalated = d.repeat, d.place, d.escalated
 	return in
 }
 

@@ -33,7 +33,7 @@ func (r *run) takeOver() (*intent.Outcome, error) {
 	// Nothing was sent. The log cannot vouch for a running intent, nor for how it may be retried.
 	refusal := r.verify(r.in, time.Now())
 	if refusal == nil {
-		r.plan(time.Now())
+		r.planRetries(time.Now())
 	}
 	return r.commit(authority, refusal)
 }
@@ -51,7 +51,10 @@ func (r *run) commit(authority decisions.Authority, refusal *intent.Refusal) (*i
 	var ifMatch string
 	var err error
 	if refusal == nil && authority.Spent == nil {
-		if ifMatch, err = r.recheck(); err == nil {
+		if err = r.checkLineage(); err == nil {
+			ifMatch, err = r.recheck()
+		}
+		if err == nil {
 			// A crash after this leaves a reservation, which counts until the intent ends without effect.
 			err = r.reserve()
 		}

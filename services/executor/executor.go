@@ -123,6 +123,9 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if seen == nil || seen.Status.Resolvable() {
 		return e.reconcile(ref) // An errored intent leaves the view while it may still be reconciled.
 	}
+	if seen.Data.step {
+		defer e.passTurn(ref)
+	}
 	if seen.Data.job {
 		return e.followJob(ref)
 	}
@@ -144,7 +147,9 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 			return time.Now().Add(retryPause.First)
 		}
 	}
-	if err := r.start(seen); err != nil && !errors.Is(err, intent.ErrNotFound) && e.draining.Err() == nil {
+	if err := r.start(seen); errors.Is(err, errNotItsTurn) {
+		return time.Now().Add(lookAgain) // It stays approved, where it can be withdrawn and loses nothing in a crash.
+	} else if err != nil && !errors.Is(err, intent.ErrNotFound) && e.draining.Err() == nil {
 		e.Log.Error("running an intent", "intent", ref.ID, "error", err)
 		return time.Now().Add(lookAgain)
 	}

@@ -21,8 +21,9 @@ func (r *run) verify(in *intent.Intent, at time.Time) *intent.Refusal {
 	if r.policy = r.Policy.Current(); history.Stray(in) {
 		return control.ErrStray
 	}
-	if r.tool, r.terms, err = r.policy.Review(in); err == nil {
+	if r.tool, r.terms, err = r.policy.Review(in, time.Now()); err == nil {
 		err = in.Authorize(r.terms, history.VoteKeys(in), at)
+		r.terms = r.terms.After(at.Sub(in.AskedAt))
 	}
 	if err != nil {
 		return intent.AsRefusal(err)

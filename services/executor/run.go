@@ -77,7 +77,14 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 			if refusal := r.verify(in, now); refusal != nil {
 				return in.Refuse(refusal, now)
 			}
-			r.plan(now)
+			if in.Place != nil {
+				if _, err := r.turnOf(r.draining, in); err != nil && !errors.Is(err, errNotItsTurn) && intent.AsRefusal(err) != nil {
+					return in.Refuse(intent.AsRefusal(err), now)
+				} else if err != nil {
+					return nil, err
+				}
+			}
+			r.planRetries(now)
 		case in.Status == intent.Running && in.Job == nil && in.Latest() <= seen.Revision:
 			r.claim.Idempotent, r.claim.RetryUntil = in.Holder().Idempotent, in.Holder().RetryUntil
 		default:
@@ -96,8 +103,8 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 // deadline goes by the wall clock, as other executors do. The monotonic one stands still while a machine sleeps.
 func deadline(now time.Time, after time.Duration) time.Time { return now.Add(after).Round(0) }
 
-// plan says how the verified call may be retried.
-func (r *run) plan(now time.Time) {
+// planRetries says how the verified call may be retried.
+func (r *run) planRetries(now time.Time) {
 	target := r.tool.Call.Backend
 	r.claim.Idempotent, r.claim.RetryUntil = target.Idempotent, deadline(now, target.RetryFor)
 }

@@ -19,7 +19,7 @@ import (
 const awaitFor = 45 * time.Second
 
 var (
-	builtinNames  = []string{api.ToolAwait, api.ToolList, api.ToolWithdraw}
+	builtinNames  = []string{api.ToolAwait, api.ToolList, api.ToolPlan, api.ToolWithdraw}
 	builtinLimits = arguments.Limits{Bytes: 1 << 10, Depth: 2, ArrayLength: 1}
 )
 
@@ -27,6 +27,7 @@ var (
 type builtin struct {
 	tool   *sdk.Tool
 	schema *arguments.Schema
+	limits arguments.Limits
 	run    func(*exchange, builtinArgs, sdk.Meta) (*toolResult, error)
 }
 
@@ -34,6 +35,8 @@ type builtinArgs struct {
 	ID     string        `json:"id"`
 	Status intent.Status `json:"status"`
 	Cursor string        `json:"cursor"`
+	Title  string        `json:"title"`
+	Steps  []planStep    `json:"steps"`
 }
 
 func (s *Server) newBuiltins() (map[string]*builtin, error) {
@@ -48,8 +51,9 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 		readOnly                 bool
 		run                      func(*exchange, builtinArgs, sdk.Meta) (*toolResult, error)
 	}{
-		{api.ToolAwait, "Wait up to 45 seconds for one of your calls that needs approval, and get its result.", byID, true, s.await},
-		{api.ToolWithdraw, "Take back one of your calls that has not started to run.", byID, false, s.withdraw},
+		{api.ToolAwait, "Wait up to 45 seconds for one of your calls or plans that needs approval, and get its result.", byID, true, s.await},
+		{api.ToolWithdraw, "Take back one of your calls that has not started to run, or what is left of a plan.", byID, false, s.withdraw},
+		{api.ToolPlan, planDescription, planInput, false, s.plan},
 		{
 			api.ToolList, "List your calls that need or needed approval, the open ones first.",
 			fmt.Sprintf(`{"type":"object","properties":{"status":{"type":"string","enum":%s},"cursor":{"type":"string","description":"The next of an earlier result."}}}`, statuses),
@@ -60,16 +64,20 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 		if err != nil {
 			return nil, err
 		}
-		builtins[b.name] = &builtin{schema: schema, run: b.run, tool: &sdk.Tool{
+		builtins[b.name] = &builtin{schema: schema, limits: builtinLimits, run: b.run, tool: &sdk.Tool{
 			Name: b.name, Description: b.description, InputSchema: schema.JSON(),
 			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: b.readOnly, DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(false)},
 		}}
 	}
+	// Each step is held to its own tool's limits.
+	most := int(s.Policy.Current().Limits.RequestBytes)
+	builtins[api.ToolPlan].limits = arguments.Limits{Bytes: most, Depth: 100, ArrayLength: most}
+	builtins[api.ToolPlan].tool.Annotations = &sdk.ToolAnnotations{DestructiveHint: new(true)}
 	return builtins, nil
 }
 
 func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
-	canonical, err := policy.Arguments(params.Arguments, b.schema, builtinLimits)
+	canonical, err := policy.Arguments(params.Arguments, b.schema, b.limits)
 	if err != nil {
 		return nil, err
 	}
@@ -97,18 +105,26 @@ func (x *exchange) owns(in *intent.Intent) error {
 	return nil
 }
 
-// own applies step to one of the caller's intents.
+// own applies step to one of the caller's intents, or to what an approver has made of it.
 func (s *Server) own(x *exchange, text string, step intents.Step) (*intent.Intent, error) {
 	ref, err := x.ref(text)
 	if err != nil {
 		return nil, err
 	}
-	return s.Intents.Change(x.connection, ref, func(in *intent.Intent) (*intent.Event, error) {
+	in, err := s.Intents.Change(x.connection, ref, func(in *intent.Intent) (*intent.Event, error) {
 		if err := x.owns(in); err != nil {
 			return nil, err
 		}
 		return step(in)
 	})
+	if err != nil {
+		return nil, err
+	}
+	latest, err := s.latest(x.connection, in)
+	if err != nil || latest == in {
+		return latest, err
+	}
+	return s.own(x, string(latest.ID), step)
 }
 
 func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult, error) {
@@ -131,6 +147,9 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResul
 	if err != nil {
 		return nil, err
 	}
+	if in.Place != nil && in.Place.Plan == in.ID {
+		return s.holdPlan(x, in.Ref(), wait, false)
+	}
 	return s.hold(x, in, wait, false), nil
 }
 
@@ -138,6 +157,9 @@ func (s *Server) withdraw(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResul
 	in, err := s.own(x, args.ID, withdrawIfWaiting)
 	if err != nil {
 		return nil, err
+	}
+	if in.Place != nil {
+		return s.withdrawPlan(x, intent.Ref{Tenant: x.caller.Tenant, ID: in.Place.Plan})
 	}
 	if in.Status != intent.Withdrawn {
 		return s.about(in, failure(fmt.Sprintf("Too late to withdraw: the intent's status is %s. Call %s for its outcome.", in.Status, api.ToolAwait))), nil

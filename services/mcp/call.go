@@ -20,13 +20,7 @@ import (
 const maxIdempotencyKey = 255
 
 func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*toolResult, error) {
-	// This comes first, since what is wrong with arguments would quote the definition.
-	if tool.Offers != nil && tool.Allows(x.caller) {
-		if refusal := tool.Withheld(s.Directives.Known(x.caller.Tenant).Accepted); refusal != nil {
-			return nil, refusal
-		}
-	}
-	call, err := tool.Admit(x.caller, params.Arguments)
+	call, err := s.admitCall(x.caller, tool, params.Arguments)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +49,17 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 	}
 	span.Intent(in)
 	return s.hold(x, in, wait, joined), nil
+}
+
+// admitCall is [policy.Tool.Admit] for a tool that may be withheld.
+func (s *Server) admitCall(caller intent.Principal, tool *policy.Tool, arguments []byte) (intent.Call, error) {
+	// This comes first, since what is wrong with arguments would quote the definition.
+	if tool.Offers != nil && tool.Allows(caller) {
+		if refusal := tool.Withheld(s.Directives.Known(caller.Tenant).Accepted); refusal != nil {
+			return intent.Call{}, refusal
+		}
+	}
+	return tool.Admit(caller, arguments)
 }
 
 func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (*toolResult, error) {

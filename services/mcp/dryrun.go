@@ -49,7 +49,7 @@ func (s *Server) foresee(ctx context.Context, tool *policy.Tool, call intent.Cal
 	if err != nil {
 		return intent.Request{Call: call}, err
 	}
-	return s.assess(ctx, tool, call, repeat)
+	return s.assess(ctx, tool, intent.Request{Call: call, Repeat: repeat})
 }
 
 // noDryRun stands in for a built-in tool, which would otherwise act on a request to do nothing.

@@ -12,7 +12,17 @@ func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined
 	if x.tasks {
 		wait = min(wait, taskHold)
 	}
-	in = s.wait(x, in, wait)
+	for until := time.Now().Add(wait); ; {
+		in = s.wait(x, in, time.Until(until))
+		next, err := s.latest(x.connection, in)
+		if err != nil {
+			return unavailable()
+		} else if next == in {
+			break
+		}
+		s.deliver(x, in)
+		in = next
+	}
 	if x.tasks && in.Status.Open() {
 		x.open = in
 	}

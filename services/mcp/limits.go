@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -36,7 +37,7 @@ type pool struct {
 func (s *Server) reachesBackend(request sdk.Request) bool {
 	switch request := request.(type) {
 	case *sdk.CallToolRequest:
-		return s.builtins[request.Params.Name] == nil
+		return s.builtins[request.Params.Name] == nil || request.Params.Name == api.ToolPlan
 	case *sdk.ListResourcesRequest, *sdk.ListResourceTemplatesRequest, *sdk.ListPromptsRequest,
 		*sdk.ReadResourceRequest, *sdk.GetPromptRequest, *sdk.CompleteRequest:
 		return true

@@ -37,8 +37,17 @@ const (
 	joinedNote  = "(This is the intent of an identical, earlier call.)"
 )
 
-// report words an intent for a model: first whether the call ran, then what to do next.
+// report words an intent for a model, and says first if that is not the call which it made.
 func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
+	result := s.word(in, joined)
+	if in.Amends != nil {
+		result.Content = append(say(changed(in)), result.Content...)
+	}
+	return result
+}
+
+// word says first whether the call ran, then what to do next.
+func (s *Server) word(in *intent.Intent, joined bool) *toolResult {
 	if result := passOn(in.Outcome); result != nil && !in.Status.Open() {
 		switch {
 		case in.Status == intent.Errored:
@@ -81,6 +90,8 @@ func (s *Server) report(in *intent.Intent, joined bool) *toolResult {
 		text = "Failed: the call had no effect. " + in.Outcome.Message
 	case intent.Expired:
 		text = "Expired: the call did not run. " + in.Outcome.Message
+	case intent.Amended:
+		text = "Not run: an approver changed this call, and the changed one could not be made or is no longer on record. " + in.Outcome.Message
 	case intent.Permitted:
 		text = "Lapsed: this call was permitted too long ago. If you have not acted on it, ask again."
 	case intent.Withdrawn:

@@ -94,6 +94,11 @@ func New(opts Options) (*Server, error) {
 	s.transport = s.newTransports(server)
 	s.Intents.Sheets.Prepare()
 	s.View.Watch(s.see)
+	stop, err := relay.Amend.Serve(s.Relay, s.serveAmend)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(s.Closing, stop)
 	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay.Conn, s.underWay.cancel)
 }
 
@@ -196,7 +201,7 @@ func (s *Server) tools(caller intent.Principal) (tools []any) {
 func describe(tool *policy.Tool) *sdk.Tool {
 	hints := tool.Hints
 	return &sdk.Tool{
-		Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema.JSON(), OutputSchema: outputSchema(tool.Output),
+		Name: tool.Name, Description: tool.Description, InputSchema: tool.Input, OutputSchema: outputSchema(tool.Output),
 		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: hints.Idempotent},
 	}
 }

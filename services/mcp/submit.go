@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"time"
 
@@ -25,6 +26,11 @@ type submission struct {
 	unique, idempotent bool
 
 	id intent.ID
+	// amends is set for a call that an approver has made of another, and place for a step of a plan.
+	amends *intent.Amendment
+	place  *intent.Place
+	// decideWithin is set for a step, since the steps of a plan expire together.
+	decideWithin time.Duration
 	// awaited is an earlier intent that was open when this call came, however soon it ends.
 	awaited intent.ID
 	// request is kept between tries, so that a lost race costs no second preview.
@@ -67,13 +73,33 @@ func (s *submission) store(ctx context.Context) (*intent.Intent, error) {
 		}
 		return s.ask(ctx, earlier, repeat)
 	})
-	if s.placed && (joined != nil || err != nil) {
-		s.open.free(caller.Party(), key)
-	}
-	if err != nil && s.forfeit != nil {
-		s.forfeit()
+	if joined != nil || err != nil {
+		s.giveBack(err != nil)
 	}
 	return cmp.Or(joined, in), err
+}
+
+// try makes every check of store, and stores nothing. It returns the earlier intent that would answer the call, if there is one.
+func (s *submission) try(ctx context.Context) (joined *intent.Intent, err error) {
+	_, err = s.Intents.Advance(ctx, s.call.Caller.Tenant, s.id.Key(), false, func(earlier *intent.Intent) (_ *intent.Event, err error) {
+		var repeat *intent.Repeat
+		if joined, repeat, err = s.meet(ctx, earlier); joined == nil && err == nil {
+			_, err = s.ask(ctx, earlier, repeat)
+		}
+		return nil, err
+	})
+	return joined, err
+}
+
+// giveBack undoes what ask took for an intent that was not made. A call that joins another shares its ticket.
+func (s *submission) giveBack(ticket bool) {
+	if s.placed {
+		s.open.free(s.call.Caller.Party(), s.id.Key())
+	}
+	if ticket && s.forfeit != nil {
+		s.forfeit()
+	}
+	s.placed, s.forfeit = false, nil
 }
 
 // meet takes the newest intent on the call's subject. It returns the intent that answers the call, or the one that it repeats, or neither.
@@ -132,8 +158,13 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempote
 			return false, errKeyReused
 		}
 		return true, nil
-	case earlier.ID == s.awaited:
+	case earlier.ID == s.awaited || earlier.ID == s.id:
 		return true, nil
+	case s.amends != nil: // An approver's call is a new one, whatever the agent has yet to read.
+	case same && earlier.Status == intent.Amended && s.place == nil:
+		if stands, err := s.amendmentStands(ctx, earlier); stands || err != nil {
+			return stands, err
+		}
 	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()) && !s.stalePermit(earlier):
 		if unread, err := s.unread(ctx, earlier.ID); unread || err != nil {
 			return unread, err
@@ -178,30 +209,40 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *in
 		if err := s.Valve.Admit(s.tool, s.call); err != nil {
 			return nil, err
 		}
-		if err := s.takePlace(ctx, caller.Party(), s.id.Key()); err != nil {
-			return nil, err
+		// A plan needs room only for its first step, and an amendment takes the room of the call that it ends.
+		if s.amends == nil && (s.place == nil || s.place.Index == 0) {
+			if err := s.takePlace(ctx, caller.Party(), s.id.Key()); err != nil {
+				return nil, err
+			}
 		}
 		s.placed = true
 	}
-	if s.forfeit, err = s.takeRate(ctx, s.tool, caller, "", s.ticket(earlier)); err != nil {
-		return nil, err
+	if s.amends == nil {
+		forfeit, err := s.takeRate(ctx, s.tool, caller, "", s.ticket(earlier))
+		if err != nil {
+			return nil, err
+		} else if forfeit != nil {
+			s.forfeit = forfeit
+		}
 	}
-	if s.request == nil || repeat != nil || s.request.Repeat != nil {
-		request, err := s.assess(ctx, s.tool, s.call, repeat)
+	if s.request == nil || !reflect.DeepEqual(repeat, s.request.Repeat) {
+		request, err := s.assess(ctx, s.tool, intent.Request{Call: s.call, Repeat: repeat, Amends: s.amends, Place: s.place})
 		if err != nil {
 			return nil, err
 		}
 		own := s.keyings[0]
-		request.KeyGeneration, request.Idempotency, request.Salt = own.generation, own.idempotency, own.hasher.Salt(s.id)
+		request.KeyGeneration, request.Idempotency = own.generation, own.idempotency
+		request.Terms.DecideWithin = cmp.Or(s.decideWithin, request.Terms.DecideWithin)
 		s.request = &request
 		s.Notes.KeepPolicy(s.tool.Version, s.tool.Text)
 	}
+	s.request.Salt = s.keyings[0].hasher.Salt(s.id)
 	return intent.Ask(s.id, *s.request, time.Now()), nil
 }
 
 // assess is the policy's verdict on a call. Budgets are checked as a courtesy: the executor reserves them.
-func (s *Server) assess(ctx context.Context, tool *policy.Tool, call intent.Call, repeat *intent.Repeat) (intent.Request, error) {
-	request, err := admission.Prepare(ctx, s.Relay, tool, call, repeat)
+func (s *Server) assess(ctx context.Context, tool *policy.Tool, request intent.Request) (intent.Request, error) {
+	request, err := admission.Prepare(ctx, s.Relay, tool, request)
 	if err != nil {
 		return request, err
 	}
@@ -209,7 +250,7 @@ func (s *Server) assess(ctx context.Context, tool *policy.Tool, call intent.Call
 	if err != nil {
 		return request, err
 	}
-	return request, s.Budgets.Afford(ctx, call.Caller.Tenant, charges)
+	return request, s.Budgets.Afford(ctx, request.Caller.Tenant, charges)
 }
 
 // takeRate counts a call against the tool's rate limit, in a separate window for each kind.

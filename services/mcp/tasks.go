@@ -102,7 +102,11 @@ func (s *Server) addTaskMethod(server *sdk.Server, method string, step intents.S
 		in, err := s.own(x, params.TaskID, step)
 		switch {
 		case err == nil:
-			return answer(x, in)
+			result, err := answer(x, in)
+			if t, ok := result.(*task); ok {
+				t.TaskID = params.TaskID // The intent can be one that an approver has made of the task's.
+			}
+			return result, err
 		case intent.AsRefusal(err) != nil:
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "you have no such task"}
 		}

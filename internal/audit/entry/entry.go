@@ -37,10 +37,17 @@ type Entry struct {
 	// Order is the ID of a halt, grant, allowance or client's connection.
 	Order string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
-	Quorum  *int           `json:"quorum,omitzero"`
-	Verdict intent.Verdict `json:"verdict,omitempty"`
-	StepUp  string         `json:"step_up,omitempty"`
-	Channel string         `json:"channel,omitempty"`
+	Quorum *int `json:"quorum,omitzero"`
+	// Observed is how many people a call of an observed tool would have needed.
+	Observed *int `json:"observed,omitzero"`
+	// Plan is set for a step of one. Amends and Successor link an amended intent and the one that was made of it.
+	Plan      intent.ID      `json:"plan,omitempty"`
+	LeftOut   bool           `json:"left_out,omitzero"`
+	Amends    intent.ID      `json:"amends,omitempty"`
+	Successor intent.ID      `json:"successor,omitempty"`
+	Verdict   intent.Verdict `json:"verdict,omitempty"`
+	StepUp    string         `json:"step_up,omitempty"`
+	Channel   string         `json:"channel,omitempty"`
 	// Outcome is what an executor or a person reported. It differs from Status if it did not settle the intent.
 	Outcome    intent.Status `json:"outcome,omitempty"`
 	Code       intent.Code   `json:"code,omitempty"`
@@ -74,7 +81,7 @@ func FromEvent(e *intent.Event) Entry {
 	entry := Entry{
 		ID: IDAt(e.Seq), Time: e.At.UTC(), Event: string(e.Type), Status: e.Status,
 		Tenant: about.Tenant, Caller: about.Caller, Tool: about.Tool, Intent: about.Intent, Digest: about.Digest,
-		Policy: about.Policy, Rule: about.Rule, Trace: about.Trace.ID(),
+		Policy: about.Policy, Rule: about.Rule, Trace: about.Trace.ID(), Plan: about.Plan,
 	}
 	if actor := e.Actor(); actor != nil {
 		entry.Subject, entry.Client = actor.Subject, actor.Client
@@ -84,9 +91,12 @@ func FromEvent(e *intent.Event) Entry {
 		entry.Subject = about.Caller
 	case e.Request != nil:
 		entry.Quorum, entry.Fields = &e.Request.Terms.Quorum, e.Request.Audited
+		if entry.Observed = e.Request.Terms.Observed; e.Request.Amends != nil {
+			entry.Amends = e.Request.Amends.Of
+		}
 	case e.Decision != nil:
 		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
-		entry.Order = e.Decision.Allowance
+		entry.Order, entry.Successor, entry.LeftOut = e.Decision.Allowance, e.Decision.Successor, e.Decision.LeaveOut
 	case e.Resolution != nil:
 		entry.Outcome = e.Resolution.Status
 	case e.Outcome != nil:

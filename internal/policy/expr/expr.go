@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"cel.dev/cel-go/common/types/traits"
+
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -87,6 +89,7 @@ type Want struct {
 var (
 	Bool   = Want{"true or false", []types.Kind{types.BoolKind}}
 	Number = Want{"a number", []types.Kind{types.IntKind, types.UintKind, types.DoubleKind}}
+	Texts  = Want{"a string or a list of them", []types.Kind{types.StringKind, types.IntKind, types.ListKind, types.OpaqueKind}}
 	Scalar = Want{"a string, number or boolean", []types.Kind{types.StringKind, types.IntKind, types.UintKind, types.DoubleKind, types.BoolKind}}
 )
 
@@ -114,7 +117,7 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
 	x := &Expr{program: program, shapes: e.shapes, ast: ast}
-	return x, cmp.Or(err, x.checkPaths(e.check))
+	return x, cmp.Or(err, x.checkPaths(e.check), x.checkZones())
 }
 
 func (x *Expr) eval(scope Scope) (ref.Val, error) {
@@ -138,6 +141,37 @@ func (x *Expr) Text(scope Scope) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return text(value)
+}
+
+// Texts evaluates a Scalar or a list of them. Null, and an optional without a value, stand for none.
+func (x *Expr) Texts(scope Scope) ([]string, error) {
+	value, err := x.eval(scope)
+	if err != nil {
+		return nil, err
+	}
+	return appendTexts(nil, value)
+}
+
+func appendTexts(texts []string, value ref.Val) (_ []string, err error) {
+	switch value := value.(type) {
+	case types.Null:
+	case *types.Optional:
+		if value.HasValue() {
+			return appendTexts(texts, value.GetValue())
+		}
+	case traits.Lister:
+		for each := value.Iterator(); err == nil && each.HasNext() == types.True; {
+			texts, err = appendTexts(texts, each.Next())
+		}
+	default:
+		one, err := text(value)
+		return append(texts, one), err
+	}
+	return texts, err
+}
+
+func text(value ref.Val) (string, error) {
 	switch value := value.(type) {
 	case types.String:
 		return string(value), nil

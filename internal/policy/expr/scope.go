@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/big"
 	"strconv"
+	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
@@ -85,6 +86,9 @@ func (a *activation) decode(d *jsontext.Decoder, shape arguments.Shape) (any, er
 	case '0':
 		return a.number(token.String(), shape), nil
 	case '"':
+		if shape.Type == Time {
+			return time.Parse(time.RFC3339Nano, token.String())
+		}
 		return token.String(), nil
 	case 't', 'f':
 		return token.Bool(), nil

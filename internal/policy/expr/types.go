@@ -13,6 +13,9 @@ import (
 
 func (s Shapes) String() string { return strings.Join(slices.Sorted(maps.Keys(s)), ", ") }
 
+// Time is the type of a shape whose value is an RFC 3339 string, and a timestamp to expressions.
+const Time = "time"
+
 // objectTypes tells the checker which fields an object has. At run time objects are maps.
 type objectTypes struct {
 	types.Provider
@@ -27,6 +30,8 @@ func (o *objectTypes) typeOf(shape arguments.Shape) *types.Type {
 		return types.IntType
 	case "number":
 		return types.DoubleType
+	case Time:
+		return types.TimestampType
 	case "boolean":
 		return types.BoolType
 	case "array":

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
@@ -178,4 +181,35 @@ func extend(path Path, at ast.NavigableExpr) (_ Path, taken bool) {
 // Mentions reports whether the expression has the variable in it.
 func (x *Expr) Mentions(variable string) bool {
 	return len(ast.MatchDescendants(x.root(), func(at ast.NavigableExpr) bool { return at.AsIdent() == variable })) > 0
+}
+
+// zonedGetter matches the functions of a timestamp that take a time zone.
+var zonedGetter = regexp.MustCompile(`^get(FullYear|Month|Date|DayOf\w+|Hours|Minutes|Seconds)$`)
+
+// checkZones finds a misspelt time zone, which would otherwise refuse every call.
+func (x *Expr) checkZones() error {
+	for _, at := range ast.MatchDescendants(x.root(), ast.KindMatcher(ast.CallKind)) {
+		if call := at.AsCall(); zonedGetter.MatchString(call.FunctionName()) && len(call.Args()) == 1 {
+			zone, literal := call.Args()[0].AsLiteral().(types.String)
+			if _, err := time.LoadLocation(string(zone)); literal && err != nil && !strings.Contains(string(zone), ":") {
+				return fmt.Errorf("%q is not a time zone; write one such as Europe/Berlin, or +01:00", zone)
+			}
+		}
+	}
+	return nil
+}
+
+// Weighs lists the parts of variables that the expression compares by size.
+func (x *Expr) Weighs() (paths []Path) {
+	ordering := []string{operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals}
+	for _, at := range x.variables() {
+		for above, ok := at.Parent(); ok; above, ok = above.Parent() {
+			if slices.Contains(ordering, above.AsCall().FunctionName()) {
+				path, _ := extend(Path{at.AsIdent()}, at)
+				paths = append(paths, path)
+				break
+			}
+		}
+	}
+	return paths
 }

@@ -29,6 +29,8 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
 	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
+	web.Handle(router, "GET /v1/plans/{id}", h.plan)
+	web.Handle(router, "POST /v1/plans/{id}/decisions", withBody(h.decidePlan))
 	web.Handle(router, "GET /v1/tools", h.tools)
 	web.Handle(router, "POST /v1/tools/acceptances", withBody(h.acceptTool))
 	web.Handle(router, "POST /v1/grants", withBody(h.grant))
@@ -99,11 +101,16 @@ func (h handlers) decide(r *http.Request, by intent.Principal, id intent.ID) (*i
 	if err != nil {
 		return nil, err
 	}
-	vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason}
-	if identity.CredentialFrom(r.Context()).StepsUp(time.Now()) {
-		vote.StepUp = approver.StepUpSignIn
-	}
+	vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason, Arguments: body.Arguments, StepUp: stepUp(r)}
 	return h.approver.Decide(r.Context(), vote)
+}
+
+// stepUp names how the request's credential proves that its person is present, if it does.
+func stepUp(r *http.Request) string {
+	if identity.CredentialFrom(r.Context()).StepsUp(time.Now()) {
+		return approver.StepUpSignIn
+	}
+	return ""
 }
 
 func (h handlers) resolve(r *http.Request, by intent.Principal, id intent.ID) (*intent.Intent, error) {

@@ -1,0 +1,66 @@
+package approver
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/relay"
+	"github.com/nodgate/nodgate/internal/store/intents"
+)
+
+// amendTimeout is on top of the time that the changed call's preview may take.
+const amendTimeout = 10 * time.Second
+
+// amend ends an intent in favour of a changed one, once that is known to pass every check.
+func (a *Approver) amend(ctx context.Context, v Vote) intents.Step {
+	return func(in *intent.Intent) (*intent.Event, error) {
+		// Whether the vote could be cast comes first, since a preview would show its target.
+		v.successor = in.ID
+		if _, err := a.vote(ctx, v)(in); err != nil {
+			return nil, err
+		} else if v.Verdict != intent.Amend || v.Arguments.Kind() != '{' {
+			return nil, intent.Refuse(intent.CodeInvalid, "An amendment has the verdict %q, and the whole new arguments as an object.", intent.Amend)
+		}
+		proposed, err := a.askMCP(ctx, in, v.Arguments)
+		if v.successor = proposed.ID; err != nil {
+			return nil, err
+		}
+		return a.vote(ctx, v)(in)
+	}
+}
+
+// voteOnSuccessor has the changed call made, and approves it where the amender has a say in that.
+// After a crash before this, the agent's wait makes the call, which then needs its votes like any other.
+func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, v Vote) error {
+	made, err := a.askMCP(ctx, amended, nil)
+	if refusal := intent.AsRefusal(err); refusal != nil {
+		return intent.Refuse(refusal.Code, "The first call has ended, but the changed one was not made. %s", refusal.Message)
+	}
+	_, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: made.ID}, a.vote(ctx, Vote{
+		By: v.By, Channel: v.Channel, Digest: made.Digest, Verdict: intent.Approve, Reason: v.Reason, StepUp: v.StepUp,
+	}))
+	if intent.AsRefusal(err) != nil {
+		return nil //nolint:nilerr // It needs nobody, or somebody else.
+	}
+	return err
+}
+
+// askMCP returns only Refusals.
+func (a *Approver) askMCP(ctx context.Context, in *intent.Intent, arguments jsontext.Value) (relay.Amended, error) {
+	within := amendTimeout
+	if tool := a.opts.Policy.Current().Tool(in.Tool); tool != nil && tool.Preview != nil {
+		within += 2 * tool.Preview.Backend.Timeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	reply, err := relay.Amend.Ask(ctx, a.opts.Relay, relay.Amending{Ref: in.Ref(), Arguments: arguments})
+	if err != nil {
+		return reply, intent.Refuse(intent.CodeUnavailable, "The gateway's mcp service did not answer. Try again later.")
+	} else if reply.Refusal != nil {
+		return reply, reply.Refusal
+	}
+	return reply, nil
+}
