@@ -82,6 +82,9 @@ var executors = []grant{
 // approvers is what they answer.
 var approvers = []grant{{Subject: "nodgate.relay.disclose", to: "audit"}}
 
+// agents is what the mcp service answers.
+var agents = []grant{{Subject: "nodgate.relay.amend", to: "approver"}}
+
 // Local is the subject as the service's own account knows it. Every account has a $JS.API already.
 func (g grant) Local() string { return strings.Replace(g.Subject, "$JS.API.", "STORE.API.", 1) }
 
@@ -99,7 +102,7 @@ func WriteAccounts(w io.Writer) error {
 			return slices.DeleteFunc(slices.Clone(grants), func(g grant) bool { return !slices.Contains(strings.Fields(g.to), service) })
 		},
 	}).Parse(accounts)).Execute(w, struct {
-		Services                    []string
-		Store, Executors, Approvers []grant
-	}{strings.Fields(everyone), store, executors, approvers})
+		Services                            []string
+		Store, Executors, Approvers, Agents []grant
+	}{strings.Fields(everyone), store, executors, approvers, agents})
 }

@@ -107,6 +107,9 @@ func (r reference) section(typ reflect.Type, parent string) object {
 		if typ == reflect.TypeFor[config.Counter]() {
 			path = "budgets.NAME.was[]." + key
 		}
+		if typ == reflect.TypeFor[config.Escalation]() {
+			path = "tools.NAME.approval.escalate[]." + key
+		}
 		row, documented := r.rows[path]
 		if !documented {
 			r.t.Errorf("the reference has no row for %s", path)

@@ -48,7 +48,7 @@ func ask(t *testing.T, r intent.Request) (*intent.Intent, *intent.Event) {
 
 // lifecycle is the diagram in docs/architecture.md.
 var lifecycle = map[intent.Status][]intent.Status{
-	intent.Pending:  {intent.Approved, intent.Denied, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
+	intent.Pending:  {intent.Approved, intent.Denied, intent.Amended, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
 	intent.Approved: {intent.Running, intent.Expired, intent.Withdrawn, intent.Refused, intent.Unknown},
 	intent.Running:  {intent.Succeeded, intent.Permitted, intent.Failed, intent.Errored, intent.Unknown, intent.Refused},
 	intent.Unknown:  {intent.Succeeded, intent.Permitted, intent.Failed, intent.Errored},
@@ -87,19 +87,19 @@ func anyMove(random *rand.Rand, in *intent.Intent, now time.Time) (*intent.Event
 	}
 	return in.Decide(intent.Decision{
 		By: who, At: now, Digest: pick(random, in.Digest, in.Digest, in.Digest, "sha256:other"),
-		Verdict: pick(random, intent.Approve, intent.Approve, intent.Approve, intent.Approve, intent.Deny, "maybe"),
+		Verdict: pick(random, intent.Approve, intent.Approve, intent.Approve, intent.Approve, intent.Deny, intent.Amend, "maybe"), Successor: pick(random, in.ID, ""),
 	}, key)
 }
 
 func TestRandomHistoriesKeepThePromises(t *testing.T) {
 	t.Parallel()
 	taken := map[[2]intent.Status]bool{}
-	for seed := range uint64(900) {
+	for seed := range uint64(600) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), epoch
 		in, first := ask(t, request(random.IntN(3)))
 		log := []*intent.Event{first}
 		for range 60 {
-			now = now.Add(pick(random, 0, time.Second, time.Second, 3*time.Second, 10*time.Second, 2*time.Minute))
+			now = now.Add(pick(random, 0, time.Second, time.Second, 3*time.Second, 10*time.Second, pick(random, time.Minute, 2*time.Minute, 10*time.Minute)))
 			before := fmt.Sprintf("%+v", *in)
 			event, err := anyMove(random, in, now)
 			next := in

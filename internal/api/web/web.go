@@ -85,7 +85,7 @@ func Status(code intent.Code) int {
 		return http.StatusBadRequest
 	case intent.CodeNotFound:
 		return http.StatusNotFound
-	case intent.CodeWrongStatus, intent.CodeTooLate, intent.CodeAlreadyDecided, intent.CodeWrongDigest:
+	case intent.CodeWrongStatus, intent.CodeTooLate, intent.CodeAlreadyDecided, intent.CodeWrongDigest, intent.CodeInPlan:
 		return http.StatusConflict
 	case intent.CodeTooLarge:
 		return http.StatusRequestEntityTooLarge
