@@ -50,6 +50,9 @@ func NewHandle(in *intent.Intent, publicURL string) Handle {
 	}
 	if ending, ok := in.Ending(); ok {
 		handle.AuditID = entry.IDAt(ending.Seq)
+		if in.Status == intent.Permitted {
+			handle.ExpiresAt = ending.At.Add(in.Terms.RunWithin).UTC()
+		}
 	}
 	return handle
 }
@@ -91,6 +94,9 @@ type Party struct {
 	Name    string      `json:"name,omitempty"`
 	Client  string      `json:"client,omitempty"`
 	Kind    intent.Kind `json:"kind"`
+	// Agent and Project are what a caller says of itself.
+	Agent   string `json:"agent,omitempty"`
+	Project string `json:"project,omitempty"`
 }
 
 // A Decision is a verdict that has been given.
@@ -156,7 +162,7 @@ func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Int
 }
 
 func party(p intent.Principal) Party {
-	return Party{Tenant: p.Tenant, Subject: p.Subject, Name: p.Name, Client: p.Client, Kind: p.Kind}
+	return Party{Tenant: p.Tenant, Subject: p.Subject, Name: p.Name, Client: p.Client, Kind: p.Kind, Agent: p.Agent, Project: p.Project}
 }
 
 // IntentList answers GET /v1/intents?status=&tool=&prefix=&limit=&cursor=. A

@@ -58,7 +58,11 @@ type Hasher []byte
 
 // CallKey is the key of a call that has no idempotency key.
 func (h Hasher) CallKey(caller Principal, tool string, arguments jsontext.Value) Key {
-	return Key(h.sum("call", caller.Tenant, caller.TokenSubject(), tool, string(arguments))[:keyLength])
+	parts := []string{"call", caller.Tenant, caller.TokenSubject(), tool, string(arguments)}
+	if caller.Project != "" {
+		parts = append(parts, caller.Project) // The same words mean something else in another directory.
+	}
+	return Key(h.sum(parts...)[:keyLength])
 }
 
 // IdempotencyKey is the key of every call that the caller sends under name.

@@ -109,7 +109,7 @@ func (in *Intent) Latest() uint64 { return in.History[len(in.History)-1].Seq }
 
 // Ending returns the step that gave the intent its present status, unless it is open.
 func (in *Intent) Ending() (Step, bool) {
-	if in.Status.Open() {
+	if in.Status.Open() || len(in.History) == 0 {
 		return Step{}, false
 	}
 	return in.Became(), true

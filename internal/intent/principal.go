@@ -42,6 +42,10 @@ type Principal struct {
 	// Claims is an object of the claims that the issuer's configuration passes to expressions.
 	Claims jsontext.Value `json:"claims,omitzero"`
 
+	// Agent and Project are text too: the program that a caller says it is, and the directory that it says it works in.
+	Agent   string `json:"agent,omitempty"`
+	Project string `json:"project,omitempty"`
+
 	Client string   `json:"client,omitempty"`
 	Kind   Kind     `json:"kind"`
 	Roles  []string `json:"roles,omitempty"`
@@ -53,7 +57,7 @@ type Principal struct {
 
 // Bare returns p without its text, as a clear record may hold it.
 func (p Principal) Bare() Principal {
-	p.Name, p.Email, p.Claims = "", "", nil
+	p.Name, p.Email, p.Claims, p.Agent, p.Project = "", "", nil, "", ""
 	return p
 }
 

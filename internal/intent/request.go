@@ -31,7 +31,7 @@ func (c *Call) Fingerprint(salt string) string {
 
 // Repeats reports whether other asks for the same thing on behalf of the same party.
 func (c *Call) Repeats(other Call) bool {
-	return c.Caller.Is(other.Caller) && c.Tool == other.Tool && bytes.Equal(c.Arguments, other.Arguments)
+	return c.Caller.Is(other.Caller) && c.Caller.Project == other.Caller.Project && c.Tool == other.Tool && bytes.Equal(c.Arguments, other.Arguments)
 }
 
 // A Request is a call together with the terms on which it may run.
@@ -117,6 +117,9 @@ func (r *Request) Opening() Opening {
 	caller := r.Caller
 	rest := caller.bound("nodgate context v1", r.Salt, caller.Tenant, caller.Subject, caller.Client, string(caller.Kind),
 		r.Tool, r.Definition, string(r.Preview), r.Summary)
+	if caller.Agent+caller.Project != "" {
+		rest = append(rest, "in", caller.Agent, caller.Project)
+	}
 	if r.Why != "" {
 		rest = append(rest, "why", r.Why)
 	}

@@ -19,9 +19,11 @@ type Text struct {
 	Summary   string         `json:"summary,omitempty"`
 	Salt      string         `json:"salt,omitempty"`
 
-	Why   string         `json:"why,omitempty"`
-	Was   jsontext.Value `json:"was,omitzero"`
-	Title string         `json:"title,omitempty"`
+	Agent   string         `json:"agent,omitempty"`
+	Project string         `json:"project,omitempty"`
+	Why     string         `json:"why,omitempty"`
+	Was     jsontext.Value `json:"was,omitzero"`
+	Title   string         `json:"title,omitempty"`
 	// Voters is set where they were computed from the call.
 	Voters *voters `json:"voters,omitzero"`
 
@@ -87,6 +89,7 @@ type voters struct {
 
 // swapContext exchanges the text that only some requests have.
 func (r *Request) swapContext(t *Text) {
+	r.Caller.Agent, r.Caller.Project, t.Agent, t.Project = t.Agent, t.Project, r.Caller.Agent, r.Caller.Project
 	if r.Why, t.Why = t.Why, r.Why; r.Amends != nil {
 		r.Amends = new(*r.Amends)
 		r.Amends.Was, t.Was = t.Was, r.Amends.Was

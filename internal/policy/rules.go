@@ -41,6 +41,7 @@ func (c compiler) approval(t *Tool, env *expr.Env) {
 	if a.RequireReason {
 		c.at("require_reason").ok(t.askWhy())
 	}
+	t.sayItWaits()
 }
 
 // Terms returns whose approval a request that was made at one time needs at another. Any error is a Refusal.

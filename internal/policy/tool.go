@@ -23,9 +23,10 @@ type Tool struct {
 	Names       []string
 	Description string
 	Schema      *arguments.Schema
-	// Input is the schema that clients get.
-	Input jsontext.Value
-	Hints Hints
+	// Listed and Input are the description and the schema that clients get.
+	Listed string
+	Input  jsontext.Value
+	Hints  Hints
 	// Unlisted is set if MCP clients are not shown the tool.
 	Unlisted bool
 	// Output is nil unless the tool declares the schema of its results.
@@ -88,7 +89,7 @@ func (c compiler) tool(name string, spec config.Tool, backend *Backend) *Tool {
 // govern compiles the policy of a tool whose schema and call are set. does is a hash of what the call does.
 func (c compiler) govern(t *Tool, does string) {
 	spec := t.Spec
-	t.Input = t.Schema.JSON()
+	t.Listed, t.Input = t.Description, t.Schema.JSON()
 	t.Rate = c.cfg.RateLimits[spec.RateLimit]
 	t.Definition = intent.Hash(t.Name, does, t.Call.Backend.Identity, previewSettings(spec.Preview), spec.Summary)[:32]
 	t.Text = t.text()

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -32,16 +33,31 @@ func (t *Tool) askWhy() (err error) {
 	}
 	schema.Properties[WhyArgument] = fmt.Appendf(nil, `{"type":"string","maxLength":%d,"description":"Why you are making this call, in a sentence or two, for the person who decides on it."}`, maxWhy)
 	schema.Required = append(schema.Required, WhyArgument)
-	if t.Input, err = json.Marshal(schema, json.Deterministic(true)); err != nil || t.Advertised == nil {
-		return err
-	}
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal(t.Advertised, &members); err != nil {
-		return err
-	}
-	members["inputSchema"] = t.Input
-	t.Advertised, err = json.Marshal(members, json.Deterministic(true))
+	t.Input, err = json.Marshal(schema, json.Deterministic(true))
+	t.advertise("inputSchema", t.Input)
 	return err
+}
+
+// sayItWaits tells models of the wait beforehand, since some clients show them nothing of a call that has not ended.
+func (t *Tool) sayItWaits() {
+	a := t.Spec.Approval
+	note := "A call waits for a person's approval, which can take minutes."
+	if a.Quorum == 0 {
+		note = "Some calls wait for a person's approval, which can take minutes."
+	}
+	if asks := func(r rule) bool { return r.Refuse == "" && or(r.Quorum, 1) > 0 }; !a.Observe && (a.Quorum > 0 || slices.ContainsFunc(t.rules, asks)) {
+		t.Listed = strings.TrimSpace(t.Description + "\n\n" + note)
+		t.advertise("description", encode(t.Listed))
+	}
+}
+
+// advertise replaces a member of an upstream's definition, as clients get that.
+func (t *Tool) advertise(key string, value jsontext.Value) {
+	var members map[string]jsontext.Value
+	if json.Unmarshal(t.Advertised, &members) == nil {
+		members[key] = value
+		t.Advertised, _ = json.Marshal(members, json.Deterministic(true)) // It is made of JSON.
+	}
 }
 
 // takeWhy parts the reason from the arguments. Any error is a Refusal.

@@ -33,7 +33,11 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 		return nil, intent.Refuse(intent.CodeInvalid, "_meta[%q] must be true or false.", api.MetaDryRun)
 	}
 	if !tool.Gated() {
-		return s.callUngated(ctx, span, x, tool, call)
+		outcome, err := s.relayUngated(ctx, span, x, tool, call)
+		if err != nil {
+			return nil, err
+		}
+		return ungatedResult(tool, outcome), nil
 	}
 	wait, err := holdFor(params.Meta, tool.Spec.Wait)
 	if err != nil {
@@ -62,15 +66,15 @@ func (s *Server) admitCall(caller intent.Principal, tool *policy.Tool, arguments
 	return tool.Admit(caller, arguments)
 }
 
-func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (*toolResult, error) {
+func (s *Server) relayUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (intent.Outcome, error) {
 	if s.Notes.Backlogged() {
-		return nil, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
+		return intent.Outcome{}, intent.Refuse(intent.CodeUnavailable, "The audit log cannot be written, so no calls are being made. Try again later.")
 	}
 	if err := s.Valve.Admit(tool, call); err != nil {
-		return nil, err
+		return intent.Outcome{}, err
 	}
 	if _, err := s.takeRate(ctx, tool, call.Caller, "", ""); err != nil {
-		return nil, err
+		return intent.Outcome{}, err
 	}
 	started := time.Now()
 	// The answer is waited for even if the client goes, so that audit learns it.
@@ -98,7 +102,7 @@ func (s *Server) callUngated(ctx context.Context, span telemetry.Span, x *exchan
 	if dialogue != nil {
 		x.question, x.fault = interruption(outcome)
 	}
-	return ungatedResult(tool, outcome), nil
+	return outcome, nil
 }
 
 // holdFor lets a request shorten, but not lengthen, how long it is held.

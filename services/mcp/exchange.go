@@ -3,11 +3,16 @@ package mcp
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -39,6 +44,17 @@ func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, caller: identity.From(r.Context()), connection: r.Context()}
 	x.wanted, x.abandon = context.WithCancel(x.connection)
 	return x
+}
+
+// takeClaims notes what the caller says of itself.
+func (x *exchange) takeClaims(header http.Header) error {
+	agent, agentErr := url.PathUnescape(header.Get(api.HeaderAgent))
+	project, projectErr := url.PathUnescape(header.Get(api.HeaderProject))
+	if both := agent + project; agentErr != nil || projectErr != nil || len(agent) > 64 || len(project) > 4096 || !utf8.ValidString(both) || strings.ContainsFunc(both, unicode.IsControl) {
+		return intent.Refuse(intent.CodeInvalid, "%s and %s must be percent-encoded text of at most 64 and 4096 bytes.", api.HeaderAgent, api.HeaderProject)
+	}
+	x.caller.Agent, x.caller.Project = agent, project
+	return nil
 }
 
 // serveCall answers a tool call in the ways that its request asks for.
@@ -78,7 +94,7 @@ func modern(meta sdk.Meta) bool {
 func (s *Server) deliver(x *exchange, in *intent.Intent) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if in.Status.Final() && x.wanted.Err() == nil && !x.settled {
+	if in.ID != "" && in.Status.Final() && in.Caller.Is(x.caller) && x.wanted.Err() == nil && !x.settled {
 		x.outcomes = append(x.outcomes, in)
 		s.delivering.add(in.ID, 1)
 	}

@@ -9,25 +9,28 @@ import (
 
 // hold returns how the intent stands once it has ended or the wait is over.
 func (s *Server) hold(x *exchange, in *intent.Intent, wait time.Duration, joined bool) *toolResult {
-	if x.tasks {
-		wait = min(wait, taskHold)
-	}
-	for until := time.Now().Add(wait); ; {
-		in = s.wait(x, in, time.Until(until))
-		next, err := s.latest(x.connection, in)
-		if err != nil {
-			return unavailable()
-		} else if next == in {
-			break
-		}
-		s.deliver(x, in)
-		in = next
+	in, err := s.follow(x, in, wait)
+	if err != nil {
+		return unavailable()
 	}
 	if x.tasks && in.Status.Open() {
 		x.open = in
 	}
 	s.deliver(x, in)
 	return s.report(in, joined)
+}
+
+// follow is wait for a call, which amendments can pass from one intent to the next.
+func (s *Server) follow(x *exchange, in *intent.Intent, wait time.Duration) (*intent.Intent, error) {
+	for until := time.Now().Add(wait); ; {
+		in = s.wait(x, in, time.Until(until))
+		next, err := s.latest(x.connection, in)
+		if err != nil || next == in || !next.VisibleTo(x.caller) {
+			return in, err
+		}
+		s.deliver(x, in)
+		in = next
+	}
 }
 
 func (s *Server) wait(x *exchange, in *intent.Intent, wait time.Duration) *intent.Intent {

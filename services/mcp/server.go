@@ -122,6 +122,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	x := newExchange(w, r)
 	defer s.settle(x)
+	if err := x.takeClaims(r.Header); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
 	release := s.admit(w, x.caller, body.Bytes())
 	if release == nil {
 		return
@@ -177,7 +181,7 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal) iter.Seq[*policy.Tool] {
 	return func(yield func(*policy.Tool) bool) {
 		for _, tool := range p.Tools() {
-			if tool.Allows(caller) && tool.Withheld(accepted) == nil && !yield(tool) {
+			if !tool.Unlisted && tool.Allows(caller) && tool.Withheld(accepted) == nil && !yield(tool) {
 				return
 			}
 		}
@@ -201,7 +205,7 @@ func (s *Server) tools(caller intent.Principal) (tools []any) {
 func describe(tool *policy.Tool) *sdk.Tool {
 	hints := tool.Hints
 	return &sdk.Tool{
-		Name: tool.Name, Description: tool.Description, InputSchema: tool.Input, OutputSchema: outputSchema(tool.Output),
+		Name: tool.Name, Description: tool.Listed, InputSchema: tool.Input, OutputSchema: outputSchema(tool.Output),
 		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: hints.Idempotent},
 	}
 }
@@ -239,8 +243,12 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 		}
 		return unavailable(), nil
 	}
-	activity := entry.Refusal(entry.CallRefused, x.caller, refusal.Code)
-	activity.Tool, activity.Rule, activity.Trace = params.Name, refusal.Rule, trace
-	s.Notes.Note(activity)
+	s.noteRefusal(x, params.Name, refusal, trace)
 	return refused(refusal), nil
+}
+
+func (s *Server) noteRefusal(x *exchange, tool string, refusal *intent.Refusal, trace intent.Trace) {
+	activity := entry.Refusal(entry.CallRefused, x.caller, refusal.Code)
+	activity.Tool, activity.Rule, activity.Trace = tool, refusal.Rule, trace
+	s.Notes.Note(activity)
 }

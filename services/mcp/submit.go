@@ -141,7 +141,7 @@ func (s *submission) sameCall(earlier *intent.Intent) bool {
 		call.Tool = earlier.Tool
 	}
 	if !earlier.HasText() && !s.unique {
-		call.Arguments = nil // They were lost with the data key, and the subject has to vouch for them.
+		call.Arguments, call.Caller.Project = nil, "" // They were lost with the data key, and the subject has to vouch for them.
 	}
 	return earlier.Repeats(call)
 }

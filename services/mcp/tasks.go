@@ -16,9 +16,7 @@ import (
 // A task is an intent under another name, so it is durable and any replica can answer for it.
 const (
 	tasksExtension = "io.modelcontextprotocol/tasks"
-	// taskHold spares a call that needs no person the wait for its first poll.
-	taskHold = 500 * time.Millisecond
-	taskPoll = time.Second
+	taskPoll       = time.Second
 )
 
 type taskParams struct {

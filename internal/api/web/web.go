@@ -83,9 +83,9 @@ func Status(code intent.Code) int {
 	switch code {
 	case intent.CodeInvalid:
 		return http.StatusBadRequest
-	case intent.CodeNotFound:
+	case intent.CodeNotFound, intent.CodeUnknownTool:
 		return http.StatusNotFound
-	case intent.CodeWrongStatus, intent.CodeTooLate, intent.CodeAlreadyDecided, intent.CodeWrongDigest, intent.CodeInPlan:
+	case intent.CodeWrongStatus, intent.CodeTooLate, intent.CodeAlreadyDecided, intent.CodeWrongDigest, intent.CodeInPlan, intent.CodeKeyReused:
 		return http.StatusConflict
 	case intent.CodeTooLarge:
 		return http.StatusRequestEntityTooLarge

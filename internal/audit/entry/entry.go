@@ -41,7 +41,9 @@ type Entry struct {
 	// Observed is how many people a call of an observed tool would have needed.
 	Observed *int `json:"observed,omitzero"`
 	// Plan is set for a step of one. Amends and Successor link an amended intent and the one that was made of it.
-	Plan      intent.ID      `json:"plan,omitempty"`
+	Plan intent.ID `json:"plan,omitempty"`
+	// ExitCode is what a permit's caller has reported.
+	ExitCode  *int           `json:"exit_code,omitzero"`
 	LeftOut   bool           `json:"left_out,omitzero"`
 	Amends    intent.ID      `json:"amends,omitempty"`
 	Successor intent.ID      `json:"successor,omitempty"`
@@ -97,6 +99,8 @@ func FromEvent(e *intent.Event) Entry {
 	case e.Decision != nil:
 		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
 		entry.Order, entry.Successor, entry.LeftOut = e.Decision.Allowance, e.Decision.Successor, e.Decision.LeaveOut
+	case e.Report != nil:
+		entry.Subject, entry.ExitCode = about.Caller, &e.Report.ExitCode
 	case e.Resolution != nil:
 		entry.Outcome = e.Resolution.Status
 	case e.Outcome != nil:
