@@ -14,7 +14,6 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -71,7 +70,7 @@ func (c *explainCmd) Run(ctx context.Context, con *console) error {
 }
 
 func (c *explainCmd) tool() (*policy.Tool, error) {
-	cfg, err := config.Load(cmp.Or(c.Config, "nodgate.yaml"))
+	cfg, err := policy.Load(cmp.Or(c.Config, "nodgate.yaml"))
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +120,7 @@ func (c *explainCmd) assess(con *console, tool *policy.Tool, arguments jsontext.
 	case !answer.IsValid():
 		return request, errors.New(`--preview is not valid JSON; write the backend's answer in single quotes, such as '{"status":"open"}'`)
 	default:
-		sight, err := tool.Preview.Read(intent.Outcome{Status: intent.Succeeded, Result: intent.Result{JSON: answer}})
+		sight, err := tool.Preview.Read(policy.Scope(request.Call, ""), intent.Outcome{Status: intent.Succeeded, Result: intent.Result{JSON: answer}})
 		if err != nil {
 			return request, err
 		}

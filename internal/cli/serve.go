@@ -15,9 +15,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/nodgate/nodgate/internal/cli/personal"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // withConfig is the flag of a command whose Run takes the configuration.
@@ -26,7 +26,7 @@ type withConfig struct {
 }
 
 func (w withConfig) supply(run func(...any) error) error {
-	cfg, err := config.Load(w.Config)
+	cfg, err := policy.Load(w.Config)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (c *checkCmd) Run(con *console) error {
 	if err := c.likeServed(); err != nil {
 		return err
 	}
-	cfg, err := config.Load(c.Config)
+	cfg, err := policy.Load(c.Config)
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	cfg, err := config.Load(c.Config)
+	cfg, err := policy.Load(c.Config)
 	if err != nil {
 		return err
 	}

@@ -174,7 +174,7 @@ func (g *Gateway) start(ctx context.Context) error {
 		return errors.Join(err, listener.Close())
 	}
 	g.maintain()
-	g.server = web.Serve(listener, g.guard.Mount(g.router.Mux), g.plan.tls, g.opts.Log, g.fail)
+	g.server = web.Serve(listener, g.guard.Mount(http.HandlerFunc(g.dispatch)), g.plan.tls, g.opts.Log, g.fail)
 	go g.becomeReady()
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/nodgate/nodgate/services/mcp"
+
 	"github.com/nodgate/nodgate/internal/api/guard"
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/api/web"
@@ -54,6 +56,19 @@ func (g *Gateway) route() {
 	g.router.Mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		problem.Write(w, http.StatusNotFound, string(intent.CodeNotFound), fmt.Sprintf("No such route and method in this process, which runs %v.", g.plan.services))
 	})
+}
+
+// dispatch passes the API's routes for agents on to the mcp service, in this process or behind the same proxy.
+func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request) {
+	if mcp.Answers(r) {
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = "/mcp"+r.URL.Path, ""
+		if !g.plan.runs(MCP) {
+			http.Redirect(w, r, web.Path(g.url)+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+			return
+		}
+	}
+	g.router.Mux.ServeHTTP(w, r)
 }
 
 func (g *Gateway) notReady() string {

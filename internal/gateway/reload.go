@@ -19,7 +19,7 @@ import (
 
 // ReloadFile is Reload for an operator's signal, which is answered only in the logs and the audit log.
 func (g *Gateway) ReloadFile(path string) {
-	cfg, err := config.Load(path)
+	cfg, err := policy.Load(path)
 	if err == nil {
 		err = g.Reload(cfg)
 	}

@@ -102,6 +102,7 @@ func (g *Gateway) startMCP(context.Context) error {
 	if err != nil {
 		return err
 	}
+	server.Route(g.router)
 	// Clients insist that the metadata names the resource as they spelt it.
 	for pattern, path := range map[string]string{"/mcp": "/mcp", "/mcp/{$}": "/mcp/"} {
 		g.router.Mux.Handle(pattern, g.guard.AuthenticateMCP(path, server))

@@ -70,8 +70,8 @@ func Compile(cfg *config.Config) (*Policy, error) {
 	return p, nil
 }
 
-// Load reads and compiles a file. The error has the problems of both steps.
-func Load(path string) (*config.Config, *Policy, error) {
+// Load is [config.Load] with an error that also has what compiling finds in the rest of the file.
+func Load(path string) (*config.Config, error) {
 	cfg, err := config.Load(path)
 	if unsound, ok := errors.AsType[*config.Unsound](err); ok {
 		err = unsound.With(func(rest *config.Config) error {
@@ -79,11 +79,7 @@ func Load(path string) (*config.Config, *Policy, error) {
 			return err
 		})
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	p, err := Compile(cfg)
-	return cfg, p, err
+	return cfg, err
 }
 
 // Tools returns every tool, sorted by name.

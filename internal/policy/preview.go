@@ -101,11 +101,8 @@ func (t *Tool) previewed() *expr.Env {
 	})
 }
 
-// Read is See for a preview that computes nothing from the call.
-func (p *Preview) Read(answer intent.Outcome) (Sight, error) { return p.See(expr.Scope{}, answer) }
-
-// See turns the backend's answer into a Sight. Any error is a Refusal.
-func (p *Preview) See(scope expr.Scope, answer intent.Outcome) (sight Sight, err error) {
+// Read turns the backend's answer into a Sight. Any error is a Refusal.
+func (p *Preview) Read(scope expr.Scope, answer intent.Outcome) (sight Sight, err error) {
 	body := body(answer.Result)
 	switch sight.Absent = slices.Contains(p.absent, answer.HTTPStatus); {
 	case sight.Absent:

@@ -16,7 +16,7 @@ var (
 	texts     = arguments.Shape{Type: "array", Items: &text}
 	principal = arguments.Shape{Type: "object", Fields: map[string]arguments.Shape{
 		"tenant": text, "subject": text, "client": text, "kind": text, "roles": texts,
-		"name": text, "email": text, "claims": {Type: "object"},
+		"name": text, "email": text, "claims": {Type: "object"}, "agent": text, "project": text,
 	}}
 	intentShapes = expr.Shapes{"intent": {Type: "object", Fields: map[string]arguments.Shape{"id": text}}}
 	answerShapes = expr.Shapes{"status": {Type: "integer"}, "body": {}}
@@ -51,7 +51,9 @@ func describe(p intent.Principal) jsontext.Value {
 		Name    string         `json:"name"`
 		Email   string         `json:"email"`
 		Claims  jsontext.Value `json:"claims"`
-	}{p.Tenant, p.TokenSubject(), p.Client, p.Kind, p.Roles, p.Name, p.Email, p.Claims})
+		Agent   string         `json:"agent"`
+		Project string         `json:"project"`
+	}{p.Tenant, p.TokenSubject(), p.Client, p.Kind, p.Roles, p.Name, p.Email, p.Claims, p.Agent, p.Project})
 }
 
 // encode leaves a value that is not JSON unset, which is an error in any expression that uses it.

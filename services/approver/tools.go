@@ -80,15 +80,23 @@ func describeTool(tool *policy.Tool, accepted catalog.Accepted) api.Tool {
 
 func changes(p *policy.Policy, accepted catalog.Accepted) (list []api.Change) {
 	byKey := map[string]api.Change{}
+	note := func(offer *catalog.Offer, withheld string) {
+		byKey[offer.Key()] = api.Change{
+			Acceptance: api.Acceptance{Backend: offer.Backend, Tool: offer.Tool, Hash: offer.Hash},
+			Withholds:  slices.Compact(append(byKey[offer.Key()].Withholds, withheld)),
+			Trusted:    accepted.Trusted(offer).Definition, Offered: offer.Definition,
+		}
+	}
 	for _, tool := range p.Tools() {
 		for _, offer := range tool.Offers {
 			if accepted.Withholds(offer) {
-				byKey[offer.Key()] = api.Change{
-					Acceptance: api.Acceptance{Backend: offer.Backend, Tool: offer.Tool, Hash: offer.Hash},
-					Withholds:  slices.Compact(append(byKey[offer.Key()].Withholds, tool.Name)),
-					Trusted:    accepted.Trusted(offer).Definition, Offered: offer.Definition,
-				}
+				note(offer, tool.Name)
 			}
+		}
+	}
+	for _, backend := range p.Upstreams() {
+		if offer := p.Introduction(backend); offer != nil && accepted.Withholds(offer) {
+			note(offer, offer.Key())
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {

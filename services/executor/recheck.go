@@ -71,7 +71,7 @@ func (r *run) recheckOnce(look lookup) (ifMatch string, refusal *intent.Refusal)
 	}
 	scope := policy.Scope(r.in.Call, "")
 	answer := look(preview.Operation, scope)
-	sight, err := preview.See(scope, answer.Outcome)
+	sight, err := preview.Read(scope, answer.Outcome)
 	switch {
 	case err != nil:
 		return "", intent.AsRefusal(err)

@@ -73,6 +73,6 @@ func (e *Executor) preview(request relay.Call) relay.Previewed {
 	defer cancel()
 	scope := policy.Scope(call, "")
 	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, backend.Call{Operation: tool.Preview.Operation, Caller: call.Caller, Scope: scope})
-	sight, err := tool.Preview.See(scope, answer.Outcome)
+	sight, err := tool.Preview.Read(scope, answer.Outcome)
 	return relay.Previewed{Sight: sight, Refusal: intent.AsRefusal(err)}
 }

@@ -153,7 +153,7 @@ tools:
   get: {backend: api, request: "GET /pay/{id}", roles: [], approval: none}
   typo: {backend: api, request: "GET /pay/{id}", inptu: {type: object}, roles: [], approval: none}
   lost: {backend: nowhere, request: GET /, roles: [], approval: none, query: {zip: 01234}}`)
-	_, _, err := policy.Load(filepath.Join(dir, "nodgate.yaml"))
+	_, err := policy.Load(filepath.Join(dir, "nodgate.yaml"))
 	rig.Contains(t, fmt.Sprint(err), ":5: tools.pay.wait", ":5: tools.pay.approval.rules.0.when", ":6: tools.get.request", "inptu", "nowhere", "01234")
 	rig.Lacks(t, fmt.Sprint(err), "tools.typo.request")
 }

@@ -12,7 +12,7 @@ func TestAWaitingCallIsNotSentInANewStyle(t *testing.T) {
 	s := newSite(t, false)
 	s.YAML += `
   prune:
-    {backend: shop, request: DELETE /branches, input: {type: object, additionalProperties: true}, roles: [], wait: 0s, approval: {roles: [Approve]}}
+    {backend: once, request: DELETE /branches, input: {type: object, additionalProperties: true}, roles: [], wait: 0s, approval: {roles: [Approve]}}
 `
 	s.serve(released(t))
 	listed, single := s.agent().Ask("prune", `{"labels":[1]}`), s.agent().Ask("prune", `{"label":1}`)

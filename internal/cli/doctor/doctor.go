@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
 
@@ -82,7 +83,7 @@ func (e *exam) runs(service gateway.Service) bool {
 
 // Examine runs every check, side by side, and returns the findings in a fixed order.
 func Examine(ctx context.Context, opts Options) (findings []Finding) {
-	cfg, err := config.Load(opts.File)
+	cfg, err := policy.Load(opts.File)
 	if err != nil {
 		e := &exam{}
 		e.explained("configuration", err, "correct the file, name another with --config, or write one with nodgate init")
