@@ -170,3 +170,23 @@ func TestSchemasAreBounded(t *testing.T) {
 		t.Errorf("the file has %d bytes", len(written))
 	}
 }
+
+func TestReloadRereadsIncludedFiles(t *testing.T) {
+	r := rig.Prepare(t, rig.Shop+"include: [more/*.yaml]\n")
+	rig.Must(t, os.Mkdir(filepath.Join(r.Dir, "more"), 0o700))
+	define := func(file, tool string) {
+		write(t, filepath.Join(r.Dir, "more", file), "tools: {"+tool+": {backend: once, request: GET /, roles: [], approval: none}}\n")
+	}
+	define("a.yaml", "first")
+	node := r.Start()
+	define("a.yaml", "changed")
+	define("b.yaml", "added")
+	node.Gateway.ReloadFile(r.ConfigFile())
+	var names string
+	for tool, err := range node.Agent("requester").Tools(t.Context(), nil) {
+		rig.Must(t, err)
+		names += tool.Name + " "
+	}
+	rig.Contains(t, names, "changed", "added")
+	rig.Lacks(t, names, "first")
+}
