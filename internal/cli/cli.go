@@ -18,19 +18,22 @@ type commands struct {
 	Demo demoCmd `cmd:"" group:"Try it" help:"Watch calls wait, be approved and run, in a few seconds."`
 	Dev  devCmd  `cmd:"" group:"Try it" help:"Run a gateway with a sample shop and ready identities."`
 
-	Init    initCmd    `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
-	Import  importCmd  `cmd:"" group:"Run a gateway" help:"Write tools from an API's description."`
-	Check   checkCmd   `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
-	Explain explainCmd `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
-	Doctor  doctorCmd  `cmd:"" group:"Run a gateway" help:"Check NATS, issuers, backends, Slack, keys or a token, and say how to fix them."`
-	Serve   serveCmd   `cmd:"" group:"Run a gateway" help:"Run the gateway."`
-	Up      upCmd      `cmd:"" group:"Run a gateway" help:"Start your personal gateway now."`
-	Down    downCmd    `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`
-	Backup  backupCmd  `cmd:"" group:"Run a gateway" help:"Write the store to one file, without the keys."`
-	Restore restoreCmd `cmd:"" group:"Run a gateway" help:"Fill an empty store from a backup. It starts halted."`
-	Keys    keysCmd    `cmd:"" group:"Run a gateway" help:"Replace the gateway's keys, or go on without a lost one."`
-	Token   tokenCmd   `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
-	Version versionCmd `cmd:"" group:"Run a gateway" help:"Print the version."`
+	Init      initCmd      `cmd:"" group:"Run a gateway" help:"Write a configuration and a local issuer."`
+	Import    importCmd    `cmd:"" group:"Run a gateway" help:"Write tools from an API's description."`
+	Check     checkCmd     `cmd:"" group:"Run a gateway" help:"Validate a configuration."`
+	Explain   explainCmd   `cmd:"" group:"Run a gateway" help:"Say which rule a call matches, and who must approve it."`
+	Test      testCmd      `cmd:"" group:"Run a gateway" help:"Run a table of calls against a configuration, offline."`
+	Replay    replayCmd    `cmd:"" group:"Run a gateway" help:"Say how another configuration would have judged the stored calls."`
+	Doctor    doctorCmd    `cmd:"" group:"Run a gateway" help:"Check NATS, issuers, backends, Slack, keys or a token, and say how to fix them."`
+	Serve     serveCmd     `cmd:"" group:"Run a gateway" help:"Run the gateway."`
+	Up        upCmd        `cmd:"" group:"Run a gateway" help:"Start your personal gateway now."`
+	Down      downCmd      `cmd:"" group:"Run a gateway" help:"Stop your personal gateway."`
+	Uninstall uninstallCmd `cmd:"" group:"Run a gateway" help:"Take your personal gateway out of your agents again."`
+	Backup    backupCmd    `cmd:"" group:"Run a gateway" help:"Write the store to one file, without the keys."`
+	Restore   restoreCmd   `cmd:"" group:"Run a gateway" help:"Fill an empty store from a backup. It starts halted."`
+	Keys      keysCmd      `cmd:"" group:"Run a gateway" help:"Replace the gateway's keys, or go on without a lost one."`
+	Token     tokenCmd     `cmd:"" group:"Run a gateway" help:"Mint a token of the local issuer."`
+	Version   versionCmd   `cmd:"" group:"Run a gateway" help:"Print the version."`
 
 	Credentials credentialsCmd `cmd:"" group:"Run a cluster" help:"Generate each service's keys and NATS credentials."`
 	Provision   provisionCmd   `cmd:"" group:"Run a cluster" help:"Create the streams that are missing, and check the others."`
@@ -38,21 +41,24 @@ type commands struct {
 	Call     callCmd     `cmd:"" group:"Ask, as an agent" help:"Call a tool, or list the tools."`
 	Await    awaitCmd    `cmd:"" group:"Ask, as an agent" help:"Wait for the outcome of one of your calls."`
 	Withdraw withdrawCmd `cmd:"" group:"Ask, as an agent" help:"Take back one of your calls that has not started."`
+	Run      runCmd      `cmd:"" group:"Ask, as an agent" help:"Run a command once it is permitted, and record its exit code."`
+	Hook     hookCmd     `cmd:"" group:"Ask, as an agent" help:"Gate a coding agent's own shell and editor."`
 	Stdio    stdioCmd    `cmd:"" group:"Ask, as an agent" help:"Connect an MCP client that speaks only stdio."`
 
-	Login   loginCmd   `cmd:"" group:"Decide and review" help:"Sign in with your identity provider."`
-	Logout  logoutCmd  `cmd:"" group:"Decide and review" help:"Forget that sign-in."`
-	Inbox   inboxCmd   `cmd:"" group:"Decide and review" help:"Open the web inbox."`
-	List    listCmd    `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
-	Watch   watchCmd   `cmd:"" group:"Decide and review" help:"Keep a live queue open, and decide with one key."`
-	Show    showCmd    `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
-	Approve approveCmd `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
-	Deny    denyCmd    `cmd:"" group:"Decide and review" help:"Deny a call."`
-	Allow   allowCmd   `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
-	Grant   grantCmd   `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
-	Resolve resolveCmd `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown or errored."`
-	Tools   toolsCmd   `cmd:"" group:"Decide and review" help:"List the tools and their policy, and review changed ones."`
-	Audit   auditCmd   `cmd:"" group:"Decide and review" help:"Read the audit log."`
+	Login    loginCmd    `cmd:"" group:"Decide and review" help:"Sign in with your identity provider."`
+	Logout   logoutCmd   `cmd:"" group:"Decide and review" help:"Forget that sign-in."`
+	Accounts accountsCmd `cmd:"" group:"Decide and review" help:"List, connect and remove your accounts at backends."`
+	Inbox    inboxCmd    `cmd:"" group:"Decide and review" help:"Open the web inbox."`
+	List     listCmd     `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
+	Watch    watchCmd    `cmd:"" group:"Decide and review" help:"Keep a live queue open, and decide with one key."`
+	Show     showCmd     `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
+	Approve  approveCmd  `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
+	Deny     denyCmd     `cmd:"" group:"Decide and review" help:"Deny a call."`
+	Allow    allowCmd    `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
+	Grant    grantCmd    `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
+	Resolve  resolveCmd  `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown or errored."`
+	Tools    toolsCmd    `cmd:"" group:"Decide and review" help:"List the tools and their policy, and review changed ones."`
+	Audit    auditCmd    `cmd:"" group:"Decide and review" help:"Read the audit log."`
 
 	Halt   haltCmd   `cmd:"" group:"In an emergency" help:"Stop the calls of a tool, a caller or the whole tenant."`
 	Resume resumeCmd `cmd:"" group:"In an emergency" help:"Lift a halt."`

@@ -16,6 +16,8 @@ var (
 	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 	ownHeader   = regexp.MustCompile(`(?i)^(Host|Content-Length|Content-Type|Transfer-Encoding|Idempotency-Key|Nodgate-.*)$`)
 
+	computedRole = regexp.MustCompile(`\{[^}]*\b(args|preview|caller)\.`)
+
 	builtInTools = []string{"await_intent", "withdraw_intent", "list_intents", "plan_intents"}
 )
 
@@ -115,7 +117,7 @@ func checkName[Entry any](d *decoder, name string, at keyPath, kind, section str
 
 func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 	inherit(d, &p.Limits, c.Limits.ToolLimits, at.to("limits"))
-	if slices.ContainsFunc(p.Roles, func(role string) bool { return strings.Contains(role, "{") }) {
+	if slices.ContainsFunc(p.Roles, computedRole.MatchString) {
 		d.fail(at.to("roles"), "cannot be computed from a call, since they say who is shown the tool; refuse callers with a rule on caller.roles")
 	}
 	d.checkArgumentBytes(c, p.Limits, at.to("limits"))

@@ -41,6 +41,8 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "POST /v1/halts", withBody(h.halt))
 	web.Handle(router, "DELETE /v1/halts/{id}", h.resume)
 	web.Handle(router, "POST /v1/revocations", withBody(h.revoke))
+	h.routeReports(router)
+	h.routeReplay(router)
 }
 
 func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {

@@ -90,3 +90,10 @@ func (b *inbox) auditCSV(v *visit) error {
 		}
 	}
 }
+
+func (b *inbox) auditRoutes() map[string]handler {
+	return map[string]handler{
+		"GET /inbox/audit":     b.auditor(b.auditPage),
+		"GET /inbox/audit.csv": b.auditor(b.auditCSV),
+	}
+}

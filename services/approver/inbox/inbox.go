@@ -8,6 +8,7 @@ import (
 	"errors"
 	"html/template"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -45,7 +46,9 @@ type Options struct {
 	Directives *directives.Book
 	Audit      *auditlog.Log
 	Policy     *policy.Source
-	Log        *slog.Logger
+	// Backends is nil unless calls can run as their callers.
+	Backends *Backends
+	Log      *slog.Logger
 }
 
 type inbox struct {
@@ -75,7 +78,7 @@ type handler func(*visit) error
 func New(opts Options) http.Handler {
 	base := web.Path(opts.Address)
 	b, mux := &inbox{opts, site{base, parsePages(base)}}, http.NewServeMux()
-	for pattern, handle := range map[string]handler{
+	routes := map[string]handler{
 		"GET /inbox/signin":          b.signInPage,
 		"GET /inbox/signin/start":    b.startSignIn,
 		"GET /inbox/callback":        b.finishSignIn,
@@ -107,9 +110,6 @@ func New(opts Options) http.Handler {
 		"POST " + ConsentPath:             b.brokered(b.consent),
 		"POST /inbox/clients/{id}/remove": b.brokered(b.signedIn(retry(b.disconnect, b.accountPage))),
 
-		"GET /inbox/audit":     b.auditor(b.auditPage),
-		"GET /inbox/audit.csv": b.auditor(b.auditCSV),
-
 		"GET /inbox/admin":              b.signedIn(b.adminPage),
 		"POST /inbox/halts":             b.signedIn(retry(b.halt, b.adminPage)),
 		"POST /inbox/halts/{id}/resume": b.signedIn(retry(b.resume, b.adminPage)),
@@ -118,7 +118,10 @@ func New(opts Options) http.Handler {
 		"GET /inbox/{$}":           func(v *visit) error { return v.redirect(home) },
 		"GET /inbox/assets/{name}": serveAsset,
 		"/":                        func(*visit) error { return errNoPage },
-	} {
+	}
+	maps.Copy(routes, b.auditRoutes())
+	maps.Copy(routes, b.backendRoutes())
+	for pattern, handle := range routes {
 		mux.Handle(pattern, b.serve(handle))
 	}
 	origins := http.NewCrossOriginProtection()
