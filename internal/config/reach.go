@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // checkUpstreamHosts finds what is wrong with upstreams on the machine that is to run them.
@@ -23,8 +26,12 @@ func (c *Config) checkUpstreamHosts() (problems Problems) {
 			}
 		}
 		problems = append(problems, c.checkHeaderSecrets(server.Headers, at)...)
+		dir := server.Dir
+		if server.PerProject {
+			dir = "" // CheckProject looks at relative paths, for each call.
+		}
 		for i, argument := range server.Command {
-			if what := c.reachedBy(argument, server.Dir); what != "" && i > 0 {
+			if what := c.reachedBy(argument, dir); what != "" && i > 0 {
 				problems = append(problems, c.source.problem(at.to("command", strconv.Itoa(i)), fmt.Errorf(
 					"gives the upstream a path that reaches nodgate's %s, with which an agent could approve its own calls; narrow the path, or move that elsewhere", what)))
 			}
@@ -33,7 +40,27 @@ func (c *Config) checkUpstreamHosts() (problems Problems) {
 	return problems
 }
 
-// reachedBy names what of nodgate's own an argument leads to, if anything.
+// CheckProject says why a per_project upstream cannot run for a caller who works in project, which can be empty.
+func (c *Config) CheckProject(server endpoint.MCPBackend, project string) error {
+	if project != "" {
+		if info, err := os.Stat(project); err != nil || !info.IsDir() || !filepath.IsAbs(project) {
+			return errors.New("the project is not the absolute path of a directory on the gateway's machine")
+		}
+		if what := c.reached(project); what != "" {
+			return fmt.Errorf("the project reaches nodgate's own %s; start the agent in a directory that does not", what)
+		}
+	}
+	for _, argument := range server.Command[1:] {
+		if what := c.reachedBy(argument, cmp.Or(project, server.Dir)); what != "" && project == "" {
+			return fmt.Errorf("the caller names no project, and without one the server would reach nodgate's own %s; connect through nodgate stdio", what)
+		} else if what != "" {
+			return fmt.Errorf("in this project, a path among the server's arguments reaches nodgate's own %s", what)
+		}
+	}
+	return nil
+}
+
+// reachedBy names what of nodgate's own an argument leads to, if anything. Without a dir, only absolute paths count.
 // A path can be all of it, or a part, as in --root=/srv or /srv:/data.
 func (c *Config) reachedBy(argument, dir string) string {
 	parts := strings.FieldsFunc(argument, func(r rune) bool { return strings.ContainsRune("=,:;", r) })
@@ -41,17 +68,24 @@ func (c *Config) reachedBy(argument, dir string) string {
 		if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
 			path = home + path[1:]
 		}
-		if path == "" {
+		if path == "" || dir == "" && !filepath.IsAbs(path) {
 			continue
 		} else if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
-		switch {
-		case contains(path, c.DataDir) || contains(c.DataDir, path):
-			return "data directory"
-		case c.source != nil && contains(path, c.source.file):
-			return "configuration"
+		if what := c.reached(path); what != "" {
+			return what
 		}
+	}
+	return ""
+}
+
+func (c *Config) reached(path string) string {
+	switch {
+	case contains(path, c.DataDir) || contains(c.DataDir, path):
+		return "data directory"
+	case c.source != nil && contains(path, c.source.file):
+		return "configuration"
 	}
 	return ""
 }

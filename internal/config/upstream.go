@@ -155,7 +155,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 			server.Dir = d.dir
 		}
 	default:
-		d.forbid(at, "applies only with command; remove it", "env", "dir")
+		d.forbid(at, "applies only with command; remove it", "env", "dir", "per_project")
 		// Some servers are addressed by a query.
 		address, _, _ := strings.Cut(server.URL, "?")
 		if _, err := endpoint.ParseWebURL(address); err != nil {
@@ -165,7 +165,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 		}
 	}
 	if server.Shared {
-		d.forbid(at, "applies only to callers' own sessions; remove it, or shared", "max_sessions", "close_idle")
+		d.forbid(at, "applies only to callers' own sessions; remove it, or shared", "max_sessions", "close_idle", "per_project")
 	}
 	for name := range server.Env {
 		if !variableName.MatchString(name) {

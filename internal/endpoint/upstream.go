@@ -18,6 +18,8 @@ type MCPBackend struct {
 	Timeout     time.Duration `yaml:"timeout" default:"30s"`
 	// Shared puts all callers in one session, where each would otherwise have its own.
 	Shared bool `yaml:"shared"`
+	// PerProject runs a command in each caller's project, and gives it that as its root.
+	PerProject bool `yaml:"per_project"`
 	// MaxSessions and CloseIdle are zero unless the file sets them, so that they change no stored hash.
 	MaxSessions int           `yaml:"max_sessions"`
 	CloseIdle   time.Duration `yaml:"close_idle"`

@@ -83,7 +83,7 @@ func (g *Gateway) startExecutor(context.Context) (err error) {
 	s := g.state
 	g.executor, err = executor.Start(executor.Options{
 		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
-		Policy: &g.plan.policy, Listed: g.loader.RecordListing, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
+		Policy: &g.plan.policy, Listed: g.loader.RecordListing, CheckProject: g.cfg.CheckProject, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
 	if err == nil {
 		g.onShutdown(func(context.Context) { g.executor.Close() })

@@ -40,7 +40,11 @@ var permits = &Backend{
 func newBackend(name string, spec config.Backend) *Backend {
 	b := &Backend{Backend: spec, Name: name}
 	if server := spec.MCP; server != nil {
-		b.Identity = hashWith([]string{name, server.URL, settings(server.Command)}, server.Env, server.Headers)
+		parts := []string{name, server.URL, settings(server.Command)}
+		if server.PerProject {
+			parts = append(parts, "per project")
+		}
+		b.Identity = hashWith(parts, server.Env, server.Headers)
 		b.Version, b.Timeout, b.RetryFor = intent.Hash(b.Identity, settings(spec)), server.Timeout, upstreamRetry
 		return b
 	}

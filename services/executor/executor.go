@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/agenda"
 	"github.com/nodgate/nodgate/internal/catalog"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/ledger"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -45,7 +46,9 @@ type Options struct {
 	Log        *slog.Logger
 	// Listed gets the result of each attempt to list an upstream's tools.
 	Listed func(ctx context.Context, backend string, listing catalog.Listing)
-	Tracer *telemetry.Tracer
+	// CheckProject says why an upstream may not run in a caller's project.
+	CheckProject func(server endpoint.MCPBackend, project string) error
+	Tracer       *telemetry.Tracer
 	// Alive ends when attempts are to be cut off. Those that were sent then have unknown outcomes.
 	Alive context.Context
 }
@@ -67,7 +70,7 @@ type Executor struct {
 // Start begins to take up intents, those left by earlier processes included.
 func Start(opts Options) (*Executor, error) {
 	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes()}
-	e.lanes.tracer = opts.Tracer
+	e.lanes.tracer, e.lanes.upstreams.checkProject = opts.Tracer, opts.CheckProject
 	e.alive, e.abort = context.WithCancel(opts.Alive)
 	e.draining, e.drain = context.WithCancel(e.alive)
 	e.agenda = agenda.New(e.attend)

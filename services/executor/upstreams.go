@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/catalog"
+	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -19,6 +20,8 @@ import (
 
 // upstreams holds this executor's connection to each MCP backend of the policy in force.
 type upstreams struct {
+	checkProject func(endpoint.MCPBackend, string) error
+
 	mu       sync.Mutex
 	running  map[string]*mcpbackend.Upstream
 	closed   bool
@@ -75,8 +78,21 @@ func (u *upstreams) find(spec *policy.Backend) *mcpbackend.Upstream {
 	return u.running[connection(spec)]
 }
 
+// admitProject looks each time, since a path can come to lead elsewhere.
+func (u *upstreams) admitProject(spec *policy.Backend, caller intent.Principal) *intent.Refusal {
+	if spec.MCP != nil && spec.MCP.PerProject {
+		if err := u.checkProject(*spec.MCP, caller.Project); err != nil {
+			return intent.Refuse(intent.CodeInvalid, "%s runs in the caller's project, but %v.", spec.Name, err)
+		}
+	}
+	return nil
+}
+
 // Send implements backend.Backend for the lanes of all upstreams.
 func (u *upstreams) Send(ctx context.Context, call backend.Call) backend.Answer {
+	if refusal := u.admitProject(call.Operation.Backend, call.Caller); refusal != nil {
+		return backend.Answer{Outcome: intent.Outcome{Status: intent.Failed, Code: refusal.Code, Message: refusal.Message}}
+	}
 	if upstream := u.find(call.Operation.Backend); upstream != nil {
 		return upstream.Send(ctx, call)
 	}
@@ -105,6 +121,9 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 	upstream := e.lanes.upstreams.find(spec)
 	if !permitted || upstream == nil {
 		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
+	}
+	if refusal := e.lanes.upstreams.admitProject(spec, request.Caller); refusal != nil {
+		return relay.Readout{Error: refusal.Message}
 	}
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()

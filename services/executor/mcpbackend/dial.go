@@ -59,10 +59,10 @@ func (d *dialer) greetings() []greeting {
 }
 
 // connect calls toolsChanged whenever the upstream says that they have.
-func (d *dialer) connect(ctx context.Context, toolsChanged func()) (*session, error) {
+func (d *dialer) connect(ctx context.Context, who owner, toolsChanged func()) (*session, error) {
 	var first error
 	for _, g := range d.greetings() {
-		s, err := d.greet(ctx, g, toolsChanged)
+		s, err := d.greet(ctx, g, who, toolsChanged)
 		if err == nil {
 			if g.within = 0; s.InitializeResult().ProtocolVersion <= handshakeRevision {
 				g.revision = handshakeRevision
@@ -84,19 +84,20 @@ func (d *dialer) connect(ctx context.Context, toolsChanged func()) (*session, er
 	return nil, first
 }
 
-func (d *dialer) greet(ctx context.Context, g greeting, toolsChanged func()) (*session, error) {
+func (d *dialer) greet(ctx context.Context, g greeting, who owner, toolsChanged func()) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(g.within, d.server.Timeout))
 	defer cancel()
 	if d.server.URL == "" {
 		child := &command{server: d.server}
-		s, err := open(ctx, child, g.revision, toolsChanged)
+		child.server.Dir = cmp.Or(who.project, d.server.Dir)
+		s, err := open(ctx, child, g.revision, who.project, toolsChanged)
 		if err != nil {
 			return nil, startError{err, child}
 		}
 		return s, nil
 	}
 	web := newRoundTripper(d.server, g.sse)
-	s, err := open(ctx, web.transport(), g.revision, toolsChanged)
+	s, err := open(ctx, web.transport(), g.revision, "", toolsChanged)
 	if err == nil {
 		web.revision.Store(&s.InitializeResult().ProtocolVersion)
 	}

@@ -3,6 +3,7 @@ package mcpbackend
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -11,6 +12,8 @@ import (
 // An owner is whom a session serves. Two calls share an upstream's state only if their owners are equal.
 type owner struct {
 	caller intent.Party
+	// project is empty unless the upstream runs in one.
+	project string
 }
 
 // gateway owns the session that lists tools, which callers use too if the upstream is shared.
@@ -20,7 +23,11 @@ func (u *Upstream) ownerOf(caller intent.Principal) owner {
 	if u.server.Shared {
 		return gateway
 	}
-	return owner{caller: caller.Party()}
+	who := owner{caller: caller.Party()}
+	if u.server.PerProject && caller.Project != "" {
+		who.project = filepath.Clean(caller.Project)
+	}
+	return who
 }
 
 // A lease is an owner's claim to one session, from before that has opened until it has closed.

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
+	"path"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 
@@ -39,7 +42,7 @@ type session struct {
 func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, server.Timeout)
 	defer cancel()
-	s, err := (&dialer{server: server}).connect(ctx, func() {})
+	s, err := (&dialer{server: server}).connect(ctx, gateway, func() {})
 	if failed, ok := errors.AsType[startError](err); ok {
 		return nil, fmt.Errorf("%w%s", failed.cause, failed.child.lastWords())
 	} else if err != nil {
@@ -56,14 +59,22 @@ func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, er
 	return tools, err
 }
 
-func open(ctx context.Context, transport sdk.Transport, revision string, toolsChanged func()) (*session, error) {
+// open offers a root only if it is given one, since roots replace the directories that a file server was started with.
+func open(ctx context.Context, transport sdk.Transport, revision, root string, toolsChanged func()) (*session, error) {
+	capabilities := &sdk.ClientCapabilities{}
+	if root != "" {
+		capabilities.RootsV2 = &sdk.RootCapabilities{} //nolint:staticcheck // File servers still ask for them.
+	}
 	client := sdk.NewClient(&sdk.Implementation{Name: "nodgate", Version: "1"}, &sdk.ClientOptions{
-		// Roots would replace the directories that a file server was started with.
-		Capabilities: &sdk.ClientCapabilities{},
+		Capabilities: capabilities,
 		// Answering a request for input would send the call a second time.
 		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true},
 		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { toolsChanged() },
 	})
+	if root != "" {
+		address := url.URL{Scheme: "file", Path: path.Join("/", filepath.ToSlash(root))}
+		client.AddRoots(&sdk.Root{URI: address.String(), Name: filepath.Base(root)}) //nolint:staticcheck // As above.
+	}
 	s := &session{tap: &tap{transport: transport}, ended: make(chan struct{})}
 	var err error
 	if s.ClientSession, err = client.Connect(ctx, s.tap, &sdk.ClientSessionOptions{ProtocolVersion: revision}); err != nil {

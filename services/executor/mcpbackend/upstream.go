@@ -104,7 +104,7 @@ func (u *Upstream) run(ctx context.Context, l *lease) {
 	}
 	starting, cancel := context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
-	s, err := u.dialer.connect(starting, func() { l.doubt(); u.doubt() })
+	s, err := u.dialer.connect(starting, l.owner, func() { l.doubt(); u.doubt() })
 	problem := "it could not be started or reached"
 	if l.owner == gateway {
 		u.hanging.Store(err != nil && errors.Is(starting.Err(), context.DeadlineExceeded))
