@@ -42,7 +42,9 @@ func (t *Tool) Amend(in *intent.Intent, raw []byte) (intent.Call, error) {
 	if err != nil {
 		return call, err
 	}
-	spec := t.Spec.Approval.Amend
+	// The condition goes by the agent's own arguments, or a chain of amendments could pass any bound step by step.
+	spec, scope := t.Spec.Approval.Amend, Scope(in.Call, "")
+	scope["args"], scope["amended"] = in.AsAmended().Was, call.Arguments
 	// Both are canonical, and stay so without the fields.
 	before, beforeErr := t.amend.fields.Omit(in.Arguments)
 	after, afterErr := t.amend.fields.Omit(call.Arguments)
@@ -51,7 +53,7 @@ func (t *Tool) Amend(in *intent.Intent, raw []byte) (intent.Call, error) {
 		return call, intent.Refuse(intent.CodeInvalid, "These are the call's own arguments. Change one, or approve the call.")
 	case t.amend.fields != nil && (beforeErr != nil || afterErr != nil || !bytes.Equal(before, after)):
 		return call, intent.Refuse(intent.CodeInvalid, "Only %s can be changed.", strings.Join(spec.Fields, ", "))
-	case t.amend.when != nil && !holds(t.amend.when, Scope(in.Call, "").With("amended", call.Arguments)):
+	case t.amend.when != nil && !holds(t.amend.when, scope):
 		return call, intent.Refuse(intent.CodeInvalid, "The change has to meet the condition %s.", spec.When)
 	}
 	return call, nil

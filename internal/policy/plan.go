@@ -90,14 +90,26 @@ func (t *Tool) amounts(call intent.Call) (amounts []Total) {
 	return amounts
 }
 
-// weighed compiles the fields that a condition compares by size.
+// weighed compiles the numbers that a condition compares by size. A formula stands for the fields in it.
 func weighed(when *expr.Expr, env *expr.Env) map[string]*expr.Expr {
-	sums := map[string]*expr.Expr{}
-	for _, path := range when.Weighs() {
-		source := strings.Join(path, ".")
-		if sum, err := env.Compile(source, expr.Number); err == nil {
-			sums[source] = sum
+	sums, paths := map[string]*expr.Expr{}, when.Weighs()
+	add := func(source string) *expr.Expr {
+		sum, err := env.Compile(source, expr.Number)
+		if err != nil {
+			return nil
 		}
+		sums[source] = sum
+		return sum
+	}
+	for _, source := range when.Formulas() {
+		for _, used := range add(source).Paths() {
+			if i := slices.IndexFunc(paths, func(path expr.Path) bool { return slices.Equal(path, used) }); i >= 0 {
+				paths = slices.Delete(paths, i, i+1)
+			}
+		}
+	}
+	for _, path := range paths {
+		add(strings.Join(path, "."))
 	}
 	return sums
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -19,6 +20,8 @@ type rule struct {
 
 	when  *expr.Expr
 	panel panel
+	// place is the file, line, key and name.
+	place string
 	// weighs is compiled on first use, since only plans need it.
 	weighs func() map[string]*expr.Expr
 }
@@ -32,6 +35,7 @@ func (c compiler) approval(t *Tool, env *expr.Env) {
 		c := c.at("rules", strconv.Itoa(i))
 		spec.Name = cmp.Or(spec.Name, "rule "+strconv.Itoa(i+1))
 		r := rule{Rule: spec, when: c.at("when").expr(t.conditions, spec.When, expr.Bool), panel: c.panel(spec, t.panel, env)}
+		r.place = c.cfg.Problem(errors.New(spec.Name), c.path...).Error()
 		r.weighs = sync.OnceValue(func() map[string]*expr.Expr { return weighed(r.when, env) })
 		t.rules = append(t.rules, r)
 	}
@@ -63,8 +67,9 @@ func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Te
 		return intent.Terms{}, unevaluable("who may decide", err)
 	}
 	terms.Quorum = max(terms.Quorum, len(terms.OneFromEach))
-	// Somebody has to see a repeat, and the steps of a plan together.
-	if request.Repeat.NeedsPerson(askedAt) && !a.Repeatable || request.Place != nil {
+	// Somebody has to see a repeat, and the steps of a plan together. An amendment without a vote would
+	// escape what holds for voters: exclusions, step-up, revocation and the directory.
+	if request.Repeat.NeedsPerson(askedAt) && !a.Repeatable || request.Place != nil || request.Amends != nil {
 		terms.Quorum = max(terms.Quorum, 1)
 	}
 	if a.Observe {
@@ -79,7 +84,7 @@ func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Te
 	return terms, nil
 }
 
-// match returns the first rule whose condition holds, or nil.
+// match returns the first rule whose condition holds, or nil. One that refuses comes with its Refusal.
 func (t *Tool) match(call intent.Call, now time.Time) (*rule, error) {
 	if len(t.rules) == 0 {
 		return nil, nil
@@ -92,7 +97,7 @@ func (t *Tool) match(call intent.Call, now time.Time) (*rule, error) {
 			refusal.Rule = r.Name
 			return nil, refusal
 		case holds && r.Refuse != "":
-			return nil, &intent.Refusal{Code: intent.CodeRule, Message: r.Refuse, Rule: r.Name}
+			return &t.rules[i], &intent.Refusal{Code: intent.CodeRule, Message: r.Refuse, Rule: r.Name}
 		case holds:
 			return &t.rules[i], nil
 		}

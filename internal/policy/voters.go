@@ -103,6 +103,10 @@ func (p panel) seat(terms *intent.Terms, call intent.Call) (err error) {
 			if name = strings.TrimSpace(name); name != "" {
 				terms.Exclude = append(terms.Exclude, name)
 			}
+			// An agent must not get its beneficiary a vote by spelling them with a character that nobody sees.
+			if normal := spellings(name)[0]; normal != "" && !strings.EqualFold(normal, name) {
+				terms.Exclude = append(terms.Exclude, normal)
+			}
 		}
 		err, terms.Computed = cmp.Or(err, problem), true
 	}
