@@ -110,6 +110,8 @@ tools:
     unique: {key: args.invoice_id, for: 2160h}
     approval:
       roles: [Payments.Read, Payments.Approve]
+      # An approver may pay less, but never more, and never somebody else.
+      amend: {fields: [amount_cents], when: amended.amount_cents <= args.amount_cents}
       rules:   # the first that matches applies
         - {name: over the limit, when: args.amount_cents > 1000000, refuse: "Agents may pay at most 10,000.00 EUR at a time."}
         - {name: large payment, when: args.amount_cents > 100000, quorum: 2}

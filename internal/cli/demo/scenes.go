@@ -30,6 +30,8 @@ var scenes = []struct {
 	{"A decision counts once", (*story).replay},
 	{"A large payment takes two people", (*story).payTogether},
 	{"An order ships while its cancellation waits", (*story).shipMeanwhile},
+	{"An approver lowers an amount, and the agent is told", (*story).amend},
+	{"Three payments take one decision, which leaves one out", (*story).plan},
 	{"Every step is in the audit log", (*story).audit},
 	{"The log proves itself", (*story).verify},
 }

@@ -133,7 +133,7 @@ func (s *story) request(ctx context.Context, tool, arguments string) (api.Intent
 		return api.Intent{}, fmt.Errorf("the call did not wait: %s", inert.Text(result.Text))
 	}
 	id := result.Intent.ID
-	s.trail = append(s.trail, mark{event: string(intent.EventRequested), status: intent.Pending, intent: id, by: agent.Subject})
+	s.asked(id)
 	in, err := s.as(approver).Intent(ctx, string(id))
 	if err == nil {
 		s.say("nodgate", "not run yet: intent %s waits for approval: %s", id.Short(), in.Summary)

@@ -15,7 +15,7 @@ func TestTheStoryFollowsTheReadersAnswers(t *testing.T) {
 		want    []string
 	}{
 		"yes, then no": {[]bool{true, false, true}, []string{"1 of 2", "1 payment, 2500.00 EUR", "order A-18 is shipped", "order A-17 is cancelled", "0 payments", "after the denial"}},
-		"no, then yes": {[]bool{false, true, false}, []string{"it was denied", "1 payment, 480.00 EUR", "same approval"}},
+		"no, then yes": {[]bool{false, true, false}, []string{"it was denied", "1 payment, 480.00 EUR", "same approval", "amount_cents from 90000 to 60000", "a total of 245000", "4 payments, 2730.00 EUR"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
