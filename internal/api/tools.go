@@ -32,17 +32,25 @@ type Tool struct {
 	// Approval is nil for an ungated tool.
 	Approval *ToolApproval `json:"approval,omitzero"`
 	Ungated  bool          `json:"ungated,omitzero"`
+	// Permit is set for a tool without a backend, whose caller acts.
+	Permit bool `json:"permit,omitzero"`
 	// Limits are the rate limit and the budgets, in words. A tool with neither is unlimited.
 	Limits    []string `json:"limits,omitempty"`
 	Unlimited bool     `json:"unlimited,omitzero"`
 }
 
-// ToolApproval is whose approval a tool's calls need where no rule says otherwise.
+// ToolApproval is whose approval a tool's calls need where no rule says otherwise. What is computed from a call is given as written.
 type ToolApproval struct {
-	Roles     []string `json:"roles"`
-	Quorum    int      `json:"quorum"`
-	AllowSelf bool     `json:"allow_self"`
-	Rules     int      `json:"rules"`
+	Roles       []string     `json:"roles"`
+	AnyOf       []string     `json:"any_of,omitempty"`
+	Exclude     string       `json:"exclude,omitempty"`
+	Escalations []Escalation `json:"escalations,omitempty"`
+	Amendable   []string     `json:"amendable,omitempty"`
+	Quorum      int          `json:"quorum"`
+	AllowSelf   bool         `json:"allow_self"`
+	// Observe is set if calls run without those people.
+	Observe bool `json:"observe,omitzero"`
+	Rules   int  `json:"rules"`
 }
 
 // A Change is an upstream's definition that awaits review.

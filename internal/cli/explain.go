@@ -5,19 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/trial"
 	"github.com/nodgate/nodgate/internal/cli/view"
-	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/policy"
-	"github.com/nodgate/nodgate/services/executor"
 )
 
 type explainCmd struct {
@@ -33,11 +31,12 @@ type explainCmd struct {
 	Claims    map[string]string `placeholder:"NAME=TEXT" help:"From a file: the caller's claims."`
 	App       bool              `help:"From a file: the caller acts for nobody."`
 	Preview   string            `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
+	At        string            `placeholder:"TIME" help:"From a file: when the call is made, such as 2026-12-24T09:00:00+01:00."`
 	remote
 }
 
 func (c *explainCmd) offline() bool {
-	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Name+c.Email+c.Preview != "" || c.Claims != nil || c.Roles != nil || c.App
+	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Name+c.Email+c.Preview+c.At != "" || c.Claims != nil || c.Roles != nil || c.App
 }
 
 func (c *explainCmd) Run(ctx context.Context, con *console) error {
@@ -50,90 +49,40 @@ func (c *explainCmd) Run(ctx context.Context, con *console) error {
 			return c.dryRun(ctx, con, agent, c.Tool, arguments)
 		})
 	}
-	tool, err := c.tool()
+	call, err := c.asCase(arguments)
 	if err != nil {
 		return err
 	}
-	request, err := c.assess(con, tool, arguments)
-	refusal := intent.AsRefusal(err)
-	if refusal == nil && err != nil {
+	bench, err := loadBench(cmp.Or(c.Config, "nodgate.yaml"))
+	if err != nil {
 		return err
 	}
-	verdict := api.NewVerdict(request, tool.Gated(), refusal)
-	// A call that was not admitted has no definition, and no request.
-	if request.Definition != "" && tool.Call.Backend.HTTP != nil {
-		if verdict.Request, err = executor.Describe(tool, request.Call); err != nil {
-			return err
-		}
+	result, err := bench.Try(call)
+	if mistake, ok := errors.AsType[trial.Mistake](err); ok && (mistake.Key == "at" || mistake.Key == "preview") {
+		return fmt.Errorf("--%s: %w", mistake.Key, err)
+	} else if err != nil {
+		return err
 	}
-	return c.verdict(con, verdict)
+	if result.Blind {
+		con.note("%s has a preview. If its summary, rules or request use that, give the backend's answer with --preview.", inert.Text(result.Tool))
+	}
+	return c.verdict(con, result.Verdict)
 }
 
-func (c *explainCmd) tool() (*policy.Tool, error) {
-	cfg, err := policy.Load(cmp.Or(c.Config, "nodgate.yaml"))
-	if err != nil {
-		return nil, err
-	}
-	compiled, err := policy.Compile(cfg)
-	if err != nil {
-		return nil, err
-	}
-	if tool := compiled.Tool(c.Tool); tool != nil {
-		return tool, nil
-	}
-	var names []string
-	for _, tool := range compiled.Tools() {
-		names = append(names, tool.Name)
-	}
-	return nil, fmt.Errorf("the file has no tool %q; it has: %s", c.Tool, strings.Join(names, ", "))
-}
-
-func (c *explainCmd) caller(tool *policy.Tool) intent.Principal {
-	caller := intent.Principal{
-		Tenant: identity.CanonicalID(c.Tenant), Subject: identity.CanonicalID(cmp.Or(c.As, "requester")),
-		Client: identity.CanonicalID(c.Client), Kind: intent.Agent, Name: c.Name, Email: c.Email,
-	}
-	caller.Claims, _ = json.Marshal(c.Claims) // What is not text gives no claims.
-	for _, role := range c.Roles {
-		caller.Roles = append(caller.Roles, strings.TrimSpace(role))
-	}
-	if c.Roles == nil {
-		caller.Roles = tool.Spec.Roles
-	}
+func (c *explainCmd) asCase(arguments jsontext.Value) (config.Case, error) {
+	call := config.Case{Tool: c.Tool, Arguments: arguments, At: c.At, Caller: config.Caller{
+		Subject: c.As, Roles: c.Roles, Tenant: c.Tenant, Client: c.Client, Name: c.Name, Email: c.Email,
+	}}
+	call.Caller.Claims, _ = json.Marshal(c.Claims) // What is not text gives no claims.
 	if c.App {
-		caller.Kind = intent.App
+		call.Caller.Kind = string(intent.App)
 	}
-	return caller
-}
-
-// assess is the gateway's dry run, less what takes its state: halts, rate limits and what budgets hold.
-func (c *explainCmd) assess(con *console, tool *policy.Tool, arguments jsontext.Value) (request intent.Request, err error) {
-	if request.Call, err = tool.Admit(c.caller(tool), arguments); err != nil {
-		return intent.Request{Call: intent.Call{Tool: tool.Name, Arguments: arguments}}, err
-	}
-	switch answer := jsontext.Value(c.Preview); {
-	case c.Preview == "" && tool.Preview != nil:
-		con.note("%s has a preview. If its summary or rules use that, give the backend's answer with --preview.", tool.Name)
-	case c.Preview == "":
-	case tool.Preview == nil:
-		return request, fmt.Errorf("%s has no preview; leave out --preview", tool.Name)
-	case !answer.IsValid():
-		return request, errors.New(`--preview is not valid JSON; write the backend's answer in single quotes, such as '{"status":"open"}'`)
-	default:
-		sight, err := tool.Preview.Read(policy.Scope(request.Call, ""), intent.Outcome{Status: intent.Succeeded, Result: intent.Result{JSON: answer}})
-		if err != nil {
-			return request, err
+	if c.Preview != "" {
+		if call.Preview = jsontext.Value(c.Preview); !call.Preview.IsValid() {
+			return call, errors.New(`--preview is not valid JSON; write the backend's answer in single quotes, such as '{"status":"open"}'`)
 		}
-		request.Preview, request.Shown = sight.Bound, sight.Shown
 	}
-	if !tool.Gated() {
-		return request, nil
-	}
-	request.Summary = tool.Summarize(request.Call)
-	if request.Terms, err = tool.Terms(&request, time.Now(), time.Now()); err != nil {
-		return request, err
-	}
-	return request, tool.FitsEmptyBudgets(request.Call)
+	return call, nil
 }
 
 // dryRun reports the gateway's verdict on a call.

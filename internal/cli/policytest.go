@@ -1,3 +1,65 @@
 package cli
 
-type testCmd struct{}
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/nodgate/nodgate/internal/cli/trial"
+	"github.com/nodgate/nodgate/internal/config"
+	"github.com/nodgate/nodgate/internal/inert"
+)
+
+type testCmd struct {
+	File   string `arg:"" optional:"" help:"The cases; nodgate.test.yaml by default."`
+	Config string `short:"c" placeholder:"FILE" help:"The configuration, in place of the one that the cases name."`
+	Strict bool   `help:"Also fail if no case reaches some rule."`
+	format
+}
+
+func (c *testCmd) Run(con *console) error {
+	path := cmp.Or(c.File, trial.CasesFile)
+	cases, err := config.LoadCases(path)
+	if err != nil {
+		return err
+	}
+	if !filepath.IsAbs(cases.Config) {
+		cases.Config = filepath.Join(filepath.Dir(path), cases.Config)
+	}
+	for name, value := range cases.Env {
+		if err := os.Setenv(name, value); err != nil {
+			return cases.Problem(err, "env", name)
+		}
+	}
+	bench, err := loadBench(cmp.Or(c.Config, cases.Config))
+	if err != nil {
+		return err
+	}
+	score := bench.Run(cases)
+	var lines strings.Builder
+	for _, difference := range score.Differences {
+		lines.WriteString(inert.Text(difference) + "\n")
+	}
+	for _, rule := range score.Unreached {
+		lines.WriteString(inert.Text(rule) + ": no case reaches this rule\n")
+	}
+	err = c.answer(con, score, "%s%d passed, %d failed, %s not reached.", &lines, score.Passed, score.Failed, english.Plural(len(score.Unreached), "rule", ""))
+	if err == nil && (score.Failed > 0 || c.Strict && len(score.Unreached) > 0) {
+		return exitFailed
+	}
+	return err
+}
+
+// loadBench reads a personal gateway's file with the variables that it is served with.
+func loadBench(path string) (*trial.Bench, error) {
+	file := configured{Config: path}
+	if _, err := os.Stat(path); err == nil {
+		if err := file.likeServed(); err != nil {
+			return nil, err
+		}
+	}
+	return trial.Load(path)
+}

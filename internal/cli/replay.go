@@ -1,3 +1,65 @@
 package cli
 
-type replayCmd struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/trial"
+)
+
+type replayCmd struct {
+	File  string `arg:"" help:"The candidate configuration."`
+	From  string `default:"168h" placeholder:"TIME" help:"The earliest call: RFC 3339, a date in UTC, or an age; 168h by default."`
+	Until string `placeholder:"TIME" help:"The time before which to stop."`
+	All   bool   `help:"List every call that would be judged differently."`
+	withGate
+}
+
+func (c *replayCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
+	now := time.Now()
+	from, fromErr := timeOrAge("--from", c.From, now)
+	until, untilErr := timeOrAge("--until", c.Until, now)
+	if err := errors.Join(fromErr, untilErr); err != nil {
+		return err
+	} else if !from.Before(until) {
+		return errors.New("the period ends before it begins; give a --from that is earlier than --until, and than now")
+	}
+	bench, err := loadBench(c.File)
+	if err != nil {
+		return err
+	}
+	query := url.Values{"from": {from.Format(time.RFC3339Nano)}}
+	if c.Until != "" {
+		query.Set("until", until.Format(time.RFC3339Nano)) // Otherwise this machine's clock has no say in where the log ends.
+	}
+	if until.After(now) {
+		until = now
+	}
+	for replay := bench.Replay(from, until); ; {
+		page, err := client.Get[api.StoredCalls](ctx, gate, "/v1/replay/calls", query)
+		if err != nil {
+			return err
+		}
+		if replay.Add(page); page.Next == "" {
+			report := replay.Report()
+			return c.answer(con, report, "%s", report.Text(c.All))
+		}
+		query.Set("cursor", page.Next)
+	}
+}
+
+func timeOrAge(flag, text string, now time.Time) (time.Time, error) {
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		return now.Add(-age), nil
+	}
+	at, err := trial.ParseTime(text, now)
+	if err != nil {
+		return at, fmt.Errorf("%s %w, or an age such as 24h", flag, err)
+	}
+	return at, nil
+}

@@ -17,8 +17,8 @@ import (
 
 // Inventory lists the tools, and the changes that await review, for an administrator or an auditor.
 func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventory api.Inventory, err error) {
-	if !by.Has(intent.RoleAdmin) && !by.Has(intent.RoleAudit) {
-		return inventory, a.Audited(by, intent.Refuse(intent.CodeMissingRole, "This takes the role %s or %s.", intent.RoleAdmin, intent.RoleAudit))
+	if err := requireOverseer(by); err != nil {
+		return inventory, a.Audited(by, err)
 	}
 	state, err := a.opts.Directives.Current(ctx, by.Tenant, 0)
 	if err != nil {
@@ -43,6 +43,13 @@ func (a *Approver) Inventory(ctx context.Context, by intent.Principal) (inventor
 	return inventory, nil
 }
 
+func requireOverseer(by intent.Principal) error {
+	if !by.Has(intent.RoleAdmin) && !by.Has(intent.RoleAudit) {
+		return intent.Refuse(intent.CodeMissingRole, "This takes the role %s or %s.", intent.RoleAdmin, intent.RoleAudit)
+	}
+	return nil
+}
+
 // approvable returns a gated tool, some of whose calls the person may approve.
 func (a *Approver) approvable(by intent.Principal, name string) (*policy.Tool, error) {
 	tool := a.opts.Policy.Current().Tool(name)
@@ -57,12 +64,20 @@ func (a *Approver) approvable(by intent.Principal, name string) (*policy.Tool, e
 
 func describeTool(tool *policy.Tool, accepted catalog.Accepted) api.Tool {
 	spec := tool.Spec
-	row := api.Tool{Name: tool.Name, Backend: tool.Call.Backend.Name, State: api.Served, Owner: spec.Owner, Roles: spec.Roles, Ungated: !tool.Gated()}
+	row := api.Tool{Name: tool.Name, Backend: tool.Call.Backend.Name, State: api.Served, Owner: spec.Owner, Roles: spec.Roles, Ungated: !tool.Gated(), Permit: tool.Permit()}
 	if tool.Withheld(accepted) != nil {
 		row.State = api.Withheld
 	}
 	if a := spec.Approval; a != nil {
-		row.Approval = &api.ToolApproval{Roles: a.Roles, Quorum: max(a.Quorum, len(a.OneFromEach)), AllowSelf: a.AllowSelf, Rules: len(a.Rules)}
+		row.Approval = &api.ToolApproval{
+			Roles: a.Roles, AnyOf: a.AnyOf, Exclude: a.Exclude, Quorum: max(a.Quorum, len(a.OneFromEach)), AllowSelf: a.AllowSelf, Observe: a.Observe, Rules: len(a.Rules),
+		}
+		for _, e := range a.Escalate {
+			row.Approval.Escalations = append(row.Approval.Escalations, api.Escalation{After: e.After.String(), AnyOf: e.AnyOf})
+		}
+		if a.Amend != nil {
+			row.Approval.Amendable = a.Amend.Fields
+		}
 	}
 	if spec.RateLimit != "" {
 		row.Limits = append(row.Limits, fmt.Sprintf("%d calls per %s", tool.Rate.Calls, policy.Span(tool.Rate.Per)))
