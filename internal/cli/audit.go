@@ -9,6 +9,8 @@ import (
 type auditCmd struct {
 	Tail       auditTailCmd       `cmd:"" help:"Show the latest entries of the audit log."`
 	Search     auditSearchCmd     `cmd:"" help:"Find entries, newest first."`
+	Report     auditReportCmd     `cmd:"" help:"Show who asked for and who approved each call, by name."`
+	Overview   auditOverviewCmd   `cmd:"" help:"Show each tool's volume, approval rates and time to decide."`
 	Export     auditExportCmd     `cmd:"" help:"Write the whole log, in a form that can be verified."`
 	Receipt    auditReceiptCmd    `cmd:"" help:"Write the proof of who asked, who approved and what happened."`
 	Verify     auditVerifyCmd     `cmd:"" help:"Check an export or a receipt, without a server."`

@@ -137,6 +137,12 @@ func (c *auditVerifyCmd) receipt(con *console, keys proof.Keys, in io.Reader) er
 		}{receipt.Intent, last.Status, c.Arguments != nil, entries})
 	}
 	con.say("Verified the receipt of %s. Its status was %s.", inert.Text(string(receipt.Intent)), inert.Text(string(last.Status)))
+	if last.Status == intent.Permitted {
+		con.say("That was permission, not execution: nodgate sent nothing, and an exit code is only what the caller reported.")
+	}
+	if last.Successor != "" {
+		con.say("An approver changed the call, so it never ran. The changed call has a receipt of its own: %s.", inert.Text(string(last.Successor)))
+	}
 	if c.Arguments != nil {
 		con.say("The arguments are this call's.")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/budgets"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
+	"github.com/nodgate/nodgate/services/approver/reports"
 	"github.com/nodgate/nodgate/services/audit"
 	"github.com/nodgate/nodgate/services/audit/janitor"
 	"github.com/nodgate/nodgate/services/executor"
@@ -67,6 +68,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Directives: s.Directives,
 		Notes: g.notes, People: g.people, Channels: g.log(store.Channels), Keys: s.Keys, Verifier: g.plan.verifier,
 		Policy: &g.plan.policy, PublicURL: g.url, LinkFor: linkFor, Log: g.opts.Log,
+		Reports: reports.New(reports.Options{Audit: s.Audit, Intents: s.Intents, People: g.people, Notes: g.notes}),
 	})
 	if err != nil {
 		return err

@@ -35,6 +35,7 @@ type Disclosure struct {
 	Opening   intent.Opening   `json:"opening"`
 	Call      *proof.Call      `json:"call,omitzero"`
 	Approvers []proof.Approver `json:"approvers,omitempty"`
+	Findings  []proof.Finding  `json:"findings,omitempty"`
 	Refusal   *intent.Refusal  `json:"refusal,omitzero"`
 }
 

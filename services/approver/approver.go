@@ -26,6 +26,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/store/roster"
+	"github.com/nodgate/nodgate/services/approver/reports"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
@@ -43,6 +44,7 @@ type Options struct {
 	Directives *directives.Book
 	Notes      *notes.Notebook
 	People     *roster.Roster
+	Reports    *reports.Reporter
 	// Channels is what sealed tickets are marked as spent in.
 	Channels log.Log
 	Keys     *keys.Ring

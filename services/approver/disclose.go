@@ -52,9 +52,10 @@ func (a *Approver) lookUp(ctx context.Context, ask relay.Inquiry) (found relay.D
 	} else if err != nil {
 		return found, err
 	}
-	found.Call = &proof.Call{Call: in.Call, Summary: in.Summary, Salt: in.Salt}
+	found.Call = &proof.Call{Call: in.Call, Summary: in.Summary, Salt: in.Salt, Amends: in.Amends, Place: in.Place}
 	for _, d := range in.Decisions {
 		found.Approvers = append(found.Approvers, proof.Approver{Subject: d.By.Subject, Name: d.By.Name, Verdict: d.Verdict, Reason: d.Reason})
 	}
-	return found, nil
+	found.Findings, err = a.findings(ctx, in)
+	return found, err
 }

@@ -51,7 +51,7 @@ func (a *Auditor) prove(r *http.Request, viewer intent.Principal, withEvidence b
 	if receipt.Opening = found.Opening; withEvidence {
 		receipt.Evidence = &proof.Evidence{}
 		if found.Call != nil && found.Call.Digest(first.Intent) == first.Digest {
-			receipt.Evidence.Call, receipt.Evidence.Approvers = found.Call, found.Approvers
+			receipt.Evidence.Call, receipt.Evidence.Approvers, receipt.Evidence.Findings = found.Call, found.Approvers, found.Findings
 		}
 		if receipt.Evidence.Policy, err = a.opts.Notes.PolicyText(ctx, first.Policy); err != nil {
 			return nil, err
@@ -75,8 +75,8 @@ func (a *Auditor) eventsOf(ctx context.Context, h *head, filter entry.Filter) (e
 			return nil, err
 		}
 		for i, logged := range page.Entries {
-			if logged.Digest != "" {
-				events = append(events, located{logged, page.Batches[i]})
+			if logged.OfIntent() {
+				events = append(events, located{logged, page.Places[i].Batch})
 			}
 		}
 		cursor = page.Next

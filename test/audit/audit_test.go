@@ -102,7 +102,7 @@ func TestAnAuditor(t *testing.T) {
 				t.Errorf("search %s found %d entries, want %d", query, got, want)
 			}
 		}
-		a.fails("must be a time", "search", "--from", "yesterday")
+		a.fails("must be a time", "search", "--from", "03/04/2026")
 		a.fails("must be one of", "search", "--outcome", "fine")
 		a.fails("cursor", "search", "--cursor", "x")
 		rows, err := csv.NewReader(strings.NewReader(a.run("search", "--csv", "--tool", "read"))).ReadAll()

@@ -53,10 +53,10 @@ func TestAuditSearch(t *testing.T) {
 				t.Errorf("%s shows %d entries and downloads %d, want %d", query, shown, rows, want)
 			}
 		}
-		v.get("/inbox/audit?tool=send_payment").want(200, "Look further back", `href="/inbox/audit.csv?tool=send_payment"`)
+		v.get("/inbox/audit?tool=send_payment").want(200, "Look further back", `formaction="/inbox/audit.csv"`)
 		v.get("/inbox/audit?tool=send_note").want(200, html.EscapeString(hostile))
 		rig.Equal(t, download("tool=send_note")[0][5], "'"+hostile)
-		v.get("/inbox/audit?from=yesterday").want(400, "must be a time", `value="yesterday"`)
+		v.get("/inbox/audit?from=soon").want(400, "must be a time", `value="soon"`)
 		v.get("/inbox/audit?cursor=elsewhere").want(400, "cursor")
 	})
 	s.Scene("in a browser", func(t *testing.T, r *rig.Rig) {

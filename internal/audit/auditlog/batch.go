@@ -85,17 +85,23 @@ func (b *Batch) KeyList(seq uint64) string {
 }
 
 // Entries decodes the batch's lines, without their nonces.
-func (b *Batch) Entries() ([]entry.Entry, error) {
-	entries := make([]entry.Entry, len(b.Lines))
+func (b *Batch) Entries() (entries []entry.Entry, err error) {
+	entries = make([]entry.Entry, len(b.Lines))
 	for i, line := range b.Lines {
-		logged, err := log.Decode[entry.Entry](line)
-		if err != nil {
-			return nil, fmt.Errorf("batch %d of AUDIT cannot be read: %w", b.Seq, err)
+		if entries[i], err = b.decode(line); err != nil {
+			return nil, err
 		}
-		logged.Nonce = ""
-		entries[i] = *logged
 	}
 	return entries, nil
+}
+
+func (b *Batch) decode(line []byte) (entry.Entry, error) {
+	logged, err := log.Decode[entry.Entry](line)
+	if err != nil {
+		return entry.Entry{}, fmt.Errorf("batch %d of AUDIT cannot be read: %w", b.Seq, err)
+	}
+	logged.Nonce = ""
+	return *logged, nil
 }
 
 // signed includes the batch's place, so that an old batch cannot be replayed as the head.

@@ -10,17 +10,26 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// maxSearchReads bounds the batches that one page decodes.
+// maxSearchReads bounds the batches that one page decodes, unless it is to have more entries than that.
 const maxSearchReads = 1000
 
 // A Page is the entries that a search found, newest first.
 type Page struct {
 	Entries []entry.Entry
-	// Batches holds the Seq of each entry's batch.
-	Batches []uint64
+	// Places holds where each entry is.
+	Places []Place
 	// Next continues the search, and is empty at its end. A page can be short and still have one.
 	Next string
 }
+
+// A Place is a line of a batch.
+type Place struct {
+	Batch uint64
+	Line  int
+}
+
+// Cursor returns the one that goes on with the entries before the place.
+func (p Place) Cursor() string { return fmt.Sprintf("%d-%d", p.Batch, p.Line) }
 
 // Browse is a Search that checks no signature: exports and receipts are the proof.
 func (l *Log) Browse(ctx context.Context, filter entry.Filter, cursor string, limit int) (Page, error) {
@@ -39,49 +48,69 @@ func (r Reader) Search(ctx context.Context, filter entry.Filter, cursor string, 
 			return page, intent.Refuse(intent.CodeInvalid, "The cursor must be one that this search returned.")
 		}
 	}
-	screen, indexed := filter.Screen(), r.head.Seq/segmentBatches*segmentBatches
-	var segment []entry.Summary
-	for reads := 0; seq > 0; seq, below = seq-1, math.MaxInt {
-		if seq <= indexed {
-			if segment == nil || seq%segmentBatches == 0 {
-				if segment, err = r.segment(ctx, (seq-1)/segmentBatches); err != nil {
-					return page, err
-				}
-			}
-			if !screen(segment[(seq-1)%segmentBatches]) {
-				continue
-			}
-		} else if summary, known := r.log.summaries.Peek(seq); known && !screen(summary) {
-			continue
-		}
-		if reads++; reads > maxSearchReads {
-			page.Next = fmt.Sprintf("%d-%d", seq, below)
+	batches := &sieve{Reader: r, screen: filter.Screen()}
+	for ; seq > 0; seq, below = seq-1, math.MaxInt {
+		if batches.reads >= max(maxSearchReads, limit) {
+			page.Next = Place{seq, below}.Cursor()
 			break
 		}
-		entries, err := r.candidates(ctx, seq, screen)
+		batch, err := batches.read(ctx, seq)
 		if err != nil {
 			return page, err
+		} else if batch == nil {
+			continue
 		}
-		for i := min(below, len(entries)) - 1; i >= 0; i-- {
-			if !filter.Selects(&entries[i]) {
+		for i, line := range slices.Backward(batch.Lines[:min(below, len(batch.Lines))]) {
+			if !filter.MaySelect(line) {
 				continue
 			}
-			if len(page.Entries) == limit {
-				page.Next = fmt.Sprintf("%d-%d", seq, i+1)
+			logged, err := batch.decode(line)
+			switch {
+			case err != nil:
+				return page, err
+			case !filter.Selects(&logged):
+			case len(page.Entries) == limit:
+				page.Next = Place{seq, i + 1}.Cursor()
 				return page, nil
+			default:
+				page.Entries, page.Places = append(page.Entries, logged), append(page.Places, Place{seq, i})
 			}
-			page.Entries, page.Batches = append(page.Entries, entries[i]), append(page.Batches, seq)
 		}
 	}
 	return page, nil
 }
 
-func (r Reader) candidates(ctx context.Context, seq uint64, screen func(entry.Summary) bool) ([]entry.Entry, error) {
-	batch, err := r.Batch(ctx, seq)
-	if err != nil || !screen(batch.Summary) {
+// A sieve reads only the batches whose summaries pass a screen. It is quick for neighbours, in either direction.
+type sieve struct {
+	Reader
+	screen func(entry.Summary) bool
+	reads  int
+	// summaries are those of one segment of the index.
+	number    uint64
+	summaries []entry.Summary
+}
+
+// read returns nil for a batch that does not pass.
+func (s *sieve) read(ctx context.Context, seq uint64) (_ *Batch, err error) {
+	if n := (seq - 1) / segmentBatches; n < s.head.Seq/segmentBatches {
+		if s.summaries == nil || s.number != n {
+			if s.summaries, err = s.segment(ctx, n); err != nil {
+				return nil, err
+			}
+			s.number = n
+		}
+		if !s.screen(s.summaries[(seq-1)%segmentBatches]) {
+			return nil, nil
+		}
+	} else if summary, known := s.log.summaries.Peek(seq); known && !s.screen(summary) {
+		return nil, nil
+	}
+	s.reads++
+	batch, err := s.Batch(ctx, seq)
+	if err != nil || !s.screen(batch.Summary) {
 		return nil, err
 	}
-	return batch.Entries()
+	return batch, nil
 }
 
 // Through returns the last record of INTENTS that the log says it covers.

@@ -45,10 +45,11 @@ type Inclusion struct {
 	Proof tlog.RecordProof `json:"proof"`
 }
 
-// Evidence is what the log leaves out. Call and Approvers are absent once they are no longer retained.
+// Evidence is what the log leaves out. All but Policy is absent once they are no longer retained.
 type Evidence struct {
 	Call      *Call      `json:"call,omitzero"`
 	Approvers []Approver `json:"approvers,omitempty"`
+	Findings  []Finding  `json:"findings,omitempty"`
 	// Policy is the text of the tool's policy, at the version that the entries name.
 	Policy string `json:"policy,omitempty"`
 }
@@ -56,13 +57,15 @@ type Evidence struct {
 // A Call is everything that a digest binds.
 type Call struct {
 	intent.Call
-	Summary string `json:"summary,omitempty"`
-	Salt    string `json:"salt"`
+	Summary string            `json:"summary,omitempty"`
+	Salt    string            `json:"salt"`
+	Amends  *intent.Amendment `json:"amends,omitzero"`
+	Place   *intent.Place     `json:"place,omitzero"`
 }
 
 // Digest returns the digest that the call has as that intent.
 func (c *Call) Digest(id intent.ID) intent.Digest {
-	request := intent.Request{Call: c.Call, Summary: c.Summary, Salt: c.Salt}
+	request := intent.Request{Call: c.Call, Summary: c.Summary, Salt: c.Salt, Amends: c.Amends, Place: c.Place}
 	return request.Opening().Digest(id, c.Arguments)
 }
 
@@ -72,6 +75,14 @@ type Approver struct {
 	Name    string         `json:"name,omitempty"`
 	Verdict intent.Verdict `json:"verdict"`
 	Reason  string         `json:"reason,omitempty"`
+}
+
+// A Finding is what somebody said came of a call whose outcome was in doubt. Evidence has each one, also if its author changed it later.
+type Finding struct {
+	Subject string        `json:"subject"`
+	Name    string        `json:"name,omitempty"`
+	Outcome intent.Status `json:"outcome"`
+	Reason  string        `json:"reason"`
 }
 
 func (r Receipt) sealed() ([]string, error) {
@@ -158,8 +169,17 @@ func (e *Evidence) check(first entry.Entry) error {
 		return nil
 	}
 	call := *e.Call
-	call.Arguments, call.Preview = call.Arguments.Clone(), call.Preview.Clone()
-	if call.Arguments.Format() != nil || len(call.Preview) > 0 && call.Preview.Format() != nil || call.Digest(first.Intent) != first.Digest {
+	bound := []*jsontext.Value{&call.Arguments, &call.Preview}
+	if call.Amends != nil {
+		call.Amends = new(*call.Amends)
+		bound = append(bound, &call.Amends.Was)
+	}
+	// The digest binds JSON without the spaces and escapes that a receipt is printed with.
+	malformed := slices.ContainsFunc(bound, func(value *jsontext.Value) bool {
+		*value = value.Clone()
+		return len(*value) > 0 && value.Format() != nil
+	})
+	if malformed || call.Digest(first.Intent) != first.Digest {
 		return errors.New("the evidence's caller, arguments or preview are not those that the digest binds")
 	}
 	return nil
