@@ -18,7 +18,7 @@ var Events = strings.Fields(`
 	requested decided escalated votes_voided withdrawn expired refused claimed answered answered_late accepted job_ended
 	reported reconciled resolved restored unreadable
 
-	call_started called call_refused decision_refused access_refused read dry_run evidence_exported report_read
+	call_started called call_refused decision_refused access_refused read dry_run evidence_exported report_read calls_replayed
 	signed_in signed_out client_connected account_connected account_removed
 	tool_pinned tool_withheld policy_reloaded reload_refused
 
@@ -80,6 +80,10 @@ func (e *Entry) Details(call func(subject string) string) (phrases []string) {
 	}
 	say(e.Replaced != "", e.Replaced+" key")
 	say(e.Cause != "", e.Cause)
-	say(e.Count > 1, fmt.Sprint(e.Count, " times"))
+	if e.Event == string(CallsReplayed) {
+		say(true, english.Plural(e.Count, "call", ""))
+	} else {
+		say(e.Count > 1, fmt.Sprint(e.Count, " times"))
+	}
 	return phrases
 }
