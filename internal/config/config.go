@@ -69,7 +69,15 @@ func (c *Config) Dir() string {
 	if c.source == nil {
 		return ""
 	}
-	return c.source.dir
+	return c.source.files[0].dir
+}
+
+// KeysDir is Dir for the file that has keys, where their command runs.
+func (c *Config) KeysDir() string {
+	if c.source == nil {
+		return ""
+	}
+	return c.source.dirOf(keyPath{"keys"})
 }
 
 // TLS makes nodgate serve HTTPS itself.

@@ -5,3 +5,5 @@ var (
 	KeysOf    = keysOf
 	IsSection = isSection
 )
+
+type Document = document

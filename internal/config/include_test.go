@@ -84,3 +84,19 @@ func TestIncludeErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestProgramsRunBesideTheirOwnFile(t *testing.T) {
+	c, err := files{
+		"nodgate.yaml": sample + "include: d/a.yaml\n",
+		"d/a.yaml":     "keys: {data_command: [./key]}\nbackends:\n  files: {mcp: {command: [server, .]}, expose: [{match: read, roles: [], approval: none}]}\n",
+	}.load(t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := filepath.Join(c.Dir(), "d"); c.Backends["files"].MCP.Dir != want || c.KeysDir() != want {
+		t.Errorf("they run in %s and %s", c.Backends["files"].MCP.Dir, c.KeysDir())
+	}
+	if err := c.CheckSecrets(); err == nil || !strings.Contains(err.Error(), "reaches nodgate's configuration") {
+		t.Errorf("an upstream can reach an included file: %v", err)
+	}
+}

@@ -71,9 +71,9 @@ func (c *Config) Problem(err error, path ...string) error {
 
 // A source is the files that a Config came from. It is nil for one built in code.
 type source struct {
-	file, dir string
-	files     []*file
-	root      *node
+	// files begins with the one that includes the others.
+	files []*file
+	root  *node
 }
 
 func (s *source) problem(at keyPath, err error) Problem {

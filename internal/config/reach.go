@@ -84,7 +84,7 @@ func (c *Config) reached(path string) string {
 	switch {
 	case contains(path, c.DataDir) || contains(c.DataDir, path):
 		return "data directory"
-	case c.source != nil && contains(path, c.source.file):
+	case c.source != nil && slices.ContainsFunc(c.source.files, func(f *file) bool { return contains(path, f.name) }):
 		return "configuration"
 	}
 	return ""

@@ -156,7 +156,7 @@ func TestSchemaAndReferenceMatchTheStructs(t *testing.T) {
 	for _, row := range keyRow.FindAllStringSubmatch(readText(t, referenceFile), -1) {
 		r.rows[row[1]] = struct{ fallback, meaning string }{strings.TrimSpace(row[2]), row[3]}
 	}
-	schema := r.section(reflect.TypeFor[config.Config](), "")
+	schema := r.section(reflect.TypeFor[config.Document](), "")
 	for path := range r.rows {
 		if !r.claimed[path] {
 			t.Errorf("the reference has a row for %s, which is not a key", path)

@@ -152,7 +152,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 	case local:
 		d.forbid(at, "applies only with url; pass a command its credentials in env", "headers")
 		if server.Dir == "" {
-			server.Dir = d.dir
+			server.Dir = d.dirOf(at)
 		}
 	default:
 		d.forbid(at, "applies only with command; remove it", "env", "dir", "per_project")

@@ -34,7 +34,7 @@ func Connect(cfg *config.Config, logger *slog.Logger) (*store.Conn, error) {
 
 // KeysDir returns where the configuration's keys are.
 func KeysDir(cfg *config.Config) keys.Dir {
-	return keys.Dir{Path: filepath.Join(cfg.DataDir, "keys"), DataCommand: cfg.Keys.DataCommand, CommandDir: cfg.Dir()}
+	return keys.Dir{Path: filepath.Join(cfg.DataDir, "keys"), DataCommand: cfg.Keys.DataCommand, CommandDir: cfg.KeysDir()}
 }
 
 // A Creation says when Open may make a store where there is none. An empty store has
