@@ -41,7 +41,7 @@ func TestAnAccountAgreesWithAddingEverythingUp(t *testing.T) {
 			for _, limit := range slices.Backward(limits) {
 				sum := tenths
 				for _, s := range model {
-					if now.Sub(s.at) < limit.Per && (s.status == intent.Succeeded || !s.status.Settled()) {
+					if now.Sub(s.at) < limit.Per && (s.status == intent.Succeeded || s.status == intent.Permitted || !s.status.Settled()) {
 						sum += s.tenths
 					}
 				}

@@ -76,6 +76,10 @@ func (s *site) opened(sealed *state.State, r log.Record) (plain []byte) {
 			e, err = record.Event, openErr
 		}
 		rig.Must(s.T, err)
+		if e.Request != nil {
+			rig.Equal(s.T, e.Request.Format1, sealed != nil)
+			e.Request.Format1 = false
+		}
 		plain, err = log.Encode(e)
 	case strings.HasPrefix(r.Subject, "nodgate.audit."):
 		_, plain, _ = bytes.Cut(r.Data, []byte("\n"))

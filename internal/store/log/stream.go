@@ -15,7 +15,9 @@ import (
 // A Stream is a Log in a JetStream stream.
 type Stream struct {
 	Name string
-	js   jetstream.JetStream
+	// LeaderOnly is set for a stream that allows no direct gets. Scan then finds nothing, and leaves every read to the leader.
+	LeaderOnly bool
+	js         jetstream.JetStream
 	// replicated is set if servers can be lost without the stream being so.
 	replicated bool
 	failed     atomic.Pointer[failure]
@@ -178,8 +180,11 @@ func request[Body any](ctx context.Context, s *Stream, verb string, body Body) (
 // scanBytes is small, since nothing holds the server back from sending what was asked for.
 const scanBytes = 2 << 20
 
-// Scan implements Log. The stream has to allow direct gets.
+// Scan implements Log.
 func (s *Stream) Scan(ctx context.Context, filter string, from uint64, most int) (records []Record, err error) {
+	if s.LeaderOnly {
+		return nil, nil
+	}
 	within := 4 * Patience // A single server loses no answer, and asking again would only add to a slow one.
 	if s.replicated {
 		within = time.Second
