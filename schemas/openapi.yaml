@@ -251,18 +251,64 @@ paths:
       summary: Search your tenant's audit entries
       description: Takes the role Nodgate.Audit. A page can be short or empty and still have a next one.
       parameters:
-        - {name: intent, in: query, description: "An ID, or its first 8 characters or more.", schema: {type: string}}
+        - &auditIntent {name: intent, in: query, description: "An ID, or its first 8 characters or more.", schema: {type: string}}
         - {name: principal, in: query, description: "A subject that acted, or that the entry is about.", schema: {type: string}}
-        - {name: tool, in: query, schema: {type: string}}
-        - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Status"}}
-        - {name: from, in: query, description: "RFC 3339, a date in UTC, or an age such as 24h.", schema: {type: string}}
-        - {name: until, in: query, description: "As from, but exclusive.", schema: {type: string}}
+        - {name: alias, in: query, description: Another subject of the same principal., schema: {type: string}}
+        - &auditTool {name: tool, in: query, schema: {type: string}}
+        - {name: event, in: query, description: "One or more, with commas.", schema: {type: string}}
+        - &auditVerdict {name: verdict, in: query, schema: {enum: [approve, deny, amend]}}
+        - &auditOutcome {name: outcome, in: query, schema: {$ref: "#/components/schemas/Status"}}
+        - &auditFrom {name: from, in: query, description: "RFC 3339, a time, date or month in UTC, or an age such as 7d.", schema: {type: string}}
+        - &auditUntil {name: until, in: query, description: "As from, but exclusive.", schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
         - *cursor
       responses:
         "200":
           description: Entries, newest first. next is empty after the last page.
           content: {application/json: {schema: {$ref: "#/components/schemas/AuditTail"}}}
+        default: *problem
+  /v1/reports/calls:
+    get:
+      operationId: reportCalls
+      summary: List who asked for and who decided each call
+      description: Takes the role Nodgate.Audit in person, and is itself audited. A page can be short or empty and still have a next one.
+      parameters:
+        - {name: q, in: query, description: "Words in a call's summary, arguments or IDs. Exact matches come first.", schema: {type: string, maxLength: 200}}
+        - {name: principal, in: query, description: "A name, an email address or a subject.", schema: {type: string}}
+        - *auditIntent
+        - *auditTool
+        - *auditVerdict
+        - *auditOutcome
+        - *auditFrom
+        - *auditUntil
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 2500, default: 100}}
+        - *cursor
+      responses:
+        "200":
+          description: Calls, newest first. next is empty after the last page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CallReport"}}}
+        default: *problem
+  /v1/reports/overview:
+    get:
+      operationId: reportOverview
+      summary: Add up each tool's gated calls
+      description: Takes the role Nodgate.Audit in person.
+      parameters: [*auditTool, *auditFrom, *auditUntil]
+      responses:
+        "200":
+          description: Figures for each tool, and the rules that people always approve within seconds.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}
+        default: *problem
+  /v1/reports/people:
+    get:
+      operationId: findPerson
+      summary: Find the subject that a name stands for
+      description: Takes the role Nodgate.Audit. A name that several people have is refused.
+      parameters: [{name: name, in: query, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: The person, or with unseen those who come close.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Meant"}}}
         default: *problem
   /v1/audit/export:
     get:
@@ -580,6 +626,76 @@ components:
       required: [allowances]
       properties:
         allowances: {type: array, items: {$ref: "#/components/schemas/Allowance"}}
+    CallReport:
+      type: object
+      required: [calls, next]
+      properties:
+        calls: {type: array, items: {$ref: "#/components/schemas/ReportedCall"}}
+        next: *text
+        meant: {$ref: "#/components/schemas/Meant"}
+        behind: &behind {type: boolean, description: The audit log does not cover the latest calls.}
+    ReportedCall:
+      type: object
+      description: One without an id was refused before it became an intent.
+      required: [asked, status]
+      properties:
+        id: *text
+        tool: *text
+        summary: *text
+        erased: {type: boolean}
+        fields: {}
+        asked: {type: object, properties: &act {subject: *text, name: *text, at: *time}}
+        rule: *text
+        quorum: {type: integer}
+        observed: {type: integer}
+        escalated: {type: boolean}
+        votes: {type: array, items: {type: object, properties: {<<: *act, verdict: *text, channel: *text, step_up: *text, void: {type: boolean}}}}
+        findings: {type: array, items: {type: object, properties: {<<: *act, outcome: *text}}}
+        decided_at: *time
+        ended_at: *time
+        status: {$ref: "#/components/schemas/Status"}
+        code: *text
+        count: {type: integer}
+        exit_code: {type: integer}
+        plan: *text
+        left_out: {type: boolean}
+        amends: *text
+        successor: *text
+    Overview:
+      type: object
+      required: [tools, routine]
+      properties:
+        from: *time
+        until: *time
+        cut: {type: boolean, description: "The range has too many calls, and from is where the figures start."}
+        behind: *behind
+        tools: &figures
+          type: array
+          items:
+            type: object
+            properties:
+              tool: *text
+              rule: *text
+              calls: &figure {type: integer}
+              approved: *figure
+              denied: *figure
+              amended: *figure
+              expired: *figure
+              unattended: *figure
+              refused: *figure
+              undecided: *figure
+              median_ms: *figure
+              p90_ms: *figure
+        routine: *figures
+    Meant:
+      type: object
+      required: [subject]
+      properties:
+        subject: *text
+        alias: *text
+        name: *text
+        unseen: {type: boolean}
+        near: {type: array, items: {$ref: "#/components/schemas/Meant"}}
     AuditTail:
       type: object
       required: [entries, next]
@@ -607,7 +723,7 @@ components:
         opening: {type: object, required: [salt, rest], properties: {salt: *text, rest: *text}}
         evidence:
           type: object
-          properties: {call: {type: object}, approvers: {type: array, items: {type: object}}, policy: *text}
+          properties: {call: {type: object}, approvers: {type: array, items: {type: object}}, findings: {type: array, items: {type: object}}, policy: *text}
         seal: *text
     Problem:
       type: object

@@ -95,7 +95,7 @@ func LoadCases(path string) (*Cases, error) {
 	if root == nil {
 		return nil, r.problems.err()
 	}
-	cases := &Cases{source: &source{file: path, dir: f.dir, root: root}}
+	cases := &Cases{source: &source{files: []*file{f}, root: root}}
 	d := &decoder{source: cases.source, problems: r.problems}
 	d.decode(root, reflect.ValueOf(cases).Elem(), "", nil)
 	return cases, d.problems.err()

@@ -123,6 +123,9 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	for _, route := range []string{"entries", "export", "receipts/{id}", "evidence/{id}", "checkpoint", "key"} {
 		check(admin, "GET /v1/audit/"+route, nil, 200)
 	}
+	check(admin, "GET /v1/reports/calls", nil, 200)
+	check(admin, "GET /v1/reports/overview", nil, 200)
+	check(admin, "GET /v1/reports/people", nil, 400)
 	check(admin, "POST /v1/inbox/links", nil, 200)
 	check(r.User(""), "GET /v1/logins", nil, 200)
 	check(admin, "POST /v1/logins", nil, 200)

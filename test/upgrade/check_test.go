@@ -111,6 +111,9 @@ func (f *filled) checkAudit() {
 	verify(f.saveAudit("receipt", string(f.paid.ID)), "--arguments", payment("INV-7", 600))
 	// This one has events of both versions.
 	verify(f.saveAudit("receipt", string(f.halfApproved.ID)), "--arguments", payment("large", 1000))
+	report, err := os.ReadFile(f.saveAudit("report", "INV-7", "--verdict", "approve", "--json"))
+	rig.Must(f.T, err)
+	rig.Contains(f.T, string(report), string(f.paid.ID), `"summary":`, `"subject":"approver"`)
 }
 
 // checkRunning comes last, because a takeover waits for the dead claim to lapse.
