@@ -55,7 +55,7 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 		{api.ToolWithdraw, "Take back one of your calls that has not started to run, or what is left of a plan.", byID, false, s.withdraw},
 		{api.ToolPlan, planDescription, planInput, false, s.plan},
 		{
-			api.ToolList, "List your calls that need or needed approval, the open ones first.",
+			api.ToolList, "List your calls that need or needed approval, the open ones first. A step names its plan, and a call that an approver has changed names its successor.",
 			fmt.Sprintf(`{"type":"object","properties":{"status":{"type":"string","enum":%s},"cursor":{"type":"string","description":"The next of an earlier result."}}}`, statuses),
 			true, s.list,
 		},
@@ -175,15 +175,19 @@ func (s *Server) list(x *exchange, args builtinArgs, _ sdk.Meta) (*toolResult, e
 	}
 	type row struct {
 		api.Handle
-		Tool        string    `json:"tool"`
-		RequestedAt time.Time `json:"requested_at"`
+		Tool        string        `json:"tool"`
+		RequestedAt time.Time     `json:"requested_at"`
+		Step        *api.PlanStep `json:"step,omitzero"`
+		Amends      intent.ID     `json:"amends,omitempty"`
+		Successor   intent.ID     `json:"successor,omitempty"`
 	}
 	list := struct {
 		Intents []row  `json:"intents"`
 		Next    string `json:"next,omitempty"`
 	}{Next: page.Next}
 	for _, in := range page.Intents {
-		list.Intents = append(list.Intents, row{Handle: api.NewHandle(in, s.PublicURL), Tool: in.Tool, RequestedAt: in.AskedAt.UTC()})
+		shown := api.NewIntent(in, x.caller, s.PublicURL)
+		list.Intents = append(list.Intents, row{shown.Handle, shown.Tool, shown.RequestedAt, shown.Step, shown.Amends, shown.Successor})
 	}
 	data, err := json.Marshal(list)
 	return structured(data), err

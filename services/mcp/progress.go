@@ -70,12 +70,19 @@ func repeat(interval time.Duration, do func()) (stop func()) {
 
 // standing is an intent's status in a line, for a client to show to its user.
 func standing(in *intent.Intent) string {
-	switch in.Status {
-	case intent.Pending:
-		return fmt.Sprintf("Intent %s is waiting for approval (%d of %d).", in.ID.Short(), len(in.Decisions), in.Terms.Quorum)
-	case intent.Approved, intent.Running:
-		return fmt.Sprintf("Intent %s is approved and under way.", in.ID.Short())
-	default:
-		return fmt.Sprintf("Intent %s has ended: %s.", in.ID.Short(), in.Status)
+	subject := "Intent " + in.ID.Short()
+	if p := in.Place; p != nil {
+		subject = fmt.Sprintf("Step %d of %d in plan %s", p.Index+1, p.Count, p.Plan.Short())
+	} else if in.Amends != nil {
+		subject += ", which an approver made by changing the call,"
 	}
+	switch {
+	case in.Status == intent.Pending:
+		return fmt.Sprintf("%s is waiting for approval (%d of %d).", subject, len(in.Decisions), in.Terms.Quorum)
+	case in.Status.Open() && in.Job != nil:
+		return subject + " was accepted by its backend, which is still working on it."
+	case in.Status.Open():
+		return subject + " is approved and under way."
+	}
+	return fmt.Sprintf("%s has ended: %s.", subject, in.Status)
 }
