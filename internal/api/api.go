@@ -73,6 +73,8 @@ type Intent struct {
 	Approval    Approval       `json:"approval"`
 	Needed      *intent.Lack   `json:"needed,omitzero"`
 	Repeat      *intent.Repeat `json:"repeat,omitzero"`
+	// UnattendedSince is set for a pending intent whose caller no longer waits for it.
+	UnattendedSince time.Time `json:"unattended_since,omitzero"`
 	// Step is set for one of a plan.
 	Step *PlanStep `json:"step,omitzero"`
 	// Amends and Changes are set for an intent that an approver made of another, which has it as its Successor.
@@ -171,6 +173,8 @@ type IntentList struct {
 	Intents []Intent `json:"intents"`
 	// Next is the cursor of the next page, or empty after the last.
 	Next string `json:"next"`
+	// Settings changes with any setting of the gateway's configuration. Only people get it.
+	Settings string `json:"settings,omitempty"`
 }
 
 // DecisionRequest is the body of POST /v1/intents/{id}/decisions, which answers with the Intent.

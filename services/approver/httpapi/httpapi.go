@@ -20,11 +20,12 @@ const channel = "api"
 type handlers struct {
 	approver  *approver.Approver
 	publicURL string
+	settings  *fingerprint
 }
 
 // Route adds the API's routes.
 func Route(router web.Router, a *approver.Approver, publicURL string) {
-	h := handlers{approver: a, publicURL: publicURL}
+	h := handlers{approver: a, publicURL: publicURL, settings: &fingerprint{}}
 	web.Handle(router, "GET /v1/intents", h.list)
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
@@ -61,10 +62,15 @@ func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.Inten
 	if err != nil {
 		return list, err
 	}
+	unattended := h.approver.Unattended(r.Context(), intent.Principal{}, page.Intents...)
 	for _, in := range page.Intents {
-		list.Intents = append(list.Intents, api.NewIntent(in, viewer, h.publicURL))
+		shown := api.NewIntent(in, viewer, h.publicURL)
+		shown.UnattendedSince = unattended[in.ID]
+		list.Intents = append(list.Intents, shown)
 	}
-	list.Next = page.Next
+	if list.Next = page.Next; viewer.InPerson() == nil {
+		list.Settings = h.settings.of(h.approver.PolicyInForce())
+	}
 	return list, nil
 }
 
@@ -90,7 +96,9 @@ func (h handlers) onIntent(handle func(*http.Request, intent.Principal, intent.I
 		if err != nil {
 			return api.Intent{}, err
 		}
-		return api.NewIntent(in, by, h.publicURL), nil
+		shown := api.NewIntent(in, by, h.publicURL)
+		shown.UnattendedSince = h.approver.Unattended(r.Context(), by, in)[in.ID]
+		return shown, nil
 	}
 }
 

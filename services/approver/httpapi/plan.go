@@ -28,5 +28,9 @@ func (h handlers) onPlan(r *http.Request, viewer intent.Principal, handle func(i
 	if err != nil {
 		return api.Plan{}, err
 	}
-	return api.NewPlan(plan, h.approver.Totals(plan), viewer, h.publicURL), nil
+	shown, unattended := api.NewPlan(plan, h.approver.Totals(plan), viewer, h.publicURL), h.approver.Unattended(r.Context(), viewer, plan...)
+	for i, step := range plan {
+		shown.Steps[i].UnattendedSince = unattended[step.ID]
+	}
+	return shown, nil
 }
