@@ -79,6 +79,14 @@ func (a Approval) Who() string {
 	return who
 }
 
+// Enforced returns the approval that a call would need if its tool were not only observed.
+func (a Approval) Enforced() Approval {
+	if a.Observed != nil {
+		a.Quorum, a.Observed = *a.Observed, nil
+	}
+	return a
+}
+
 // StillNeeded says who has yet to approve, or nothing unless the intent is pending.
 func (in Intent) StillNeeded() string {
 	if in.Needed == nil {
@@ -129,6 +137,8 @@ func (v Verdict) Sentence() string {
 	switch {
 	case v.Refusal != nil:
 		return "The call would be refused: " + v.Refusal.Message
+	case v.Approval != nil && v.Approval.Observed != nil:
+		return "The call would run without a person, since its tool is only observed. Enforced, it would need " + v.Approval.Enforced().Who() + "."
 	case v.Approval == nil || v.Approval.Quorum == 0:
 		return "The call would run without a person."
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api/client"
@@ -31,33 +32,47 @@ func (c *listCmd) Run(ctx context.Context, con *console, gate *client.Client) er
 	if !c.All {
 		filter.Status = cmp.Or(intent.Status(strings.ToLower(c.Status)), intent.Pending)
 	}
-	list, err := gate.Intents(ctx, filter, c.Limit)
+	if c.JSON {
+		list, err := gate.Intents(ctx, filter, c.Limit)
+		if err != nil {
+			return err
+		}
+		return sayJSON(con, list)
+	}
+	list, err := gate.Matters(ctx, filter, c.Limit)
 	switch {
 	case err != nil:
 		return err
-	case c.JSON:
-		return sayJSON(con, list)
-	case len(list.Intents) == 0 && c.All:
+	case len(list.Matters) == 0 && c.All:
 		con.say("There are no intents that this token may see.")
 		return nil
-	case len(list.Intents) == 0:
+	case len(list.Matters) == 0:
 		con.say("There are no %s intents that this token may see. --all lists the others.", filter.Status)
 		return nil
-	case list.Next != "":
+	case list.More:
 		defer con.note("There may be more; raise --limit to see them.")
 	}
-	return con.print(view.Intents(list.Intents))
+	return con.print(view.Matters(list.Matters))
 }
 
 type showCmd struct {
 	named
+	Step int `placeholder:"N" help:"Show only this step of a plan, with its history."`
 	withGate
 }
 
 func (c *showCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
-	in, err := gate.Intent(ctx, c.ID)
-	if err != nil {
+	m, err := gate.Matter(ctx, c.ID)
+	switch {
+	case err != nil:
 		return err
+	case c.Step == 0 && m.Plan != nil:
+		return c.answer(con, m.Plan, "%s", view.Plan(*m.Plan, nil))
+	case c.Step == 0:
+	case m.Plan == nil || c.Step < 0 || c.Step > len(m.Plan.Steps):
+		return fmt.Errorf("%s has no step %d", title(m.Intent), c.Step)
+	default:
+		m.Intent = m.Plan.Steps[c.Step-1]
 	}
-	return c.answer(con, in, "%s", view.Intent(in))
+	return c.answer(con, m.Intent, "%s", view.Intent(m.Intent))
 }

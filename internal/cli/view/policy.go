@@ -8,6 +8,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // Grant is what a person approves in advance.
@@ -30,6 +31,9 @@ func Verdict(v api.Verdict) string {
 		s.rule(v.Approval.Rule, v.Approval.When)
 	}
 	s.line("Verdict", "%s", v.Sentence())
+	if a := v.Approval; a != nil && a.Quorum > 0 {
+		s.facts(Circumstances(api.Intent{Handle: api.Handle{Status: intent.Pending}, Approval: *a}))
+	}
 	if r := v.Request; r != nil {
 		s.WriteString("\n" + inert.Text(r.Method+" "+r.URL) + "\n")
 		for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
@@ -44,7 +48,12 @@ func Verdict(v api.Verdict) string {
 
 func (s *sheet) target(t api.Target) {
 	s.line("Tool", "%s", t.Tool)
+	s.contents(t)
+}
+
+func (s *sheet) contents(t api.Target) {
 	s.line("Summary", "%s", t.Summary)
+	s.line("Reason", "%s", Claim(t))
 	s.block("Arguments", inert.JSON(t.Arguments))
 	s.block("Preview", inert.JSON(t.Preview))
 	if t.Shown != nil {

@@ -12,16 +12,24 @@ import (
 	"github.com/nodgate/nodgate/internal/cli/view"
 )
 
-// alert shows a desktop notification, where the system has a notifier. It holds no
-// arguments, since a locked screen can show it. Its text is an argument of the
-// notifier and never part of a script.
-func alert(ctx context.Context, arrived []api.Intent) {
-	const heading = "nodgate: approval needed"
+// waiting holds no arguments, since a locked screen can show it.
+func waiting(arrived []api.Matter) string {
 	var calls []string
-	for _, in := range arrived {
-		calls = append(calls, title(in))
+	for _, m := range arrived {
+		calls = append(calls, view.Title(m.Intent))
 	}
-	body := "Waiting: " + view.Clip(strings.Join(calls, ", "), 200)
+	return "Waiting: " + view.Clip(strings.Join(calls, ", "), 200)
+}
+
+func (t Terminal) alert(ctx context.Context, heading, body string) {
+	if !t.Quiet {
+		t.print("\a")
+		go notify(ctx, heading, body)
+	}
+}
+
+// notify shows a desktop notification, where the system has a notifier. Its text is an argument of that, and never part of a script.
+func notify(ctx context.Context, heading, body string) {
 	// The notification daemon reads markup, and notify-send backslashes.
 	command := []string{"notify-send", "--app-name=nodgate", "--", heading, html.EscapeString(strings.ReplaceAll(body, `\`, `\\`))}
 	if runtime.GOOS == "darwin" {

@@ -2,14 +2,13 @@
 package watch
 
 import (
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -20,54 +19,96 @@ const (
 	Settle = 750 * time.Millisecond
 	// quiet is how long the queue must have been empty for a newcomer to take the place of a call that vanished.
 	quiet = 5 * time.Second
-
-	maxListed = 5
 )
 
 // A Queue is what the screen shows and what keys mean. It does no I/O and reads no clock.
 //
-// The cursor is on an intent, never on a row. If that intent ends elsewhere,
+// The cursor is on a call or a plan, never on a row. If that ends elsewhere,
 // the cursor is on nothing until the person moves it.
 type Queue struct {
-	pending []api.Intent
+	pending []api.Matter
 	// current is nil if the cursor is on nothing.
-	current *api.Intent
-	// shownAt is zero until current has been drawn.
+	current *api.Matter
+	// leaving and draft are what the person has changed of current: steps to leave out, and arguments.
+	leaving []intent.ID
+	draft   []byte
+	// dialog is nil unless a key has asked a question.
+	dialog *dialog
+	// shownAt is zero until current, or the dialog, has been drawn.
 	shownAt time.Time
 	// lostAt is when the person last had reason to think that a vanished call was under the cursor.
 	lostAt time.Time
-	// decided keeps a list that was read a moment earlier from bringing an intent back.
-	decided map[intent.ID]bool
+	// decided keeps what this person has voted on from coming back. A plan that loses a step needs their vote again.
+	decided map[ballot]time.Time
+	// allowed is the call that the last allowance was made from, whose end is no surprise.
+	allowed intent.ID
 	notice  string
 
-	// rows is the current call, wrapped to width.
+	settings string
+	// changedAt is when the settings were seen to change, until the person has dismissed that.
+	changedAt time.Time
+
+	// rows is the body, wrapped to width.
 	rows               []line
 	width, top, window int
+}
+
+type ballot struct {
+	id     intent.ID
+	digest intent.Digest
+}
+
+func ballotOf(m api.Matter) ballot { return ballot{m.ID, m.Digest} }
+
+// An Action is what a key asks of the world. At most one of its members is set, beside On.
+type Action struct {
+	On    api.Matter
+	Vote  client.Vote
+	Allow *api.AllowRequest
+	// Edit is a draft for the editor, whose result goes to [Queue.Edited].
+	Edit []byte
+	Quit bool
 }
 
 // Say puts a message at the foot of the screen.
 func (q *Queue) Say(message string) { q.notice = inert.Text(message) }
 
-// Update replaces the pending intents, and returns those that are new.
-func (q *Queue) Update(pending []api.Intent, now time.Time) (arrived []api.Intent) {
-	decided := map[intent.ID]bool{}
-	pending = slices.DeleteFunc(slices.Clone(pending), func(in api.Intent) bool {
-		decided[in.ID] = q.decided[in.ID]
-		return decided[in.ID]
+// Configured takes the fingerprint of the gateway's settings, and reports whether they have changed.
+func (q *Queue) Configured(settings string, now time.Time) (changed bool) {
+	if changed = q.settings != "" && settings != q.settings; changed {
+		q.changedAt = now
+	}
+	q.settings = settings
+	return changed
+}
+
+// Update replaces what is pending, and returns what is new.
+func (q *Queue) Update(pending []api.Matter, now time.Time) (arrived []api.Matter) {
+	pending = slices.DeleteFunc(slices.Clone(pending), func(m api.Matter) bool {
+		_, decided := q.decided[ballotOf(m)]
+		if decided {
+			q.decided[ballotOf(m)] = now
+		}
+		return decided
 	})
-	slices.SortStableFunc(pending, func(a, b api.Intent) int { return a.RequestedAt.Compare(b.RequestedAt) })
-	for _, in := range pending {
-		if q.index(in.ID) < 0 {
-			arrived = append(arrived, in)
+	maps.DeleteFunc(q.decided, func(_ ballot, listed time.Time) bool { return now.Sub(listed) > time.Minute })
+	slices.SortStableFunc(pending, func(a, b api.Matter) int { return a.RequestedAt.Compare(b.RequestedAt) })
+	for _, m := range pending {
+		if q.index(m.ID) < 0 {
+			arrived = append(arrived, m)
 		}
 	}
-	q.pending, q.decided = pending, decided
+	q.pending = pending
 	switch {
+	case q.current != nil && q.index(q.current.ID) < 0 && q.current.ID == q.allowed && q.dialog == nil:
+		q.show(0)
 	case q.current != nil && q.index(q.current.ID) < 0:
-		q.Say(title(*q.current) + " no longer waits: it was decided elsewhere, withdrawn or expired.")
-		q.current, q.lostAt = nil, now
-	case q.current != nil || len(pending) == 0:
-	case now.Sub(q.lostAt) >= quiet:
+		q.Say(view.Title(q.current.Intent) + " no longer waits: it was decided elsewhere, withdrawn or expired.")
+		q.current, q.lostAt, q.rows = nil, now, nil
+	case q.current != nil:
+		q.refresh(pending[q.index(q.current.ID)])
+	case len(pending) == 0:
+	case now.Sub(q.lostAt) >= quiet && q.dialog == nil:
 		q.show(0)
 	default:
 		q.lostAt = now
@@ -75,33 +116,75 @@ func (q *Queue) Update(pending []api.Intent, now time.Time) (arrived []api.Inten
 	return arrived
 }
 
+// refresh lays the open call out again only if it reads differently, since that can take a large diff.
+func (q *Queue) refresh(m api.Matter) {
+	if m.Digest != q.current.Digest {
+		q.Say("Somebody has left steps out of this plan. Read it again.")
+		q.shownAt, q.rows, q.leaving = time.Time{}, nil, nil
+	}
+	if q.dialog != nil && m.Unattended() && !q.current.Unattended() {
+		q.shownAt = time.Time{} // The question has changed.
+	}
+	if !slices.EqualFunc(m.Calls(), q.current.Calls(), func(a, b api.Intent) bool {
+		return len(a.History) == len(b.History) && a.Unattended() == b.Unattended()
+	}) {
+		q.rows = nil
+	}
+	q.current = &m
+}
+
 func (q *Queue) index(id intent.ID) int {
-	return slices.IndexFunc(q.pending, func(in api.Intent) bool { return in.ID == id })
+	return slices.IndexFunc(q.pending, func(m api.Matter) bool { return m.ID == id })
 }
 
 func (q *Queue) show(i int) {
-	q.current, q.shownAt, q.lostAt, q.rows, q.top = nil, time.Time{}, time.Time{}, nil, 0
+	q.current, q.lostAt, q.leaving, q.draft = nil, time.Time{}, nil, nil
 	if n := len(q.pending); n > 0 {
 		q.current = new(q.pending[(i+n)%n])
 	}
+	q.open(nil)
 }
 
-// Press takes what one read of the terminal gave, and when. It returns a
-// verdict and the intent that it is for, if that is what the key meant.
-func (q *Queue) Press(key string, at time.Time) (api.Intent, intent.Verdict) {
+// open replaces the body with a dialog's, or for nil with the current call.
+func (q *Queue) open(d *dialog) { q.dialog, q.shownAt, q.rows, q.top = d, time.Time{}, nil, 0 }
+
+// Press takes what one read of the terminal gave, and when.
+func (q *Queue) Press(key string, at time.Time) Action {
+	switch {
+	case key == "\x03" || key == "q" && q.dialog == nil:
+		return Action{Quit: true}
+	case q.dialog != nil && q.dialog.submit != nil:
+		return q.typed(key)
+	case q.scroll(key):
+		return Action{}
+	case q.dialog != nil:
+		return q.answer(key, at)
+	}
 	next, previous := 0, 0
 	if q.current != nil {
 		next, previous = q.index(q.current.ID)+1, q.index(q.current.ID)-1
 	}
 	switch key {
-	case "a":
-		return q.decide(intent.Approve, at)
-	case "d":
-		return q.decide(intent.Deny, at)
 	case "n", "\t", "\x1b[C":
 		q.show(next)
 	case "p", "\x1b[Z", "\x1b[D":
 		q.show(previous)
+	case "c":
+		q.changedAt = time.Time{}
+	case "a", "d", "e", "w", "x":
+		if q.current != nil {
+			return q.decide(key, *q.current, at)
+		}
+		if q.Say("Nothing was decided, since no call is open."); key != "a" && key != "w" {
+			// The call may have vanished just now, and the words meant for it must not be taken for keys.
+			q.ask("No call is open", "Enter back", func(string) Action { return Action{} })
+		}
+	}
+	return Action{}
+}
+
+func (q *Queue) scroll(key string) bool {
+	switch key {
 	case "j", "\x1b[B":
 		q.top++
 	case "k", "\x1b[A":
@@ -114,98 +197,60 @@ func (q *Queue) Press(key string, at time.Time) (api.Intent, intent.Verdict) {
 		q.top = 0
 	case "G":
 		q.top = len(q.rows)
-	}
-	return api.Intent{}, ""
-}
-
-func (q *Queue) decide(verdict intent.Verdict, at time.Time) (api.Intent, intent.Verdict) {
-	switch {
-	case q.current == nil:
-		q.Say("Nothing was decided, since no call is open.")
-	case q.shownAt.IsZero() || at.Sub(q.shownAt) < Settle:
-		// Starting again means that a key which is held down never gets through.
-		if !q.shownAt.IsZero() && at.After(q.shownAt) {
-			q.shownAt = at
-		}
-		q.Say("Nothing was decided: this call has only just appeared. Read it, then press again.")
 	default:
-		return *q.current, verdict
+		return false
 	}
-	return api.Intent{}, ""
+	return true
 }
 
-// Decided takes an intent that this person has voted on out of the queue, and opens the next.
-func (q *Queue) Decided(id intent.ID) {
-	if i := q.index(id); i >= 0 {
-		q.decided[id], q.pending = true, slices.Delete(q.pending, i, i+1)
+// settled reports whether the body has been on the screen for long enough, and says so if not.
+func (q *Queue) settled(at time.Time) bool {
+	if !q.shownAt.IsZero() && at.Sub(q.shownAt) >= Settle {
+		q.Say("")
+		return true
+	}
+	// Starting again means that a key which is held down never gets through.
+	if !q.shownAt.IsZero() && at.After(q.shownAt) {
+		q.shownAt = at
+	}
+	q.Say("Nothing was decided: this has only just appeared. Read it, then press again.")
+	return false
+}
+
+// decide needs a settled call only to approve, since the other keys ask first.
+func (q *Queue) decide(key string, m api.Matter, at time.Time) Action {
+	approval := Action{On: m, Vote: client.Vote{Verdict: intent.Approve, LeaveOut: q.leaving}}
+	switch {
+	case key == "a" && !q.settled(at):
+	case key == "a" && !m.Unattended():
+		return approval
+	case key == "a":
+		q.confirm(m, "Approve "+view.Title(m.Intent)+" anyway?", describe(m, q.leaving), approval)
+	case key == "d":
+		q.Say("")
+		q.ask("Why deny "+view.Title(m.Intent)+"? (optional)", "Enter deny", func(reason string) Action {
+			return Action{On: m, Vote: client.Vote{Verdict: intent.Deny, Reason: reason}}
+		})
+	case key == "e":
+		q.amend(m)
+	case key == "w":
+		q.allow(m)
+	case key == "x":
+		q.leaveOut(m)
+	}
+	return Action{}
+}
+
+// Decided takes what this person has voted on out of the queue, as it was and as it now stands, and opens the next.
+func (q *Queue) Decided(before, after api.Matter, now time.Time) {
+	if q.decided == nil {
+		q.decided = map[ballot]time.Time{}
+	}
+	if q.decided[ballotOf(before)] = now; before.ID == after.ID || len(after.Decisions) > 0 {
+		q.decided[ballotOf(after)] = now
+	}
+	if i := q.index(before.ID); i >= 0 {
+		q.pending = slices.Delete(q.pending, i, i+1)
 		q.show(i)
 	}
-}
-
-func title(in api.Intent) string { return in.Tool + " " + in.ID.Short() }
-
-// Draw returns the screen's rows, which are then taken to have been seen.
-func (q *Queue) Draw(width, height int, now time.Time) []string {
-	width = max(width, 20)
-	screen := append([]line{{style: strong, text: fmt.Sprintf("nodgate: %d waiting", len(q.pending))}}, q.list(now)...)
-	screen = append(screen, line{style: faint, text: strings.Repeat("─", width)})
-	q.window = max(height-len(screen)-3, 1)
-	body, more := q.body(width, now)
-	screen = append(append(screen, body...), make([]line, q.window-len(body))...)
-	screen = append(screen, more, line{text: q.notice}, line{style: faint, text: "a approve  d deny  n/p next, previous  j/k/space/b scroll  q quit"})
-	rows := make([]string, len(screen))
-	for i, l := range screen {
-		if rows[i] = ansi.Truncate(l.gutter+l.text, width, "…"); l.style != plain {
-			rows[i] = string(l.style) + rows[i] + ansi.ResetStyle
-		}
-	}
-	return rows
-}
-
-// list shows the part of the queue that the cursor is in.
-func (q *Queue) list(now time.Time) (rows []line) {
-	at := -1
-	if q.current != nil {
-		at = q.index(q.current.ID)
-	}
-	first := max(at-maxListed+1, 0)
-	for i, in := range q.pending[first:min(first+maxListed, len(q.pending))] {
-		row := line{gutter: "  ", text: inert.Text(fmt.Sprintf("%s  expires in %s", title(in), max(in.ExpiresAt.Sub(now), 0).Round(time.Second)))}
-		if first+i == at {
-			row.style, row.gutter = inverse, "> "
-		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
-// body returns what fits of the current call, and a line that says how much does not.
-func (q *Queue) body(width int, now time.Time) (rows []line, more line) {
-	switch {
-	case len(q.pending) == 0:
-		return []line{{text: "Calls that need you will appear here."}}, line{}
-	case q.current == nil:
-		return []line{{text: "Press n to open the next call."}}, line{}
-	case q.rows == nil || q.width != width:
-		q.rows, q.width = wrap(describe(*q.current), width), width
-	}
-	if q.shownAt.IsZero() {
-		q.shownAt = now
-	}
-	q.top = max(min(q.top, len(q.rows)-q.window), 0)
-	end := min(q.top+q.window, len(q.rows))
-	if end < len(q.rows) {
-		more = line{style: inverse, text: fmt.Sprintf(" %d more lines below ", len(q.rows)-end)}
-	}
-	return q.rows[q.top:end], more
-}
-
-func wrap(lines []line, width int) (rows []line) {
-	for _, l := range lines {
-		for text := range strings.SplitSeq(ansi.Hardwrap(l.text, width-2, true), "\n") {
-			rows = append(rows, line{l.style, l.gutter, text})
-			l.gutter = "↪ "
-		}
-	}
-	return rows
 }

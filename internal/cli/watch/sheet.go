@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/inert"
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 // A style is an SGR sequence. No other escape reaches the screen with a line.
@@ -25,6 +26,7 @@ const (
 	inverse style = "\x1b[7m"
 	red     style = "\x1b[31m"
 	green   style = "\x1b[32m"
+	alarm   style = "\x1b[7;31m"
 )
 
 // A line's text is inert. An agent's text only ever follows a gutter or a
@@ -40,24 +42,35 @@ const longText = 200
 // A sheet is a call laid out for reading. Short values come first, so that no long one can push them out of sight.
 type sheet struct{ facts, blocks []line }
 
-func describe(in api.Intent) []line {
+func describe(m api.Matter, leaving []intent.ID) []line {
 	var s sheet
-	caller := in.Caller
-	s.fact(plain, "Caller", fmt.Sprintf("%s (%s, through %s)", caller.Subject, caller.Kind, cmp.Or(caller.Client, "an unnamed client")))
-	if in.Approval.Quorum > 1 || in.Approval.StepUp {
-		s.fact(plain, "Needs", fmt.Sprintf("%s; has %d", in.Approval.Who(), len(in.Decisions)))
+	s.add(view.Asker(m.Intent))
+	if m.Plan == nil {
+		// One person with one role is the usual case, and is the reader.
+		if a := m.Approval; a.Quorum > 1 || a.StepUp || len(a.AnyOf)+len(a.Exclude)+len(a.Escalations) > 0 {
+			s.fact(plain, "Needs", fmt.Sprintf("%s; has %d", a.Who(), view.Approvals(m.Intent)))
+		}
+		return s.call(m.Intent)
 	}
+	s.add(view.Outline(*m.Plan, leaving))
+	lines := s.facts
+	for _, group := range m.Plan.Groups() {
+		lines = append(lines, line{}, line{style: inverse, text: inert.Text(view.GroupTitle(group))})
+		for _, step := range group {
+			var s sheet
+			s.fact(strong, fmt.Sprint("Step ", step.Step.Number), view.StepStanding(step, leaving))
+			lines = append(lines, s.call(step)...)
+		}
+	}
+	return lines
+}
+
+// call adds what the call would do, and returns the whole sheet.
+func (s *sheet) call(in api.Intent) []line {
 	if in.Summary != "" {
 		s.fact(plain, "Summary", in.Summary)
 	}
-	if r := in.Repeat; r != nil && r.ID == "" {
-		s.fact(red, "REPEAT?", r.Warning())
-	} else if r != nil {
-		s.fact(red, "REPEAT", fmt.Sprintf("of the identical call %s, which ended as %s", r.ID.Short(), r.Status))
-		if warning := r.Warning(); warning != "" {
-			s.fact(red, "Warning", warning)
-		}
-	}
+	s.add(view.Circumstances(in))
 	arguments, preview := members(in.Arguments), members(in.Preview)
 	if argument, field, ok := replaces(arguments, preview); ok {
 		s.diff("args."+argument+", against preview."+field, text(preview[field]), text(arguments[argument]))
@@ -67,6 +80,9 @@ func describe(in api.Intent) []line {
 	s.object("args", arguments)
 	s.object("preview", preview)
 	s.object("shown", members(in.Shown))
+	if in.Why != "" {
+		s.fact(plain, "Reason", view.Claim(in.Target))
+	}
 	return append(s.facts, s.blocks...)
 }
 
@@ -105,12 +121,24 @@ func (s *sheet) fact(style style, label, value string) {
 	s.facts = append(s.facts, line{style: style, text: fmt.Sprintf("%-20s %s", inert.Text(label), inert.Text(value))})
 }
 
+func (s *sheet) add(facts []view.Fact) {
+	for _, f := range facts {
+		if f.Alarm {
+			s.fact(red, f.Label, f.Text)
+		} else {
+			s.fact(plain, f.Label, f.Text)
+		}
+	}
+}
+
 func (s *sheet) object(path string, object map[string]jsontext.Value) {
-	// The edits of the reference filesystem server bring their own old text.
-	if object["oldText"].Kind() == '"' && object["newText"].Kind() == '"' {
-		s.diff(path+".newText, against its oldText", text(object["oldText"]), text(object["newText"]))
-		delete(object, "oldText")
-		delete(object, "newText")
+	// The edits of the reference filesystem server, and of coding agents, bring their own old text.
+	for _, names := range [][2]string{{"oldText", "newText"}, {"old_string", "new_string"}, {"oldString", "newString"}} {
+		if before, after := names[0], names[1]; object[before].Kind() == '"' && object[after].Kind() == '"' {
+			s.diff(path+"."+after+", against its "+before, text(object[before]), text(object[after]))
+			delete(object, before)
+			delete(object, after)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		label := name

@@ -13,6 +13,8 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/revise"
+	"github.com/nodgate/nodgate/internal/cli/view"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
@@ -34,23 +36,28 @@ type Terminal struct {
 	Connect func(do func(*client.Client) error) error
 	// Quiet leaves out the bell and the desktop alert.
 	Quiet bool
+
+	// cooked is how the terminal was found.
+	cooked *term.State
 }
 
 type keypress struct {
-	key string
-	at  time.Time
+	key    string
+	at     time.Time
+	pasted bool
 }
 
 type listing struct {
-	pending []api.Intent
-	err     error
+	client.MatterList
+	err error
 }
 
 // Run returns when the person quits or ctx ends, or if the gateway cannot be read at the start.
 func (t Terminal) Run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	listings, keys := make(chan listing), make(chan keypress, 64)
+	listings, keys, handled := make(chan listing), make(chan keypress, 1), make(chan struct{}, 1)
+	defer close(handled)
 	go t.poll(ctx, listings)
 	var queue Queue
 	var latest listing
@@ -61,15 +68,14 @@ func (t Terminal) Run(ctx context.Context) (err error) {
 		if latest.err != nil {
 			return latest.err
 		}
-		queue.Update(latest.pending, time.Now())
+		queue.Configured(latest.Settings, time.Now())
+		queue.Update(latest.Matters, time.Now())
 	}
-	cooked, err := term.MakeRaw(int(t.In.Fd()))
-	if err != nil {
+	if err := t.takeOver(); err != nil {
 		return err
 	}
-	t.print(enter)
-	defer func() { t.print(leave); err = errors.Join(err, term.Restore(int(t.In.Fd()), cooked)) }()
-	go t.read(keys)
+	defer func() { err = errors.Join(err, t.handBack()) }()
+	go t.read(keys, handled)
 	for drawn := ""; ; {
 		width, height, err := term.GetSize(int(t.Out.Fd()))
 		if err != nil {
@@ -84,21 +90,36 @@ func (t Terminal) Run(ctx context.Context) (err error) {
 		case <-ctx.Done():
 			return nil
 		case press, open := <-keys:
-			if !open || press.key == "q" || press.key == "\x03" {
+			var action Action
+			if press.pasted {
+				queue.Paste(press.key)
+			} else {
+				action = queue.Press(press.key, press.at)
+			}
+			switch {
+			case !open || action.Quit:
 				return nil
+			case action.Edit != nil:
+				if drawn, err = "", t.edit(ctx, &queue, action); err != nil {
+					return err
+				}
+			case action.Allow != nil || action.Vote.Verdict != "":
+				t.send(ctx, &queue, action)
 			}
-			if in, verdict := queue.Press(press.key, press.at); verdict != "" {
-				t.decide(ctx, &queue, in, verdict)
-			}
+			handled <- struct{}{}
 		case next := <-listings:
 			if latest.err != nil {
 				queue.Say("")
 			}
 			if latest = next; next.err != nil {
 				queue.Say("Trying again: " + next.err.Error())
-			} else if arrived := queue.Update(next.pending, time.Now()); len(arrived) > 0 && !t.Quiet {
-				t.print("\a")
-				go alert(ctx, arrived)
+				continue
+			}
+			if queue.Configured(next.Settings, time.Now()) {
+				t.alert(ctx, "nodgate: the policy has changed", "If that was not you, read the gateway's configuration.")
+			}
+			if arrived := queue.Update(next.Matters, time.Now()); len(arrived) > 0 {
+				t.alert(ctx, "nodgate: approval needed", waiting(arrived))
 			}
 		}
 	}
@@ -107,40 +128,74 @@ func (t Terminal) Run(ctx context.Context) (err error) {
 // print ignores failure: a terminal that has gone ends the input too.
 func (t Terminal) print(text string) { _, _ = io.WriteString(t.Out, text) }
 
-func (t Terminal) decide(ctx context.Context, queue *Queue, in api.Intent, verdict intent.Verdict) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	err := t.Connect(func(gate *client.Client) (err error) {
-		in, err = gate.Decide(ctx, in.Handle, verdict, "")
-		return err
-	})
-	switch {
-	case err != nil:
-		queue.Say(err.Error())
-		return
-	case verdict == intent.Deny:
-		queue.Say("Denied " + title(in) + ".")
-	case in.Status == intent.Pending:
-		queue.Say("Approved " + title(in) + "; it waits for somebody else.")
-	default:
-		queue.Say("Approved " + title(in) + ".")
+func (t *Terminal) takeOver() error {
+	cooked, err := term.MakeRaw(int(t.In.Fd()))
+	if err == nil {
+		t.cooked = cooked
+		t.print(enter)
 	}
-	queue.Decided(in.ID)
+	return err
 }
 
-// read passes on each read as one key, and nothing of a paste.
-func (t Terminal) read(keys chan<- keypress) {
+func (t Terminal) handBack() error {
+	t.print(leave)
+	return term.Restore(int(t.In.Fd()), t.cooked)
+}
+
+// edit lends the terminal to the person's editor. It fails only if the terminal does.
+func (t Terminal) edit(ctx context.Context, queue *Queue, action Action) error {
+	if err := t.handBack(); err != nil {
+		return err
+	}
+	if draft, err := revise.Edit(ctx, action.Edit); err != nil {
+		queue.Say(err.Error())
+	} else {
+		queue.Edited(action.On, draft)
+	}
+	return t.takeOver()
+}
+
+func (t Terminal) send(ctx context.Context, queue *Queue, action Action) {
+	err := t.Connect(func(gate *client.Client) error {
+		// An amendment waits for the changed call's preview.
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if action.Allow != nil {
+			given, err := client.Post[api.Allowance](ctx, gate, "/v1/allowances", action.Allow)
+			if err == nil {
+				queue.Allowed(given, action.On)
+			}
+			return err
+		}
+		after, err := gate.Cast(ctx, action.On, action.Vote)
+		if err == nil {
+			queue.Say(view.Decided(action.On, after, action.Vote.Verdict))
+			queue.Decided(action.On, after, time.Now())
+		}
+		return err
+	})
+	if err != nil {
+		queue.Say(err.Error())
+	}
+}
+
+// read passes on each read as one key, or as part of a paste. It reads on only once that is handled, and so takes nothing from an editor.
+func (t Terminal) read(keys chan<- keypress, handled <-chan struct{}) {
 	defer close(keys)
+	unmarked := strings.NewReplacer(pasteStart, "", pasteEnd, "")
 	for buffer, pasting := make([]byte, 4096), false; ; {
 		n, err := t.In.Read(buffer)
 		if err != nil {
 			return
 		}
 		key := string(buffer[:n])
+		press := keypress{key: unmarked.Replace(key), at: time.Now(), pasted: pasting && key != "\x03"}
 		if start, end := strings.LastIndex(key, pasteStart), strings.LastIndex(key, pasteEnd); start != end {
-			pasting = start > end
-		} else if !pasting || key == "\x03" {
-			keys <- keypress{key, time.Now()}
+			press.pasted, pasting = true, start > end
+		}
+		keys <- press
+		if _, open := <-handled; !open {
+			return
 		}
 	}
 }
@@ -159,11 +214,15 @@ func (t Terminal) poll(ctx context.Context, listings chan<- listing) {
 	for ctx.Err() == nil {
 		report(listing{err: t.Connect(func(gate *client.Client) error {
 			for {
-				list, err := gate.Intents(ctx, client.Filter{Status: intent.Pending}, maxPending)
+				list, err := gate.Matters(ctx, client.Filter{Status: intent.Pending}, maxPending)
 				if err != nil {
 					return err
 				}
-				report(listing{pending: slices.DeleteFunc(list.Intents, func(in api.Intent) bool { return time.Since(in.RequestedAt).Abs() < allowanceTime })})
+				list.Matters = slices.DeleteFunc(list.Matters, func(m api.Matter) bool {
+					// A plan that is still being stored cannot be decided yet.
+					return time.Since(m.RequestedAt).Abs() < allowanceTime || m.Status != intent.Pending || m.Plan != nil && len(m.Plan.Steps) < m.Plan.Steps[0].Step.Of
+				})
+				report(listing{MatterList: list})
 			}
 		})})
 	}
