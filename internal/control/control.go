@@ -5,7 +5,6 @@ package control
 import (
 	"cmp"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/catalog"
@@ -88,7 +87,7 @@ func (s State) Apply(e *Event) State {
 	s = s.counted(e)
 	switch {
 	case e.Halt != nil:
-		s.Halts = append(slices.Clip(s.Halts), *e.Halt)
+		s.Halts = append(withoutHalt(s.Halts, e.Halt.ID), *e.Halt)
 	case e.Restore != nil:
 		s = s.stopped(e.Restore.halt(e.At))
 	case e.Rotation != nil:

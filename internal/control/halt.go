@@ -1,7 +1,9 @@
 package control
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -24,6 +26,18 @@ type Halt struct {
 // Covers reports whether the halt applies to a call within its tenant. was holds the tool's earlier names.
 func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
 	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || caller.Named(h.Subject) || caller.Named(h.Alias))
+}
+
+// Seconded returns the halt with the reason for which somebody has asked for it again, or nil if it has that already.
+// It stays one halt, which one resumption lifts. Of many reasons it keeps the first ones and the last.
+func (h Halt) Seconded(by, reason string) *Halt {
+	const kept, between = 2000, " · "
+	again := "Again, by " + by + ": " + reason
+	if given := strings.Split(h.Reason, between); h.Reason == reason || given[0] == reason || slices.Contains(given, again) {
+		return nil
+	}
+	h.Reason = fmt.Sprintf("%.*s", kept, h.Reason) + between + again
+	return &h
 }
 
 // Halted returns the refusal of a call that a halt covers, or nil.

@@ -73,3 +73,27 @@ func TestJSONKeepsEveryCharacterAndShowsNoHiddenOne(t *testing.T) {
 		t.Errorf("the value changed (error: %v)", err)
 	}
 }
+
+func TestOnlyWhatCanDeceiveIsEscapedForAPage(t *testing.T) {
+	t.Parallel()
+	for _, ordinary := range []string{
+		"a\tb\r\nc\n", "10\u00a0€\u202f!\u3000", "❤\ufe0f 1\ufe0f\u20e3 👩🏽\u200d💻 🏳\ufe0f\u200d🌈 \U0001fae9", "می\u200cخواهم",
+		"🏴\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f",
+	} {
+		if inert.Deceives(ordinary) {
+			t.Errorf("%q is taken to deceive", ordinary)
+		}
+	}
+	for text, want := range map[string]string{
+		"a\rb\x1b": `a\u000db\u001b`, "a\u202eb\u200b": `a\u202eb\u200b`, "pay\u200dpal\ufe0f": `pay\u200dpal\ufe0f`, "1\u200a0\u2800": `1\u200a0\u2800`,
+		"🙂\ufe0f\ufe0f": "🙂\ufe0f" + `\ufe0f`, "🏴\U000e0041": `🏴\udb40\udc41`,
+	} {
+		var shown strings.Builder
+		for run := range inert.Runs(text) {
+			shown.WriteString(run)
+		}
+		if shown.String() != want || !inert.Deceives(text) {
+			t.Errorf("%q is shown as %q, want %q", text, shown.String(), want)
+		}
+	}
+}

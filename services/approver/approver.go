@@ -116,6 +116,11 @@ func (a *Approver) Get(ctx context.Context, viewer intent.Principal, id intent.I
 	return in, err
 }
 
+// Findings returns all that were given on an intent, those that their authors have since changed included.
+func (a *Approver) Findings(ctx context.Context, in *intent.Intent) ([]intent.Resolution, error) {
+	return a.opts.Intents.Findings(ctx, in)
+}
+
 // A Vote is a verdict as a channel received it.
 type Vote struct {
 	By      intent.Principal

@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -77,7 +78,7 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 			return halt, effect, err
 		}
 	}
-	halt = control.Halt{ID: newDirectiveID(), Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason, By: by.Label()}
+	halt = control.Halt{Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias}
 	err = a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if err := requireReason(reason); err != nil {
 			return nil, err
@@ -91,13 +92,12 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 			return h.Tool == tool && h.Subject == halt.Subject && h.Alias == halt.Alias && !control.IsGap(h.ID) && h.ID != control.RestoreHalt && !h.Gateway
 		}
 		if i := slices.IndexFunc(state.Halts, same); i >= 0 {
-			halt = state.Halts[i]
-			return nil, nil
+			return second(&halt, state.Halts[i], by, reason), nil
 		}
 		if len(state.Halts) >= maxHalts && (tool != "" || subject != "") {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "There are %d halts, which is the limit. Halt the tenant, or resume some.", maxHalts)
 		}
-		halt.At = now
+		halt.ID, halt.Reason, halt.By, halt.At = newDirectiveID(), reason, by.Label(), now
 		return &control.Event{Halt: &halt}, nil
 	})
 	if err != nil {
@@ -110,6 +110,15 @@ func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject,
 		}
 	}
 	return halt, effect, err
+}
+
+// second sets halt to the one in force, and returns the directive that adds a new reason to that, if one is needed.
+func second(halt *control.Halt, inForce control.Halt, by intent.Principal, reason string) *control.Event {
+	seconded := inForce.Seconded(by.Label(), reason)
+	if *halt = *cmp.Or(seconded, &inForce); seconded == nil {
+		return nil
+	}
+	return &control.Event{Halt: seconded}
 }
 
 // Resume lifts a halt. Unlike halting, it takes a person.

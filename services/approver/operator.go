@@ -39,8 +39,7 @@ func (a *Approver) HaltGateway(ctx context.Context, by intent.Principal, reason 
 			return nil, err
 		}
 		if i := slices.IndexFunc(state.Halts, func(h control.Halt) bool { return h.Gateway }); i >= 0 {
-			halt = state.Halts[i]
-			return nil, nil
+			return second(&halt, state.Halts[i], by, reason), nil
 		}
 		halt = control.Halt{ID: gatewayHaltPrefix + newDirectiveID(), Gateway: true, Reason: reason, By: by.Label(), At: now}
 		return &control.Event{Halt: &halt}, nil

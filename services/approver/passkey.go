@@ -17,12 +17,20 @@ const (
 	StepUpSignIn  = "sign_in"
 )
 
+// RoomForPasskey refuses another to somebody who has so many.
+func RoomForPasskey(held int) error {
+	if held >= maxPasskeys {
+		return intent.Refuse(intent.CodeTooManyOpen, "You have %d passkeys, which is the limit. Remove one first.", maxPasskeys)
+	}
+	return nil
+}
+
 // AddPasskey enrols a passkey. The caller has made sure of more than the person's session.
 func (a *Approver) AddPasskey(ctx context.Context, by intent.Principal, key control.Passkey) error {
 	key.ID = newDirectiveID()
 	return a.personal(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
-		if len(state.PasskeysOf(by)) >= maxPasskeys {
-			return nil, intent.Refuse(intent.CodeTooManyOpen, "You have %d passkeys, which is the limit. Remove one first.", maxPasskeys)
+		if err := RoomForPasskey(len(state.PasskeysOf(by))); err != nil {
+			return nil, err
 		}
 		if state.Enrolled(key.Credential) {
 			return nil, intent.Refuse(intent.CodeDuplicate, "This passkey is enrolled already.")

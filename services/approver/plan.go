@@ -81,6 +81,8 @@ func (a *Approver) checkPlanVote(plan intent.Plan, v Vote, leaveOut []intent.ID)
 		switch {
 		case slices.Contains(leaveOut, step.ID) && err != nil:
 			return intent.Refuse(intent.AsRefusal(err).Code, "You cannot leave out step %d. %v", step.Place.Index+1, err)
+		case slices.Contains(leaveOut, step.ID) && step.Terms.Quorum == 0:
+			return intent.Refuse(intent.CodeInvalid, "Step %d takes no vote, so it cannot be left out. To keep it from running, deny the plan.", step.Place.Index+1)
 		case err != nil:
 			refusal = cmp.Or(refusal, err)
 		case len(leaveOut) == 0 && v.Verdict == intent.Approve && !step.Awaits(v.By):

@@ -29,7 +29,16 @@ type summary struct {
 	escalated int
 	askedAt   time.Time
 	decisions []intent.Decision
-	words     intents.Sketch
+	// findings is nil for nearly all. It has each person's last.
+	findings *[]intent.Resolution
+	words    intents.Sketch
+}
+
+func (s *summary) standing() []intent.Resolution {
+	if s.findings == nil {
+		return nil
+	}
+	return *s.findings
 }
 
 type indexer struct {
@@ -73,6 +82,10 @@ func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 		x.sawVoter(*e.Decision)
 		bare, _ := e.Split()
 		d.decisions = append(slices.Clip(d.decisions), *bare.Decision)
+	case e.Resolution != nil:
+		bare, _ := e.Split()
+		others := slices.DeleteFunc(slices.Clone(d.standing()), func(r intent.Resolution) bool { return r.By.Is(e.Resolution.By) })
+		d.findings = new(append(others, *bare.Resolution))
 	case e.Type == intent.EventVotesVoided:
 		d.decisions = nil
 	}
@@ -119,7 +132,7 @@ func outline(seen *item) *intent.Intent {
 	d := &seen.Data
 	in := &intent.Intent{
 		ID: seen.ID, Request: *d.request, AskedAt: d.askedAt, Status: seen.Status, Deadline: deadline(seen),
-		Decisions: d.decisions, History: []intent.Step{{Seq: seen.Origin}},
+		Decisions: d.decisions, Resolutions: d.standing(), History: []intent.Step{{Seq: seen.Origin}},
 	}
 	in.Repeat, in.Place, in.Terms.Escalated = d.repeat, d.place, d.escalated
 	return in

@@ -29,14 +29,19 @@ func BenchmarkFirstPage(b *testing.B) {
 	fill(b, forge.Beside(r).Store, 100_000)
 	r.Node = r.Start("approver")
 
-	for _, viewer := range []struct{ name, role, sees string }{
-		{"all are mine", "Approve", "50+ calls need"},
-		{"none is mine", "Other", "all caught up"},
+	for _, page := range []struct{ name, role, query, sees string }{
+		{"newest first", "Approve", "", "100,000 calls need"},
+		{"soonest expiry first", "Approve", "?sort=expiry", "100,000 calls need"},
+		{"grouped by caller", "Approve", "?group=caller&sort=expiry", "100,000 calls need"},
+		{"one caller", "Approve", "?caller=requester-7", "100 of 100,000 match"},
+		{"a common word", "Approve", "?q=supplier", "At most 100,000 of"},
+		{"a rare word", "Approve", "?q=:76543,", `id="open-`},
+		{"none is mine", "Other", "", "all caught up"},
 	} {
-		v := newVisitor(b, r.URL).enter(r.Person("approver", viewer.role))
-		b.Run(viewer.name, func(b *testing.B) {
+		v := newVisitor(b, r.URL).enter(r.Person("approver", page.role))
+		b.Run(page.name, func(b *testing.B) {
 			for v.t = b; b.Loop(); {
-				v.get("/inbox").want(200, viewer.sees)
+				v.get("/inbox"+page.query).want(200, page.sees)
 			}
 		})
 	}

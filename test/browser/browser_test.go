@@ -115,6 +115,30 @@ func (b tab) fill(selector, text string) {
 	eval[string](b, fmt.Sprintf("document.querySelector(%q).value = %q", selector, text))
 }
 
+// write types as a person does, which fill does not.
+func (b tab) write(selector, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("document.querySelector(%q)", selector))
+	eval[bool](b, fmt.Sprintf("document.querySelector(%q).focus(), true", selector))
+	b.do(chromedp.KeyEvent(text))
+}
+
+// leave does what ends the page, and waits for the next one.
+func (b tab) leave(script string) {
+	b.t.Helper()
+	eval[bool](b, `window.left = true, addEventListener("pageshow", () => window.left = false), setTimeout(() => `+script+`), true`)
+	b.until("!window.left")
+}
+
+// inSight waits until an element with the words is within the window.
+func (b tab) inSight(selector, words string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => {
+		const box = e.getBoundingClientRect();
+		return e.textContent.includes(%q) && box.width > 1 && box.top >= 0 && box.bottom <= innerHeight;
+	})`, selector, words))
+}
+
 // authenticator gives the tab a device that makes passkeys and verifies its user.
 func (b tab) authenticator() webauthn.AuthenticatorID {
 	call(b, webauthn.Enable, webauthn.EnableParams{})
@@ -127,10 +151,11 @@ func (b tab) authenticator() webauthn.AuthenticatorID {
 // faults lists what is wrong with any page: controls without a name, and more.
 const faults = `[
 	...[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter(e => !e.labels.length && !e.ariaLabel),
-	...[...document.querySelectorAll("a, button")].filter(e => !e.textContent.trim() && !e.ariaLabel),
+	...[...document.querySelectorAll("a, button")].filter(e => e.checkVisibility() && !e.innerText.trim() && !e.ariaLabel),
 ].map(e => "no name: " + e.outerHTML).concat(
 	document.querySelectorAll("h1").length == 1 ? [] : "not one heading",
 	document.documentElement.classList.contains("scripted") ? [] : "the script did not run",
+	[...document.querySelectorAll(".bar nav")].some(e => e.scrollWidth > e.clientWidth) ? "a tab is cut off" : [],
 	document.documentElement.scrollWidth <= innerWidth ? [] : "wider than the screen",
 )`
 
@@ -138,7 +163,7 @@ const faults = `[
 func (b tab) inspect(name string) {
 	b.t.Helper()
 	b.until("true")
-	for _, width := range []int64{360, 1180} {
+	for _, width := range []int64{320, 1180} {
 		b.do(chromedp.EmulateViewport(width, 720))
 		if found := eval[[]string](b, faults); len(found) > 0 {
 			b.t.Errorf("%s at %d px: %s", name, width, strings.Join(found, "; "))

@@ -44,7 +44,8 @@ func TestTheLinkThatDevPrintsLeadsToAnApproval(t *testing.T) {
 	v := newVisitor(t, gateway)
 	v.get(link).want(200, "Sign in as")
 	list := v.send(http.MethodPost, link, nil).want(200, "1 call needs")
-	pick := regexp.MustCompile(`name="pick" value="(.*?)/(.*?)"`).FindStringSubmatch(list.body)
+	review := v.get("/inbox/review?pick=" + regexp.MustCompile(`name="pick" value="(.*?)"`).FindStringSubmatch(list.body)[1])
+	pick := regexp.MustCompile(`name="approve" value="(.*?)/(.*?)"`).FindStringSubmatch(review.body)
 	asked := api.Handle{ID: intent.ID(pick[1]), Digest: intent.Digest(pick[2])}
 	v.approve(asked, v.token(), "").want(200, "Approved")
 	agent.Await(asked.ID).Want(intent.Succeeded)

@@ -6,6 +6,7 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +61,7 @@ func (v visitor) get(address string) reply { v.t.Helper(); return v.send(http.Me
 
 func (v visitor) enter(u *rig.User) visitor {
 	v.t.Helper()
-	v.send(http.MethodPost, entry(u), nil).want(200, "Waiting for you")
+	v.send(http.MethodPost, entry(u), nil).want(200, "Your account")
 	return v
 }
 
@@ -72,7 +73,7 @@ func (v visitor) token() string {
 
 func (v visitor) approve(h api.Handle, token, proof string, header ...string) reply {
 	v.t.Helper()
-	form := url.Values{"token": {token}, "verdict": {"approve"}, "digest": {string(h.Digest)}, "proof": {proof}, "reason": {"as agreed"}}
+	form := url.Values{"token": {token}, "verdict": {"approve"}, "digest": {string(h.Digest)}, "proof": {proof}, "reason": {"as agreed"}, "draft": {"decide " + string(h.ID) + " true"}}
 	return v.send(http.MethodPost, "/inbox/intents/"+string(h.ID)+"/decisions", form, header...)
 }
 
@@ -84,6 +85,23 @@ func (r reply) want(status int, phrases ...string) reply {
 		}
 	}
 	return r
+}
+
+func (r reply) lacks(phrases ...string) reply {
+	r.t.Helper()
+	rig.Lacks(r.t, r.body, phrases...)
+	return r
+}
+
+// post sends a form of the session's, with pairs of names and values.
+func (v visitor) post(address string, pairs ...string) reply {
+	v.t.Helper()
+	address = strings.Replace(address, "127.0.0.1", "localhost", 1)
+	form := url.Values{"token": {v.token()}}
+	for pair := range slices.Chunk(pairs, 2) {
+		form.Add(pair[0], pair[1])
+	}
+	return v.send(http.MethodPost, address, form)
 }
 
 func (s *site) start() string {

@@ -1,14 +1,18 @@
 package browser_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/webauthn"
 	"github.com/chromedp/chromedp"
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/cli"
@@ -19,6 +23,8 @@ import (
 
 func shop(w http.ResponseWriter, r *http.Request) {
 	switch {
+	case r.URL.Path == "/file":
+		rig.Reply(200, `{"content":`+strconv.Quote(settings("30s"))+`}`)(w, r)
 	case r.Method == http.MethodGet:
 		rig.Reply(200, `{"status":"paid","total_cents":12900,"customer":"C-2041"}`)(w, r)
 	case r.URL.Path == "/notes":
@@ -32,13 +38,40 @@ func (b tab) enter(u *rig.User) {
 	b.t.Helper()
 	b.open(entry(u))
 	b.click("#enter")
-	b.see("Waiting for you")
+	b.until(`document.querySelector(".me")`)
 }
 
 func order(id string) string { return `{"order_id":"` + id + `"}` }
 
 func payment(cents int) string {
 	return fmt.Sprintf(`{"amount_cents":%d,"payee":"supplier-17","memo":"Invoice 2026-1187"}`, cents)
+}
+
+func refund(order string, cents int) string {
+	return fmt.Sprintf(`{"order_id":%q,"amount_cents":%d,"nodgate_reason":"The customer wrote that the parcel arrived broken."}`, order, cents)
+}
+
+// settings is a long file with one line that varies.
+func settings(timeout string) string {
+	var file strings.Builder
+	for n := range 300 {
+		if fmt.Fprintf(&file, "\toption_%d = on\n", n); n == 20 {
+			file.WriteString("\ttimeout = " + timeout + "\n")
+		}
+	}
+	return file.String()
+}
+
+// askPlan takes a tool and its arguments for each step.
+func askPlan(t *testing.T, agent *rig.Agent, pairs ...string) (handle api.PlanHandle) {
+	var steps []string
+	for pair := range slices.Chunk(pairs, 2) {
+		steps = append(steps, fmt.Sprintf(`{"tool":%q,"arguments":%s}`, pair[0], pair[1]))
+	}
+	result := agent.Call(api.ToolPlan, `{"title":"Close the January accounts","steps":[`+strings.Join(steps, ",")+`]}`).WantText("Not run yet")
+	data, err := json.Marshal(result.Raw.Meta[api.MetaPlan])
+	rig.Must(t, errors.Join(err, json.Unmarshal(data, &handle)))
+	return handle
 }
 
 func stepUps(r *rig.Rig, id intent.ID) (how []string) {
@@ -66,7 +99,7 @@ func TestInABrowser(t *testing.T) {
 		b.inspect("signin")
 		query := s.as(t, approver(r, nil), func() { b.click(".button.primary") })
 		rig.Equal(t, query.Get("code_challenge_method"), "S256")
-		b.see("Cancel order A-1042", `"A-1042"`, "12900", "C-2041", "Needs 1 person with the role Approve", " left", "Requested by Requester")
+		b.see("Cancel order A-1042", "12900", "C-2041", "Needs 1 person with the role Approve", " left", "Requested by Requester")
 		b.inspect("intent")
 		b.click("#approve")
 		b.see("Ended as succeeded", "Approved by Approver")
@@ -93,18 +126,36 @@ func TestInABrowser(t *testing.T) {
 		large := agent.Ask("send_payment", payment(250000))
 		first, second := agent.Ask("cancel_order", order("A-1")), agent.Ask("cancel_order", order("A-2"))
 		b.see("3 calls need your decision")
+		b.open(r.URL + "/inbox")
 		b.do(chromedp.KeyEvent("jxjxjx"))
 		b.see("3 selected")
+		places := `[...document.querySelectorAll("[id^=row-]")].map(e => e.id + " " + e.getBoundingClientRect().top).join()`
+		before := eval[string](b, places)
 		late := agent.Ask("send_note", `{"to":"team@example.com","text":"The order has been cancelled."}`)
-		b.see("4 calls need your decision", "3 selected")
+		b.see("4 calls need your decision", "3 selected", "Show 1 new row")
+		rig.Equal(t, eval[string](b, places), before)
+		rig.Contains(t, eval[string](b, "document.title"), "(4)")
 		b.inspect("waiting")
-		b.click("#review")
+
+		b.click("#open-" + string(first.ID))
+		b.see("Exact JSON")
+		b.leave("history.back()")
+		b.see("4 calls need your decision", "3 selected")
+		rig.Equal(t, eval[string](b, `[...document.querySelectorAll("[name=pick]:checked")].map(e => e.value).join(" ")`), fmt.Sprint(second.ID, " ", first.ID, " ", large.ID))
+		b.open(r.URL + "/inbox?tool=send_note")
+		b.see("3 selected, 3 not shown")
+		b.do(chromedp.KeyEvent("r"))
 		b.see("Review 3 calls", "Approve 2")
-		b.inspect("review")
 		agent.Call(api.ToolWithdraw, rig.ByID(second.ID)).Want(intent.Withdrawn)
+		b.see("Its caller withdrew it", "Approve 1", "Deny 2")
+		b.inspect("review")
 		b.click("#approve")
-		b.see("You approved", "its status is withdrawn", "takes a passkey")
+		b.see("Your decisions", "Approved by approver. It succeeded.")
+		b.leave("location.reload()")
+		b.see("Approved by approver. It succeeded.")
 		b.inspect("decided")
+		b.leave("history.back()")
+		b.see("Review 3 calls", "Deny 1")
 		agent.Await(first.ID).Want(intent.Succeeded)
 		for _, untouched := range []api.Handle{late, large} {
 			rig.Equal(t, len(r.Person("approver", "Approve").Intent(untouched.ID).Decisions), 0)
@@ -132,12 +183,18 @@ func TestInABrowser(t *testing.T) {
 		b.open(r.URL + "/inbox/admin")
 		b.fill("#tool", "send_payment")
 		b.fill("#reason", "Suspected fraud")
-		b.click("#halt")
+		b.write("#reason", "\r")
+		b.see("Halt these calls?")
+		b.inspect("halt")
+		agent.Ask("send_payment", payment(2))
+		b.click("#confirm")
 		b.see("The halt is in force")
 		b.inspect("admin")
 		agent.Call("send_payment", payment(1)).WantRefusal(intent.CodeHalted)
 		b.click("[id^=resume]")
 		b.see("Nothing is halted")
+		b.leave("history.back()")
+		b.until(`document.body.innerText.includes("Nothing is halted") && !document.body.innerText.includes("in force")`)
 		b.click("#open-" + string(asked.ID))
 		b.see("say what you found")
 		b.fill("#reason", "Not in the outbox")
@@ -163,6 +220,9 @@ func TestInABrowser(t *testing.T) {
 		enrol("approver")
 		b.see("Your passkey is ready", "Work phone", "a code from the local issuer")
 		b.inspect("account")
+		b.click("[id^=remove-]")
+		b.see("It is your only one")
+		b.inspect("remove")
 
 		b.open(asked.URL)
 		b.inspect("stepup")
@@ -201,10 +261,11 @@ func TestInABrowser(t *testing.T) {
 		b.open(asked.URL)
 		s.as(t, approver(r, nil), func() { b.click(".button.primary") })
 		b.see("Sign in to approve")
+		b.write("#reason", "Checked the invoice")
 		query := s.as(t, approver(r, nil), func() { b.click("#again") })
 		rig.Equal(t, query.Get("max_age")+" "+query.Get("acr_values"), "0 strong")
 		b.click("#approve")
-		b.see("Ended as succeeded")
+		b.see("Ended as succeeded", "Checked the invoice")
 		rig.Equal(t, fmt.Sprint(stepUps(r, asked.ID)), "[inbox sign_in]")
 
 		b.open(r.URL + "/inbox/account")
@@ -212,6 +273,99 @@ func TestInABrowser(t *testing.T) {
 		b.see("can add a passkey now")
 		b.click("#enrol")
 		b.see("Your passkey is ready")
+		b.click("[id^=remove-]")
+		b.click("#confirm")
+		b.see("The passkey was removed", "You have none. A passkey")
+	})
+
+	scene("a long call can be read, and its end is seen from anywhere on the page", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		asked := agent.Ask("write_file", fmt.Sprintf(`{"content":%q,"backup":%q,"path":"/etc/shop.conf","mode":420,"title":"Ready\t❤\ufe0f\u00a0now"}`, settings("5s"), settings("30s")))
+		b.enter(r.Person("approver", "Approve"))
+		b.open(asked.URL)
+		b.see("1 line added and 1 removed against the preview’s content", "\ttimeout = 5s", "301 lines")
+		b.inspect("edit")
+		rig.Equal(t, eval[string](b, `[...document.querySelectorAll("#call dt, main mark")].map(e => e.textContent).join()`), "mode,path,title,backup,content,content")
+		rig.Lacks(t, eval[string](b, "document.body.innerText"), "Hidden characters", "option_200")
+
+		b.write("#reason", "Half a thought")
+		b.click(".values summary")
+		eval[bool](b, "scrollTo(0, 0), true")
+		rig.As[api.Intent](r.Person("other", "Approve").Decide(asked, intent.Deny, "Not today"))
+		b.inSight("#announcer", "Denied by other")
+		b.see("option_200")
+		b.open(agent.Ask("write_file", fmt.Sprintf(`{"backup":%q}`, settings("1s"))).URL)
+		b.click(".values summary")
+		rig.Equal(t, eval[string](b, `scrollTo(0, 1e6), document.querySelector("#reason").value`), "")
+		eval[bool](b, `window.fetch = () => Promise.reject(new TypeError("offline")), true`)
+		b.inSight("#offline", "cannot be reached")
+	})
+
+	scene("a reason outlasts the session that it was typed in", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		asked, person := agent.Ask("cancel_order", order("A-7")), r.Person("approver", "Approve")
+		b.enter(person)
+		b.open(asked.URL)
+		b.write("#reason", "The customer rang")
+		eval[int](b, `fetch("/inbox/signout", {method: "POST", body: new URLSearchParams(new FormData(document.querySelector(".decide")))}).then(r => r.status)`)
+		b.see("Continue with")
+		b.enter(person)
+		b.click("#deny")
+		b.inSight("#standing", "Denied by approver")
+		rig.Equal(t, person.Intent(asked.ID).Decisions[0].Reason, "The customer rang")
+	})
+
+	scene("an approver sees a change before it is sent, and then the changed call", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		asked := rig.As[api.Intent](r.User(agent.Token).Do(http.MethodPost, "/v1/intents", []byte(`{"tool":"refund","arguments":`+refund("A-1042", 12900)+`}`), func(r *http.Request) {
+			r.Header.Set(api.HeaderAgent, "support-bot")
+			r.Header.Set(api.HeaderProject, "/srv/helpdesk")
+		}))
+		b.enter(r.Person("approver", "Approve"))
+		b.open(asked.URL)
+		b.see("Approve or Lead, but not author", "OnCall may decide too", "Its own claim", "arrived broken", "support-bot in /srv/helpdesk", "Pay part of an order back")
+		b.inspect("refund")
+		b.click("#amend")
+		for _, try := range [][2]string{{"12,50", "cannot be read"}, {"20000", "has to meet the condition"}} {
+			b.fill("textarea", try[0])
+			b.click("#preview")
+			b.see(try[1])
+		}
+		b.inspect("amend")
+		b.fill("textarea", "4500")
+		b.click("#preview")
+		b.until(`document.querySelector("#changes del")?.textContent == "12900" && document.querySelector("#changes ins").textContent == "4500"`)
+		b.inspect("change")
+		r.Backend.WantEffects(0)
+		b.click("#send")
+		b.see("Changed by an approver", "It succeeded")
+		b.inspect("successor")
+		rig.Equal(t, r.Backend.WantEffects(1)[0].Body, `{"amount_cents":4500,"order_id":"A-1042"}`)
+		b.open(asked.URL)
+		b.see("Changed by approver", "The changed call")
+		b.inspect("amended")
+	})
+
+	scene("a plan is one row, and a step-up holds for exactly the steps that are kept", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		plan := askPlan(t, agent, "cancel_order", order("A-1"), "cancel_order", order("A-2"), "send_payment", payment(900), "send_payment", payment(2000), "send_payment", payment(700))
+		agent.Ask("refund", refund("A-1042", 12900))
+		b.open(r.URL + "/inbox?group=tool")
+		s.as(t, approver(r, nil), func() { b.click(".button.primary") })
+		b.see("2 calls need your decision", "A plan of 5 steps")
+		b.inspect("grouped")
+		b.click("#open-" + string(plan.ID))
+		b.see("2 steps", "12900", "3600")
+		b.click("#out-5")
+		b.see("2900", "4 of 5 steps")
+		b.inspect("plan")
+		s.as(t, approver(r, nil), func() { b.click("#again") })
+		b.see("Approve 4 steps")
+		rig.Equal(t, eval[int](b, `(async () => {
+			const form = document.querySelector("#plan"), body = new URLSearchParams(new FormData(form));
+			body.set("out", 1), body.set("verdict", "approve");
+			return (await fetch(form.action, {method: "POST", body})).status;
+		})()`), http.StatusForbidden)
+		b.click("#approve")
+		b.see("4 of 4 steps done", "Left out")
+		b.inspect("planned")
+		r.Backend.WantEffects(4)
 	})
 
 	scene("an open call shows a halt when it comes", func(_ *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
@@ -220,7 +374,8 @@ func TestInABrowser(t *testing.T) {
 		b.open(agent.Ask("send_payment", payment(1)).URL)
 		b.see("Approve")
 		admin.Do(http.MethodPost, "/v1/halts", map[string]string{"reason": "Suspected fraud"})
-		b.see("It cannot run now")
+		b.see("It cannot run now", "would end it for good")
+		b.until(`!document.querySelector("#approve")`)
 	})
 
 	scene("an old session signs in again to link a chat account", func(t *testing.T, r *rig.Rig, b tab, _ *rig.Agent) {
@@ -264,7 +419,6 @@ func TestInABrowser(t *testing.T) {
 		b.open(r.URL + "/inbox/account")
 		b.see("Continue with Example ID")
 		b.enter(later(r, "approver"))
-		b.open(r.URL + "/inbox/account")
-		b.see("You have none. A passkey", "You have none. Press")
+		b.see("You have none. A passkey", "You have none. Press") // The link leads to the page that was asked for.
 	})
 }

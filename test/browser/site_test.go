@@ -60,6 +60,40 @@ tools:
       rules:
         - {name: large, when: args.amount_cents > 100000, quorum: 2, step_up: true}
         - {name: medium, when: args.amount_cents > 1000, step_up: true}
+  refund:
+    backend: shop
+    description: Pay part of an order back to the card that it was paid with.
+    request: POST /refunds
+    summary: Refund {money(args.amount_cents, "EUR")} of order {args.order_id}
+    preview: {request: "GET /orders/{order_id}", fields: [status, total_cents]}
+    input: {type: object, required: [order_id, amount_cents], properties: {order_id: {type: string}, amount_cents: {type: integer}, note: {type: string}}}
+    roles: []
+    wait: 0s
+    approval:
+      any_of: [Approve, Lead]
+      exclude: "['author']"
+      escalate: [{after: 10m, any_of: [OnCall]}]
+      require_reason: true
+      amend: {fields: [amount_cents, note], when: amended.amount_cents <= args.amount_cents}
+  write_file:
+    backend: shop
+    request: POST /files
+    preview: {request: GET /file, fields: [content]}
+    input: {type: object, additionalProperties: true}
+    roles: []
+    wait: 0s
+    approval: {roles: [Approve], amend: {fields: ["*"]}}
+  release: &release
+    backend: shop
+    request: POST /notes
+    input: {type: object, additionalProperties: true}
+    roles: []
+    wait: 0s
+    approval: {roles: [Approve], one_from_each: [Legal, Finance], decide_within: 5m}
+  page: {<<: *release, approval: {roles: [Lead], escalate: [{after: 100ms, any_of: [OnCall]}]}}
+  tidy: {<<: *release, request: POST /tidy, approval: {roles: [Watch], quorum: 2, observe: true}}
+  export: {<<: *release, request: POST /exports, approval: {roles: [Approve]}, poll: {id: body.job, request: "GET /jobs/{job.id}", succeeded: body.state == "done"}}
+  deploy: {permit: true, input: {type: object}, roles: [], wait: 0s, approval: {roles: [Approve]}}
 `
 
 var accessToken = regexp.MustCompile(`"access_token":"[^"]*"`)

@@ -28,7 +28,7 @@ type Query struct {
 	Status intent.Status
 	Tool   string
 	Prefix string
-	// Awaiting keeps only the intents that Viewer can still vote on.
+	// Awaiting keeps only the intents that need a vote of Viewer's.
 	Awaiting bool
 	// Words, in lower case, must each occur in the intent's ID, tool, summary or arguments, or name somebody who was involved.
 	Words []string
@@ -55,11 +55,11 @@ func (q *Query) selects(id intent.ID, call Call, status intent.Status) bool {
 
 // Admits reports whether the viewer may see the intent and, if the query asks that, vote on it. It needs none of its text.
 func (q *Query) Admits(in *intent.Intent) bool {
-	return in.VisibleTo(q.Viewer) && (!q.Awaiting || in.Awaits(q.Viewer))
+	return in.VisibleTo(q.Viewer) && (!q.Awaiting || in.Needs(q.Viewer))
 }
 
 func (q *Query) matches(in *intent.Intent) bool {
-	return q.selects(in.ID, Call{in.Caller.Tenant, in.Caller.Subject, in.Tool}, in.Status) && q.Admits(in) && (len(q.Words) == 0 || hasWords(in, q.Words))
+	return q.selects(in.ID, Call{in.Caller.Tenant, in.Caller.Subject, in.Tool}, in.Status) && q.Admits(in) && (len(q.Words) == 0 || HasWords(in, q.Words))
 }
 
 // A Page is part of a list. Next is empty after the last.

@@ -9,10 +9,15 @@ import (
 )
 
 func requestText(id intent.ID, r *intent.Request) []string {
-	return []string{string(id), r.Tool, r.Summary, string(r.Arguments), r.Caller.Subject}
+	text := []string{string(id), r.Tool, r.Summary, string(r.Arguments), r.Caller.Subject, r.Why}
+	if r.Place != nil {
+		text = append(text, r.Place.Title)
+	}
+	return text
 }
 
-func hasWords(in *intent.Intent, words []string) bool {
+// HasWords reports whether a search for the words, which are in lower case, finds the intent.
+func HasWords(in *intent.Intent, words []string) bool {
 	parts := requestText(in.ID, &in.Request)
 	for _, step := range in.History {
 		parts = append(parts, step.By)

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
@@ -19,7 +20,8 @@ type account struct {
 	Links       []control.Link
 	Brokers     bool
 	Connections []oauth.Connection
-	// Unavailable says why there can be no passkeys.
+	Backends    bool
+	// Unavailable says why no passkey can be added.
 	Unavailable error
 	// SignIn is whether signing in again can stand in for a code, and Proof is set once it has.
 	SignIn bool
@@ -33,20 +35,20 @@ func (b *inbox) accountPage(v *visit) error {
 	}
 	a := account{
 		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person), Links: state.LinksOf(v.Person, time.Now()),
-		SignIn: b.Desk.Provider(v.Issuer) != nil,
+		SignIn: b.Desk.Provider(v.Issuer) != nil, Backends: b.Backends != nil,
 	}
 	if a.Brokers = b.Broker != nil; a.Brokers {
 		if a.Connections, err = b.Broker.Connections(v.Context(), v.Person); err != nil {
 			return err
 		}
 	}
-	if !b.StepUp.Passkeys() {
+	if a.Unavailable = approver.RoomForPasskey(len(a.Passkeys)); !b.StepUp.Passkeys() {
 		a.Unavailable = stepup.ErrNoHostName
 	}
 	if proof := cmp.Or(v.field("proof"), v.field("code")); b.StepUp.Holds(v.Context(), v.Session, stepup.Enrolling, proof) {
 		a.Proof = proof
 	}
-	return show(v, "account", frame{Title: "Your account", Tab: accountPath}, a)
+	return show(v, "account", frame{Title: "Your account", Tab: accountPath, Source: accountPath}, a)
 }
 
 func (b *inbox) signInToEnrol(v *visit) error { return b.signInAgain(v, accountPath, stepup.Enrolling) }
@@ -58,6 +60,22 @@ func (b *inbox) beginEnrolment(v *visit) (stepup.Challenge, error) {
 
 func (b *inbox) enrol(v *visit) error {
 	return v.done(b.StepUp.Enrol(v.Context(), v.Session, v.field("code"), v.field("name"), v.answer()), accountPath+"?done=enrolled")
+}
+
+func (b *inbox) confirmRemoval(v *visit) error {
+	state, err := b.Directives.Current(v.Context(), v.Person.Tenant, 0)
+	if err != nil {
+		return err
+	}
+	held := state.PasskeysOf(v.Person)
+	i := slices.IndexFunc(held, func(key control.Passkey) bool { return key.ID == v.PathValue("id") })
+	if i < 0 {
+		return v.redirect(accountPath)
+	}
+	return show(v, "remove", frame{Title: "Remove a passkey", Tab: accountPath, Bare: true}, struct {
+		control.Passkey
+		Last bool
+	}{held[i], len(held) == 1})
 }
 
 func (b *inbox) removePasskey(v *visit) error {

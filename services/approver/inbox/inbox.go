@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/api/problem"
@@ -89,6 +90,7 @@ func New(opts Options) http.Handler {
 		"GET /inbox":         b.signedIn(b.waitingPage),
 		"GET /inbox/history": b.signedIn(b.historyPage),
 		"GET /inbox/review":  b.signedIn(b.reviewPage),
+		"GET /inbox/decided": b.signedIn(b.decidedPage),
 		"POST /inbox/review": b.signedIn(retry(b.decideSeveral, b.reviewPage)),
 
 		"GET /inbox/intents/{id}":              b.signedIn(b.intentPage),
@@ -96,11 +98,22 @@ func New(opts Options) http.Handler {
 		"POST /inbox/intents/{id}/challenge":   b.signedIn(b.script(b.challenge)),
 		"POST /inbox/intents/{id}/decisions":   b.signedIn(retry(b.decide, b.intentPage)),
 		"POST /inbox/intents/{id}/resolutions": b.signedIn(retry(b.resolve, b.intentPage)),
+		"GET /inbox/intents/{id}/result":       b.signedIn(b.result),
+		"GET /inbox/intents/{id}/amend":        b.signedIn(b.amendPage),
+		"POST /inbox/intents/{id}/amend":       b.signedIn(b.amendPage),
+		"POST /inbox/intents/{id}/amendments":  b.signedIn(retry(b.amend, b.amendPage)),
+
+		"GET /inbox/plans/{id}":            b.signedIn(b.planPage),
+		"POST /inbox/plans/{id}":           b.signedIn(b.planPage),
+		"GET /inbox/plans/{id}/signin":     b.signedIn(b.signInToApprovePlan),
+		"POST /inbox/plans/{id}/challenge": b.signedIn(b.script(b.planChallenge)),
+		"POST /inbox/plans/{id}/decisions": b.signedIn(retry(b.decidePlan, b.planPage)),
 
 		"GET /inbox/account":               b.signedIn(b.accountPage),
 		"GET /inbox/passkeys/signin":       b.signedIn(b.signInToEnrol),
 		"POST /inbox/passkeys/challenge":   b.signedIn(b.script(b.beginEnrolment)),
 		"POST /inbox/passkeys":             b.signedIn(retry(b.enrol, b.accountPage)),
+		"GET /inbox/passkeys/{id}/remove":  b.signedIn(b.confirmRemoval),
 		"POST /inbox/passkeys/{id}/remove": b.signedIn(retry(b.removePasskey, b.accountPage)),
 		"GET /inbox/link/{offer}":          b.signedIn(b.linkPage),
 		"POST /inbox/link/{offer}":         b.signedIn(b.link),
@@ -111,6 +124,7 @@ func New(opts Options) http.Handler {
 		"POST /inbox/clients/{id}/remove": b.brokered(b.signedIn(retry(b.disconnect, b.accountPage))),
 
 		"GET /inbox/admin":              b.signedIn(b.adminPage),
+		"POST /inbox/halts/confirm":     b.signedIn(retry(b.confirmHalt, b.adminPage)),
 		"POST /inbox/halts":             b.signedIn(retry(b.halt, b.adminPage)),
 		"POST /inbox/halts/{id}/resume": b.signedIn(retry(b.resume, b.adminPage)),
 		"POST /inbox/codes":             b.signedIn(retry(b.vouch, b.adminPage)),
@@ -234,6 +248,21 @@ func (v *visit) done(err error, page string) error {
 	return v.redirect(page)
 }
 
+// withQuery adds a query to a path, and more pairs of names and values, but for those that are empty.
+func withQuery(path string, query url.Values, pairs ...string) string {
+	all := url.Values{}
+	maps.Copy(all, query)
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			all.Set(pair[0], pair[1])
+		}
+	}
+	return strings.TrimSuffix(path+"?"+all.Encode(), "?")
+}
+
+// version stands for all that a live page depends on.
+func version(state ...string) string { return intent.Hash(state...)[:16] }
+
 // unchanged answers a page's poll, if what it shows is still this version.
 func (v *visit) unchanged(version string) bool {
 	if v.Header.Get("Nodgate-Seen") != version {
@@ -251,7 +280,16 @@ func (b *inbox) errorPage(v *visit, refusal *intent.Refusal) {
 		intent.CodeMissingRole:     "You do not have access",
 		intent.CodeUnauthenticated: "You are not signed in",
 	}[refusal.Code]
-	if err := show(v, "error", frame{Title: cmp.Or(title, "That did not work"), Bare: true}, refusal); err != nil {
+	content := struct {
+		*intent.Refusal
+		// Back is the page whose form was refused. SignIn is set if that has to come first.
+		Back   string
+		SignIn bool
+	}{Refusal: refusal, SignIn: refusal.Code == intent.CodeUnauthenticated}
+	if v.Method == http.MethodPost && !strings.HasPrefix(v.URL.Path, "/inbox/enter/") {
+		content.Back = v.cameFrom()
+	}
+	if err := show(v, "error", frame{Title: cmp.Or(title, "That did not work"), Source: content.Back, Bare: true}, content); err != nil {
 		b.Log.Error("rendering the error page", "error", err)
 	}
 }

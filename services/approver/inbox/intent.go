@@ -1,73 +1,153 @@
 package inbox
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/services/approver"
-	"github.com/nodgate/nodgate/services/approver/signin"
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
+// atDecision leads to where the buttons were, which is where a page says what came of them.
+const atDecision = "#decision"
+
 func pathOf(id intent.ID) string { return "/inbox/intents/" + string(id) }
 
-// A detail is an intent, and what the viewer can do about it.
-type detail struct {
+// A viewed is an intent as one person finds it.
+type viewed struct {
 	*intent.Intent
-	// Outcome is as much of it as the viewer may see.
-	Outcome *intent.Outcome
-	// Barred says why the viewer has no say, if they have none.
+	// Barred says why the viewer has no say, if they have none. Needed is whether their approval would help.
 	Barred error
-	Voted  bool
-	Halted *intent.Refusal
-
-	// These are the ways in which the viewer can step up. Proof is set once they have signed in again.
-	Passkey, SignIn bool
-	Proof           string
+	Needed bool
+	// Vote is the viewer's own.
+	Vote *intent.Decision
+	// Halted is what would end the call if it were approved now.
+	Halted      *intent.Refusal
+	Description string
 }
 
-func (b *inbox) named(v *visit) (*intent.Intent, error) {
-	id, ok := intent.ParseID(v.PathValue("id"))
+func (b *inbox) view(v *visit, in *intent.Intent) viewed {
+	c := viewed{Intent: in, Barred: in.Terms.Admit(v.Person, in.Caller), Needed: in.Needs(v.Person)}
+	if in.Status.Resolvable() {
+		c.Barred = in.AdmitFinding(v.Person)
+	}
+	for _, d := range in.Decisions {
+		if d.By.Is(v.Person) {
+			c.Vote = &d
+		}
+	}
+	if in.Waiting() {
+		c.Halted = b.Approver.Halted(&in.Request)
+	}
+	if tool := b.Policy.Current().Tool(in.Tool); tool != nil {
+		c.Description = tool.Description
+	}
+	return c
+}
+
+// Open reports whether the viewer can give a verdict on the call by itself.
+func (c viewed) Open() bool { return c.Status == intent.Pending && c.Barred == nil && c.Place == nil }
+
+// Approvable reports whether the viewer is asked to approve it.
+func (c viewed) Approvable() bool { return c.Open() && c.Needed && c.Halted == nil }
+
+// Amendable reports whether the viewer can approve a changed call in its place.
+func (c viewed) Amendable() bool { return c.Open() && c.Halted == nil && len(c.Terms.Amendable) > 0 }
+
+// state changes with every event of the call, and with a halt, which is none.
+func (c viewed) state() string { return fmt.Sprint(c.ID, len(c.History), c.Halted) }
+
+// A detail is all that a call's page shows.
+type detail struct {
+	viewed
+	// Outcome is as much of it as the viewer may see.
+	Outcome  *intent.Outcome
+	Findings []finding
+	// Successor is the call that an amendment made of this one, if it is there and the viewer may see it.
+	Successor *intent.Intent
+	Approve   approval
+	Auditor   bool
+}
+
+// A finding is Replaced once its author has given another.
+type finding struct {
+	intent.Resolution
+	Replaced bool
+}
+
+// Found counts the viewer's findings.
+func (d detail) Found(viewer intent.Principal) int {
+	return len(slices.DeleteFunc(slices.Clone(d.Findings), func(f finding) bool { return !f.By.Is(viewer) }))
+}
+
+func (b *inbox) get(v *visit, text string) (*intent.Intent, error) {
+	id, ok := intent.ParseID(text)
 	if !ok {
 		return nil, intent.ErrNotFound
 	}
 	return b.Approver.Get(v.Context(), v.Person, id)
 }
 
+func (b *inbox) named(v *visit) (*intent.Intent, error) { return b.get(v, v.PathValue("id")) }
+
 func (b *inbox) intentPage(v *visit) error {
 	in, err := b.named(v)
+	auditor := v.Person.Has(intent.RoleAudit)
+	if id, ok := intent.ParseID(v.PathValue("id")); ok && auditor && errors.Is(err, intent.ErrNotFound) {
+		if in, err = b.Approver.Examine(v.Context(), v.Person, id); errors.Is(err, intent.ErrNotFound) {
+			return v.redirect(auditPath + "?intent=" + string(id)) // The log outlasts retention.
+		}
+	}
 	if err != nil {
 		return err
 	}
-	state := b.Directives.Known(v.Person.Tenant)
-	d := detail{
-		Intent: in, Outcome: api.NewIntent(in, v.Person, "").Outcome,
-		Barred: in.Terms.Admit(v.Person, in.Caller), Voted: in.DecidedBy(v.Person),
-		Passkey: b.StepUp.Passkeys() && len(state.PasskeysOf(v.Person)) > 0, SignIn: b.stepsUpBySignIn(v),
+	d := detail{viewed: b.view(v, in), Outcome: api.NewIntent(in, v.Person, "").Outcome, Auditor: auditor}
+	if d.Outcome != nil && !in.VisibleTo(v.Person) {
+		d.Outcome.Result = intent.Result{} // An auditor sees what a receipt has.
 	}
-	if in.Waiting() {
-		d.Halted = state.Halted(in.Caller, in.Tool, b.Policy.Current().Names(in.Tool)...)
+	d.Approve = b.approval(v, "Approve", pathOf(in.ID), nil, stepup.Approving(in.ID, in.Digest), in.Terms.StepUp)
+	f, state := frame{Title: in.Tool, Source: withQuery(pathOf(in.ID), nil, "proof", d.Approve.Proof), OwnAlert: true}, d.state()
+	live := !in.Status.Settled() || in.AwaitsFindings()
+	if amendment := in.Amendment(); amendment != nil {
+		if d.Successor, err = b.get(v, string(amendment.Successor)); err == nil {
+			live, state = !d.Successor.Status.Settled(), state+string(d.Successor.Status)
+		} else if !errors.Is(err, intent.ErrNotFound) {
+			return err
+		}
 	}
-	f := frame{Title: in.Tool, Source: pathOf(in.ID)}
-	if proof := v.field("proof"); b.StepUp.Holds(v.Context(), v.Session, stepup.Approving(in.ID, in.Digest), proof) {
-		d.Proof, f.Source = proof, f.Source+"?proof="+proof
+	// Each look of an auditor's is an entry of the log, so their page does not ask again by itself.
+	if live && in.VisibleTo(v.Person) {
+		if f.Version = version(state, d.Approve.Proof); v.unchanged(f.Version) {
+			return nil
+		}
 	}
-	if !in.Status.Settled() {
-		f.Version = version(in)
+	given, err := b.Approver.Findings(v.Context(), in)
+	if err != nil {
+		return err
 	}
-	if d.Halted != nil {
-		f.Version += "-halted" // A halt is no event of the intent's.
-	}
-	if f.Version != "" && v.unchanged(f.Version) {
-		return nil
+	for i, r := range given {
+		d.Findings = append(d.Findings, finding{r, slices.ContainsFunc(given[i+1:], func(later intent.Resolution) bool { return later.By.Is(r.By) })})
 	}
 	return show(v, "intent", f, d)
 }
 
-func (b *inbox) stepsUpBySignIn(v *visit) bool {
-	p := b.Desk.Provider(v.Issuer)
-	return p != nil && p.StepUp != nil
+// result sends a backend's bytes as a file that no browser opens by itself, whatever type the backend gave.
+func (b *inbox) result(v *visit) error {
+	in, err := b.named(v)
+	if err != nil {
+		return err
+	} else if in.Outcome == nil || in.Outcome.Result.Binary == nil {
+		return errNoPage
+	}
+	v.w.Header().Set("Content-Type", "application/octet-stream")
+	v.w.Header().Set("Content-Disposition", `attachment; filename="result-`+in.ID.Short()+`.bin"`)
+	_, _ = v.w.Write(in.Outcome.Result.Binary) // This fails only if the client has gone.
+	return nil
 }
 
 func (b *inbox) signInToApprove(v *visit) error {
@@ -75,15 +155,7 @@ func (b *inbox) signInToApprove(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if !b.stepsUpBySignIn(v) {
-		return intent.Refuse(intent.CodeStepUpRequired, "Signing in again does not count as step-up here. Use a passkey.")
-	}
-	return b.signInAgain(v, pathOf(in.ID), stepup.Approving(in.ID, in.Digest))
-}
-
-func (b *inbox) signInAgain(v *visit, next, purpose string) error {
-	address, err := b.Desk.Begin(v.w, v.Request, v.Issuer, signin.Errand{Next: next, Purpose: purpose, Tenant: v.Person.Tenant, Subject: v.Person.Subject})
-	return v.done(err, address)
+	return b.signInToStepUp(v, pathOf(in.ID), stepup.Approving(in.ID, in.Digest))
 }
 
 // challenge is for the digest that the page showed, which Decide holds against the intent's.
@@ -93,13 +165,9 @@ func (b *inbox) challenge(v *visit) (stepup.Challenge, error) {
 		return stepup.Challenge{}, err
 	}
 	if in.Status != intent.Pending || in.Overdue(time.Now()) {
-		return stepup.Challenge{}, intent.Refuse(intent.CodeWrongStatus, "This call is no longer waiting for a decision.")
+		return stepup.Challenge{}, tooLate(in)
 	}
 	return b.StepUp.Ask(v.Context(), v.Session, stepup.Approving(in.ID, intent.Digest(v.field("digest"))))
-}
-
-func (v *visit) answer() stepup.Answer {
-	return stepup.Answer{Ticket: v.field("ticket"), Credential: v.field("credential")}
 }
 
 func (v *visit) vote(id intent.ID, digest intent.Digest) approver.Vote {
@@ -112,18 +180,35 @@ func (b *inbox) decide(v *visit) (err error) {
 		return intent.ErrNotFound
 	}
 	vote := v.vote(id, intent.Digest(v.field("digest")))
-	switch purpose := stepup.Approving(id, vote.Digest); {
-	case vote.Verdict != intent.Approve:
-	case v.field("credential") != "":
-		vote.StepUp, err = approver.StepUpPasskey, b.StepUp.Check(v.Context(), v.Session, purpose, v.answer())
-	case v.field("proof") != "":
-		vote.StepUp, err = approver.StepUpSignIn, b.StepUp.SpendSignIn(v.Context(), v.Session, purpose, v.field("proof"))
+	if err = b.stepUp(v, &vote, stepup.Approving(id, vote.Digest)); err == nil {
+		_, err = b.cast(v, vote)
 	}
-	if err != nil {
-		return b.Approver.Audited(v.Person, err)
+	return v.done(err, pathOf(id)+atDecision)
+}
+
+// cast holds back a vote that would only get a halted call refused, and tells one that comes late who was first.
+func (b *inbox) cast(v *visit, vote approver.Vote) (*intent.Intent, error) {
+	if in, err := b.get(v, string(vote.Intent)); err == nil && vote.Verdict != intent.Deny {
+		if c := b.view(v, in); c.Open() && c.Halted != nil {
+			return nil, b.Approver.Audited(v.Person, errHalted)
+		}
 	}
-	_, err = b.Approver.Decide(v.Context(), vote)
-	return v.done(err, pathOf(id))
+	in, err := b.Approver.Decide(v.Context(), vote)
+	if refusal := intent.AsRefusal(err); refusal != nil && (refusal.Code == intent.CodeWrongStatus || refusal.Code == intent.CodeTooLate) {
+		if ended, getErr := b.get(v, string(vote.Intent)); getErr == nil {
+			return nil, tooLate(ended)
+		}
+	}
+	return in, err
+}
+
+var errHalted = intent.Refuse(intent.CodeHalted, "Your approval was not recorded, because a halt would have ended the call for good. Approve once it is lifted.")
+
+func tooLate(in *intent.Intent) error {
+	if in.Status == intent.Pending {
+		return intent.Refuse(intent.CodeTooLate, "That press changed nothing. The time to decide had run out.")
+	}
+	return intent.Refuse(intent.CodeWrongStatus, "That press changed nothing. %s", cmp.Or(decided(in), statusWords[in.Status]))
 }
 
 func (b *inbox) resolve(v *visit) error {
@@ -133,5 +218,5 @@ func (b *inbox) resolve(v *visit) error {
 	}
 	finding := intent.Resolution{Status: intent.Status(v.field("outcome")), By: v.Person, Reason: v.field("reason")}
 	_, err := b.Approver.Resolve(v.Context(), channel, id, finding)
-	return v.done(err, pathOf(id))
+	return v.done(err, pathOf(id)+atDecision)
 }

@@ -1,9 +1,10 @@
 package inbox
 
 import (
+	"errors"
 	"slices"
-	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/intents"
@@ -16,7 +17,7 @@ const (
 
 // A listing is one page of intents.
 type listing struct {
-	Intents []*intent.Intent
+	Intents []viewed
 	// Older is the address of the next page, if there is one.
 	Older string
 	Paged bool
@@ -28,7 +29,10 @@ func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	l := listing{Intents: found.Intents, Paged: q.Cursor != ""}
+	l := listing{Paged: q.Cursor != ""}
+	for _, in := range found.Intents {
+		l.Intents = append(l.Intents, b.view(v, in))
+	}
 	if found.Next != "" {
 		query := v.URL.Query()
 		query.Set("cursor", found.Next)
@@ -37,33 +41,40 @@ func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 	return l, nil
 }
 
-// version changes with every event of the intents, and with which they are.
-func version(intents ...*intent.Intent) string {
-	var parts []string
-	for _, in := range intents {
-		parts = append(parts, string(in.ID), strconv.Itoa(len(in.History)))
+// getAll leaves out the calls that are gone, or not the viewer's to see.
+func (b *inbox) getAll(v *visit, ids []string) (calls []*intent.Intent, err error) {
+	for _, id := range ids {
+		in, err := b.get(v, id)
+		if errors.Is(err, intent.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(calls, func(other *intent.Intent) bool { return other.ID == in.ID }) {
+			calls = append(calls, in)
+		}
 	}
-	return intent.Hash(parts...)[:16]
+	return calls, nil
 }
 
-func (b *inbox) waitingPage(v *visit) error {
-	l, err := b.list(v, intents.Query{Status: intent.Pending, Awaiting: true})
-	if err != nil {
-		return err
+// words returns those of the search.
+func (v *visit) words() ([]string, error) {
+	if search := v.field("q"); utf8.RuneCountInString(search) <= maxSearch {
+		return strings.Fields(strings.ToLower(search)), nil
 	}
-	f := frame{Title: "Waiting for you", Tab: home, Version: version(l.Intents...), Source: v.URL.RequestURI()}
-	if v.unchanged(f.Version) {
-		return nil
-	}
-	return show(v, "waiting", f, l)
+	return nil, intent.Refuse(intent.CodeInvalid, "A search has at most %d characters.", maxSearch)
 }
 
 func (b *inbox) historyPage(v *visit) error {
 	search, status := v.field("q"), intent.Status(strings.ToLower(v.field("status")))
-	if len(search) > maxSearch || status != "" && !slices.Contains(intent.Statuses, status) {
-		return intent.Refuse(intent.CodeInvalid, "A search has at most %d bytes, and its status is one of %v.", maxSearch, intent.Statuses)
+	if status != "" && !slices.Contains(intent.Statuses, status) {
+		return intent.Refuse(intent.CodeInvalid, "The status must be one of %v.", intent.Statuses)
 	}
-	l, err := b.list(v, intents.Query{Status: status, Words: strings.Fields(strings.ToLower(search))})
+	words, err := v.words()
+	if err != nil {
+		return err
+	}
+	l, err := b.list(v, intents.Query{Status: status, Words: words})
 	if err != nil {
 		return err
 	}

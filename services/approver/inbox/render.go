@@ -63,8 +63,7 @@ var notices = map[string]string{
 	"linked":       "Your chat account is linked. Go back to the chat and press the button again.",
 	"unlinked":     "The chat account can no longer decide for you.",
 	"disconnected": "The client can no longer call as you. Calls that it has already made still wait for a decision.",
-	"halted":       "The halt is in force. Calls that were already running may still have an effect.",
-	"resumed":      "The halt is lifted.",
+	"resumed":      "That halt was lifted.",
 	"signed-out":   "You are signed out.",
 }
 
@@ -73,10 +72,12 @@ type frame struct {
 	Title string
 	// Tab is the path of the tab that the page belongs to.
 	Tab string
-	// Version, if it is set, makes the page poll Source until it changes.
+	// Source is where the page is to be had again. Version, if it is set, makes the page poll that until it changes.
 	Version, Source string
 	// Bare pages are one card, and say for themselves what went wrong.
 	Bare bool
+	// OwnAlert pages say that beside the button that was pressed.
+	OwnAlert bool
 }
 
 type page[Content any] struct {
@@ -89,23 +90,40 @@ type page[Content any] struct {
 	Assets string
 	Alert  *intent.Refusal
 	Notice string
-	// Typed is the form that was refused.
+	// Typed is the form that led to the page, if one did.
 	Typed url.Values
+	// Posted is set if a reload would send that again.
+	Posted bool
+	// Viewer keeps apart what a browser's tab remembers for different people.
+	Viewer string
+}
+
+// A reasonBox is a form's text box. Key names what the reason is for, so that it never turns up in another form.
+type reasonBox struct{ Key, Text string }
+
+// Reason returns the box for a purpose, with what was typed if this is the form that was sent.
+func (p page[Content]) Reason(purpose string) reasonBox {
+	box := reasonBox{Key: purpose}
+	if p.Typed.Get("draft") == box.Key {
+		box.Text = p.Typed.Get("reason")
+	}
+	return box
 }
 
 func show[Content any](v *visit, name string, f frame, content Content) error {
-	p := page[Content]{frame: f, Content: content, Person: v.Person, Assets: assetVersion(), Alert: v.alert, Notice: notices[v.field("done")]}
+	p := page[Content]{frame: f, Content: content, Person: v.Person, Assets: assetVersion(), Alert: v.alert, Typed: v.PostForm, Notice: notices[v.field("done")]}
 	if v.ID != "" {
-		p.Token = v.FormToken()
+		p.Token, p.Viewer = v.FormToken(), version("viewer", v.Person.Tenant, v.Person.Subject)
 		for _, t := range tabs {
 			if t.Role == "" || v.Person.Has(t.Role) {
 				p.Tabs = append(p.Tabs, t)
 			}
 		}
 	}
+	p.Posted = v.Method == http.MethodPost
 	status := http.StatusOK
 	if v.alert != nil {
-		status, p.Typed = web.Status(v.alert.Code), v.PostForm
+		status = web.Status(v.alert.Code)
 	}
 	// A page that fails half way must not be shown as if it were whole.
 	var whole bytes.Buffer

@@ -1,96 +1,106 @@
 package inbox
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// maxReviewBytes keeps a review to what a browser can show whole.
-const maxReviewBytes = 4 << 20
+const (
+	reviewPath, decidedPath = "/inbox/review", "/inbox/decided"
+	// maxPicks and maxReviewBytes keep a review to what a browser can show whole.
+	maxPicks, maxReviewBytes = 100, 4 << 20
+)
 
-// A pick is a call that the person selected, by the digest that they were shown.
-type pick struct {
-	id     intent.ID
-	digest intent.Digest
+// A review is the calls that a person has selected. Each button's form lists those that it covers.
+type review struct {
+	Calls         []viewed
+	Approve, Deny []viewed
+	// Gone counts those that are no longer on record.
+	Gone    int
+	Verdict intent.Verdict
+	// Draft names the reason that is typed for exactly these calls.
+	Draft string
 }
 
-func (v *visit) picks() (picks []pick, err error) {
-	values := v.Form["pick"]
-	if len(values) == 0 || len(values) > pageSize {
-		return nil, intent.Refuse(intent.CodeInvalid, "Select from 1 to %d calls.", pageSize)
+func checkPicks(picks []string) error {
+	if len(picks) == 0 || len(picks) > maxPicks {
+		return intent.Refuse(intent.CodeInvalid, "Select from 1 to %d calls.", maxPicks)
 	}
-	for _, value := range values {
-		text, digest, _ := strings.Cut(value, "/")
-		id, ok := intent.ParseID(text)
-		if !ok {
-			return nil, intent.ErrNotFound
+	return nil
+}
+
+// picked returns the selected calls as they are now, and the frame of a page that follows them.
+func (b *inbox) picked(v *visit, path string) (r review, f frame, err error) {
+	picks := slices.Compact(v.Form["pick"])
+	if err := checkPicks(picks); err != nil {
+		return r, f, err
+	}
+	calls, err := b.getAll(v, picks)
+	r = review{Gone: len(picks) - len(calls), Verdict: intent.Verdict(v.field("verdict")), Draft: version(picks...)}
+	var state []string
+	for _, in := range calls {
+		c := b.view(v, in)
+		if r.Calls, state = append(r.Calls, c), append(state, c.state()); c.Open() {
+			r.Deny = append(r.Deny, c)
 		}
-		if p := (pick{id, intent.Digest(digest)}); !slices.Contains(picks, p) {
-			picks = append(picks, p)
+		if c.Approvable() && !c.Terms.StepUp {
+			r.Approve = append(r.Approve, c)
 		}
 	}
-	return picks, nil
+	return r, frame{Tab: home, Version: version(state...), Source: withQuery(path, url.Values{"pick": picks}, "verdict", string(r.Verdict))}, err
 }
 
 // reviewPage shows every selected call whole, since a list shows none so.
 func (b *inbox) reviewPage(v *visit) error {
-	picks, err := v.picks()
-	if err != nil {
+	r, f, err := b.picked(v, reviewPath)
+	if err != nil || v.unchanged(f.Version) {
 		return err
-	}
-	var review struct {
-		Intents []*intent.Intent
-		// Gone have ended, or been voted on, since they were selected. Plain need no step-up.
-		Gone, Plain int
 	}
 	weight := 0
-	for _, p := range picks {
-		in, err := b.Approver.Get(v.Context(), v.Person, p.id)
-		if err != nil {
-			return err
-		}
-		if !in.Awaits(v.Person) || in.Digest != p.digest {
-			review.Gone++
-			continue
-		}
-		if weight += in.Weight(); weight > maxReviewBytes {
+	for _, c := range r.Calls {
+		if weight += c.Weight(); weight > maxReviewBytes {
 			return intent.Refuse(intent.CodeTooLarge, "These calls are too large to show together. Select fewer, or open them one by one.")
 		}
-		if review.Intents = append(review.Intents, in); !in.Terms.StepUp {
-			review.Plain++
-		}
 	}
-	return show(v, "review", frame{Title: "Review", Tab: home}, review)
+	f.Title, f.OwnAlert = "Review", true
+	return show(v, "review", f, r)
 }
 
-// A ruling is what came of one vote among several.
-type ruling struct {
-	ID      intent.ID
-	Intent  *intent.Intent
-	Refusal *intent.Refusal
-}
-
-// decideSeveral casts a vote for each pick. One that is refused does not stop the others.
+// decideSeveral casts a vote for each call that the pressed button covered, by the digest that was shown.
+// One that is refused does not stop the others.
 func (b *inbox) decideSeveral(v *visit) error {
-	picks, err := v.picks()
-	if err != nil {
+	verdict := v.field("verdict")
+	if intent.Verdict(verdict) != intent.Approve && intent.Verdict(verdict) != intent.Deny {
+		return intent.Refuse(intent.CodeInvalid, "The verdict must be %q or %q.", intent.Approve, intent.Deny)
+	}
+	covered := v.PostForm[verdict]
+	if err := checkPicks(covered); err != nil {
 		return err
 	}
-	var rulings []ruling
-	for _, p := range picks {
-		r := ruling{ID: p.id}
-		if r.Intent, err = b.Approver.Decide(v.Context(), v.vote(p.id, p.digest)); err != nil {
-			if r.Refusal = b.refusal(v, err); r.Refusal.Code == intent.CodeInvalid && rulings == nil {
-				return err // The fault is in the form, and would be the same for all.
-			}
-			r.Intent, _ = b.Approver.Get(v.Context(), v.Person, p.id) // Without it, the page shows the ID.
+	var cast []string
+	for _, pick := range covered {
+		text, digest, _ := strings.Cut(pick, "/")
+		id, ok := intent.ParseID(text)
+		if !ok {
+			continue
 		}
-		rulings = append(rulings, r)
+		if _, err := b.cast(v, v.vote(id, intent.Digest(digest))); err != nil && b.refusal(v, err).Code == intent.CodeInvalid && cast == nil {
+			return err // The fault is in the form, and would be the same for all.
+		}
+		cast = append(cast, string(id))
 	}
-	return show(v, "decided", frame{Title: "Your decisions", Tab: home}, struct {
-		Verdict string
-		Rulings []ruling
-	}{v.field("verdict"), rulings})
+	return v.redirect(withQuery(decidedPath, url.Values{"pick": cast}, "verdict", verdict) + "#main")
+}
+
+// decidedPage goes by the record alone, so it says the same after a reload, and no address can make it claim a vote.
+func (b *inbox) decidedPage(v *visit) error {
+	r, f, err := b.picked(v, decidedPath)
+	if err != nil || v.unchanged(f.Version) {
+		return err
+	}
+	f.Title = "Your decisions"
+	return show(v, "decided", f, r)
 }

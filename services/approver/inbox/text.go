@@ -4,105 +4,82 @@ import (
 	"bytes"
 	"fmt"
 	"html/template"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 var functions = template.FuncMap{
-	"text": text, "plain": inert.Text, "lines": inert.Lines, "fields": fields, "gist": gist, "hides": hides,
-	"when": when, "ago": ago, "left": left, "approvals": approvals, "event": event,
+	"text": text, "plain": plain, "lines": lines, "exact": exact, "gist": gist, "hides": hides,
+	"fields": fields, "arguments": arguments, "changes": changes, "verbatim": verbatim,
+	"when": when, "ago": ago, "left": left, "span": policy.Span, "size": size, "number": number, "count": count,
+	"approvals": approvals, "missing": missing, "foregone": foregone, "event": event, "standing": standing,
 	"who": func(t intent.Terms) string { return api.NewApproval(t).Who() },
 }
 
-// escapes finds what stands for a character that cannot be seen. The first
-// choice passes over an escaped backslash, so that text cannot pose as one.
-var escapes = regexp.MustCompile(`\\\\|\\n|\\[bfrt]|(?:\\u[0-9a-f]{4})+`)
-
-func mark(escape string) string {
-	return `<mark title="A character that cannot be seen">` + escape + `</mark>`
-}
-
-// text is one line of somebody's words, with what is invisible in it marked.
-// It is isolated, so that its direction does not reorder its neighbours.
-func text(s string) template.HTML {
-	if inert.Text(s) == s {
-		return template.HTML("<bdi>" + template.HTMLEscapeString(s) + "</bdi>") //nolint:gosec // Escaped here.
-	}
+// lines is somebody's words as they wrote them, with what could deceive escaped and marked.
+func lines(s string) template.HTML {
 	var html strings.Builder
-	for _, r := range s {
-		if shown := inert.Text(string(r)); shown != string(r) {
-			html.WriteString(mark(shown))
+	for run, escaped := range inert.Runs(s) {
+		if escaped {
+			html.WriteString(`<mark title="A character that cannot be seen">` + run + `</mark>`)
 		} else {
-			html.WriteString(template.HTMLEscapeString(shown))
+			html.WriteString(template.HTMLEscapeString(run))
 		}
 	}
-	return template.HTML("<bdi>" + html.String() + "</bdi>") //nolint:gosec // Escaped here.
+	return template.HTML(html.String()) //nolint:gosec // Escaped here.
 }
 
-// exact is a value as JSON, whole, so that "100" and 100 do not look alike.
-func exact(value jsontext.Value) template.HTML {
-	html := escapes.ReplaceAllStringFunc(template.HTMLEscapeString(inert.JSON(value)), func(escape string) string {
-		switch escape {
-		case `\\`:
-			return escape
-		case `\n`:
-			return `<span class="break">\n</span>` + "\n"
-		}
-		return mark(escape)
-	})
-	return template.HTML(html) //nolint:gosec // Escaped here.
+// text is lines within a sentence. It is isolated, so that its direction does not reorder its neighbours.
+func text(s string) template.HTML { return "<bdi>" + lines(s) + "</bdi>" }
+
+// plain is text for where there can be no markup.
+func plain(s string) string {
+	var shown strings.Builder
+	for run := range inert.Runs(s) {
+		shown.WriteString(run)
+	}
+	return shown.String()
 }
 
-// hides reports whether a value has characters that cannot be seen, other than line breaks and tabs.
-func hides(value jsontext.Value) bool {
-	return slices.ContainsFunc(escapes.FindAllString(inert.JSONLine(value), -1), func(escape string) bool {
-		return strings.HasPrefix(escape, `\u`) || escape == `\b` || escape == `\f`
-	})
-}
+// exact is a value as JSON, in which every character that leaves no mark is an escape.
+func exact(value jsontext.Value) string { return inert.JSON(value) }
 
-// A field is one member of an object. Any other value is one field without a name.
-type field struct{ Name, Value template.HTML }
-
-func fields(value jsontext.Value) (all []field, err error) {
-	if value.Kind() != '{' {
-		return []field{{Value: exact(value)}}, nil
-	}
-	decoder := jsontext.NewDecoder(bytes.NewReader(value))
-	if _, err := decoder.ReadToken(); err != nil {
-		return nil, err
-	}
-	for decoder.PeekKind() != '}' {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			return nil, err
+// hides reports whether any name or string in the values has a character that could deceive.
+func hides(values ...jsontext.Value) bool {
+	for _, value := range values {
+		decoder := jsontext.NewDecoder(bytes.NewReader(value))
+		for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
+			if token.Kind() == '"' && inert.Deceives(token.String()) {
+				return true
+			}
 		}
-		name := text(token.String())
-		member, err := decoder.ReadValue()
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, field{Name: name, Value: exact(member)})
 	}
-	return all, nil
+	return false
 }
 
 // gist is the start of the arguments, for a list. Nothing is decided from it.
 func gist(arguments jsontext.Value) string {
 	const most = 120
 	if len(arguments) > most {
-		return inert.Text(strings.ToValidUTF8(string(arguments[:most]), "")) + "…"
+		return plain(strings.ToValidUTF8(string(arguments[:most]), "")) + "…"
 	}
-	return inert.Text(string(arguments))
+	return plain(string(arguments))
 }
+
+func number(n int) string { return humanize.Comma(int64(n)) }
+func size(n int) string   { return humanize.Bytes(uint64(n)) } //nolint:gosec // It is a length.
+
+// count is such as "1 call" or "1,200 calls".
+func count(n int, noun string) string { return number(n) + " " + english.PluralWord(n, noun, "") }
 
 // moment is a time that the page's script keeps current, in the reader's own zone.
 func moment(kind string, t time.Time, words string) template.HTML {
@@ -115,38 +92,4 @@ func when(t time.Time) template.HTML {
 func ago(t time.Time) template.HTML { return moment("ago", t, humanize.Time(t)) }
 func left(t time.Time) template.HTML {
 	return moment("left", t, humanize.RelTime(time.Now(), t, "left", "overdue"))
-}
-
-func approvals(in *intent.Intent) (count int) {
-	for _, d := range in.Decisions {
-		if d.Verdict == intent.Approve {
-			count++
-		}
-	}
-	return count
-}
-
-// event is a line of the timeline.
-func event(step intent.Step) string {
-	switch step.Type {
-	case intent.EventDecided:
-		if step.Status == intent.Denied {
-			return "Denied"
-		}
-		return "Approved"
-	case intent.EventClaimed:
-		return "Started"
-	case intent.EventAnswered:
-		return "Ended as " + string(step.Status)
-	case intent.EventAnsweredLate:
-		return "The backend answered late"
-	case intent.EventReconciled:
-		return "Found to have " + string(step.Status)
-	case intent.EventRestored:
-		return "Made unknown by a restore"
-	case intent.EventResolved:
-		return "Finding given"
-	default:
-		return strings.ToUpper(string(step.Type[:1])) + string(step.Type[1:])
-	}
 }

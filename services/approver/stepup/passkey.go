@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/seal"
 	"github.com/nodgate/nodgate/services/approver/signin"
 )
@@ -136,7 +137,7 @@ func (c *Checker) BeginEnrolment(ctx context.Context, s signin.Session, code, na
 		return Challenge{}, err
 	}
 	o, err := c.owner(ctx, s.Person)
-	if err = cmp.Or(err, checkName(name)); err != nil {
+	if err = cmp.Or(err, checkName(name), approver.RoomForPasskey(len(o.keys))); err != nil {
 		return Challenge{}, err
 	}
 	creation, data, err := c.party.BeginRegistration(o, webauthn.WithExclusions(o.keys.CredentialDescriptors()))

@@ -30,7 +30,7 @@ const (
 // Enrolling is the purpose of enrolling a passkey.
 const Enrolling = "enrol"
 
-// Approving is the purpose of approving one exact call.
+// Approving is the purpose of approving one exact call, or one exact list of a plan's steps.
 func Approving(id intent.ID, digest intent.Digest) string {
 	return intent.Hash("approve", string(id), string(digest))
 }
