@@ -35,6 +35,7 @@ var store = []grant{
 	// The first process to start begins the keychain.
 	{Subject: "nodgate.keys.chain", to: "mcp approver executor"},
 	{Subject: "nodgate.keys.escrow", to: "mcp"},
+	{Subject: "nodgate.keys.account", to: "executor"},
 	{Subject: "nodgate.holder.*", to: everyone},
 	{Subject: "$KV.META.extent", to: everyone},
 	{Subject: "$KV.META.bookmark.mcp", to: "mcp"},
@@ -43,6 +44,7 @@ var store = []grant{
 	{Subject: "$KV.META.bookmark.audit", to: "audit"},
 	{Subject: "$KV.META.people.*.*", to: "mcp approver"},
 	{Subject: "$KV.META.catalog.*", to: "executor"},
+	{Subject: "$KV.META.account.*", to: "executor"},
 	{Subject: "$KV.META.policy.*", to: everyone},
 	{Subject: "$KV.META.audit.>", to: "audit"},
 	{Subject: "$KV.META.retention.*", to: "audit"},
@@ -60,7 +62,7 @@ var store = []grant{
 	{Subject: "$JS.API.STREAM.MSG.GET.KV_CHANNELS", to: "approver"},
 	{Subject: "$JS.API.DIRECT.GET.INTENTS", Many: true, to: everyone},
 	{Subject: "$JS.API.DIRECT.GET.LEDGER", Many: true, to: "mcp executor"},
-	{Subject: "$JS.API.DIRECT.GET.KV_META", Many: true, to: "approver"},
+	{Subject: "$JS.API.DIRECT.GET.KV_META", Many: true, to: "approver executor"},
 	{Subject: "$JS.API.CONSUMER.CREATE.INTENTS.>", to: everyone},
 	{Subject: "$JS.API.CONSUMER.DELETE.INTENTS.*", to: everyone},
 	{Subject: "$JS.API.CONSUMER.MSG.NEXT.INTENTS.*", Many: true, to: everyone},
@@ -76,11 +78,13 @@ var store = []grant{
 var executors = []grant{
 	{Subject: "nodgate.relay.call", to: "mcp"},
 	{Subject: "nodgate.relay.read", to: "mcp"},
+	{Subject: "nodgate.relay.arrive", to: "mcp"},
+	{Subject: "nodgate.relay.accounts", to: "approver"},
 	{Subject: "nodgate.relay.preview", to: "mcp approver"},
 }
 
 // approvers is what they answer.
-var approvers = []grant{{Subject: "nodgate.relay.disclose", to: "audit"}}
+var approvers = []grant{{Subject: "nodgate.relay.disclose", to: "audit"}, {Subject: "nodgate.relay.lend", to: "executor"}}
 
 // agents is what the mcp service answers.
 var agents = []grant{{Subject: "nodgate.relay.amend", to: "approver"}}

@@ -17,6 +17,9 @@ import (
 func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, request intent.Request) (_ intent.Request, err error) {
 	call := request.Call
 	request.Trace, request.Audited = telemetry.Carry(ctx), tool.Audited(call.Arguments)
+	if backend := tool.Call.Backend; tool.Preview != nil && backend.AsCaller() != nil && call.Account == nil {
+		return request, intent.Refuse(intent.CodeNoAccount, "%s is previewed with its caller's own account at %s, which only their own call may use. So it cannot be approved in advance.", tool.Name, backend.Name)
+	}
 	if tool.Preview != nil {
 		deadline, ctx, cancel := relay.Window(ctx, tool.Preview.Backend.Timeout)
 		defer cancel()

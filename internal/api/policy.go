@@ -104,13 +104,15 @@ type Target struct {
 	Summary   string         `json:"summary,omitempty"`
 	// Why is the agent's own claim.
 	Why string `json:"why,omitempty"`
+	// Account is set if the call runs under its caller's own credential.
+	Account *intent.Account `json:"account,omitzero"`
 	// Preview is bound into the digest; Shown is not.
 	Preview jsontext.Value `json:"preview,omitzero"`
 	Shown   jsontext.Value `json:"shown,omitzero"`
 }
 
 func newTarget(r intent.Request) Target {
-	return Target{Tool: r.Tool, Arguments: r.Arguments, Summary: r.Summary, Why: r.Why, Preview: r.Preview, Shown: r.Shown}
+	return Target{Tool: r.Tool, Arguments: r.Arguments, Summary: r.Summary, Why: r.Why, Account: r.Account, Preview: r.Preview, Shown: r.Shown}
 }
 
 // A Verdict is what the policy says about a call, and the value of MetaDryRun in a result.

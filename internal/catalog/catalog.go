@@ -33,6 +33,8 @@ type Listing struct {
 	Introduction jsontext.Value `json:"introduction,omitzero"`
 	// Problem is set if the attempt failed, in words that hold nothing from the upstream.
 	Problem string `json:"problem,omitempty"`
+	// Partial is set for what one caller was shown, which says nothing of the tools that it lacks.
+	Partial bool `json:"-"`
 }
 
 // An Entry is what is stored about one upstream. Values are shared and never modified.
@@ -69,6 +71,14 @@ const maxReported = 2000
 
 // Record returns the entry after a listing, and what was new in it. changed is false if there is nothing to store.
 func (e Entry) Record(listing Listing) (next Entry, sightings []Sighting, changed bool) {
+	if listing.Partial && listing.Identity == e.Identity {
+		all := Tools{}
+		maps.Copy(all, e.Tools)
+		maps.Copy(all, listing.Tools)
+		if listing.Tools = all; listing.Introduction == nil {
+			listing.Introduction = e.Introduction
+		}
+	}
 	next = Entry{Listing: listing, First: e.First, FirstIntroduction: e.FirstIntroduction, Reported: slices.Clip(e.Reported)}
 	changed = listing.Identity != e.Identity || listing.Problem != e.Problem
 	if listing.Problem != "" {

@@ -23,7 +23,7 @@ func (c *credentialsCmd) Run(con *console) error {
   nats       the servers' certificate, and the users' public keys
   mcp        a NATS user, the data key and the call key
   approver   a NATS user, the data key and the decision key, which can approve any call
-  executor   a NATS user and the data key; backend secrets are yours to add
+  executor   a NATS user, the data key and the account key; backend secrets are yours to add
   audit      a NATS user and the checkpoint key
   provision  the NATS user that can create and delete streams, for "nodgate provision"
   operator   that user and every key, for "nodgate keys" and "nodgate restore"; keep it off the servers

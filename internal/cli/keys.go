@@ -44,12 +44,12 @@ func (c replacing) prepare(con *console, words ...string) (*config.Config, maint
 	}
 	for _, word := range words {
 		switch name := keys.Name(strings.ToLower(word)); {
-		case slices.Contains(keys.Names, name):
+		case slices.Contains(keys.All, name):
 			r.Keys = append(r.Keys, name)
 		case name == "all":
-			r.Keys = append(r.Keys, keys.Names...)
+			r.Keys, r.All = append(r.Keys, keys.Names...), true
 		default:
-			return nil, r, fmt.Errorf("there is no key %q; the keys are decision, call, data and audit", word)
+			return nil, r, fmt.Errorf("there is no key %q; the keys are decision, call, data, audit and account", word)
 		}
 	}
 	file := configured{Config: c.Config}
@@ -82,7 +82,7 @@ func (c replacing) sayReplaced(con *console, cfg *config.Config, done []maintena
 }
 
 type keysRotateCmd struct {
-	Name string `arg:"" help:"One of decision, call, data and audit, or all."`
+	Name string `arg:"" help:"One of decision, call, data, audit and account, or all."`
 	replacing
 }
 
@@ -102,7 +102,7 @@ func (c *keysRotateCmd) Run(ctx context.Context, con *console) error {
 }
 
 type keysRecoverCmd struct {
-	Name []string `arg:"" help:"One of decision, call, data and audit, or both call and data."`
+	Name []string `arg:"" help:"One of decision, call, data, audit and account, or both call and data."`
 	replacing
 	Yes bool `short:"y" help:"Accept what is lost without being asked."`
 }

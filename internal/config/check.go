@@ -53,6 +53,7 @@ func (d *decoder) check(c *Config) {
 		c.Tools[name] = tool
 	}
 	d.checkUpstreams(c)
+	d.checkAccounts(c)
 	if c.Directory != nil {
 		checkName(d, c.Directory.Backend, keyPath{"directory", "backend"}, "backend", "backends", c.Backends)
 	}

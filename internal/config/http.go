@@ -72,15 +72,15 @@ func (d *decoder) checkCredentials(b *endpoint.HTTPBackend, at keyPath) {
 			d.fail(at.to("tls"), "has only one of cert and key; give both")
 		}
 	}
-	if b.OAuth == nil && b.Azure == nil {
-		d.forbid(at, "has no token to carry; add oauth or azure, or put a fixed key in headers", "token_header")
+	if b.OAuth == nil && b.Azure == nil && b.AsCaller == nil {
+		d.forbid(at, "has no token to carry; add oauth, azure or as_caller, or put a fixed key in headers", "token_header")
 		return
 	}
 	if name := b.TokenHeader; name != "" && (!headerName.MatchString(name) || ownHeader.MatchString(name) || setsHeader(b, name)) {
 		d.fail(at.to("token_header"), "is not a header's name, or one that has another use; name the one that the API documents")
 	}
 	d.checkSecureURL(b.BaseURL, at.to("base_url"))
-	if b.OAuth != nil && b.Azure != nil || setsHeader(b, "Authorization") {
+	if b.AsCaller == nil && (b.OAuth != nil && b.Azure != nil || setsHeader(b, "Authorization")) {
 		d.fail(at, "has more than one of oauth, azure and an Authorization header; keep one")
 	}
 	if b.OAuth == nil {

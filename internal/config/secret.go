@@ -12,6 +12,11 @@ import (
 func (c *Config) CheckSecrets() error {
 	problems := c.checkUpstreamHosts()
 	for name, backend := range c.Backends {
+		if as := backend.AsCaller(); as != nil {
+			if _, err := as.ClientSecret.RevealToken(); err != nil {
+				problems = append(problems, c.source.problem(backend.asCallerPath(name).to("client_secret"), errors.Unwrap(err)))
+			}
+		}
 		if backend.HTTP != nil {
 			problems = append(problems, c.checkHeaderSecrets(backend.HTTP.Headers, keyPath{"backends", name, "http"})...)
 		}

@@ -150,7 +150,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 	case local == d.written(at.to("url")):
 		d.fail(at, "needs either a command or a url; give one of the two")
 	case local:
-		d.forbid(at, "applies only with url; pass a command its credentials in env", "headers")
+		d.forbid(at, "applies only with url; pass a command its credentials in env", "headers", "as_caller")
 		if server.Dir == "" {
 			server.Dir = d.dirOf(at)
 		}
@@ -165,7 +165,7 @@ func (d *decoder) checkMCP(server *endpoint.MCPBackend, at keyPath) {
 		}
 	}
 	if server.Shared {
-		d.forbid(at, "applies only to callers' own sessions; remove it, or shared", "max_sessions", "close_idle", "per_project")
+		d.forbid(at, "applies only to callers' own sessions; remove it, or shared", "max_sessions", "close_idle", "per_project", "as_caller")
 	}
 	for name := range server.Env {
 		if !variableName.MatchString(name) {

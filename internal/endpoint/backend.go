@@ -11,9 +11,10 @@ type HTTPBackend struct {
 	Headers    map[string]Secret `yaml:"headers"`
 	// IdempotencyHeader carries the intent ID to an idempotent backend.
 	IdempotencyHeader string `yaml:"idempotency_header" default:"Idempotency-Key"`
-	// At most one of OAuth and Azure is set.
-	OAuth *OAuth `yaml:"oauth"`
-	Azure *Azure `yaml:"azure"`
+	// At most one of OAuth, Azure and AsCaller is set.
+	OAuth    *OAuth    `yaml:"oauth"`
+	Azure    *Azure    `yaml:"azure"`
+	AsCaller *AsCaller `yaml:"as_caller"`
 	// TokenHeader is empty if an access token goes in Authorization, after "Bearer".
 	TokenHeader string     `yaml:"token_header"`
 	TLS         *ClientTLS `yaml:"tls"`

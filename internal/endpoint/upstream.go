@@ -10,9 +10,10 @@ type MCPBackend struct {
 	Command []string          `yaml:"command" empty:"no"`
 	Env     map[string]Secret `yaml:"env"`
 	// Dir is the configuration's directory unless the file sets it.
-	Dir     string            `yaml:"dir" as:"path"`
-	URL     string            `yaml:"url"`
-	Headers map[string]Secret `yaml:"headers"`
+	Dir      string            `yaml:"dir" as:"path"`
+	URL      string            `yaml:"url"`
+	Headers  map[string]Secret `yaml:"headers"`
+	AsCaller *AsCaller         `yaml:"as_caller"`
 	// Interactive lets ungated calls and reads ask the client for input, and send it log messages.
 	Interactive bool          `yaml:"interactive"`
 	Timeout     time.Duration `yaml:"timeout" default:"30s"`

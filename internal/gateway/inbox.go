@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
@@ -14,14 +15,17 @@ import (
 	"github.com/nodgate/nodgate/services/approver/stepup"
 )
 
+func (g *Gateway) browserAddress() string { return inbox.Address(g.url, g.cfg.PublicURL != "") }
+
 func (g *Gateway) startInbox(a *approver.Approver) error {
-	address := inbox.Address(g.url, g.cfg.PublicURL != "")
+	address := g.browserAddress()
 	desk, err := signin.New(signin.Options{
 		Address: address, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), Saw: a.Saw, Notes: g.notes,
 	})
 	if err != nil {
 		return err
 	}
+	httpapi.RouteAccounts(g.router, a, desk)
 	if httpapi.RouteSignIn(g.router, desk, g.notes, g.cfg.Inbox.Enabled); !g.cfg.Inbox.Enabled {
 		return nil
 	}
@@ -35,6 +39,11 @@ func (g *Gateway) startInbox(a *approver.Approver) error {
 			Directives: g.state.Directives, Chain: g.state.Keys.Chain, Notes: g.notes, Log: g.opts.Log,
 		})
 		g.broker.Route(g.router.Mux, g.guard.Host)
+		stop, err := g.broker.Lend(g.link(), g.state.Keys.Account)
+		if err != nil {
+			return err
+		}
+		g.onShutdown(func(context.Context) { stop() })
 	}
 	pages := inbox.New(inbox.Options{
 		Address: address, Approver: a, Desk: desk, Broker: g.broker, StepUp: checker, Directives: g.state.Directives, Audit: g.state.Audit,

@@ -38,6 +38,9 @@ func (g *Gateway) Reload(cfg *config.Config) error {
 		err = p.CheckRecordSize(cfg, int(g.state.Store.MaxPayload()))
 	}
 	if err == nil {
+		err = g.establishAccountKey(context.WithoutCancel(g.draining), cfg)
+	}
+	if err == nil {
 		err = g.loader.Reload(context.WithoutCancel(g.draining), p)
 	}
 	if err != nil {

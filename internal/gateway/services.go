@@ -81,10 +81,16 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 	return g.startChat(ctx, a)
 }
 
-func (g *Gateway) startExecutor(context.Context) (err error) {
+func (g *Gateway) startExecutor(ctx context.Context) (err error) {
 	s := g.state
+	if err := g.establishAccountKey(ctx, g.cfg); err != nil {
+		return err
+	}
 	g.executor, err = executor.Start(executor.Options{
 		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
+		Accounts: executor.AccountOptions{
+			Vault: s.Accounts, Directives: s.Directives, Notes: g.notes, Relay: g.link(), Address: g.browserAddress(), Issuers: g.cfg.Issuers, Log: g.opts.Log,
+		},
 		Policy: &g.plan.policy, Listed: g.loader.RecordListing, CheckProject: g.cfg.CheckProject, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
 	if err == nil {

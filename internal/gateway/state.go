@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/state"
@@ -31,7 +32,7 @@ func KeysNeeded(services []Service) keys.Needs {
 	if len(services) == 0 {
 		p.services = Services
 	}
-	return keys.Needs{Decision: p.runs(Approver), Call: p.runs(MCP), Data: p.runs(MCP, Approver, Executor), Audit: p.runs(Audit)}
+	return keys.Needs{Decision: p.runs(Approver), Call: p.runs(MCP), Data: p.runs(MCP, Approver, Executor), Audit: p.runs(Audit), Account: p.runs(Executor)}
 }
 
 func (g *Gateway) log(stream string) log.Log { return g.state.Store.Log(stream) }
@@ -58,6 +59,15 @@ func (g *Gateway) openState(ctx context.Context) error {
 		g.background(g.people.Run)
 	}
 	return g.plan.policy.Current().CheckRecordSize(g.cfg, int(conn.MaxPayload()))
+}
+
+// establishAccountKey leaves a gateway without as_caller as it is, whether or not it has the key.
+func (g *Gateway) establishAccountKey(ctx context.Context, cfg *config.Config) error {
+	if !g.plan.runs(Executor) || !cfg.KeepsAccounts() {
+		return nil
+	}
+	defer g.state.NoteKeysInUse()
+	return g.state.Keys.Account.Establish(ctx)
 }
 
 func (g *Gateway) writable() bool { return g.state.Store.Failure() == nil }

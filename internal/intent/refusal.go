@@ -19,6 +19,7 @@ const (
 	CodeTooManyOpen     Code = "too_many_open"
 	CodeKeyReused       Code = "idempotency_key_reused"
 	CodeNeedsUser       Code = "needs_user"
+	CodeNoAccount       Code = "no_account"
 	CodeRule            Code = "refused_by_rule"
 	CodePolicyError     Code = "policy_error"
 	CodeNoPreview       Code = "no_preview"
@@ -75,6 +76,10 @@ type Refusal struct {
 	Rule string `json:"rule,omitempty"`
 	// RetryAt is when the same request could be accepted, if that is known.
 	RetryAt time.Time `json:"retry_at,omitzero"`
+	// Link is a page on which the caller's person can mend what is wrong.
+	Link string `json:"link,omitempty"`
+	// Claims is JSON: what the identity provider wants in the caller's next token.
+	Claims string `json:"claims,omitempty"`
 }
 
 // ErrNotFound also stands for intents that the asker may not see.

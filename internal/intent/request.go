@@ -22,6 +22,8 @@ type Call struct {
 	Preview jsontext.Value `json:"preview,omitzero"`
 	// Why is the reason that the agent gave, where the tool asks for one. Calls that differ only in it are identical.
 	Why string `json:"why,omitempty"`
+	// Account is set if the call runs under the caller's own credential, and then runs under no other.
+	Account *Account `json:"account,omitzero"`
 }
 
 // Fingerprint is a salted hash of the call, whichever credential its caller uses.
@@ -122,6 +124,9 @@ func (r *Request) Opening() Opening {
 	}
 	if r.Why != "" {
 		rest = append(rest, "why", r.Why)
+	}
+	if a := r.Account; a != nil {
+		rest = append(rest, "as", a.Backend, a.ID, a.Name)
 	}
 	if a := r.Amends; a != nil {
 		rest = append(rest, "amends", string(a.Of), string(a.Was))

@@ -24,6 +24,7 @@ type Text struct {
 	Why     string         `json:"why,omitempty"`
 	Was     jsontext.Value `json:"was,omitzero"`
 	Title   string         `json:"title,omitempty"`
+	Account *Account       `json:"account,omitzero"`
 	// Voters is set where they were computed from the call.
 	Voters *voters `json:"voters,omitzero"`
 
@@ -90,6 +91,7 @@ type voters struct {
 // swapContext exchanges the text that only some requests have.
 func (r *Request) swapContext(t *Text) {
 	r.Caller.Agent, r.Caller.Project, t.Agent, t.Project = t.Agent, t.Project, r.Caller.Agent, r.Caller.Project
+	r.Account, t.Account = t.Account, r.Account
 	if r.Why, t.Why = t.Why, r.Why; r.Amends != nil {
 		r.Amends = new(*r.Amends)
 		r.Amends.Was, t.Was = t.Was, r.Amends.Was

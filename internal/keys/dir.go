@@ -36,11 +36,16 @@ const (
 	Data Name = "data"
 	// Audit signs the audit log.
 	Audit Name = "audit"
+	// Account seals callers' tokens for backends. A gateway has one only once it needs it.
+	Account Name = "account"
 )
 
-// Names lists every key, in the order in which they are replaced: an old decision
+// Names lists the keys that every gateway has, in the order in which they are replaced: an old decision
 // key must sign no other key's directive, and an old data key must seal no new call key.
 var Names = []Name{Decision, Data, Call, Audit}
+
+// All is Names and the account key.
+var All = append(slices.Clip(Names), Account)
 
 // Fingerprint identifies a secret, or the public half of a pair, and gives nothing away.
 func Fingerprint(key []byte) string { return intent.Hash("fingerprint", string(key))[:32] }
@@ -94,7 +99,7 @@ func readAll[Key any](d Dir, name Name, half string, read func(path string) (Key
 	return keys, err
 }
 
-// Private returns the decision keys or the audit keys.
+// Private returns the decision keys, the audit keys or the account keys.
 func (d Dir) Private(name Name) ([]ed25519.PrivateKey, error) {
 	return readAll(d, name, private, keyfile.ReadPrivate)
 }
@@ -164,7 +169,7 @@ func (d Dir) Ensure(name Name) error {
 func (d Dir) add(name Name, besideOthers bool) (path string, err error) {
 	number, err := d.addFile(name, besideOthers, func(number int) (err error) {
 		switch path := d.file(name, number, private); name {
-		case Decision:
+		case Decision, Account:
 			_, err = keyfile.Create(path, d.file(name, number, public))
 		case Audit:
 			err = keyfile.CreatePrivate(path)

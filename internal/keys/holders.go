@@ -47,7 +47,10 @@ func (h *Holder) Announce(ctx context.Context) error {
 	// A file that cannot be read is as good as missing.
 	publics, _ := h.ring.Dir.Public()
 	now.Fingerprints[kind(Decision, public)] = fingerprints(publics)
-	for _, name := range Names {
+	if h.ring.needs.Decision {
+		now.Fingerprints[kind(Account, public)], _ = h.ring.Dir.AccountPublics()
+	}
+	for _, name := range All {
 		if h.ring.needs.Has(name) && !h.ring.Dir.FromCommand(name) {
 			now.Fingerprints[kind(name, private)], _ = h.ring.Dir.Fingerprints(ctx, name)
 		}

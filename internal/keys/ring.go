@@ -12,11 +12,12 @@ import (
 )
 
 // Needs are the keys that a process has to hold besides the decision key's public half.
-type Needs struct{ Decision, Call, Data, Audit bool }
+// It needs the account key only if a backend has as_caller.
+type Needs struct{ Decision, Call, Data, Audit, Account bool }
 
 // Has reports whether a key is among them.
 func (n Needs) Has(name Name) bool {
-	return map[Name]bool{Decision: n.Decision, Call: n.Call, Data: n.Data, Audit: n.Audit}[name]
+	return map[Name]bool{Decision: n.Decision, Call: n.Call, Data: n.Data, Audit: n.Audit, Account: n.Account}[name]
 }
 
 // A Ring is the keys of one process, checked against the store. Processes with
@@ -24,7 +25,8 @@ func (n Needs) Has(name Name) bool {
 type Ring struct {
 	Dir Dir
 	// Chain is nil unless the process needs the data key.
-	Chain *Chain
+	Chain   *Chain
+	Account *AccountKey
 
 	log   log.Log
 	needs Needs
@@ -47,7 +49,7 @@ const (
 
 // Open checks the keys that a process needs.
 func Open(ctx context.Context, dir Dir, keysLog log.Log, needs Needs, access Access) (*Ring, error) {
-	r := &Ring{Dir: dir, log: keysLog, needs: needs, signers: map[string]ed25519.PrivateKey{}}
+	r := &Ring{Dir: dir, Account: &AccountKey{dir: dir, log: keysLog}, log: keysLog, needs: needs, signers: map[string]ed25519.PrivateKey{}}
 	if needs.Data {
 		r.Chain = &Chain{dir: dir, log: keysLog}
 	}
@@ -230,5 +232,9 @@ func InUse(ctx context.Context, keysLog log.Log) (map[Name]string, error) {
 	data, _, dataErr := log.Hint[wrapped](ctx, keysLog, chainSubject)
 	call, _, callErr := log.Hint[wrapped](ctx, keysLog, escrowSubject)
 	inUse[Data], inUse[Call] = data.Key, call.Key
-	return inUse, errors.Join(err, dataErr, callErr)
+	account, _, accountErr := log.Hint[string](ctx, keysLog, accountSubject)
+	if account != "" {
+		inUse[Account] = account
+	}
+	return inUse, errors.Join(err, dataErr, callErr, accountErr)
 }

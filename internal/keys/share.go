@@ -26,6 +26,8 @@ func Shares(name Name, file string) []Share {
 		return []Share{{file, []string{"mcp"}}}
 	case Data:
 		return []Share{{file, []string{"mcp", "approver", "executor"}}}
+	case Account:
+		return []Share{{strings.TrimSuffix(file, private) + public, []string{"approver"}}, {file, []string{"executor"}}}
 	default:
 		return []Share{{file, []string{"audit"}}}
 	}

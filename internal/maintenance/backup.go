@@ -148,7 +148,7 @@ func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from back
 
 func replacedSince(ctx context.Context, s *state.State) (names []keys.Name, err error) {
 	inUse, err := keys.InUse(ctx, s.Store.Log(store.Keys))
-	for _, name := range keys.Names {
+	for _, name := range keys.All {
 		held, _ := s.Keys.Dir.Fingerprints(ctx, name) // Those that a restore needs have been read.
 		if slices.Index(held, inUse[name]) > 0 {
 			names = append(names, name)

@@ -50,7 +50,7 @@ var (
 // Recover makes a store usable again. Run again after an interruption, it finishes.
 func Recover(ctx context.Context, cfg *config.Config, r Recovery, logger *slog.Logger) (done Recovered, err error) {
 	if running, _, _ := Readiness(ctx, cfg); running {
-		return done, errors.New("the gateway is running; it still has the decision, call and data keys in memory, so nodgate keys rotate replaces those and loses nothing. " +
+		return done, errors.New("the gateway is running; it still has the decision, call, data and account keys in memory, so nodgate keys rotate replaces those and loses nothing. " +
 			"For the audit key, stop the gateway and run this again")
 	}
 	conn, err := connectToExisting(cfg, logger)
@@ -81,8 +81,10 @@ func Recover(ctx context.Context, cfg *config.Config, r Recovery, logger *slog.L
 		return job.dataKey(ctx, len(names) == 2)
 	case slices.Equal(names, []keys.Name{keys.Audit}):
 		return job.auditKey(ctx)
+	case slices.Equal(names, []keys.Name{keys.Account}):
+		return job.accountKey(ctx)
 	}
-	return done, errors.New("recover one key at a time, in the order decision, data, call, audit; only call and data go together")
+	return done, errors.New("recover one key at a time, in the order decision, data, call, audit, account; only call and data go together")
 }
 
 type recovery struct {

@@ -28,6 +28,8 @@ import (
 // then puts it in force. Run again after an interruption, it goes on with the same file.
 type Rotation struct {
 	Keys []keys.Name `json:"keys"`
+	// All adds the account key, if the gateway has one.
+	All bool `json:"all"`
 	// Compromised says that the old keys may be in other hands.
 	Compromised bool `json:"compromised"`
 
@@ -102,8 +104,11 @@ func (r Rotation) run(ctx context.Context, s *state.State) (done []Rotated, err 
 			return nil, err
 		}
 	}
+	if r.Keys, err = r.withAccountKey(ctx, s); err != nil {
+		return nil, err
+	}
 	var planned []Rotated
-	for _, name := range keys.Names {
+	for _, name := range keys.All {
 		if slices.Contains(r.Keys, name) {
 			next, err := r.stage(ctx, s, name)
 			if err != nil {
@@ -222,6 +227,8 @@ func finished(ctx context.Context, s *state.State, name keys.Name) (used []strin
 		used = used[:max(slices.Index(used, history.Latest(string(name)).Fingerprint), 0)+1]
 	case keys.Audit:
 		return finishedAuditKeys(ctx, s)
+	case keys.Account:
+		return finishedAccountKeys(ctx, s)
 	}
 	return used, nil
 }
@@ -271,6 +278,8 @@ func (r Rotation) enforce(ctx context.Context, s *state.State, next Rotated) (er
 		return enforceDecisionKey(ctx, s, directive)
 	case keys.Audit:
 		return r.enforceAuditKey(ctx, s, directive)
+	case keys.Account:
+		return r.enforceAccountKey(ctx, s, directive)
 	case keys.Data:
 		err = s.Keys.Chain.ReplaceDataKey(ctx, next.Fingerprint)
 	case keys.Call:

@@ -26,6 +26,8 @@ type Backend struct {
 	Permits bool
 	// Identity changes if calls would reach something else. Version changes with any setting.
 	Identity, Version string
+	// Realm changes if a caller's account would be at something else, or go to something else. It is empty without as_caller.
+	Realm string
 
 	Idempotent        bool
 	Timeout, RetryFor time.Duration
@@ -38,13 +40,13 @@ var permits = &Backend{
 }
 
 func newBackend(name string, spec config.Backend) *Backend {
-	b := &Backend{Backend: spec, Name: name}
+	b := &Backend{Backend: spec, Name: name, Realm: realm(spec)}
 	if server := spec.MCP; server != nil {
 		parts := []string{name, server.URL, settings(server.Command)}
 		if server.PerProject {
 			parts = append(parts, "per project")
 		}
-		b.Identity = hashWith(parts, server.Env, server.Headers)
+		b.Identity = hashWith(b.inRealm(parts), server.Env, server.Headers)
 		b.Version, b.Timeout, b.RetryFor = intent.Hash(b.Identity, settings(spec)), server.Timeout, upstreamRetry
 		return b
 	}
@@ -53,7 +55,7 @@ func newBackend(name string, spec config.Backend) *Backend {
 	if api.TokenHeader != "" {
 		parts = append(parts, "token in "+api.TokenHeader)
 	}
-	b.Identity = hashWith(parts, api.Headers)
+	b.Identity = hashWith(b.inRealm(parts), api.Headers)
 	b.Version = intent.Hash(b.Identity, settings(spec), or(api.OAuth, endpoint.OAuth{}).ClientSecret.Template())
 	b.Idempotent, b.Timeout, b.RetryFor = api.Idempotent, api.Timeout, api.RetryFor
 	return b

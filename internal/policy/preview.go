@@ -107,6 +107,8 @@ func (p *Preview) Read(scope expr.Scope, answer intent.Outcome) (sight Sight, er
 	switch sight.Absent = slices.Contains(p.absent, answer.HTTPStatus); {
 	case sight.Absent:
 		body = encode(map[string]bool{absentKey: true})
+	case answer.Code == intent.CodeNoAccount:
+		return sight, intent.Refuse(answer.Code, "%s", answer.Message)
 	case answer.Code == intent.CodeToolError:
 		return p.readError(answer)
 	case answer.Status != intent.Succeeded:

@@ -177,7 +177,7 @@ func (t *Tool) Readmit(call intent.Call) (intent.Call, error) {
 	if err != nil {
 		return intent.Call{}, err
 	}
-	call = intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args, Why: call.Why}
+	call = intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args, Why: call.Why, Account: call.Account}
 	if t.Call.Route == nil || t.Call.Route.Reads("preview") {
 		return call, nil
 	}

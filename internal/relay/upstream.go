@@ -19,6 +19,7 @@ const Read Route[Reading, Readout] = "nodgate.relay.read"
 type Reading struct {
 	policy.Read
 	Caller   intent.Principal `json:"caller"`
+	Account  *intent.Account  `json:"account,omitzero"`
 	Backend  string           `json:"backend"`
 	Deadline time.Time        `json:"deadline"`
 }

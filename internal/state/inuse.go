@@ -41,6 +41,9 @@ func (s *State) NoteAuditKey(ctx context.Context) {
 
 func (s *State) keysInUse(inUse KeysInUse) {
 	inUse[keys.Decision] = keys.Fingerprint(s.Keys.Recorded())
+	if account := s.Keys.Account.Seen(); account != "" {
+		inUse[keys.Account] = account
+	}
 	if chain := s.Keys.Chain; chain != nil {
 		inUse[keys.Data] = chain.DataKey()
 		if calls := chain.CallKeys(); len(calls) > 0 {

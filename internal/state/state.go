@@ -15,6 +15,7 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/ledger"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/accounts"
 	"github.com/nodgate/nodgate/internal/store/budgets"
 	"github.com/nodgate/nodgate/internal/store/decisions"
 	"github.com/nodgate/nodgate/internal/store/directives"
@@ -68,8 +69,9 @@ type State struct {
 	Intents    *intents.Store
 	Decisions  *decisions.Store
 	// Budgets is nil without the data key.
-	Budgets *ledger.Book
-	Audit   *auditlog.Log
+	Budgets  *ledger.Book
+	Audit    *auditlog.Log
+	Accounts accounts.Vault
 
 	dataDir string
 	// noting guards the file of the keys in use.
@@ -86,6 +88,7 @@ func Open(ctx context.Context, cfg *config.Config, conn *store.Conn, opts Option
 		return nil, err
 	}
 	meta := s.Store.Log(store.Meta)
+	s.Accounts = accounts.Vault{Meta: meta, Key: s.Keys.Account}
 	s.Audit = auditlog.New(s.Store.Log(store.Audit), meta, opts.Logger)
 	// What vouches for the streams is read before they are, since other processes go on writing.
 	extent, err := s.Store.Extent(ctx)

@@ -48,7 +48,7 @@ func (r *run) attempt() (*intent.Outcome, error) {
 
 		answer := r.lanes.send(r.traced, backend.Call{
 			Operation: r.tool.Call, Scope: r.tool.RequestScope(r.in),
-			Caller: r.in.Caller, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
+			Caller: r.in.Caller, Account: r.in.Account, Intent: r.in.ID, IfMatch: r.spend.IfMatch, SendBy: r.claim.SendBy,
 		})
 		if last = answer.Outcome; slices.Contains([]intent.Status{intent.Succeeded, intent.Permitted, intent.Running}, answer.Status) {
 			return &last, nil

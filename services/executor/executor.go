@@ -22,6 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/telemetry"
+	"github.com/nodgate/nodgate/services/executor/account"
 )
 
 const (
@@ -43,6 +44,7 @@ type Options struct {
 	Budgets    *ledger.Book
 	Notes      *notes.Notebook
 	Policy     *policy.Source
+	Accounts   AccountOptions
 	Log        *slog.Logger
 	// Listed gets the result of each attempt to list an upstream's tools.
 	Listed func(ctx context.Context, backend string, listing catalog.Listing)
@@ -52,6 +54,9 @@ type Options struct {
 	// Alive ends when attempts are to be cut off. Those that were sent then have unknown outcomes.
 	Alive context.Context
 }
+
+// AccountOptions are for the calls that run as their callers.
+type AccountOptions = account.Options
 
 // An Executor competes with any number of others for each intent.
 type Executor struct {
@@ -73,12 +78,17 @@ func Start(opts Options) (*Executor, error) {
 	e.lanes.tracer, e.lanes.upstreams.checkProject = opts.Tracer, opts.CheckProject
 	e.alive, e.abort = context.WithCancel(opts.Alive)
 	e.draining, e.drain = context.WithCancel(e.alive)
+	e.lanes.accounts = account.New(e.alive, opts.Accounts)
 	e.agenda = agenda.New(e.attend)
 	e.SyncUpstreams()
-	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview), serve(e, relay.Read, e.read)); err != nil {
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview), serve(e, relay.Read, e.read),
+		serve(e, relay.Arrive, e.arrive), serve(e, relay.Accounts, e.manageAccounts)); err != nil {
 		e.Close()
 		return nil, err
 	}
+	var tending sync.WaitGroup
+	tending.Go(func() { e.lanes.accounts.Tend(e.draining, e.Policy) })
+	e.stops = append(e.stops, tending.Wait)
 	e.View.Watch(func(_, seen *item) { e.agenda.Set(seen.Ref(), e.due(seen)) })
 	return e, nil
 }
@@ -103,6 +113,7 @@ func (e *Executor) Close() {
 	for _, stop := range e.stops {
 		stop()
 	}
+	e.lanes.accounts.Close()
 	e.abort()
 	e.lanes.close()
 }

@@ -29,7 +29,7 @@ func (e *Executor) followJob(ref intent.Ref) time.Time {
 		if first := in.Job.Since.Add(poll.Pause(0)); first.After(time.Now()) {
 			return first
 		}
-		answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: poll.Operation, Caller: in.Caller, Scope: scope, URL: job.URL})
+		answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: poll.Operation, Caller: in.Caller, Account: in.Account, Scope: scope, URL: job.URL})
 		outcome, ended = poll.Judge(scope, answer.Outcome)
 		pause = max(poll.Pause(time.Since(in.Job.Since)), answer.RetryAfter)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/telemetry"
+	"github.com/nodgate/nodgate/services/executor/account"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/httpbackend"
 )
@@ -22,7 +23,8 @@ type lane struct {
 
 // lanes makes a lane for each version of a backend as policies come and go.
 type lanes struct {
-	tracer *telemetry.Tracer
+	tracer   *telemetry.Tracer
+	accounts *account.Keeper
 
 	mu       sync.Mutex
 	backends map[string]*lane
@@ -97,7 +99,12 @@ func (l *lanes) send(ctx context.Context, call backend.Call) backend.Answer {
 	}
 	ctx, span := l.tracer.Request(ctx, lane.spec.Name)
 	defer span.End()
-	answer := lane.backend.Send(ctx, call)
+	var answer backend.Answer
+	if lane.spec.AsCaller() != nil {
+		answer = l.sendAs(ctx, lane.backend, call)
+	} else {
+		answer = lane.backend.Send(ctx, call)
+	}
 	span.Outcome(answer.Outcome)
 	lane.breaker.count(caller, answer.Transient && answer.Code != intent.CodeRejected)
 	return answer

@@ -41,7 +41,7 @@ func (r *run) recheck() (ifMatch string, err error) {
 		// Each try begins again, so that no answer is older than the pause.
 		var last backend.Answer
 		ifMatch, refusal := r.recheckOnce(func(op *policy.Operation, scope expr.Scope) backend.Answer {
-			last = r.look(r.traced, backend.Call{Operation: op, Caller: r.in.Caller, Scope: scope})
+			last = r.look(r.traced, backend.Call{Operation: op, Caller: r.in.Caller, Account: r.in.Account, Scope: scope})
 			return last
 		})
 		if refusal == nil {

@@ -45,7 +45,7 @@ func (e *Executor) reconcile(ref intent.Ref) time.Time {
 		return again
 	}
 	scope := policy.Scope(in.Call, in.ID)
-	answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: tool.Reconcile.Operation, Caller: in.Caller, Scope: scope})
+	answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: tool.Reconcile.Operation, Caller: in.Caller, Account: in.Account, Scope: scope})
 	status := tool.Reconcile.Judge(scope, answer.Outcome)
 	if status == intent.Unknown {
 		return again

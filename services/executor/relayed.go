@@ -57,7 +57,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	}
 	// However long it queued, a call that is sent has the backend's whole time-out.
 	outcome := e.lanes.send(telemetry.Continue(e.alive, request.Trace), backend.Call{
-		Operation: tool.Call, Scope: policy.Scope(call, ""), Caller: call.Caller, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
+		Operation: tool.Call, Scope: policy.Scope(call, ""), Caller: call.Caller, Account: call.Account, SendBy: request.Deadline, Progress: e.progress(request), Dialogue: request.Dialogue,
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
 	return outcome
@@ -72,7 +72,7 @@ func (e *Executor) preview(request relay.Call) relay.Previewed {
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
 	scope := policy.Scope(call, "")
-	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, backend.Call{Operation: tool.Preview.Operation, Caller: call.Caller, Scope: scope})
+	answer := e.lookInTurn(telemetry.Continue(e.alive, request.Trace), queueing, backend.Call{Operation: tool.Preview.Operation, Caller: call.Caller, Account: call.Account, Scope: scope})
 	sight, err := tool.Preview.Read(scope, answer.Outcome)
 	return relay.Previewed{Sight: sight, Refusal: intent.AsRefusal(err)}
 }

@@ -118,8 +118,7 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
 	}
 	read, permitted := spec.Permit(request.Caller, request.Read)
-	upstream := e.lanes.upstreams.find(spec)
-	if !permitted || upstream == nil {
+	if !permitted {
 		return relay.Readout{Error: "The executor's policy is not the gateway's. Try again later."}
 	}
 	if refusal := e.lanes.upstreams.admitProject(spec, request.Caller); refusal != nil {
@@ -141,13 +140,16 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 	}
 	ctx, cancel := context.WithTimeout(e.alive, request.Timeout(spec))
 	defer cancel()
-	if read.Name != "" {
-		reply.Result, err = upstream.Read(ctx, request.Caller, read, p.ReadBytes())
-	} else if items, listErr := upstream.List(ctx, request.Caller, read.Kind); listErr != nil {
-		err = listErr
-	} else if reply.Result, err = json.Marshal(spec.Visible(request.Caller, read.Kind, items)); err == nil {
-		err = upstream.CheckSize(reply.Result, p.ReadBytes())
-	}
+	err = e.asCaller(ctx, spec, request.Caller, request.Account, func(ctx context.Context, upstream *mcpbackend.Upstream) (err error) {
+		if read.Name != "" {
+			reply.Result, err = upstream.Read(ctx, request.Caller, read, p.ReadBytes())
+		} else if items, listErr := upstream.List(ctx, request.Caller, read.Kind); listErr != nil {
+			err = listErr
+		} else if reply.Result, err = json.Marshal(spec.Visible(request.Caller, read.Kind, items)); err == nil {
+			err = upstream.CheckSize(reply.Result, p.ReadBytes())
+		}
+		return err
+	})
 	if err != nil {
 		return relay.Readout{Error: fmt.Sprintf("%.1000s", err.Error()), Code: mcpbackend.ErrorCode(err)}
 	}

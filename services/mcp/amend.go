@@ -45,6 +45,7 @@ func (s *Server) newAmendment(ctx context.Context, in *intent.Intent, arguments 
 	if err != nil {
 		return nil, err
 	}
+	call.Account = in.Account
 	sub, err := s.newSubmission(ctx, tool, call, "")
 	if err == nil {
 		sub.amends = in.AsAmended()

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,13 +21,16 @@ import (
 const maxIdempotencyKey = 255
 
 func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, params *sdk.CallToolParamsRaw) (*toolResult, error) {
-	call, err := s.admitCall(x.caller, tool, params.Arguments)
+	call, unready, err := s.admitCall(x, tool, params.Arguments)
 	if err != nil {
 		return nil, err
 	}
 	switch params.Meta[api.MetaDryRun] {
 	case nil, false:
 	case true:
+		if unready != nil {
+			return nil, unready
+		}
 		return s.dryRun(ctx, tool, call)
 	default:
 		// Guessing that it meant false would run the call.
@@ -47,7 +51,7 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 	if err != nil {
 		return nil, err
 	}
-	in, joined, err := s.submit(ctx, tool, call, idempotencyKey)
+	in, joined, err := s.submit(ctx, tool, call, idempotencyKey, unready)
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +59,27 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 	return s.hold(x, in, wait, joined), nil
 }
 
-// admitCall is [policy.Tool.Admit] for a tool that may be withheld.
-func (s *Server) admitCall(caller intent.Principal, tool *policy.Tool, arguments []byte) (intent.Call, error) {
-	// This comes first, since what is wrong with arguments would quote the definition.
-	if tool.Offers != nil && tool.Allows(caller) {
-		if refusal := tool.Withheld(s.Directives.Known(caller.Tenant).Accepted); refusal != nil {
-			return intent.Call{}, refusal
+// admitCall is [policy.Tool.Admit] for a tool that may be withheld, or run as its caller.
+// unready refuses a gated call unless an earlier intent answers it, which the caller has to learn of in any case.
+func (s *Server) admitCall(x *exchange, tool *policy.Tool, arguments []byte) (call intent.Call, unready *intent.Refusal, err error) {
+	// These come first, since what is wrong with arguments would quote the definition.
+	if tool.Offers != nil && tool.Allows(x.caller) {
+		if arrived := s.arriveFor(x, tool); arrived.Refusal == nil && !x.arrivals.shows(tool.Call.Backend, tool.Offers...) {
+			return call, nil, intent.Refuse(intent.CodeUnknownTool, "There is no tool %q.", tool.Name)
+		}
+		if refusal := tool.Withheld(s.Directives.Known(x.caller.Tenant).Accepted); refusal != nil {
+			return call, nil, cmp.Or(s.arriveFor(x, tool).Refusal, refusal)
 		}
 	}
-	return tool.Admit(caller, arguments)
+	if call, err = tool.Admit(x.caller, arguments); err != nil && tool.Offers == nil {
+		return call, nil, err
+	}
+	arrived := s.arriveFor(x, tool)
+	if arrived.Refusal != nil && (err != nil || !tool.Gated()) {
+		return call, nil, arrived.Refusal
+	}
+	call.Account = arrived.Account
+	return call, arrived.Refusal, err
 }
 
 func (s *Server) relayUngated(ctx context.Context, span telemetry.Span, x *exchange, tool *policy.Tool, call intent.Call) (intent.Outcome, error) {

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -23,6 +24,8 @@ type exchangeKey struct{}
 type exchange struct {
 	*response
 	caller intent.Principal
+	// token is kept only to be exchanged.
+	token, userAgent string
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
 	connection context.Context
 	trace      intent.Trace
@@ -35,6 +38,11 @@ type exchange struct {
 	// question or fault is set if an interactive upstream answered a tool call with one.
 	question *readResult
 	fault    *jsonrpc.Error
+	// arrivals is what executors have said of the caller. connecting is set if their person has just been sent to connect an account.
+	arrivals   views
+	connecting bool
+	// refusal is the one that a tool call met, if it met one.
+	refusal *intent.Refusal
 	// tasks is set if a tool call can be answered with a task, and open is then the intent that it left unfinished.
 	tasks bool
 	open  *intent.Intent
@@ -42,6 +50,7 @@ type exchange struct {
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, caller: identity.From(r.Context()), connection: r.Context()}
+	x.token, x.userAgent = identity.Token(r), r.UserAgent()
 	x.wanted, x.abandon = context.WithCancel(x.connection)
 	return x
 }
@@ -61,8 +70,15 @@ func (x *exchange) takeClaims(header http.Header) error {
 func (s *Server) serveCall(ctx context.Context, x *exchange, request *sdk.CallToolRequest) (sdk.Result, error) {
 	x.progress, x.tasks = progressFor(ctx, request), declaresTasks(request.Params.Meta)
 	x.turn = newTurn(ctx, request)
+	elicited := x.takeConnection()
 	result, err := s.callTool(x, request.Params)
 	x.answered.Store(x.id.IsValid())
+	if err == nil && x.question == nil && !elicited {
+		x.question, err = s.elicit(x, request.Params.Meta)
+	}
+	if x.refusal != nil && x.refusal.Claims != "" && x.id.IsValid() {
+		x.challenge.Store(new(web.ClaimsChallenge(x.refusal)))
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -98,12 +98,12 @@ func (s *Server) postCall(x *exchange, r *http.Request) (in *intent.Intent, err 
 		}
 		span.End()
 	}()
-	call, err := s.admitCall(x.caller, tool, body.Arguments)
+	call, unready, err := s.admitCall(x, tool, body.Arguments)
 	if err != nil {
 		return nil, err
 	}
 	if tool.Gated() {
-		if in, _, err = s.submit(ctx, tool, call, key); err == nil {
+		if in, _, err = s.submit(ctx, tool, call, key, unready); err == nil {
 			span.Intent(in)
 		}
 		return in, err

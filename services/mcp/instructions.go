@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/catalog"
-	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
 )
 
 const instructions = "Some tools need a person's approval. If a result says that the call has not run yet, " +
@@ -20,10 +20,11 @@ const instructions = "Some tools need a person's approval. If a result says that
 const mostNamed = 20
 
 // introduce returns the gateway's instructions, and then those of each upstream that has something for the caller.
-func (s *Server) introduce(caller intent.Principal) string {
+func (s *Server) introduce(x *exchange) string {
+	caller, own := x.caller, s.views(x.connection, x.visitor(), s.Policy.Current(), relay.ToCall)
 	p, accepted := s.Policy.Current(), s.Directives.Known(caller.Tenant).Accepted
 	names := map[string][]string{}
-	for tool := range served(p, accepted, caller) {
+	for tool := range served(p, accepted, caller, own) {
 		names[tool.Call.Backend.Name] = append(names[tool.Call.Backend.Name], tool.Name)
 	}
 	sections := []string{instructions}
@@ -34,7 +35,7 @@ func (s *Server) introduce(caller intent.Principal) string {
 		})
 		var about catalog.Introduction
 		offer := p.Introduction(backend)
-		if (reads || names[backend.Name] != nil) && offer != nil && !accepted.Withholds(offer) && json.Unmarshal(offer.Definition, &about) == nil {
+		if (reads || names[backend.Name] != nil) && offer != nil && !accepted.Withholds(offer) && own.shows(backend, offer) && json.Unmarshal(offer.Definition, &about) == nil {
 			sections = append(sections, introduction(backend, about, names[backend.Name]))
 		}
 	}

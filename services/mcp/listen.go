@@ -19,6 +19,7 @@ import (
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/relay"
 )
 
 // A client that keeps a stream open is told when its own list of tools changes.
@@ -27,7 +28,9 @@ import (
 const (
 	methodListen = "subscriptions/listen"
 	// compareEvery also gathers a burst of changes into one notice.
-	compareEvery   = 500 * time.Millisecond
+	compareEvery = 500 * time.Millisecond
+	// peekEvery is how soon a listener learns that its caller has connected or removed an account.
+	peekEvery      = 3 * time.Second
 	tooManyStreams = "You have too many streams open. Close one, and retry."
 )
 
@@ -37,6 +40,8 @@ type listener struct {
 	credential identity.Credential
 	policy     *policy.Policy
 	accepted   catalog.Accepted
+	own        views
+	peeked     time.Time
 	// version changes with the list, and is the same on every replica.
 	version string
 }
@@ -50,12 +55,19 @@ func (s *Server) newListener(r *http.Request) *listener {
 // update reports whether the list has changed.
 func (l *listener) update() bool {
 	p, accepted := l.Policy.Current(), l.Directives.Known(l.credential.Tenant).Accepted
-	if p == l.policy && maps.EqualFunc(accepted, l.accepted, func(a, b catalog.Pin) bool { return a.Hash == b.Hash }) {
+	peek := p != l.policy || len(l.own) > 0 && time.Since(l.peeked) >= peekEvery
+	if peek {
+		l.own, l.peeked = l.views(l.Closing, visitor{Credential: l.credential}, p, relay.ToPeek), time.Now()
+	}
+	if !peek && maps.EqualFunc(accepted, l.accepted, func(a, b catalog.Pin) bool { return a.Hash == b.Hash }) {
 		return false
 	}
 	hash, before := sha256.New(), l.version
-	for tool := range served(p, accepted, l.credential.Principal) {
+	for tool := range served(p, accepted, l.credential.Principal, l.own) {
 		_, _ = fmt.Fprintln(hash, tool.Definition, tool.Hints) // A hash takes any write.
+	}
+	for _, tool := range l.own.connectors(p) {
+		_, _ = fmt.Fprintln(hash, tool.Name)
 	}
 	l.policy, l.accepted, l.version = p, accepted, hex.EncodeToString(hash.Sum(nil)[:12])
 	return l.version != before

@@ -40,7 +40,7 @@ func (s *Server) plan(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult
 	} else if meta[api.MetaIdempotencyKey] != nil {
 		return nil, intent.Refuse(intent.CodeInvalid, "A plan takes no idempotency key. An identical plan joins the first.")
 	}
-	steps, err := s.newSteps(x.connection, x.caller, args)
+	steps, err := s.newSteps(x, args)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +67,11 @@ func atStep(index int, err error) error {
 }
 
 // newSteps admits each call, and links them.
-func (s *Server) newSteps(ctx context.Context, caller intent.Principal, args builtinArgs) (steps []*submission, err error) {
+func (s *Server) newSteps(x *exchange, args builtinArgs) (steps []*submission, err error) {
 	var calls []byte
 	decideWithin := time.Duration(math.MaxInt64)
 	for i, asked := range args.Steps {
-		step, err := s.newStep(ctx, caller, asked)
+		step, err := s.newStep(x, asked)
 		if err != nil {
 			return nil, atStep(i, err)
 		}
@@ -81,25 +81,29 @@ func (s *Server) newSteps(ctx context.Context, caller intent.Principal, args bui
 		steps, calls = append(steps, step), append(calls, step.exact(step.keyings[0])...)
 		decideWithin = min(decideWithin, step.tool.Spec.Approval.DecideWithin)
 	}
-	fingerprint := steps[0].keyings[0].hasher.CallKey(caller, api.ToolPlan, calls)
+	fingerprint := steps[0].keyings[0].hasher.CallKey(x.caller, api.ToolPlan, calls)
 	for i, step := range steps {
 		step.decideWithin, step.place = decideWithin, &intent.Place{Index: i, Count: len(steps), Fingerprint: fingerprint, Title: args.Title}
 	}
 	return steps, nil
 }
 
-func (s *Server) newStep(ctx context.Context, caller intent.Principal, asked planStep) (*submission, error) {
+func (s *Server) newStep(x *exchange, asked planStep) (*submission, error) {
 	tool := s.Policy.Current().Tool(asked.Tool)
 	if tool == nil {
 		return nil, intent.Refuse(intent.CodeUnknownTool, "There is no tool %.128q.", asked.Tool)
 	}
-	call, err := s.admitCall(caller, tool, asked.Arguments)
+	call, unready, err := s.admitCall(x, tool, asked.Arguments)
 	if err != nil {
 		return nil, err
 	} else if !tool.Gated() || tool.Permit() {
 		return nil, intent.Refuse(intent.CodeInvalid, "%s needs no approval, or is one that you carry out yourself. Call it outside the plan.", tool.Name)
 	}
-	return s.newSubmission(ctx, tool, call, "")
+	step, err := s.newSubmission(x.connection, tool, call, "")
+	if err == nil {
+		step.unready = unready
+	}
+	return step, err
 }
 
 // submitPlan returns the plan that stands for the steps, which is an earlier one if joined is set.

@@ -68,10 +68,10 @@ func (s *Server) withReads(ctx context.Context, method string, request sdk.Reque
 	}
 	switch result := result.(type) {
 	case *sdk.InitializeResult:
-		result.Instructions = s.introduce(x.caller)
+		result.Instructions = s.introduce(x)
 		s.declare(result.Capabilities)
 	case *sdk.DiscoverResult:
-		result.Instructions = s.introduce(x.caller)
+		result.Instructions = s.introduce(x)
 		s.declare(result.Capabilities)
 	}
 	return result, nil
@@ -114,6 +114,13 @@ func (s *Server) sources(x *exchange, read policy.Read) []*policy.Backend {
 
 func (s *Server) fetch(x *exchange, backend *policy.Backend, read policy.Read) relay.Readout {
 	request := relay.Reading{Read: read, Caller: x.caller, Backend: backend.Name}
+	if backend.AsCaller() != nil {
+		arrived := s.askExecutor(x.connection, x.visitor(), backend, relay.ToCall)
+		if arrived.Refusal != nil {
+			return relay.Readout{Error: arrived.Refusal.Message}
+		}
+		request.Account = arrived.Account
+	}
 	deadline, ctx, cancel := relay.Window(x.connection, request.Timeout(backend))
 	defer cancel()
 	request.Deadline = deadline

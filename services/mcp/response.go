@@ -28,6 +28,9 @@ type response struct {
 	parsed func()
 	// answered is set once a call has its result, unless it is one of a batch.
 	answered atomic.Bool
+	// challenge makes the response a 401, unless it has begun.
+	challenge atomic.Pointer[string]
+	begun     atomic.Bool
 
 	mu              sync.Mutex
 	outcomes        []*intent.Intent
@@ -36,8 +39,20 @@ type response struct {
 
 func (r *response) Write(data []byte) (int, error) {
 	r.parsed() // A request that the SDK rejects reaches no handler, and its client may not read.
+	r.WriteHeader(http.StatusOK)
 	n, err := r.ResponseWriter.Write(data)
 	return n, r.note(err)
+}
+
+func (r *response) WriteHeader(status int) {
+	if r.begun.Swap(true) {
+		return
+	}
+	if challenge := r.challenge.Load(); challenge != nil {
+		status = http.StatusUnauthorized
+		r.Header().Set("WWW-Authenticate", *challenge)
+	}
+	r.ResponseWriter.WriteHeader(status)
 }
 
 // FlushError is how the SDK flushes.
@@ -45,6 +60,7 @@ func (r *response) FlushError() error {
 	if r.answered.Load() {
 		return nil // The response is about to end, and then goes out in one packet instead of two.
 	}
+	r.WriteHeader(http.StatusOK)
 	return r.note(http.NewResponseController(r.ResponseWriter).Flush())
 }
 

@@ -111,6 +111,9 @@ func preview(r *intent.Request) string {
 	if r.Summary != "" {
 		text += "\nSummary: " + r.Summary
 	}
+	if r.Account != nil {
+		text += "\nRuns as: " + r.Account.String()
+	}
 	if r.Preview != nil {
 		text += "\nPreview: " + intent.Excerpt(r.Preview)
 	}

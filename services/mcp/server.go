@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -29,6 +30,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/budgets"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/telemetry"
 )
@@ -72,13 +74,14 @@ type Server struct {
 	oldest     oldestRecord
 	calls      quota.Quota[pool]
 	messages   quota.Quota[intent.Party]
+	opensPages *lru.Cache[program, bool]
 	// parsing leaves a processor for small requests while large ones are parsed.
 	parsing *quota.Slots
 }
 
 // New returns the handler of /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
-	s := &Server{Options: opts, open: newPlaces(), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
+	s := &Server{Options: opts, open: newPlaces(), opensPages: log.NewCache[program, bool](rememberedPrograms), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err
@@ -167,9 +170,10 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: refusal.Message}
 		}
 		defer x.endWork()
+		s.noteCapabilities(x, request)
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
-			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x.caller)}, nil
+			return toolList{ListToolsResult: &sdk.ListToolsResult{Cacheable: private}, Tools: s.tools(x)}, nil
 		case *sdk.CallToolRequest:
 			return s.serveCall(ctx, x, request)
 		}
@@ -178,18 +182,23 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 }
 
 // served yields the tools that a caller sees, without the built-in ones.
-func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal) iter.Seq[*policy.Tool] {
+func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal, own views) iter.Seq[*policy.Tool] {
 	return func(yield func(*policy.Tool) bool) {
 		for _, tool := range p.Tools() {
-			if !tool.Unlisted && tool.Allows(caller) && tool.Withheld(accepted) == nil && !yield(tool) {
+			if !tool.Unlisted && tool.Allows(caller) && tool.Withheld(accepted) == nil && own.shows(tool.Call.Backend, tool.Offers...) && !yield(tool) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Server) tools(caller intent.Principal) (tools []any) {
-	for tool := range served(s.Policy.Current(), s.Directives.Known(caller.Tenant).Accepted, caller) {
+func (s *Server) tools(x *exchange) (tools []any) {
+	own := s.views(x.connection, x.visitor(), s.Policy.Current(), relay.ToList)
+	p := s.Policy.Current() // It may have gained the tools that were just listed.
+	for _, tool := range own.connectors(p) {
+		tools = append(tools, tool)
+	}
+	for tool := range served(p, s.Directives.Known(x.caller.Tenant).Accepted, x.caller, own) {
 		if tool.Advertised != nil {
 			tools = append(tools, tool.Advertised)
 		} else {
@@ -228,7 +237,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 		if call = builtin.call; wantsDryRun(params.Meta) {
 			call = noDryRun
 		}
-	} else {
+	} else if call = s.connector(x.caller, params.Name); call == nil {
 		s.Notes.Note(entry.Refusal(entry.CallRefused, x.caller, intent.CodeUnknownTool))
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.128q", params.Name)}
 	}
@@ -243,6 +252,7 @@ func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResu
 		}
 		return unavailable(), nil
 	}
+	x.refusal = refusal
 	s.noteRefusal(x, params.Name, refusal, trace)
 	return refused(refusal), nil
 }

@@ -31,6 +31,8 @@ type submission struct {
 	place  *intent.Place
 	// decideWithin is set for a step, since the steps of a plan expire together.
 	decideWithin time.Duration
+	// unready, if set, refuses the call unless it joins an earlier one.
+	unready *intent.Refusal
 	// awaited is an earlier intent that was open when this call came, however soon it ends.
 	awaited intent.ID
 	// request is kept between tries, so that a lost race costs no second preview.
@@ -41,10 +43,11 @@ type submission struct {
 }
 
 // submit returns the intent that stands for a call, which is an earlier one if joined is set.
-func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call, idempotencyKey string) (in *intent.Intent, joined bool, err error) {
+func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call, idempotencyKey string, unready *intent.Refusal) (in *intent.Intent, joined bool, err error) {
 	for {
 		sub, err := s.newSubmission(ctx, tool, call, idempotencyKey)
 		if err == nil {
+			sub.unready = unready
 			in, err = sub.store(ctx)
 		}
 		if err != nil {
@@ -202,7 +205,7 @@ func (s *submission) ticket(earlier *intent.Intent) string {
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
 func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *intent.Repeat) (_ *intent.Event, err error) {
 	caller := s.call.Caller
-	if refusal := s.Directives.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...); refusal != nil {
+	if refusal := cmp.Or(s.Directives.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...), s.unready); refusal != nil {
 		return nil, refusal
 	}
 	if !s.placed {

@@ -2,6 +2,7 @@
 package web
 
 import (
+	"encoding/base64"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -69,7 +70,16 @@ func Refuse(w http.ResponseWriter, r *http.Request, refusal *intent.Refusal) {
 		status = http.StatusUnauthorized
 		w.Header().Set("WWW-Authenticate", c.StepUpChallenge())
 	}
+	if refusal.Claims != "" {
+		status = http.StatusUnauthorized
+		w.Header().Set("WWW-Authenticate", ClaimsChallenge(refusal))
+	}
 	problem.Write(w, status, string(refusal.Code), refusal.Message)
+}
+
+// ClaimsChallenge asks a client for a token with the refusal's claims, as Entra's libraries expect it.
+func ClaimsChallenge(refusal *intent.Refusal) string {
+	return `Bearer error="insufficient_claims", claims="` + base64.StdEncoding.EncodeToString([]byte(refusal.Claims)) + `"`
 }
 
 // TooMany refuses a request because too many are under way.

@@ -28,6 +28,9 @@ const (
 	SignedIn        Action = "signed_in"
 	SignedOut       Action = "signed_out"
 	ClientConnected Action = "client_connected"
+	// AccountConnected and AccountRemoved have the backend as their tool, and the account's ID as their order.
+	AccountConnected Action = "account_connected"
+	AccountRemoved   Action = "account_removed"
 	// EvidenceExported is the action of reading an intent's arguments through the audit log.
 	EvidenceExported Action = "evidence_exported"
 )

@@ -78,7 +78,7 @@ func generate(dir string, hosts []string) error {
 // generateKeys makes every key for the operator, who replaces and restores them, and gives each service its own.
 func generateKeys(dir string) error {
 	operator := keys.Dir{Path: filepath.Join(dir, "operator")}
-	for _, name := range keys.Names {
+	for _, name := range keys.All {
 		file, err := operator.Add(name)
 		if err != nil {
 			return err

@@ -38,7 +38,11 @@ func (e *exam) keys(ctx context.Context, s *store.Store) {
 	if e.key("key decision.pub", keys.Decision, held, err, inUse[keys.Decision]); inUse[keys.Decision] == "" && len(held) > 0 {
 		inUse = state.KeysInUse{keys.Decision: held[0]}
 	}
-	for _, name := range keys.Names {
+	if e.cfg.KeepsAccounts() && needs.Decision && inUse[keys.Account] != "" {
+		held, err := dir.AccountPublics()
+		e.key("key account.pub", keys.Account, held, err, inUse[keys.Account])
+	}
+	for _, name := range keys.All {
 		check := "key " + string(name) + ".key"
 		if name == keys.Audit {
 			check = "key audit.N.key"
@@ -49,7 +53,7 @@ func (e *exam) keys(ctx context.Context, s *store.Store) {
 		} else if len(files) > 0 && dir.FromCommand(name) {
 			e.report(check, Warning, "delete it once keys.data_command prints the key", "%s is here, and is not used", files[0])
 		}
-		if needs.Has(name) {
+		if needs.Has(name) && (name != keys.Account || e.cfg.KeepsAccounts()) {
 			held, err := dir.Fingerprints(ctx, name)
 			e.key(check, name, held, err, inUse[name])
 		}

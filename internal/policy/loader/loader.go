@@ -185,7 +185,8 @@ func (l *Loader) refresh(ctx context.Context, tried string) error {
 func (l *Loader) noteListed() {
 	p := l.Source.Current()
 	if l.started || slices.ContainsFunc(p.Upstreams(), func(b *policy.Backend) bool {
-		return !l.tried[b.Name] && (l.Lists || p.Catalog[b.Name].Identity != b.Identity)
+		// An upstream that runs as its callers is listed only for them.
+		return b.AsCaller() == nil && !l.tried[b.Name] && (l.Lists || p.Catalog[b.Name].Identity != b.Identity)
 	}) {
 		return
 	}

@@ -47,9 +47,7 @@ type Options struct {
 	Directives *directives.Book
 	Audit      *auditlog.Log
 	Policy     *policy.Source
-	// Backends is nil unless calls can run as their callers.
-	Backends *Backends
-	Log      *slog.Logger
+	Log        *slog.Logger
 }
 
 type inbox struct {

@@ -235,7 +235,7 @@ func (b *Broker) grantOf(ctx context.Context, accessToken string) string {
 }
 
 // ProviderToken returns a current access token of the provider, for the grant behind one of the broker's.
-// It was issued to an approver client and can decide, so it is for exchanging and must not leave this service.
+// It was issued to an approver client and can decide, so it is for exchanging, and leaves this service only as a [relay.Loan].
 // The error is signin.ErrSignedOut if the person has to connect again.
 func (b *Broker) ProviderToken(ctx context.Context, accessToken string) (string, error) {
 	g, err := b.live(ctx, b.grantOf(ctx, accessToken))

@@ -90,6 +90,9 @@ func (d *Desk) client(ctx context.Context, issuer string) (*identity.Client, err
 	return p.known.Load().Client, nil
 }
 
+// Address is where browsers reach the gateway.
+func (d *Desk) Address() string { return d.opts.Address }
+
 func (d *Desk) callback() string { return d.opts.Address + "/inbox/callback" }
 
 // An Errand is what a sign-in is for.

@@ -28,6 +28,8 @@ type Call struct {
 	Scope expr.Scope
 	// Caller is who asked.
 	Caller intent.Principal
+	// Account is the caller's own that the call was made under, if the backend takes one.
+	Account *intent.Account
 	// Intent is empty for an ungated call, a preview or a look-up.
 	Intent intent.ID
 	// URL, if set, is one that the backend gave, and takes the place of the operation's path.

@@ -17,7 +17,7 @@ func Check(api endpoint.HTTPBackend, place func(err error, key string) error) er
 		problems = append(problems, err)
 	}
 	if api.Azure != nil {
-		_, err := azureCredential(*api.Azure, tokenClient(nil))
+		_, err := azureCredential(*api.Azure, TokenClient(nil))
 		problems = append(problems, place(err, "azure"))
 	}
 	return errors.Join(problems...)

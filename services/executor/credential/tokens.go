@@ -39,9 +39,9 @@ type Tokens struct {
 func For(api endpoint.HTTPBackend) *Tokens {
 	switch {
 	case api.OAuth != nil:
-		return OAuth(*api.OAuth, tokenClient(api.TLS))
+		return OAuth(*api.OAuth, TokenClient(api.TLS))
 	case api.Azure != nil:
-		client := tokenClient(nil)
+		client := TokenClient(nil)
 		if api.Azure.Identity == "managed" {
 			client.Transport = &http.Transport{DisableKeepAlives: true} // The platform answers only to this machine, not to a proxy.
 		}
@@ -50,9 +50,9 @@ func For(api endpoint.HTTPBackend) *Tokens {
 	return nil
 }
 
-// tokenClient follows no redirect, which would carry the secret elsewhere, and keeps no connection.
+// TokenClient follows no redirect, which would carry the secret elsewhere, and keeps no connection.
 // A backend with a private CA may still get its tokens from a public provider.
-func tokenClient(files *endpoint.ClientTLS) *http.Client {
+func TokenClient(files *endpoint.ClientTLS) *http.Client {
 	return &http.Client{
 		Transport:     newTransport(files, systemAndCA, &http.Transport{DisableKeepAlives: true}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -49,6 +49,11 @@ var errLate = errors.New("the time to send passed while connecting")
 
 // Send implements backend.Backend.
 func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
+	if own := backend.BearerOf(ctx); own != nil {
+		answer := b.send(ctx, call, own.Token)
+		own.Rejected.Store(answer.HTTPStatus == http.StatusUnauthorized)
+		return answer
+	}
 	if b.tokens == nil {
 		return b.send(ctx, call, "")
 	}

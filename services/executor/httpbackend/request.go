@@ -25,7 +25,7 @@ type secrets struct {
 func Describe(call backend.Call) (*api.Request, error) {
 	cfg := *call.Operation.Backend.HTTP
 	masked := secrets{reveal: func(s endpoint.Secret) (string, error) { return s.String(), nil }}
-	if cfg.OAuth != nil || cfg.Azure != nil {
+	if cfg.OAuth != nil || cfg.Azure != nil || cfg.AsCaller != nil {
 		masked.token = endpoint.Secret{}.String()
 	}
 	request, err := newRequest(context.Background(), cfg, call, masked)

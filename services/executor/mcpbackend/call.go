@@ -72,6 +72,7 @@ func (u *Upstream) confirm(ctx context.Context, l *lease, call backend.Call) (re
 	}
 	// Where two sessions disagree, the server may have been updated since the older one began.
 	if own := u.find(gateway); own == nil || own == l || !own.opened() || own.session.hash(remote.Tool) != remote.Hash {
+		l.reported.Store(nil)
 		u.doubt()
 	} else if own.began.Before(l.began) {
 		u.retire(own)

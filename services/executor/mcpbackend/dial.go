@@ -59,10 +59,10 @@ func (d *dialer) greetings() []greeting {
 }
 
 // connect calls toolsChanged whenever the upstream says that they have.
-func (d *dialer) connect(ctx context.Context, who owner, toolsChanged func()) (*session, error) {
+func (d *dialer) connect(ctx context.Context, l *lease, toolsChanged func()) (*session, error) {
 	var first error
 	for _, g := range d.greetings() {
-		s, err := d.greet(ctx, g, who, toolsChanged)
+		s, err := d.greet(ctx, g, l, toolsChanged)
 		if err == nil {
 			if g.within = 0; s.InitializeResult().ProtocolVersion <= handshakeRevision {
 				g.revision = handshakeRevision
@@ -84,19 +84,19 @@ func (d *dialer) connect(ctx context.Context, who owner, toolsChanged func()) (*
 	return nil, first
 }
 
-func (d *dialer) greet(ctx context.Context, g greeting, who owner, toolsChanged func()) (*session, error) {
+func (d *dialer) greet(ctx context.Context, g greeting, l *lease, toolsChanged func()) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(g.within, d.server.Timeout))
 	defer cancel()
 	if d.server.URL == "" {
 		child := &command{server: d.server}
-		child.server.Dir = cmp.Or(who.project, d.server.Dir)
-		s, err := open(ctx, child, g.revision, who.project, toolsChanged)
+		child.server.Dir = cmp.Or(l.owner.project, d.server.Dir)
+		s, err := open(ctx, child, g.revision, l.owner.project, toolsChanged)
 		if err != nil {
 			return nil, startError{err, child}
 		}
 		return s, nil
 	}
-	web := newRoundTripper(d.server, g.sse)
+	web := newRoundTripper(d.server, g.sse, l.bearer.Load)
 	s, err := open(ctx, web.transport(), g.revision, "", toolsChanged)
 	if err == nil {
 		web.revision.Store(&s.InitializeResult().ProtocolVersion)

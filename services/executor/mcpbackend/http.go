@@ -19,6 +19,7 @@ import (
 	"github.com/tmaxmax/go-sse"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
+	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
 const (
@@ -40,15 +41,17 @@ var connections = &http.Transport{
 // The path or query can hold a key, and errors quote the address that the SDK knows. So the SDK knows only the origin.
 type roundTripper struct {
 	headers map[string]endpoint.Secret
-	sse     bool
+	// bearer returns nil unless the session is of a caller's own account.
+	bearer func() *backend.Bearer
+	sse    bool
 	// address is where redirects have led, and messages where the old transport takes requests. Both are on the configured origin.
 	address, messages atomic.Pointer[url.URL]
 	// revision is nil during the handshake, and then the one agreed on, which the SDK cannot tell its connection through a tap.
 	revision atomic.Pointer[string]
 }
 
-func newRoundTripper(server endpoint.MCPBackend, old bool) *roundTripper {
-	t := &roundTripper{headers: server.Headers, sse: old}
+func newRoundTripper(server endpoint.MCPBackend, old bool, bearer func() *backend.Bearer) *roundTripper {
+	t := &roundTripper{headers: server.Headers, sse: old, bearer: bearer}
 	address, _ := url.Parse(server.URL) // The configuration has checked it.
 	t.address.Store(address)
 	return t
@@ -139,7 +142,15 @@ func (t *roundTripper) send(bare *http.Request) (*http.Response, error) {
 		request.Header.Set(name, value)
 	}
 	x.inSession.Store(t.sse || request.Header.Get(sessionHeader) != "")
-	return connections.RoundTrip(request)
+	own := cmp.Or(backend.BearerOf(bare.Context()), t.bearer())
+	if own != nil {
+		request.Header.Set("Authorization", "Bearer "+own.Token)
+	}
+	response, err := connections.RoundTrip(request)
+	if err == nil && own != nil && response.StatusCode == http.StatusUnauthorized {
+		own.Rejected.Store(true)
+	}
+	return response, err
 }
 
 // watch bounds a response, and takes from it what the SDK would keep to itself.

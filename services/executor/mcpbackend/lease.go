@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
 // An owner is whom a session serves. Two calls share an upstream's state only if their owners are equal.
@@ -14,18 +16,23 @@ type owner struct {
 	caller intent.Party
 	// project is empty unless the upstream runs in one.
 	project string
+	// account is the ID of the caller's own at the upstream, if it takes one.
+	account string
 }
 
 // gateway owns the session that lists tools, which callers use too if the upstream is shared.
 var gateway owner
 
-func (u *Upstream) ownerOf(caller intent.Principal) owner {
+func (u *Upstream) ownerOf(ctx context.Context, caller intent.Principal) owner {
 	if u.server.Shared {
 		return gateway
 	}
 	who := owner{caller: caller.Party()}
 	if u.server.PerProject && caller.Project != "" {
 		who.project = filepath.Clean(caller.Project)
+	}
+	if own := backend.BearerOf(ctx); own != nil {
+		who.account = own.Account
 	}
 	return who
 }
@@ -41,6 +48,10 @@ type lease struct {
 	ready, ended chan struct{}
 	// doubted asks for a new listing, and so for proof that the session still works.
 	doubted chan struct{}
+	// bearer is the latest call's, and serves the requests that belong to no call.
+	bearer atomic.Pointer[backend.Bearer]
+	// reported is when Offered last returned the session's tools.
+	reported atomic.Pointer[time.Time]
 	// end closes the session, and cuts off its calls.
 	end context.CancelFunc
 
@@ -75,12 +86,12 @@ func (u *Upstream) use(ctx context.Context, caller intent.Principal, do func(*le
 		return
 	}
 	defer u.calls.RUnlock()
-	who := u.ownerOf(caller)
+	who := u.ownerOf(ctx, caller)
 	try := func() (again bool) {
 		if l := u.find(who); u.hanging.Load() && (l == nil || !l.opened()) {
 			return false
 		}
-		l := u.enter(who)
+		l := u.enter(who, backend.BearerOf(ctx))
 		defer u.leave(l)
 		select {
 		case <-l.ready:
@@ -114,12 +125,12 @@ func (u *Upstream) hold(l *lease) {
 }
 
 // usePreviewed is use for a call that may run only in a session that has served its caller's preview.
-func (u *Upstream) usePreviewed(_ context.Context, caller intent.Principal, do func(*lease) bool) {
+func (u *Upstream) usePreviewed(ctx context.Context, caller intent.Principal, do func(*lease) bool) {
 	if !u.calls.TryRLock() {
 		return
 	}
 	defer u.calls.RUnlock()
-	if l := u.rejoin(u.ownerOf(caller)); l != nil {
+	if l := u.rejoin(u.ownerOf(ctx, caller)); l != nil {
 		defer u.leave(l)
 		do(l)
 	}
@@ -151,14 +162,16 @@ func (u *Upstream) doubt() {
 
 // enter returns the owner's lease, which is kept open until leave is called.
 // A session goes on opening when its caller gives up, so that a slow program is there for the next try.
-func (u *Upstream) enter(who owner) *lease {
+func (u *Upstream) enter(who owner, own *backend.Bearer) *lease {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	l := u.leases[who]
-	if l == nil {
+	if l != nil {
+		l.bearer.Store(own)
+	} else {
 		ctx, end := context.WithCancel(u.alive)
 		l = &lease{owner: who, began: time.Now(), ready: make(chan struct{}), ended: make(chan struct{}), doubted: make(chan struct{}, 1), end: end}
-		if who != gateway {
+		if l.bearer.Store(own); who != gateway {
 			u.makeRoom()
 			l.idle = time.AfterFunc(u.server.IdleLimit(), func() { u.expire(l) })
 		}

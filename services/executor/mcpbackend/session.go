@@ -40,9 +40,12 @@ type session struct {
 // ListTools starts or reaches an upstream, lists its tools as it describes them, and lets go of it.
 // Its error can quote a program's standard error, so it is for the operator's terminal and never for a log.
 func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, error) {
+	if server.AsCaller != nil {
+		return nil, errors.New("it lists its tools only to a caller who has an account there")
+	}
 	ctx, cancel := context.WithTimeout(ctx, server.Timeout)
 	defer cancel()
-	s, err := (&dialer{server: server}).connect(ctx, gateway, func() {})
+	s, err := (&dialer{server: server}).connect(ctx, &lease{}, func() {})
 	if failed, ok := errors.AsType[startError](err); ok {
 		return nil, fmt.Errorf("%w%s", failed.cause, failed.child.lastWords())
 	} else if err != nil {

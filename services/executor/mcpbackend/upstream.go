@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/endpoint"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
 )
 
@@ -56,8 +57,28 @@ func Start(server endpoint.MCPBackend, log *slog.Logger, maxPayload func() int64
 		places: make(chan struct{}, server.SessionLimit()), ownPlace: make(chan struct{}, 1), leases: map[owner]*lease{}, held: map[owner]*lease{},
 	}
 	u.alive, u.stop = context.WithCancel(context.Background())
-	u.running.Go(u.supervise)
+	if server.AsCaller == nil { // Otherwise the gateway has no credential, and Offered takes the place of its listings.
+		u.running.Go(u.supervise)
+	}
 	return u
+}
+
+// Offered lists the tools in the caller's session. Unless anew is set, it returns nil if it has done so lately.
+func (u *Upstream) Offered(ctx context.Context, caller intent.Principal, anew bool) (listing *catalog.Listing, err error) {
+	err = errDown
+	u.use(ctx, caller, func(l *lease) (again bool) {
+		if at := l.reported.Load(); !anew && at != nil && time.Since(*at) < relistEvery {
+			err = nil
+			return false
+		}
+		var tools catalog.Tools
+		if tools, err = l.session.listTools(ctx); err == nil {
+			l.reported.Store(new(time.Now()))
+			listing = &catalog.Listing{Tools: tools, Introduction: l.session.introduction(), Partial: true}
+		}
+		return u.lostListing(l, err)
+	})
+	return listing, err
 }
 
 // Close lets the calls under way finish, and ends every session.
@@ -70,7 +91,7 @@ func (u *Upstream) Close() {
 // supervise opens the gateway's session again whenever it ends.
 func (u *Upstream) supervise() {
 	for failures := 0; ; failures++ {
-		l := u.enter(gateway)
+		l := u.enter(gateway, nil)
 		u.leave(l)
 		if <-l.ended; u.alive.Err() != nil {
 			return
@@ -104,7 +125,7 @@ func (u *Upstream) run(ctx context.Context, l *lease) {
 	}
 	starting, cancel := context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
-	s, err := u.dialer.connect(starting, l.owner, func() { l.doubt(); u.doubt() })
+	s, err := u.dialer.connect(starting, l, func() { l.reported.Store(nil); l.doubt(); u.doubt() })
 	problem := "it could not be started or reached"
 	if l.owner == gateway {
 		u.hanging.Store(err != nil && errors.Is(starting.Err(), context.DeadlineExceeded))
