@@ -167,19 +167,20 @@ func (v Vault) All(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
-// Reseal puts every record under the key in force or, unless keep is set, removes those that are under another.
+// Reseal puts every record under the key in force or, unless keep is set, removes them all.
+// After a leak that includes those under the new key, which an executor may have just moved there.
 func (v Vault) Reseal(ctx context.Context, keep bool) error {
 	inForce, err := v.Key.InForce(ctx)
 	if err != nil {
 		return err
 	}
 	for stored, err := range log.All(ctx, v.Meta, subjects+"*", 1) {
-		if sealed, _ := log.Decode[keys.Sealed](stored.Data); err == nil && sealed.Key != "" && sealed.Key != inForce {
+		if sealed, _ := log.Decode[keys.Sealed](stored.Data); err == nil && sealed.Key != "" && (sealed.Key != inForce || !keep) {
 			_, err = v.change(ctx, stored.Subject, func(r *Record) bool {
 				if !keep {
 					*r = Record{}
 				}
-				return true
+				return r.Exists() || !keep
 			})
 		}
 		if err != nil {

@@ -16,7 +16,11 @@ import (
 	"github.com/nodgate/nodgate/internal/store/accounts"
 )
 
-const offlineAccess = "offline_access"
+const (
+	offlineAccess = "offline_access"
+	// exchangeAgain replaces the origin of a token that a backend has turned away.
+	exchangeAgain = "rejected"
+)
 
 // exchange trades the caller's token while that is still good, since it may have expired by the time of an approval.
 func (k *Keeper) exchange(ctx context.Context, spec *policy.Backend, a relay.Arrival, kept accounts.Record) (accounts.Record, error) {
@@ -46,7 +50,7 @@ func (k *Keeper) exchange(ctx context.Context, spec *policy.Backend, a relay.Arr
 		var definitions []string
 		if k.counts(spec, *r) {
 			// Another call may be waiting on tokens that last longer.
-			if next.Tokens.Refresh == "" && r.Tokens.Live() && r.Tokens.Expires.After(next.Tokens.Expires) && !next.Tokens.Expires.IsZero() {
+			if r.Origin != exchangeAgain && next.Tokens.Refresh == "" && r.Tokens.Live() && r.Tokens.Expires.After(next.Tokens.Expires) && !next.Tokens.Expires.IsZero() {
 				r.Origin = origin
 				return true
 			}

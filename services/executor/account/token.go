@@ -56,8 +56,11 @@ func (k *Keeper) token(ctx context.Context, spec *policy.Backend, caller intent.
 			switch {
 			case k.check(spec, caller, *r, want) != nil:
 				return false
-			case r.Tokens.ID == rejected && r.Tokens.Access != "" && (r.Tokens.Refresh != "" || r.Origin != ""):
+			case r.Tokens.ID == rejected && r.Tokens.Access != "" && r.Tokens.Refresh != "":
 				r.Tokens.Access = ""
+				return true
+			case r.Tokens.ID == rejected && r.Tokens.Refresh == "" && r.Origin != "":
+				r.Origin = exchangeAgain
 				return true
 			case !due(r.Tokens) || r.Tokens.Refresh == "" || time.Now().Before(r.Lease.Until):
 				return false
