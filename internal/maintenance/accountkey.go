@@ -26,13 +26,12 @@ func (r Rotation) withAccountKey(ctx context.Context, s *state.State) ([]keys.Na
 	return r.Keys, err
 }
 
-// finishedAccountKeys is [finished] for the account key, of which the first has no directive.
+// finishedAccountKeys is [finished] for the account key. The store remembers only the last, so any other but a staged one may have been retired.
 func finishedAccountKeys(ctx context.Context, s *state.State) ([]string, error) {
-	if latest := s.Directives.Keys().Latest(string(keys.Account)).Fingerprint; latest != "" {
-		return []string{latest}, nil
-	}
+	staged, _ := readStaged(s.Keys.Dir, keys.Account)
 	held, err := s.Keys.Dir.Fingerprints(ctx, keys.Account)
-	return held[max(len(held)-1, 0):], err
+	held = slices.DeleteFunc(held, func(fingerprint string) bool { return fingerprint == staged })
+	return append(held, s.Directives.Keys().Latest(string(keys.Account)).Fingerprint), err
 }
 
 // enforceAccountKey gives its directive last, so that a rotation which is run again finishes with the accounts.

@@ -172,13 +172,13 @@ func (r Rotation) stage(ctx context.Context, s *state.State, name keys.Name) (ne
 	}
 	if next, err = newest(ctx, dir, name); err == nil && afterLeak {
 		err = os.WriteFile(stagedFile(dir, name), []byte(next.Fingerprint+afterLeakMark), 0o600)
-	} else if err == nil && name == keys.Audit && next.Fingerprint != staged {
+	} else if err == nil && (name == keys.Audit || name == keys.Account) && next.Fingerprint != staged {
 		err = os.WriteFile(stagedFile(dir, name), []byte(next.Fingerprint), 0o600)
 	}
 	return next, err
 }
 
-// stagedFile names the key of an unfinished rotation, where the store cannot: an audit key, or one that was made after a leak.
+// stagedFile names the key of an unfinished rotation, where the store cannot: an audit or account key, or one that was made after a leak.
 func stagedFile(dir keys.Dir, name keys.Name) string {
 	return filepath.Join(dir.Path, string(name)+".staged")
 }

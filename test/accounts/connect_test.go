@@ -151,6 +151,19 @@ func TestExecutorsRefreshOnce(t *testing.T) {
 	rig.Equal(t, s.idp.Read().Refreshes, 1)
 }
 
+func TestARefreshOutlastsItsCallAndAShutdown(t *testing.T) {
+	s := prepare(t, connecting)
+	s.YAML = strings.Replace(s.YAML, "as_caller:", "timeout: 1s, as_caller:", 1)
+	s.Node = s.Start()
+	s.connect("ada", "ada-forge")
+	s.idp.With(func(state *standin.State) { state.Delay = 3 * time.Second })
+	s.idp.EndAccess()
+	s.Agent("ada").Call("whoami", `{}`).WantText("Try again later")
+	s.Restart()
+	s.Agent("ada").Call("whoami", `{}`).WantText("ada-forge")
+	rig.Equal(t, s.idp.Read().Refreshes, 1)
+}
+
 func TestTheCommandLineConnectsAndRemoves(t *testing.T) {
 	s := start(t, connecting)
 	gate := []string{"--url", s.URL, "--token", s.Person("ada").Token}

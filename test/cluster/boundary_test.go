@@ -154,8 +154,8 @@ func TestEachHolderGetsOnlyItsOwnSecrets(t *testing.T) {
 	t.Parallel()
 	c := cluster.Prepare(t, bank)
 	for service, own := range map[gateway.Service]string{
-		gateway.MCP: "call.key data.key decision.pub", gateway.Approver: "data.key decision.key decision.pub", gateway.Executor: "data.key decision.pub",
-		gateway.Audit: "audit.1.key decision.pub", cluster.Provisioner: "decision.pub",
+		gateway.MCP: "call.key data.key decision.pub", gateway.Approver: "account.pub data.key decision.key decision.pub",
+		gateway.Executor: "account.key data.key decision.pub", gateway.Audit: "audit.1.key decision.pub", cluster.Provisioner: "decision.pub",
 	} {
 		files, err := os.ReadDir(filepath.Join(c.Home(service), "keys"))
 		rig.Must(t, err)

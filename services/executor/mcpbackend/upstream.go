@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -158,7 +159,11 @@ func (u *Upstream) attend(ctx context.Context, l *lease, s *session) (problem st
 	for {
 		listing, cancel := context.WithTimeout(ctx, u.server.Timeout)
 		tools, err := s.listTools(listing)
-		if cancel(); err != nil {
+		cancel()
+		// A caller's token can expire between calls. The session keeps its state, and the next call brings another.
+		failed, _ := errors.AsType[listError](err)
+		expired := l.session != nil && l.owner.account != "" && failed.exchange != nil && failed.status.Load() == http.StatusUnauthorized
+		if err != nil && !expired {
 			return "it did not list its tools", err
 		}
 		if l.session == nil {

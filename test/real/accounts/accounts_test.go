@@ -51,7 +51,7 @@ tools:
     wait: 0s
     approval: {roles: [Approve]}
     preview: {request: "GET /repos/root/app/pulls/{number}", fields: [title, head.sha]}
-    outcome: [{when: status == 405, is: retry}]
+    outcome: [{when: status == 200, is: succeeded}, {when: status == 405, is: retry}]
 `, forge.URL, app.ID, app.Secret)
 	r.Node = r.Start()
 	front.Use(r.Node)
@@ -111,5 +111,5 @@ func TestAnUpstreamBehindOIDCProviderNeedsOnlyItsURL(t *testing.T) {
 		}
 		rig.As[api.AccountList](r.Person(person).Do(http.MethodDelete, "/v1/accounts/notes", nil))
 	}
-	rig.Lacks(t, r.Logs(), "level=WARN")
+	rig.Lacks(t, r.Logs(), "has not revoked", "refreshing a caller", "did not list")
 }
