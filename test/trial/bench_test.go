@@ -59,6 +59,6 @@ func BenchmarkReplay(b *testing.B) {
 	rig.Must(b, os.WriteFile(file, []byte(strings.Replace(string(text), "[Approve]}", "[Approve], rules: [{when: args.amount > 50000, quorum: 2}]}", 1)), 0o600))
 	for b.Loop() {
 		said, _ := command.Run(b, "replay", file, "--url", r.URL, "--token", r.Person("auditor", intent.RoleAudit).Token)
-		rig.Contains(b, said, "Of 100000 calls", "49999 would be judged differently")
+		rig.Contains(b, said, "Of 100,000 calls", "49,999 would be judged differently")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/nodgate/nodgate/internal/cli/view"
@@ -65,7 +66,7 @@ type Unjudged struct {
 
 // Text lays the report out for a terminal. With all, it lists every changed call, and otherwise the commonest kinds.
 func (r Report) Text(all bool) string {
-	parts := []string{fmt.Sprintf("Of %s from %s to %s, %d would be judged differently.\n", english.Plural(r.Judged, "call", ""), stamp(r.From), stamp(r.Until), len(r.Changes))}
+	parts := []string{fmt.Sprintf("Of %s from %s to %s, %s would be judged differently.\n", english.Plural(r.Judged, "call", ""), stamp(r.From), stamp(r.Until), humanize.Comma(int64(len(r.Changes))))}
 	if all && len(r.Changes) > 0 {
 		parts = append(parts, r.calls())
 	} else if len(r.Changes) > 0 {
