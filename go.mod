@@ -37,6 +37,8 @@ require (
 	mvdan.cc/sh/v3 v3.15.0
 )
 
+require github.com/pelletier/go-toml/v2 v2.4.3 // indirect
+
 require (
 	cel.dev/expr v0.25.3 // indirect
 	filippo.io/edwards25519 v1.2.0 // indirect

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/demo"
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/inert"
 )
@@ -33,12 +36,16 @@ func (c *inboxLinkCmd) Run(ctx context.Context, con *console, gate *client.Clien
 }
 
 type inboxCodeCmd struct {
-	Subject string `arg:"" help:"Who is to enrol a passkey."`
+	Subject string `arg:"" optional:"" help:"Who is to enrol a passkey. On a personal gateway, you."`
 	Tenant  string `help:"Their tenant, if the issuer lists tenants."`
 	withIssuer
 }
 
 func (c *inboxCodeCmd) Run(con *console, issuer *identity.Local) error {
+	if _, own := c.personalHome(); c.Subject == "" && !own {
+		return errors.New("name who is to enrol a passkey")
+	}
+	c.Subject = cmp.Or(c.Subject, personal.Subject)
 	code, err := issuer.EnrolmentCode(c.Tenant, identity.CanonicalID(strings.TrimSpace(c.Subject)), 10*time.Minute)
 	if err != nil {
 		return err

@@ -33,6 +33,8 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 		return errors.New("a personal gateway has no identity provider; leave out --issuer or --personal")
 	} else if c.Personal {
 		return c.run(ctx, con, c.Dir)
+	} else if c.From != "" || c.Install || c.AsUser != "" {
+		return errors.New("--from, --install and --as-user are for a personal gateway; add --personal")
 	}
 	c.Dir = cmp.Or(c.Dir, ".")
 	in := func(name string) string { return filepath.Join(c.Dir, name) }

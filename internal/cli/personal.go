@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/personal"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 )
 
@@ -18,16 +21,45 @@ func personalHome(dir, given string) (personal.Home, bool) {
 	return home, err == nil && (dir != "" || given == "" && home.Exists())
 }
 
-// orPersonal fills in the personal gateway's address and a fresh token, if the command is meant for it.
+// orPersonal fills in the personal gateway's address and a token, if the command is meant for it. A person's takes the passphrase.
 func (r remote) orPersonal(asAgent bool) (_ remote, err error) {
 	home, ok := personalHome("", r.URL+r.Token)
 	if !ok {
 		return r, nil
 	}
 	if r.URL, r.Token, err = home.AgentOnDemand(context.Background()); err == nil && !asAgent {
-		r.Token, err = home.ApproverToken()
+		r.Token, err = personToken(home)
 	}
 	return r, err
+}
+
+func personToken(home personal.Home) (string, error) {
+	key, err := unlock(home)
+	if err != nil {
+		return "", err
+	}
+	return key.PersonToken()
+}
+
+// asPerson runs do with a client that reads without the passphrase, and asks for it to do more.
+func asPerson(home personal.Home, do func(*client.Client) error) error {
+	url, _, err := home.AgentOnDemand(context.Background())
+	if err != nil {
+		return err
+	}
+	person := func() (string, error) { return personToken(home) }
+	first := home.ReaderToken
+	if heldKey(home) != nil || !home.Locked() {
+		first = person
+	}
+	token, err := first()
+	if err != nil {
+		return err
+	}
+	return remote{URL: url, Token: token}.connect(func(gate *client.Client) error {
+		gate.Escalate(person)
+		return do(gate)
+	})
 }
 
 // onlyPersonal reports whether there is a personal gateway to ask, and no configuration here to read instead.
@@ -57,6 +89,9 @@ func (c *upCmd) Run(ctx context.Context, con *console) error {
 	url, err := home.Up(ctx)
 	if err == nil {
 		con.say("The gateway is at %s, and logs to %s.", url, home.Path(personal.LogFile))
+		if home.Separation() == nil && !home.Locked() {
+			con.note("%s", unlockedWarning())
+		}
 	}
 	return err
 }
@@ -71,6 +106,10 @@ func (*upCmd) serve(ctx context.Context, con *console, home personal.Home) error
 	started, announced := make(chan *gateway.Gateway), make(chan error, 1)
 	go func() { announced <- keepAnnounced(ctx, started, announce); stop() }()
 	serve := serveCmd{configured: configured{Config: home.Path(personal.ConfigFile)}, LogLevel: slog.LevelInfo}
+	serve.address = home.Address
+	if separation := home.Separation(); separation != nil {
+		serve.adapt = separation.Adapt
+	}
 	serve.started = func(gate *gateway.Gateway) {
 		select {
 		case started <- gate:
@@ -83,22 +122,34 @@ func (*upCmd) serve(ctx context.Context, con *console, home personal.Home) error
 }
 
 // keepAnnounced is the one writer of the gateway's address, however often that starts afresh on its store.
-func keepAnnounced(ctx context.Context, started <-chan *gateway.Gateway, announce func(url string) error) error {
-	var url string
+func keepAnnounced(ctx context.Context, started <-chan *gateway.Gateway, announce func(url string, cfg *config.Config) error) error {
+	var gate *gateway.Gateway
 	var ready <-chan struct{}
 	for {
 		select {
-		case gate := <-started:
-			url, ready = gate.URL(), gate.Ready()
+		case gate = <-started:
+			ready = gate.Ready()
 		case <-ready:
 			ready = nil
-			if err := announce(url); err != nil {
+			if err := announce(localURL(gate), gate.Config()); err != nil {
 				return fmt.Errorf("record the gateway's address: %w", err)
 			}
 		case <-ctx.Done():
-			return announce("")
+			return announce("", nil)
 		}
 	}
+}
+
+// localURL passes by the public URL, which may be a tunnel's. Only a certificate needs its name.
+func localURL(gate *gateway.Gateway) string {
+	if gate.Config().TLS != nil {
+		return gate.URL()
+	}
+	host, port, _ := net.SplitHostPort(gate.Addresses().Listen) // It listens there.
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return "http://" + net.JoinHostPort(host, port)
 }
 
 type downCmd struct{ homed }

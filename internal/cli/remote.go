@@ -23,11 +23,10 @@ func (w withGate) supply(run func(...any) error) error {
 	return w.withClient(func(gate *client.Client) error { return run(gate) })
 }
 
-// withClient runs do with a client of the gateway.
-func (r remote) withClient(do func(*client.Client) error) error {
-	r, err := r.orPersonal(false)
-	if err != nil {
-		return err
+// withClient runs do with a client of the gateway. That of a personal one asks for the passphrase when a request first needs it.
+func (r remote) withClient(do func(*client.Client) error) (err error) {
+	if home, ok := personalHome("", r.URL+r.Token); ok {
+		return asPerson(home, do)
 	}
 	if r.Token == "" {
 		if r.Token, err = (gatewayFlag{r.URL}).savedToken(); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/nodgate/nodgate/internal/cli/personal"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -93,8 +94,11 @@ func (c *checkCmd) Run(con *console) error {
 type serveCmd struct {
 	configured
 	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error; info by default."`
-	// started is called once the gateway listens, unless it is nil.
+	// These are nil but for a personal gateway. started is called once it listens, and after a reload.
 	started func(*gateway.Gateway)
+	// address says where to listen, and adapt changes the configuration after it is read.
+	address func(listen string) string
+	adapt   func(*config.Config)
 }
 
 // After a signal to stop, calls have drainWithin to finish, and the process ends by stopWithin whatever happens.
@@ -137,6 +141,12 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 		slog.SetDefault(con.logger(slog.LevelError))
 	}
 	opts := gateway.Options{Services: c.services(), Log: log, Version: version()}
+	if c.address != nil {
+		opts.Addresses.Listen = c.address(cfg.Listen)
+	}
+	if c.adapt != nil {
+		c.adapt(cfg)
+	}
 	for {
 		gate, err := gateway.Start(ctx, cfg, opts)
 		if err != nil {
@@ -164,7 +174,11 @@ func (c *serveCmd) attend(ctx context.Context, gate *gateway.Gateway, hangups <-
 	for {
 		select {
 		case <-hangups:
-			gate.ReloadFile(c.Config)
+			if c.adapt != nil {
+				log.Warn("this gateway reads its file only when it starts; run nodgate down")
+			} else if gate.ReloadFile(c.Config); c.started != nil {
+				c.started(gate)
+			}
 		case <-ctx.Done():
 			log.Info("stopping once the calls in flight have finished; a second signal stops at once")
 			return nil

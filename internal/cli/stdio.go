@@ -5,7 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/bridge"
@@ -44,7 +46,22 @@ func (c *stdioCmd) Run(ctx context.Context, con *console) error {
 	if _, err := connect(ctx); err != nil {
 		return err
 	}
-	return (&bridge.Bridge{Gateway: connect, Out: con.out, Log: con.logger(slog.LevelInfo)}).Run(ctx, con.in)
+	// Clients send several signals in a row, and close the output. None may end this before it has withdrawn its calls.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	defer signal.Stop(broken)
+	return (&bridge.Bridge{Gateway: connect, Project: c.project(), Out: con.out, Log: con.logger(slog.LevelInfo)}).Run(ctx, con.in)
+}
+
+// project is the directory in which the client has started this, unless that holds the personal gateway itself.
+func (c *stdioCmd) project() string {
+	dir, _ := os.Getwd() // Without one, there is no project.
+	if home, ok := personalHome(c.Home, c.URL+c.Token+c.TokenFile); ok && !home.IsProject(dir) {
+		return ""
+	}
+	return dir
 }
 
 func (c *stdioCmd) credentials(ctx context.Context) (url, token string, err error) {

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -24,10 +27,17 @@ type tokenCmd struct {
 
 // withIssuer is the flag of a command whose Run takes the local issuer.
 type withIssuer struct {
-	Key string `default:"issuer.key" help:"The local issuer's private key."`
+	Key string `default:"issuer.key" help:"The local issuer's private key. If there is none here, your personal gateway's."`
 }
 
 func (w withIssuer) supply(run func(...any) error) error {
+	if home, ok := w.personalHome(); ok {
+		key, err := unlock(home)
+		if err != nil {
+			return err
+		}
+		return run(key.Issuer())
+	}
 	issuer, err := identity.OpenLocal(w.Key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", w.Key)
@@ -35,6 +45,17 @@ func (w withIssuer) supply(run func(...any) error) error {
 		return err
 	}
 	return run(issuer)
+}
+
+// personalHome returns the personal gateway whose key is meant, if one's is.
+func (w withIssuer) personalHome() (personal.Home, bool) {
+	_, err := os.Stat(w.Key)
+	dir := filepath.Dir(w.Key)
+	if err != nil && w.Key == "issuer.key" && !personal.Home(".").Exists() {
+		dir = ""
+	}
+	home, err := personal.Locate(dir)
+	return home, err == nil && home.Exists() && strings.HasPrefix(filepath.Base(w.Key), "issuer.key")
 }
 
 func (c *tokenCmd) Run(con *console, issuer *identity.Local) error {

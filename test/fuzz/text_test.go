@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/audit/proof"
-	"github.com/nodgate/nodgate/internal/cli/personal"
+	"github.com/nodgate/nodgate/internal/cli/personal/clients"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy/arguments"
@@ -200,13 +200,16 @@ func FuzzExport(f *testing.F) {
 func FuzzClientFile(f *testing.F) {
 	f.Add([]byte("\ufeff// mine\r\n" + `{"mcpServers":{"files":{"command":"serve","args":["${workspaceFolder}",1],"env":{"KEY":"${env:FUZZ_KEY}","B":"${FUZZ_B:-c}"}},}}`))
 	f.Add([]byte(`{"inputs":[{"id":"key","description":"A key"}],"servers":{"web":{"type":"http","url":"https://mcp.example.com/${input:key}","headers":{"A":"Bearer ${input:key}"}}}}`))
+	for _, variable := range []string{"HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"} {
+		f.Setenv(variable, f.TempDir())
+	}
 	file := filepath.Join(f.TempDir(), "mcp.json")
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if bytes.Contains(bytes.ToLower(text), []byte("envfile")) {
+		if bytes.Contains(bytes.ToLower(text), []byte("file:")) || bytes.Contains(bytes.ToLower(text), []byte("envfile")) {
 			return // It would read a file of the fuzzer's choosing.
 		}
 		rig.Must(t, os.WriteFile(file, text, 0o600))
-		if _, err := personal.ReadClient(file); err != nil && !strings.Contains(err.Error(), file) {
+		if _, err := clients.Find(clients.Search{Only: file}); err != nil && !strings.Contains(err.Error(), file) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})

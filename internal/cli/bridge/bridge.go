@@ -5,6 +5,7 @@ package bridge
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/tmaxmax/go-sse"
 
 	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/intent"
 )
 
 const (
@@ -39,6 +41,8 @@ var errCutOff = errors.New("the connection to the gateway broke before it answer
 type Bridge struct {
 	// Gateway is asked for every attempt, so that the address and the token can change.
 	Gateway func(context.Context) (*client.Client, error)
+	// Project is the directory that the client works in, or empty.
+	Project string
 	Out     io.Writer
 	Log     *slog.Logger
 
@@ -46,6 +50,9 @@ type Bridge struct {
 
 	mu       sync.Mutex
 	revision string
+	// agent is the client's name for itself.
+	agent string
+	open  openCalls
 	// follows is set if the client began with initialize, and was promised notices of a changed list.
 	follows bool
 	// reached holds the way to the gateway that worked last, until the listener takes it.
@@ -54,9 +61,11 @@ type Bridge struct {
 	hangUp map[string]*context.CancelFunc
 }
 
-// Run forwards messages until the input or ctx ends.
+// Run forwards messages until the input or ctx ends, and then withdraws the calls that still wait.
 func (b *Bridge) Run(ctx context.Context, in io.Reader) error {
 	b.hangUp = map[string]*context.CancelFunc{}
+	b.open = openCalls{ids: map[intent.ID]bool{}, unanswered: map[callKey]bool{}}
+	defer b.withdraw(ctx)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	b.reached = make(chan *client.Client, 1)
@@ -73,6 +82,7 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader) error {
 		}
 		defer time.AfterFunc(grace, stop).Stop()
 		done <- lines.Err()
+		b.withdraw(ctx) // A client may kill this before the grace is over.
 		requests.Wait()
 		stop()
 	}()
@@ -110,7 +120,13 @@ func (b *Bridge) accept(ctx context.Context, requests *sync.WaitGroup, message [
 	if first.isCall() && len(batch) == 1 {
 		b.hangUp[string(first.ID)] = &hangUp
 	}
-	header := first.header(b.revision)
+	if name := cmp.Or(first.Params.Client.Name, first.Params.Meta.Client.Name); name != "" {
+		b.agent = claim(name, maxAgentBytes)
+	}
+	for _, e := range batch {
+		b.open.sent(e)
+	}
+	header := b.claims(first.header(b.revision))
 	requests.Go(func() {
 		defer hangUp()
 		r := &request{Bridge: b, unanswered: slices.DeleteFunc(batch, func(e envelope) bool { return !e.isCall() })}
@@ -210,11 +226,11 @@ func (r *request) pass(ctx context.Context, message jsontext.Value) {
 		if wanted = wanted || e.Method != "" || i >= 0; e.Method != "" || i < 0 {
 			continue
 		}
-		if r.unanswered[i].Method == "initialize" {
-			r.mu.Lock()
+		r.mu.Lock()
+		if r.open.answered(r.unanswered[i], e); r.unanswered[i].Method == "initialize" {
 			r.revision, r.follows = e.Result.Revision, e.Result.Capabilities.Tools.ListChanged
-			r.mu.Unlock()
 		}
+		r.mu.Unlock()
 		r.unanswered = slices.Delete(r.unanswered, i, i+1)
 	}
 	if wanted {

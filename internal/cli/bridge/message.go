@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/http"
+	"net/url"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/api"
 )
 
 // lenient leaves it to the gateway to refuse doubtful JSON, in its own words.
@@ -22,8 +26,11 @@ type envelope struct {
 		URI       string         `json:"uri"`
 		TaskID    string         `json:"taskId"`
 		RequestID jsontext.Value `json:"requestId"`
+		Arguments jsontext.Value `json:"arguments"`
+		Client    implementation `json:"clientInfo"`
 		Meta      struct {
-			Revision string `json:"io.modelcontextprotocol/protocolVersion"`
+			Revision string         `json:"io.modelcontextprotocol/protocolVersion"`
+			Client   implementation `json:"io.modelcontextprotocol/clientInfo"`
 		} `json:"_meta"`
 	} `json:"params"`
 	Result struct {
@@ -33,7 +40,20 @@ type envelope struct {
 				ListChanged bool `json:"listChanged"`
 			} `json:"tools"`
 		} `json:"capabilities"`
+		Meta struct {
+			Intent handle `json:"nodgate/intent"`
+			Plan   handle `json:"nodgate/plan"`
+		} `json:"_meta"`
 	} `json:"result"`
+}
+
+type implementation struct {
+	Name string `json:"name"`
+}
+
+type handle struct {
+	ID     string `json:"id"`
+	Status string `json:"status"`
 }
 
 // open reads a message's envelope, or those of a batch.
@@ -88,4 +108,31 @@ func failure(id jsontext.Value, code int, text string) []byte {
 		Error   detail         `json:"error"`
 	}{"2.0", id, detail{code, "nodgate: " + text}}, lenient)
 	return message
+}
+
+// What the gateway takes of a claim.
+const (
+	maxAgentBytes   = 64
+	maxProjectBytes = 4096
+)
+
+// claim makes text one that the gateway accepts, since an odd name must not cost a client all its calls.
+func claim(text string, maxBytes int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '?'
+		}
+		return r
+	}, text)
+	return strings.ToValidUTF8(text[:min(len(text), maxBytes)], "")
+}
+
+// claims adds which client asks, and from where. The caller holds b.mu.
+func (b *Bridge) claims(header http.Header) http.Header {
+	for name, value := range map[string]string{api.HeaderAgent: b.agent, api.HeaderProject: claim(b.Project, maxProjectBytes)} {
+		if value != "" {
+			header.Set(name, url.PathEscape(value))
+		}
+	}
+	return header
 }

@@ -6,37 +6,39 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strings"
-	"time"
+	"slices"
 
-	"github.com/nodgate/nodgate/internal/identity"
-	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/cli/personal/clients"
 )
 
-// The files of a Home.
+// The gateway's files, which move if it is given to another user.
 const (
 	ConfigFile = "nodgate.yaml"
 	EnvFile    = "env.json"
 	LogFile    = "gateway.log"
-	keyFile    = "issuer.key"
 	publicFile = "issuer.pub"
-	tokenFile  = "agent.token"
 	stateFile  = "gateway.json"
+	portFile   = "gateway.port"
 	// runningLock is held by the gateway for as long as it lives, and startingLock by whoever starts or stops it.
 	runningLock  = "gateway.lock"
 	startingLock = "start.lock"
 )
 
+// The person's files.
 const (
-	// subject is fixed, so that clients with different environments are one caller.
-	subject     = "me"
-	approveRole = "Personal.Approve"
-
-	tokenLifetime = 12 * time.Hour
-	renewAfter    = tokenLifetime / 2
+	lockedKeyFile = "issuer.key.age"
+	// openKeyFile is the key of a gateway that has no passphrase yet.
+	openKeyFile  = "issuer.key"
+	tokenFile    = "agent.token"
+	readerFile   = "reader.token"
+	projectsFile = "projects.json"
+	seenFile     = "policy.seen"
+	// BackupsDir holds the clients' files as they were.
+	BackupsDir = "backups"
 )
+
+var personsFiles = []string{lockedKeyFile, openKeyFile, tokenFile, readerFile, projectsFile, seenFile, BackupsDir, ".gitignore", ".git"}
 
 // A Home is the absolute path of a personal gateway's directory.
 type Home string
@@ -55,59 +57,29 @@ func Locate(dir string) (Home, error) {
 }
 
 // Path returns that of one of the home's files.
-func (h Home) Path(file string) string { return filepath.Join(string(h), file) }
+func (h Home) Path(file string) string {
+	if !slices.Contains(personsFiles, file) && h.Separation() != nil {
+		return filepath.Join(h.separateDir(), gatewayDir, file)
+	}
+	return filepath.Join(string(h), file)
+}
 
-// Exists reports whether init has made a personal gateway here.
-func (h Home) Exists() bool {
-	_, err := os.Stat(h.Path(EnvFile))
+func (h Home) has(file string) bool {
+	_, err := os.Stat(h.Path(file))
 	return err == nil
 }
 
-func (h Home) missing() error {
-	return fmt.Errorf("there is no personal gateway in %s; make one with nodgate init --personal --from FILE", h)
+// Exists reports whether init has made a personal gateway here.
+func (h Home) Exists() bool { return h.has(EnvFile) }
+
+// Missing is the error for a home that does not exist.
+func (h Home) Missing() error {
+	return fmt.Errorf("there is no personal gateway in %s; make one with nodgate init --personal", h)
 }
 
-// ApproverToken mints the person's own token. Nothing stores it.
-func (h Home) ApproverToken() (string, error) {
-	return h.mint(intent.Principal{Kind: intent.Person, Client: identity.LocalApproverClient, Roles: []string{approveRole, intent.RoleAdmin, intent.RoleAudit}})
+// Private lists the home's files that belong in no repository, as patterns of a .gitignore.
+func Private() []string {
+	return []string{"/" + openKeyFile + "*", "/" + EnvFile, "/*.token", "/" + projectsFile, "/" + seenFile, "/" + BackupsDir + "/", "/gateway.*", "/" + startingLock, "/data/"}
 }
 
-func (h Home) mint(p intent.Principal) (string, error) {
-	issuer, err := identity.OpenLocal(h.Path(keyFile))
-	if err != nil {
-		return "", err
-	}
-	p.Subject = subject
-	if account, err := user.Current(); err == nil {
-		p.Name = account.Username
-	}
-	return issuer.Mint(p, tokenLifetime)
-}
-
-func (h Home) renewAgentToken() error {
-	token, err := h.mint(intent.Principal{Kind: intent.Agent, Client: identity.LocalAgentClient})
-	if err != nil {
-		return err
-	}
-	return h.replace(tokenFile, []byte(token+"\n"))
-}
-
-// Agent returns the running gateway's address and the agents' token, without
-// touching the issuer's key. If either is missing or old, [Home.Up] is due.
-func (h Home) Agent() (url, token string, ok bool) {
-	info, err := os.Stat(h.Path(tokenFile))
-	if err != nil || time.Since(info.ModTime()).Abs() > renewAfter {
-		return "", "", false
-	}
-	data, err := os.ReadFile(h.Path(tokenFile))
-	url = h.running().URL
-	return url, strings.TrimSpace(string(data)), err == nil && url != ""
-}
-
-// replace writes a private file that no reader sees half of.
-func (h Home) replace(file string, data []byte) error {
-	if err := os.WriteFile(h.Path(file+".new"), data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(h.Path(file+".new"), h.Path(file))
-}
+func (h Home) replace(file string, data []byte) error { return clients.Replace(h.Path(file), data) }

@@ -1,18 +1,26 @@
 package personal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
+
+	"github.com/nodgate/nodgate/internal/config"
 )
 
 const (
@@ -26,6 +34,8 @@ const (
 type state struct {
 	PID int    `json:"pid"`
 	URL string `json:"url"`
+	// Policy is the fingerprint of the configuration in force.
+	Policy string `json:"policy,omitempty"`
 }
 
 // alive asks the lock, which no crash or reboot can leave behind.
@@ -47,12 +57,15 @@ func (h Home) running() (s state) {
 	return s
 }
 
-// Claim makes this process the home's gateway, with the home's variables. Call
-// announce with its address when it is ready, and with none when it starts to stop.
-func (h Home) Claim(ctx context.Context) (announce func(url string) error, release func(), err error) {
+// Claim makes this process the home's gateway, with the home's variables. Call announce with its
+// address and configuration when it is ready or has reloaded, and with neither when it starts to stop.
+func (h Home) Claim(ctx context.Context) (announce func(url string, cfg *config.Config) error, release func(), err error) {
 	if !h.Exists() {
-		return nil, nil, h.missing()
+		return nil, nil, h.Missing()
+	} else if h.foreign() {
+		return nil, nil, fmt.Errorf("the gateway runs as the user %s; start it with nodgate up", h.Separation().User)
 	}
+	conceal() // The person's tokens pass through it.
 	lock := flock.New(h.Path(runningLock))
 	// Those who only ask whether it is alive hold the lock for an instant.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -61,32 +74,70 @@ func (h Home) Claim(ctx context.Context) (announce func(url string) error, relea
 		return nil, nil, fmt.Errorf("the gateway in %s seems to be running already (%w); stop it with nodgate down", h, err)
 	}
 	release = func() { _ = os.Remove(h.Path(stateFile)); _ = lock.Close() }
-	announce = func(url string) error {
-		data, err := json.Marshal(state{PID: os.Getpid(), URL: url})
+	// The person reads these two, also where the gateway is another user's. Neither holds a secret.
+	const public = 0o644
+	announce = func(url string, cfg *config.Config) (err error) {
+		s := state{PID: os.Getpid(), URL: url}
+		if cfg != nil {
+			if s.Policy, err = fingerprint(cfg); err != nil {
+				return err
+			}
+		}
+		data, err := json.Marshal(s)
 		if err != nil {
 			return err
 		}
 		return h.replace(stateFile, data)
 	}
-	if err := errors.Join(announce(""), h.LoadVariables()); err != nil {
+	if err := errors.Join(announce("", nil), os.Chmod(h.Path(stateFile), public), os.Chmod(h.Path(runningLock), public), h.LoadVariables()); err != nil {
 		release()
 		return nil, nil, err
 	}
 	return announce, release, nil
 }
 
+// Address turns a listen address with port 0 into the one that the gateway had before, so that the inbox stays where it is.
+// While another program has that, any port has to do.
+func (h Home) Address(listen string) string {
+	host, port, err := net.SplitHostPort(listen)
+	if err != nil || port != "0" {
+		return listen
+	}
+	free := func(port string) bool {
+		listener, err := net.Listen("tcp", net.JoinHostPort(host, port)) //nolint:noctx // It does not wait.
+		return err == nil && listener.Close() == nil
+	}
+	if kept, err := os.ReadFile(h.Path(portFile)); err == nil {
+		if port = strings.TrimSpace(string(kept)); free(port) {
+			return net.JoinHostPort(host, port)
+		}
+		return listen
+	}
+	for range 20 {
+		// Systems give outgoing connections higher ones.
+		if port = strconv.Itoa(20000 + rand.IntN(10000)); free(port) && h.replace(portFile, []byte(port+"\n")) == nil { //nolint:gosec // It is no secret.
+			return net.JoinHostPort(host, port)
+		}
+	}
+	return listen
+}
+
 // turn waits until nobody else is starting or stopping the gateway.
 func (h Home) turn(ctx context.Context) (done func(), err error) {
 	if !h.Exists() {
-		return nil, h.missing()
+		return nil, h.Missing()
 	}
 	lock := flock.New(h.Path(startingLock))
 	_, err = lock.TryLockContext(ctx, lookEvery)
 	return func() { _ = lock.Close() }, err
 }
 
-// Up renews the agents' token and returns the gateway's address, starting it if need be.
+// Up returns the gateway's address, starting it if need be.
 func (h Home) Up(ctx context.Context) (url string, err error) {
+	if h.foreign() {
+		err = h.delegate(ctx, "up")
+		return h.running().URL, err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startWithin, fmt.Errorf("the gateway is not ready after %s; see %s", startWithin, h.Path(LogFile)))
 	defer cancel()
 	done, err := h.turn(ctx)
@@ -94,8 +145,10 @@ func (h Home) Up(ctx context.Context) (url string, err error) {
 		return "", err
 	}
 	defer done()
-	if err := h.renewAgentToken(); err != nil {
-		return "", err
+	if !h.Locked() && h.has(openKeyFile) && !h.has(readerFile) {
+		if _, err := h.Unlock(""); err != nil {
+			return "", err
+		}
 	}
 	var ended <-chan error
 	for {
@@ -136,7 +189,7 @@ func (h Home) spawn() (ended <-chan error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd, err := h.command(context.Background(), "--foreground")
+	cmd, err := h.command(context.Background(), "up", "--foreground")
 	if err != nil {
 		return nil, err
 	}
@@ -158,35 +211,52 @@ func (h Home) spawn() (ended <-chan error, err error) {
 	return why, nil
 }
 
-// command is this program's "up" for the home.
-func (h Home) command(ctx context.Context, flags ...string) (*exec.Cmd, error) {
+// command is one of this program's for the home, run as the gateway's user.
+func (h Home) command(ctx context.Context, name string, flags ...string) (*exec.Cmd, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program, append([]string{"up", "--home", string(h)}, flags...)...) //nolint:gosec // This very program.
-	cmd.Dir = string(h)
+	words := []string{program}
+	if h.foreign() {
+		words = []string{sudo, "-n", "-u", h.Separation().User, filepath.Join(h.separateDir(), programFile)}
+	}
+	words = slices.Concat(words, []string{name, "--home", string(h)}, flags)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...) //nolint:gosec // This very program.
+	cmd.Dir = h.Path(".")
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "NODGATE_") })
 	return cmd, nil
 }
 
+// delegate runs a command in another process, and returns its complaint.
+func (h Home) delegate(ctx context.Context, name string) error {
+	cmd, err := h.command(ctx, name)
+	if err != nil {
+		return err
+	}
+	said, err := cmd.CombinedOutput()
+	if err != nil && len(said) > 0 {
+		_, complaint, _ := strings.Cut("\n"+string(said), "\nnodgate: ")
+		return errors.New(strings.TrimSpace(cmp.Or(complaint, string(said))))
+	}
+	return err
+}
+
 // AgentOnDemand is [Home.Agent] after [Home.Up], if that is due. Up runs in a
-// process of its own, so that the one which talks to a model never reads the issuer's key.
+// process of its own, so that the gateway is no child of the one that talks to a model.
 func (h Home) AgentOnDemand(ctx context.Context) (url, token string, err error) {
 	for range 3 {
 		if url, token, ok := h.Agent(); ok {
 			return url, token, nil
 		}
 		if !h.Exists() {
-			return "", "", h.missing()
+			return "", "", h.Missing()
 		}
-		cmd, err := h.command(ctx)
-		if err != nil {
+		if err := h.delegate(ctx, "up"); err != nil {
 			return "", "", err
 		}
-		if said, err := cmd.CombinedOutput(); err != nil && len(said) > 0 {
-			return "", "", errors.New(strings.TrimPrefix(strings.TrimSpace(string(said)), "nodgate: "))
-		} else if err != nil {
-			return "", "", err
+		if !h.has(tokenFile) || !h.has(readerFile) {
+			return "", "", fmt.Errorf("the agents' tokens are missing from %s; nodgate init --personal writes them again", h)
 		}
 	}
 	return "", "", fmt.Errorf("the gateway keeps stopping; see %s", h.Path(LogFile))
@@ -194,6 +264,9 @@ func (h Home) AgentOnDemand(ctx context.Context) (url, token string, err error) 
 
 // Down stops the gateway once its calls in flight have finished, and reports whether there was one.
 func (h Home) Down(ctx context.Context) (stopped bool, err error) {
+	if h.foreign() {
+		return h.alive(), h.delegate(ctx, "down")
+	}
 	done, err := h.turn(ctx)
 	if err != nil {
 		return false, err

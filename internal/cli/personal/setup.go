@@ -1,9 +1,8 @@
 package personal
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	_ "embed" // For the configuration's template.
 	"errors"
 	"fmt"
 	"maps"
@@ -11,71 +10,69 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"text/template"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
 
+	"github.com/nodgate/nodgate/internal/cli/hook"
+	"github.com/nodgate/nodgate/internal/cli/personal/clients"
 	"github.com/nodgate/nodgate/internal/config"
-	"github.com/nodgate/nodgate/internal/identity"
 )
 
-//go:embed nodgate.yaml.tmpl
-var configTemplate string
+// A Setup is what one run of init adds to a home.
+type Setup struct {
+	// Added are the new backends, and Served the clients' servers that are behind the gateway, from this run or before.
+	Added  []*Backend
+	Served []*clients.Server
+	// Notes is what the person should know of them.
+	Notes []string
 
-// A Tool is what an upstream says about one of its own.
-type Tool struct {
-	Name      string
-	ReadOnly  bool
-	Arguments []string
+	home      Home
+	text      string
+	before    *config.Config
+	variables map[string]string
 }
 
-// ReadOnly returns the names of the tools that the server calls read-only.
-func (s *Server) ReadOnly() (names []string) {
-	for _, tool := range s.Tools {
-		if tool.ReadOnly && config.CheckToolName(s.Prefix+tool.Name) == nil {
-			names = append(names, tool.Name)
+// unamendable is the approval that a gateway from before amendments has.
+const unamendable = "{roles: [Personal.Approve], allow_self: true, decide_within: 30m, max_allow: 12h}"
+
+// Prepare reads what the home has. It changes nothing.
+func (h Home) Prepare() (s *Setup, err error) {
+	s = &Setup{home: h, variables: map[string]string{}}
+	if h.Exists() && h.has(ConfigFile) {
+		stored, err := os.ReadFile(h.Path(ConfigFile))
+		if err != nil {
+			return nil, err
+		}
+		s.text = strings.ReplaceAll(string(stored), "\r\n", "\n")
+		if s.variables, err = clients.ReadJSON[map[string]string](h.Path(EnvFile)); err != nil {
+			return nil, err
+		}
+	} else if h.has(ConfigFile) || h.has(openKeyFile) {
+		return nil, fmt.Errorf("%s has a gateway that is not a personal one, and init overwrites nothing; name another directory", h)
+	} else if s.text, err = render("start", h); err != nil {
+		return nil, err
+	}
+	// A client that was started from the desktop has a PATH without the likes of npx.
+	s.variables["PATH"] = joinPaths(os.Getenv("PATH"), s.variables["PATH"])
+	if err := export(s.variables); err != nil {
+		return nil, err
+	}
+	s.before, err = config.Parse(h.Path(ConfigFile), []byte(s.text))
+	return s, err
+}
+
+// joinPaths keeps the directories in which earlier servers were found ahead of new ones.
+func joinPaths(now, before string) string {
+	const separator = string(os.PathListSeparator)
+	var dirs []string
+	for dir := range strings.SplitSeq(before+separator+now, separator) {
+		if dir != "" && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
 		}
 	}
-	return names
-}
-
-// Reader returns the tool that reads what write_file would replace, if the server has both.
-func (s *Server) Reader() string {
-	has := func(name string, readOnly bool, arguments ...string) bool {
-		return slices.ContainsFunc(s.Tools, func(tool Tool) bool {
-			return tool.Name == name && tool.ReadOnly == readOnly && !slices.ContainsFunc(arguments, func(a string) bool { return !slices.Contains(tool.Arguments, a) })
-		})
-	}
-	for _, reader := range []string{"read_text_file", "read_file"} {
-		if has("write_file", false, "path", "content") && has(reader, true, "path") {
-			return reader
-		}
-	}
-	return ""
-}
-
-func render(servers ...*Server) ([]byte, error) {
-	// JSON is YAML, and keeps any text a value.
-	quote := func(value any) (string, error) {
-		text, err := json.Marshal(value, jsontext.SpaceAfterComma(true))
-		return string(text), err
-	}
-	var text bytes.Buffer
-	err := template.Must(template.New("").Funcs(template.FuncMap{"json": quote}).Parse(configTemplate)).Execute(&text, servers)
-	return text.Bytes(), err
-}
-
-// Missing returns the names of the variables that have no value yet.
-func (im *Import) Missing() []string { return im.missing(im.Servers...) }
-
-func (im *Import) missing(servers ...*Server) []string {
-	return slices.DeleteFunc(im.used(servers...), func(name string) bool { return im.Variables[name] != "" })
-}
-
-func (im *Import) used(servers ...*Server) []string {
-	text, _ := render(servers...) // Write reports a failure.
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(im.Variables)), func(name string) bool { return !bytes.Contains(text, []byte("${"+name+"}")) })
+	return strings.Join(dirs, separator)
 }
 
 // A Probe tries out a configuration with one upstream.
@@ -86,49 +83,77 @@ type Probe struct {
 	List func(ctx context.Context, cfg *config.Config, backend string) ([]Tool, error)
 }
 
-// Survey lists each server's tools, and drops the servers that would keep the
-// gateway from starting. It returns why others could not be listed; all their tools are gated.
-func (im *Import) Survey(ctx context.Context, h Home, probe Probe) (unlisted []string, err error) {
-	if err := export(im.Variables); err != nil {
-		return nil, err
-	}
-	refused, failed := make([]error, len(im.Servers)), make([]error, len(im.Servers))
+// Survey lists the tools of each server that is new. It leaves in their clients those that would not work behind the gateway.
+func (s *Setup) Survey(ctx context.Context, found *clients.Found, probe Probe) error {
+	candidates := s.sortOut(found)
+	refused, failed := make([]error, len(candidates)), make([]error, len(candidates))
 	var listing sync.WaitGroup
-	for i, s := range im.Servers {
-		if missing := im.missing(s); len(missing) > 0 {
-			failed[i] = fmt.Errorf("it needs %s", strings.Join(missing, ", "))
-			continue
-		}
+	for i, b := range candidates {
 		var cfg *config.Config
-		if cfg, refused[i] = h.trial(s); refused[i] == nil {
+		if cfg, refused[i] = s.trial(b); refused[i] == nil {
 			refused[i] = probe.Check(cfg)
 		}
 		if refused[i] == nil {
-			listing.Go(func() { s.Tools, failed[i] = probe.List(ctx, cfg, s.Name) })
+			listing.Go(func() { b.Tools, failed[i] = probe.List(ctx, cfg, b.Name) })
 		}
 	}
 	listing.Wait()
-	var kept []*Server
-	for i, s := range im.Servers {
-		if refused[i] != nil {
-			im.skip(s.Entry, withoutPlace(refused[i]))
+	for i, b := range candidates {
+		switch {
+		case refused[i] != nil:
+			found.Leave(b.Source, withoutPlace(refused[i]))
 			continue
+		case failed[i] != nil && b.URL != "":
+			found.Leave(b.Source, fmt.Errorf("it may need your client's sign-in, since nodgate could not list it: %w", failed[i]))
+			continue
+		case failed[i] != nil:
+			s.Notes = append(s.Notes, fmt.Sprintf("%s could not be listed, so all its tools are gated: %v", b.Name, failed[i]))
 		}
-		if kept = append(kept, s); failed[i] != nil {
-			unlisted = append(unlisted, fmt.Sprintf("%s: %v", s.Entry, failed[i]))
-		}
+		b.Tools = slices.DeleteFunc(b.Tools, func(tool Tool) bool { return !b.Source.Offers(tool.Name) })
+		s.Added, s.Served = append(s.Added, b), append(s.Served, b.Source)
 	}
-	im.Servers = kept
-	im.separate()
-	return unlisted, ctx.Err()
+	s.separate()
+	return ctx.Err()
 }
 
-func (h Home) trial(s *Server) (*config.Config, error) {
-	text, err := render(s)
+// sortOut returns the servers that the configuration does not have yet.
+func (s *Setup) sortOut(found *clients.Found) (fresh []*Backend) {
+	names, variables := map[string]bool{}, map[string]bool{}
+	for name := range s.before.Backends {
+		names[name] = true
+	}
+	for name := range s.variables {
+		variables[name] = true
+	}
+	known := slices.Sorted(maps.Keys(names))
+	for _, server := range found.Servers {
+		i := slices.IndexFunc(known, func(name string) bool { return serves(s.before.Backends[name], server) })
+		if i < 0 {
+			fresh = append(fresh, newBackend(server, names, variables))
+			continue
+		}
+		have := s.before.Backends[known[i]]
+		if err := checkLimits(have, server); err != nil {
+			found.Leave(server, err)
+			continue
+		}
+		if s.Served = append(s.Served, server); server.PerProject && !have.MCP.PerProject {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s runs in %s. To run it in each agent's project, give it per_project: true.", known[i], have.MCP.Dir))
+		}
+	}
+	return fresh
+}
+
+func (s *Setup) trial(b *Backend) (*config.Config, error) {
+	start, err := render("start", s.home)
 	if err != nil {
 		return nil, err
 	}
-	return config.Parse(h.Path(ConfigFile), text)
+	text, err := withBackends(start, b)
+	if err = cmp.Or(err, export(b.secrets)); err != nil {
+		return nil, err
+	}
+	return config.Parse(s.home.Path(ConfigFile), []byte(text))
 }
 
 // withoutPlace drops the line number of a file that was never written.
@@ -139,64 +164,110 @@ func withoutPlace(err error) error {
 	return err
 }
 
-// separate gives a prefix to each server whose tools' names are, or might be, another's too.
-func (im *Import) separate() {
+// separate gives a prefix to each new backend whose tools' names are, or might be, another's too.
+func (s *Setup) separate() {
 	offers := map[string]int{}
-	for _, s := range im.Servers {
-		for _, tool := range s.Tools {
+	for _, b := range s.Added {
+		for _, tool := range b.Tools {
 			offers[tool.Name]++
 		}
 	}
-	for _, s := range im.Servers {
-		if s.Tools == nil && len(im.Servers) > 1 || slices.ContainsFunc(s.Tools, func(tool Tool) bool {
-			return offers[tool.Name] > 1 || config.CheckToolName(tool.Name) != nil && config.CheckToolName("_"+tool.Name) == nil
+	for _, b := range s.Added {
+		if len(s.before.Backends) > 0 || b.Tools == nil && len(s.Added) > 1 || slices.ContainsFunc(b.Tools, func(tool Tool) bool {
+			return offers[tool.Name] > 1 || isPermit(tool.Name) || config.CheckToolName(tool.Name) != nil && config.CheckToolName("_"+tool.Name) == nil
 		}) {
-			s.Prefix = s.Name + "_"
+			b.Prefix = b.Name + "_"
 		}
 	}
 }
 
-// Create makes the home's directory and its issuer. It overwrites nothing. undo removes the files of a home that is not finished.
-func (h Home) Create() (undo func(), err error) {
-	files := []string{ConfigFile, EnvFile, keyFile, publicFile}
-	for _, file := range files {
-		if _, err := os.Lstat(h.Path(file)); err == nil {
-			return nil, fmt.Errorf("%s already exists, and init overwrites nothing; add servers to %s, or name another directory", h.Path(file), h.Path(ConfigFile))
+func isPermit(name string) bool { return strings.Contains(hook.Tools, "\n"+name+":\n") }
+
+func withBackends(text string, backends ...*Backend) (string, error) {
+	var all strings.Builder
+	for _, b := range backends {
+		block, err := render("backend", b)
+		if err != nil {
+			return "", err
 		}
+		all.WriteString(block)
 	}
-	if err := os.MkdirAll(string(h), 0o700); err != nil {
-		return nil, err
-	}
-	_, err = identity.CreateLocal(h.Path(keyFile), h.Path(publicFile))
-	return func() {
-		for _, file := range files {
-			_ = os.Remove(h.Path(file))
-		}
-	}, err
+	return insertUnder(text, "backends", all.String())
 }
 
-// Private lists the home's files that belong in no repository, as patterns of a .gitignore.
-func Private() []string {
-	return []string{"/" + keyFile, "/" + EnvFile, "/" + tokenFile, "/gateway.*", "/" + startingLock, "/data/"}
+// insertUnder adds lines at the start of a section, and leaves the rest of the text as its owner wrote it.
+func insertUnder(text, section, block string) (string, error) {
+	var file yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &file); err != nil || block == "" {
+		return text, err
+	}
+	lines := strings.SplitAfter(strings.TrimRight(text, "\n")+"\n", "\n")
+	at, indent := -1, "  "
+	for pair := range slices.Chunk(file.Content[0].Content, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case key.Value != section:
+		case value.Style&yaml.FlowStyle != 0:
+			return "", fmt.Errorf("init adds to %s in %s only if that is written as indented keys; rewrite it so", section, ConfigFile)
+		case len(value.Content) > 0:
+			at, indent = key.Line, strings.Repeat(" ", value.Content[0].Column-1)
+		default:
+			at = key.Line
+		}
+	}
+	if at < 0 {
+		lines = append(lines, "\n"+section+":\n")
+		at = len(lines)
+	}
+	var added []string
+	for line := range strings.Lines(block) {
+		added = append(added, indent+line)
+	}
+	return strings.Join(slices.Insert(lines, at, added...), ""), nil
 }
 
-// Write finishes the home.
-func (im *Import) Write(h Home) error {
-	text, err := render(im.Servers...)
+// Write adds the new backends and the permits to the home, unless check finds fault with the result.
+func (s *Setup) Write(k *Key, check func(*config.Config) error) error {
+	approval, err := render("approval", s.home)
 	if err != nil {
 		return err
 	}
-	// A client that was started from the desktop has a PATH without the likes of npx.
-	kept := map[string]string{"PATH": os.Getenv("PATH")}
-	for _, name := range im.used(im.Servers...) {
-		kept[name] = im.Variables[name]
+	text, err := withBackends(strings.ReplaceAll(s.text, unamendable, approval), s.Added...)
+	if err == nil && !slices.ContainsFunc(slices.Collect(maps.Keys(s.before.Tools)), isPermit) {
+		text, err = insertUnder(text, "tools", hook.Tools)
 	}
-	variables, err := json.Marshal(kept, json.Deterministic(true), jsontext.WithIndent("  "))
 	if err != nil {
 		return err
 	}
-	if err := h.replace(ConfigFile, text); err != nil {
+	cfg, err := config.Parse(s.home.Path(ConfigFile), []byte(text))
+	if err == nil {
+		err = check(cfg)
+	}
+	if err != nil {
 		return err
 	}
-	return h.replace(EnvFile, append(variables, '\n'))
+	var projects []string
+	for _, b := range s.Added {
+		maps.Copy(s.variables, b.secrets)
+	}
+	for _, server := range s.Served {
+		if server.Project != "" {
+			projects = append(projects, server.Project)
+		}
+	}
+	variables, err := json.Marshal(s.variables, json.Deterministic(true), jsontext.WithIndent("  "))
+	if err = cmp.Or(err, k.keepTokens(projects...)); err != nil {
+		return err
+	}
+	// Only a policy that is all init's counts as seen.
+	if !s.home.Exists() {
+		written, err := fingerprint(cfg)
+		if err = cmp.Or(err, s.home.replace(seenFile, k.seal(written))); err != nil {
+			return err
+		}
+	}
+	// After a crash in between, no backend lacks its variables.
+	if err := s.home.replace(EnvFile, append(variables, '\n')); err != nil {
+		return err
+	}
+	return s.home.replace(ConfigFile, []byte(text))
 }
