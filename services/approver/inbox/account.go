@@ -35,7 +35,7 @@ func (b *inbox) accountPage(v *visit) error {
 	}
 	a := account{
 		Expires: v.Expires, Passkeys: state.PasskeysOf(v.Person), Links: state.LinksOf(v.Person, time.Now()),
-		SignIn: b.Desk.Provider(v.Issuer) != nil, Backends: b.Backends != nil,
+		SignIn: b.Desk.Provider(v.Issuer) != nil, Backends: len(b.Policy.Current().Connectable()) > 0,
 	}
 	if a.Brokers = b.Broker != nil; a.Brokers {
 		if a.Connections, err = b.Broker.Connections(v.Context(), v.Person); err != nil {
