@@ -28,8 +28,8 @@ tools:
     input: &ref {type: object, required: [ref], properties: {ref: {type: string}}}
     roles: [Ask]
     wait: 0s
-    approval: {roles: [Approve], decide_within: 30s}
-  cancel: {backend: again, request: "POST /{ref}", input: *ref, roles: [Ask], wait: 0s, approval: {roles: [Approve], decide_within: 30s}}
+    approval: &usual {roles: [Approve], decide_within: 30s, amend: {fields: [ref]}}
+  cancel: {backend: again, request: "POST /{ref}", input: *ref, roles: [Ask], wait: 0s, approval: *usual}
   hurry: {backend: once, request: "POST /{ref}", input: *ref, roles: [Ask], wait: 0s, approval: {roles: [Approve], decide_within: 1s}}
   tip:
     backend: once

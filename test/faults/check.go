@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -16,6 +17,12 @@ const (
 	Ends        Rule = "every intent ends"
 	Truthful    Rule = "an ending says whether there was an effect"
 	AuditWhole  Rule = "the audit log verifies and is complete"
+
+	InOrder       Rule = "a plan's steps run in order, and none is skipped"
+	Stops         Rule = "no step runs after one that did not succeed"
+	StaysOut      Rule = "no step that was left out runs"
+	Replaced      Rule = "an amended call never runs"
+	SuccessorOnce Rule = "an amendment has at most one effect"
 )
 
 // Violations holds the cases against each rule that was broken.
@@ -25,17 +32,21 @@ type checker struct {
 	*History
 	trails map[string][]Entry
 	jobs   map[string]*Job
+	// amends holds the intent that each successor was made of.
+	amends map[string]string
 	found  Violations
 }
 
 // Check returns every way in which a history breaks the rules.
 func Check(h *History) Violations {
-	c := &checker{History: h, trails: h.Trails(), jobs: map[string]*Job{}, found: Violations{}}
+	c := &checker{History: h, trails: h.Trails(), jobs: map[string]*Job{}, amends: map[string]string{}, found: Violations{}}
+	c.log()
 	for _, job := range h.Jobs {
 		c.jobs[job.Ref] = job
 		c.answers(job)
 	}
-	c.log()
+	c.plans()
+	c.amendments()
 	effects := c.requests()
 	for id, trail := range c.trails {
 		c.trail(id, trail, effects[id])
@@ -53,6 +64,9 @@ func (c *checker) log() {
 	}
 	seen := map[string]bool{}
 	for i, e := range c.Audit {
+		if e.Successor != "" {
+			c.amends[e.Successor] = e.Intent
+		}
 		if seen[e.ID] {
 			c.report(AuditWhole, "record %s was audited twice", e.ID)
 		}
@@ -70,7 +84,7 @@ func (c *checker) answers(job *Job) {
 		}) {
 			c.report(NothingLost, "a client was told %+v, and the log has %v", told, statuses(c.trails[told.Intent]))
 		}
-		if first := job.Told[0].Intent; job.Keyed && told.Intent != first {
+		if first := job.Told[0].Intent; job.Keyed && told.Intent != first && c.amends[told.Intent] != first {
 			c.report(NothingLost, "one idempotency key led to %s and then to %s", first, told.Intent)
 		}
 	}
@@ -86,7 +100,7 @@ func (c *checker) requests() (effects map[string]bool) {
 			c.report(Approved, "%s sent %q, which nobody asked for", r.Intent, r.Ref)
 			continue
 		}
-		if at, sent := job.Approvals[r.Intent]; !job.Unattended && (!sent || r.At.Before(at)) {
+		if at, sent := job.Approvals[cmp.Or(c.amends[r.Intent], r.Intent)]; !job.Unattended && (!sent || r.At.Before(at)) {
 			c.report(Approved, "%s reached the backend before anybody approved it", r.Intent)
 		}
 		if got := statuses(c.trails[r.Intent]); !slices.Contains(got, "approved") || !slices.Contains(got, "running") {
@@ -110,7 +124,7 @@ func (c *checker) requests() (effects map[string]bool) {
 // follows lists the statuses that can come after each, besides itself.
 var follows = map[string][]string{
 	"":         {"pending", "approved"},
-	"pending":  {"approved", "denied", "expired", "withdrawn", "refused"},
+	"pending":  {"approved", "denied", "amended", "expired", "withdrawn", "refused"},
 	"approved": {"running", "expired", "withdrawn", "refused"},
 	"running":  {"succeeded", "failed", "unknown", "refused"},
 	"unknown":  {"succeeded", "failed"},
@@ -119,7 +133,8 @@ var follows = map[string][]string{
 func (c *checker) trail(id string, trail []Entry, effect bool) {
 	status := ""
 	for _, e := range trail {
-		if (e.Event == "requested") != (status == "") || e.Status != status && !slices.Contains(follows[status], e.Status) {
+		voided := e.Event == "votes_voided" && status == "approved" && e.Status == "pending"
+		if (e.Event == "requested") != (status == "") || e.Status != status && !voided && !slices.Contains(follows[status], e.Status) {
 			c.report(AuditWhole, "%s has steps missing or out of order: %v", id, statuses(trail))
 		}
 		status = e.Status

@@ -76,3 +76,57 @@ func TestCheckerCatchesDoctoredHistories(t *testing.T) {
 		}
 	}
 }
+
+// lineage is a plan of three steps, of which Q was left out, and a call X that was amended to Y.
+func lineage() *faults.History {
+	h := &faults.History{Plans: []*faults.Plan{{Told: "succeeded", Steps: []faults.Step{{Intent: "P"}, {Intent: "Q", LeftOut: true}, {Intent: "R"}}}}}
+	log := func(id string, statuses ...string) {
+		h.Audit = append(h.Audit, faults.Entry{Intent: id, Event: "requested", Status: "pending"})
+		for _, status := range statuses {
+			h.Audit = append(h.Audit, faults.Entry{Intent: id, Status: status})
+		}
+	}
+	for _, id := range []string{"P", "R", "Y"} {
+		log(id, "approved", "running", "succeeded")
+		h.Jobs = append(h.Jobs, &faults.Job{Ref: id, Approvals: map[string]time.Time{id: {}}})
+		h.Requests = append(h.Requests, faults.Request{Intent: id, Ref: id, Effect: true})
+	}
+	log("Q", "denied")
+	log("X", "amended")
+	h.Audit[len(h.Audit)-1].Successor = "Y"
+	h.Jobs[2].Changes, h.Jobs[2].Approvals = "X", map[string]time.Time{"X": {}}
+	for i := range h.Audit {
+		h.Audit[i].Index, h.Audit[i].ID = i, strconv.Itoa(i+1)
+	}
+	return h
+}
+
+func TestCheckerCatchesDoctoredPlansAndAmendments(t *testing.T) {
+	if found := faults.Check(lineage()); len(found) > 0 {
+		t.Fatalf("an honest history was rejected: %v", found)
+	}
+	type history = *faults.History
+	runs := func(id, ref string) func(history) {
+		return func(h history) { h.Requests = append(h.Requests, faults.Request{Intent: id, Ref: ref, Effect: true}) }
+	}
+	for name, c := range map[string]struct {
+		rule   faults.Rule
+		doctor func(history)
+	}{
+		"two steps change places":          {faults.InOrder, func(h history) { slices.Reverse(h.Requests) }},
+		"the last step is skipped":         {faults.InOrder, func(h history) { h.Requests = slices.Delete(h.Requests, 1, 2) }},
+		"a step runs twice":                {faults.Once, runs("R", "R")},
+		"a step follows an unknown one":    {faults.Stops, func(h history) { h.Audit[2].Status = "unknown" }},
+		"a step that was left out runs":    {faults.StaysOut, runs("Q", "Q")},
+		"an amended intent runs":           {faults.Replaced, runs("X", "Y")},
+		"its call runs as another intent":  {faults.Replaced, runs("Z", "X")},
+		"an amendment has two successors":  {faults.SuccessorOnce, runs("Z", "Y")},
+		"no amendment names the successor": {faults.Approved, func(h history) { h.Audit[len(h.Audit)-1].Successor = "" }},
+	} {
+		h := lineage()
+		c.doctor(h)
+		if found := faults.Check(h); len(found[c.rule]) == 0 {
+			t.Errorf("%s: no violation of %q among %v", name, c.rule, found)
+		}
+	}
+}

@@ -3,9 +3,11 @@
 package faults_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,7 +55,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	w.timeSettling(trails)
 	t.Logf("seed %d: %d intents, %d faults, %d backend requests and %d audit entries in %v; %v",
 		*seed, len(trails), len(w.faults), len(h.Requests), len(h.Audit), time.Since(began).Round(time.Second), endings)
-	if endings["succeeded"] == 0 || *long && (len(trails) < intents || len(w.faults) < least) {
+	plans := map[string]int{}
+	for _, plan := range h.Plans {
+		plans[plan.Told]++
+	}
+	t.Logf("%d plans: %v", len(h.Plans), plans)
+	if endings["succeeded"] == 0 || endings["amended"] == 0 || plans["succeeded"] == 0 || *long && (len(trails) < intents || len(w.faults) < least) {
 		t.Error("too little happened to judge")
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.timings)) {
@@ -103,13 +110,25 @@ func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 	for _, bug := range []struct {
 		name, file, right, wrong string
 		rule                     faults.Rule
+		job                      func(*world, context.Context, *rand.Rand)
 	}{
-		{"retries-any-backend", "services/executor/attempt.go", "retry && r.spend.Idempotent", "retry", faults.Once},
+		{"retries-any-backend", "services/executor/attempt.go", "retry && r.spend.Idempotent", "retry", faults.Once, (*world).single},
 		{
 			"guesses-failure", "services/executor/attempt.go", "last = answer.Outcome; answer.Status == intent.Succeeded {",
-			"last = answer.Outcome; answer.Status == intent.Unknown { last.Status = intent.Failed; return &last, nil } else if answer.Status == intent.Succeeded {", faults.Truthful,
+			"last = answer.Outcome; answer.Status == intent.Unknown { last.Status = intent.Failed; return &last, nil } else if answer.Status == intent.Succeeded {", faults.Truthful, (*world).single,
 		},
-		{"audits-no-decision", "services/audit/audit.go", "case r.Event != nil:", "case r.Event != nil && r.Event.Decision != nil: return nil; case r.Event != nil:", faults.NothingLost},
+		{"audits-no-decision", "services/audit/audit.go", "case r.Event != nil:", "case r.Event != nil && r.Event.Decision != nil: return nil; case r.Event != nil:", faults.NothingLost, (*world).single},
+		{
+			"runs-steps-at-once", "services/executor/lineage.go", "case before.Status.Open():",
+			"case before.Status.Open(): return turn{since: time.Now()}, nil; case false:", faults.InOrder, (*world).plan,
+		},
+		{"goes-on-after-a-failure", "services/executor/lineage.go", "case !before.Status.Done() || before.WasInDoubt():", "case false:", faults.Stops, (*world).plan},
+		{"leaves-nothing-out", "services/approver/plan.go", "a.castPlanVote(ctx, plan, v, leaveOut)", "a.castPlanVote(ctx, plan, v, nil)", faults.StaysOut, (*world).plan},
+		{"forgets-an-amendment", "services/mcp/amend.go", "case in.Status.MayHaveHadEffect() && in.Status != intent.Permitted:", "case false:", faults.Replaced, (*world).amendment},
+		{
+			"retries-a-successor", "services/executor/attempt.go", "retry && r.spend.Idempotent",
+			"retry && (r.spend.Idempotent || r.in.Amends != nil)", faults.SuccessorOnce, (*world).amendment,
+		},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
@@ -126,6 +145,7 @@ func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 			rig.Must(t, err)
 
 			w := newWorld(t, binary)
+			w.job = bug.job
 			w.endure([]lane{w.backendLane()}, 8, 100, 0, rig.Patience)
 			cases := faults.Check(w.history())[bug.rule]
 			if len(cases) == 0 {

@@ -12,6 +12,7 @@ import (
 // A History is everything that was seen of one run.
 type History struct {
 	Jobs     []*Job
+	Plans    []*Plan
 	Requests []Request
 	Audit    []Entry
 	// AuditError is what "nodgate audit verify" objected to, if anything.
@@ -27,6 +28,21 @@ type Job struct {
 	// Approvals holds when each intent's approval was first sent, answered or not.
 	Approvals map[string]time.Time
 	Told      []Answer
+	// Changes is the Ref of the job that an approver made this one of. Approvals then has the intent that was amended.
+	Changes string
+}
+
+// A Plan is calls that an approver was shown as one list.
+type Plan struct {
+	Steps []Step
+	// Told is the last status that the plan's client was given.
+	Told string
+}
+
+// A Step is one call of a plan. LeftOut is set if every approval of the plan asked for that.
+type Step struct {
+	Intent  string
+	LeftOut bool
 }
 
 // Missing is the status of an Answer that denies that the intent exists.
@@ -59,6 +75,8 @@ type Entry struct {
 	Status  string    `json:"status"`
 	Intent  string    `json:"intent"`
 	Verdict string    `json:"verdict"`
+	// Successor is set for an amendment.
+	Successor string `json:"successor"`
 }
 
 // Open reports whether an intent with this status has yet to end.

@@ -47,9 +47,22 @@ func (w *world) newFlow(ctx context.Context, keyed bool) *flow {
 	return &flow{world: w, ctx: ctx, job: job, token: w.agents[len(w.jobs)%len(w.agents)]}
 }
 
-// work does one job of a kind that the dice choose.
-func (w *world) work(ctx context.Context, dice *rand.Rand) {
-	kind, tool, repeat := dice.IntN(100), []string{"pay", "cancel"}[dice.IntN(2)], dice.IntN(10) == 0
+func (w *world) anyJob(ctx context.Context, dice *rand.Rand) {
+	switch kind := dice.IntN(100); {
+	case kind < 12:
+		w.plan(ctx, dice)
+	case kind < 24:
+		w.amendment(ctx, dice)
+	default:
+		w.single(ctx, dice)
+	}
+}
+
+func anyTool(dice *rand.Rand) string { return []string{"pay", "cancel"}[dice.IntN(2)] }
+
+// single takes one call to an end that the dice choose.
+func (w *world) single(ctx context.Context, dice *rand.Rand) {
+	kind, tool, repeat := dice.IntN(100), anyTool(dice), dice.IntN(10) == 0
 	f := w.newFlow(ctx, dice.IntN(3) > 0)
 	switch {
 	case kind < 10:
@@ -130,17 +143,23 @@ func (f *flow) await(h handle) handle {
 }
 
 // call returns the zero handle if ctx ends, or the intent is said not to exist.
-func (f *flow) call(tool, name, value string) (h handle) {
+func (f *flow) call(tool, name, value string) handle {
 	meta := "{}"
 	if name == "ref" && f.job.Keyed {
 		meta = fmt.Sprintf(`{"nodgate/idempotency_key":%q}`, value)
 	}
-	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{%q:%q},"_meta":%s}}`, tool, name, value, meta)
-	f.post(gateway.MCP, f.token, "/mcp", request, func(_ int, body []byte) bool {
+	return f.callWith(tool, fmt.Sprintf(`{%q:%q}`, name, value), meta, value)
+}
+
+// callWith returns a plan's handle too. about is the ID that the call names, if it names one.
+func (f *flow) callWith(tool, arguments, meta, about string) (h handle) {
+	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":%s}}`, tool, arguments, meta)
+	f.send(gateway.MCP, f.token, http.MethodPost, "/mcp", request, func(_ int, body []byte) bool {
 		var answer struct {
 			Result struct {
 				Meta struct {
 					Intent  handle `json:"nodgate/intent"`
+					Plan    handle `json:"nodgate/plan"`
 					Refusal struct {
 						Code string `json:"code"`
 					} `json:"nodgate/refusal"`
@@ -151,10 +170,12 @@ func (f *flow) call(tool, name, value string) (h handle) {
 			return false
 		}
 		switch h = answer.Result.Meta.Intent; {
+		case answer.Result.Meta.Plan.ID != "":
+			h = answer.Result.Meta.Plan
 		case h.ID != "":
 			f.told(h, "")
 		case answer.Result.Meta.Refusal.Code == "not_found":
-			f.told(handle{ID: value, Status: faults.Missing}, "")
+			f.told(handle{ID: about, Status: faults.Missing}, "")
 		default:
 			return answer.Result.Meta.Refusal.Code == "wrong_status"
 		}
@@ -167,8 +188,11 @@ func (f *flow) decide(h handle, verdict string) {
 	if verdict == "approve" {
 		f.job.Approvals[h.ID] = time.Now()
 	}
-	request := fmt.Appendf(nil, `{"verdict":%q,"digest":%q}`, verdict, h.Digest)
-	f.post(gateway.Approver, f.approver, "/v1/intents/"+h.ID+"/decisions", request, func(status int, body []byte) bool {
+	f.vote(h, verdict, fmt.Appendf(nil, `{"verdict":%q,"digest":%q}`, verdict, h.Digest))
+}
+
+func (f *flow) vote(h handle, verdict string, request []byte) {
+	f.send(gateway.Approver, f.approver, http.MethodPost, "/v1/intents/"+h.ID+"/decisions", request, func(status int, body []byte) bool {
 		var now handle
 		switch {
 		case status/100 == 2 && json.Unmarshal(body, &now) == nil:
@@ -182,12 +206,12 @@ func (f *flow) decide(h handle, verdict string) {
 	})
 }
 
-func (f *flow) post(service gateway.Service, token, path string, body []byte, answered func(status int, body []byte) bool) {
+func (f *flow) send(service gateway.Service, token, method, path string, body []byte, answered func(status int, body []byte) bool) {
 	for ; f.ctx.Err() == nil; rest(f.ctx, 100*time.Millisecond) {
 		// Like a load balancer, clients avoid a replica that is down. Requests that it already has are stuck there.
 		up := slices.DeleteFunc(slices.Clone(f.replicas[service]), func(r *replica) bool { return r.down.Load() })
 		ctx, cancel := context.WithTimeout(f.ctx, clientTimeout)
-		response := up[rand.N(len(up))].User(token).Do(http.MethodPost, path, body, func(r *http.Request) { *r = *r.WithContext(ctx) })
+		response := up[rand.N(len(up))].User(token).Do(method, path, body, func(r *http.Request) { *r = *r.WithContext(ctx) })
 		if cancel(); answered(response.Status, response.Body) {
 			return
 		}

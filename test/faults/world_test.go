@@ -36,9 +36,12 @@ type world struct {
 	agents   []string
 	approver string
 	intents  atomic.Int64
+	// job is what each client does, again and again.
+	job func(*world, context.Context, *rand.Rand)
 
 	mu      sync.Mutex
 	jobs    []*faults.Job
+	plans   []*faults.Plan
 	faults  []injected
 	timings map[string][]time.Duration
 }
@@ -65,7 +68,7 @@ func newWorld(t *testing.T, binary string) *world {
 	if binary != "" {
 		c.Binary = binary
 	}
-	w := &world{Cluster: c, js: c.JetStream(), backend: newBackend(c.Rig), replicas: map[gateway.Service][]*replica{}, timings: map[string][]time.Duration{}}
+	w := &world{job: (*world).anyJob, Cluster: c, js: c.JetStream(), backend: newBackend(c.Rig), replicas: map[gateway.Service][]*replica{}, timings: map[string][]time.Duration{}}
 	var starts []func()
 	for service, count := range map[gateway.Service]int{gateway.MCP: 2, gateway.Approver: 2, gateway.Audit: 2, gateway.Executor: 3} {
 		for range count {
@@ -121,7 +124,7 @@ func (w *world) endure(lanes []lane, clients, intents, least int, limit time.Dur
 	for i := range clients {
 		load.Go(func() {
 			for dice := dice(fmt.Sprint("client ", i)); !over.Load(); {
-				if w.work(ctx, dice); !more() {
+				if w.job(w, ctx, dice); !more() {
 					time.Sleep(200 * time.Millisecond) // The lanes only need something to disturb.
 				}
 			}
@@ -160,7 +163,7 @@ func (w *world) history() *faults.History {
 	ctx, cancel = context.WithTimeout(w.T.Context(), 2*rig.Patience)
 	defer cancel()
 	last, _ := w.succeeds(ctx)
-	h := &faults.History{Jobs: w.jobs}
+	h := &faults.History{Jobs: w.jobs, Plans: w.plans}
 	for ; ctx.Err() == nil; rest(ctx, 500*time.Millisecond) {
 		h.Audit, h.AuditError = export(w.T, w.Binary, w.replicas[gateway.Audit][0].Node)
 		if trail := h.Trails()[last]; len(trail) > 0 && !faults.Open(trail[len(trail)-1].Status) {
