@@ -1,6 +1,7 @@
 package chat_test
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -23,6 +24,7 @@ const (
 	appToken      = "xapp-fake"
 	signingSecret = "fake-signing-secret"
 	ourTeam       = "TOURS"
+	ourGrid       = "EOURS"
 )
 
 // A fakeSlack keeps to Slack's documented limits, errors and signatures. It
@@ -65,7 +67,7 @@ func newFakeSlack(t testing.TB) *fakeSlack {
 		retryAt: map[string]time.Time{}, sockets: make(chan *websocket.Conn, 10),
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /api/{method}", s.serve)
+	mux.HandleFunc("/api/{method}", s.serve)
 	mux.HandleFunc("GET /socket", func(w http.ResponseWriter, r *http.Request) {
 		upgrader := websocket.Upgrader{CheckOrigin: func(*http.Request) bool { return true }}
 		if conn, err := upgrader.Upgrade(w, r, nil); err == nil && conn.WriteJSON(object{"type": "hello"}) == nil {
@@ -95,7 +97,7 @@ func (s *fakeSlack) serve(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
 	method := r.PathValue("method")
-	form, _ := url.ParseQuery(string(body))
+	form, _ := url.ParseQuery(cmp.Or(string(body), r.URL.RawQuery))
 	s.wire, s.tries[method] = append(s.wire, fmt.Sprint(string(body), form)), s.tries[method]+1
 
 	token, fault := botToken, ""
@@ -152,6 +154,15 @@ func (s *fakeSlack) call(method string, form url.Values, body any) object {
 	switch method {
 	case "apps.connections.open":
 		return object{"url": "ws" + strings.TrimPrefix(s.url, "http") + "/socket"}
+	case "auth.test":
+		return object{"team_id": ourTeam, "enterprise_id": ourGrid}
+	case "users.info":
+		if user := form.Get("user"); user != "UCOLLEAGUE" {
+			return object{"user": object{"id": user, "is_stranger": true}}
+		}
+		return object{"user": object{"id": "UCOLLEAGUE", "enterprise_user": object{"enterprise_id": ourGrid}}}
+	case "chat.getPermalink":
+		return object{"permalink": "https://ours.example/archives/" + m.channel + "/p" + form.Get("message_ts")}
 	case "views.open":
 		trigger, view := at[string](body, "trigger_id"), at[object](body, "view")
 		if !s.triggers[trigger] {
@@ -170,6 +181,9 @@ func (s *fakeSlack) call(method string, form url.Values, body any) object {
 	}
 	if !s.valid(m.blocks, 50) || !s.fits("text", m.text, 1, 4000) {
 		return object{"error": "invalid_blocks"}
+	}
+	if len([]rune(form.Get("blocks"))) > 12_000 {
+		return object{"error": "msg_blocks_too_long"}
 	}
 	if form.Get("parse") != "none" || method == "chat.postMessage" && (form.Get("unfurl_links") != "false" || form.Get("unfurl_media") != "false") {
 		s.t.Errorf("%s lets Slack make or unfurl links: %v", method, form)
@@ -217,9 +231,17 @@ func (s *fakeSlack) valid(blocks any, most int) bool {
 		{"button", []string{"value"}, 0, 2000},
 		{"button", []string{"url"}, 0, 3000},
 		{"input", []string{"label", "text"}, 1, 2000},
+		{"plain_text_input", []string{"initial_value"}, 0, 3000},
 	} {
 		for _, found := range find(blocks, limit.kind) {
 			ok = s.fits("a "+limit.kind, at[string](found, limit.path...), limit.least, limit.most) && ok
+		}
+	}
+	for _, list := range find(blocks, "multi_static_select") {
+		options := at[[]any](list, "options")
+		ok = ok && len(options) <= 100
+		for _, option := range options {
+			ok = s.fits("an option", at[string](option, "text", "text"), 1, 75) && s.fits("its value", at[string](option, "value"), 1, 150) && ok
 		}
 	}
 	for _, block := range at[[]any](blocks) {

@@ -58,6 +58,37 @@ tools:
     roles: []
     wait: 0s
     approval: {roles: [Approve]}
+  adjust: &adjust
+    backend: shop
+    request: POST /adjustments
+    input: *input
+    budgets: [{sum: args.cents, max: 100000, per: 1h}]
+    roles: []
+    wait: 0s
+    approval:
+      roles: [Approve]
+      amend: {fields: [cents, memo], when: amended.cents <= args.cents}
+      rules: [{when: args.cents >= 1000, quorum: 2}]
+  explain: {<<: *adjust, budgets: [], approval: {roles: [Approve], require_reason: true}}
+  pair: {<<: *adjust, budgets: [], approval: {any_of: [Approve, Read], quorum: 2, one_from_each: [Approve, Read]}}
+  owned: &owned {<<: *adjust, budgets: [], approval: {any_of: ["{args.iban}-owners"], exclude: "[args.memo]"}}
+  owned_secretly: {<<: *owned, sensitive: [iban]}
+  urgent:
+    <<: *adjust
+    budgets: []
+    approval:
+      roles: [Lead]
+      escalate:
+        - {after: 1s, any_of: [Approve], slack_channel: CONCALL, mattermost_channel: oncall00000000000000000000}
+        - {after: 3s, any_of: [Read]}
+  deploy: {permit: true, input: *input, roles: [], wait: 0s, approval: {roles: [Approve]}}
+  export:
+    backend: shop
+    request: POST /exports
+    poll: {id: body.job, request: "GET /jobs/{job.id}", succeeded: body.done, every: 20ms}
+    roles: []
+    wait: 0s
+    approval: {roles: [Approve]}
   brief:
     backend: shop
     request: POST /briefs
@@ -82,6 +113,28 @@ func wire(r *rig.Rig) api.Handle {
 	r.T.Helper()
 	r.Backend.Handle(rig.Reply(http.StatusOK, `{"holder_of":"`+iban+`"}`))
 	return r.Agent("requester").Ask("wire", encode(object{"iban": iban, "memo": "rent"}))
+}
+
+// plan asks for steps, each a tool and its arguments, and returns the plan's ID and digest.
+func plan(r *rig.Rig, title string, steps ...object) api.Handle {
+	r.T.Helper()
+	result := r.Agent("requester").Call(api.ToolPlan, encode(object{"title": title, "steps": steps})).WantText("Not run yet")
+	handle := result.Raw.Meta[api.MetaPlan]
+	return api.Handle{ID: intent.ID(at[string](handle, "id")), Digest: intent.Digest(at[string](handle, "digest"))}
+}
+
+func step(tool string, cents int, memo string) object {
+	return object{"tool": tool, "arguments": object{"cents": cents, "memo": memo}}
+}
+
+// wantSent waits for the backend to have had these bodies, and no others.
+func wantSent(r *rig.Rig, bodies ...string) {
+	r.T.Helper()
+	var got []string
+	for _, effect := range r.Backend.AwaitEffects(len(bodies)) {
+		got = append(got, effect.Body)
+	}
+	rig.Equal(r.T, got, bodies)
 }
 
 func intentOf(r *rig.Rig, h api.Handle) api.Intent {

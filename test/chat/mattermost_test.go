@@ -1,6 +1,8 @@
 package chat_test
 
 import (
+	"cmp"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,6 +20,7 @@ import (
 const (
 	mattermostToken   = "fake-bot-token"
 	mattermostChannel = "channel0000000000000000000"
+	mattermostOnCall  = "oncall00000000000000000000"
 	mattermostFirst   = "first000000000000000000000"
 	mattermostSecond  = "second00000000000000000000"
 	mattermostUnknown = "stranger000000000000000000"
@@ -29,11 +32,13 @@ type fakeMattermost struct {
 	mu     sync.Mutex
 	posts  map[string]object
 	dialog object
+	// made holds the ID that each pending_post_id got, for every post so far.
+	made map[string]string
 }
 
 func startMattermost(t *testing.T) (*rig.Rig, *fakeMattermost) {
 	t.Parallel()
-	m, mux := &fakeMattermost{t: t, posts: map[string]object{}}, http.NewServeMux()
+	m, mux := &fakeMattermost{t: t, posts: map[string]object{}, made: map[string]string{}}, http.NewServeMux()
 	route := func(pattern string, handle func(r *http.Request, body object) (status int, id string)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			m.mu.Lock()
@@ -53,23 +58,42 @@ func startMattermost(t *testing.T) (*rig.Rig, *fakeMattermost) {
 		})
 	}
 	route("POST /api/v4/posts", func(_ *http.Request, body object) (int, string) {
-		if body["channel_id"] != mattermostChannel {
+		if body["channel_id"] != mattermostChannel && body["channel_id"] != mattermostOnCall {
 			return http.StatusForbidden, ""
 		}
-		id := fmt.Sprintf("%026d", len(m.posts))
-		m.posts[id] = body
+		pending := cmp.Or(at[string](body, "pending_post_id"), rand.Text())
+		if id := m.made[pending]; m.posts[id] != nil {
+			return http.StatusCreated, id
+		}
+		id := rand.Text()
+		m.posts[id], m.made[pending] = body, id
 		return http.StatusCreated, id
 	})
 	route("PUT /api/v4/posts/{id}/patch", func(r *http.Request, body object) (int, string) {
 		if m.posts[r.PathValue("id")] == nil {
+			return http.StatusForbidden, ""
+		}
+		body["channel_id"] = m.posts[r.PathValue("id")]["channel_id"]
+		m.posts[r.PathValue("id")] = body
+		return http.StatusOK, r.PathValue("id")
+	})
+	route("GET /api/v4/posts/{id}", func(r *http.Request, _ object) (int, string) {
+		if m.posts[r.PathValue("id")] == nil {
 			return http.StatusNotFound, ""
 		}
-		m.posts[r.PathValue("id")] = body
 		return http.StatusOK, r.PathValue("id")
 	})
 	route("POST /api/v4/actions/dialogs/open", func(_ *http.Request, body object) (int, string) {
 		if body["trigger_id"] != "trigger" || len(at[string](body, "dialog", "title")) > 24 {
 			return http.StatusBadRequest, ""
+		}
+		for _, element := range at[[]any](body, "dialog", "elements") {
+			longest := map[string]int{"text": 150, "textarea": 3000}[at[string](element, "type")]
+			for member, most := range map[string]int{"display_name": 24, "help_text": 150, "placeholder": 150, "default": longest} {
+				if len(at[string](element, member)) > most {
+					return http.StatusBadRequest, ""
+				}
+			}
 		}
 		m.dialog = body
 		return http.StatusOK, ""
@@ -94,7 +118,7 @@ func (m *fakeMattermost) card(h api.Handle, phrases ...string) (card object) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		for _, card = range m.posts {
-			if hasAll(encode(card), append(phrases, string(h.ID))...) {
+			if hasAll(encode(card), append(phrases, string(h.ID)+`)"}]`)...) {
 				return true
 			}
 		}
@@ -117,6 +141,18 @@ func (m *fakeMattermost) press(user string, integration object) (int, string) {
 	return post(m.t, at[string](integration, "url"), nil, encode(object{
 		"user_id": user, "user_name": user[:5], "channel_id": mattermostChannel, "trigger_id": "trigger", "context": integration["context"],
 	}))
+}
+
+// fill presses a button, and submits its dialog with the elements that have these names changed. It returns the error shown.
+func (m *fakeMattermost) fill(user string, integration, changed object) string {
+	m.t.Helper()
+	m.press(user, integration)
+	dialog, submission := locked(&m.mu, func() object { return m.dialog }), object{}
+	for _, element := range at[[]any](dialog, "dialog", "elements") {
+		submission[at[string](element, "name")] = cmp.Or(changed[at[string](element, "display_name")], at[any](element, "default"))
+	}
+	_, answer := post(m.t, at[string](dialog, "url"), nil, encode(object{"user_id": user, "state": at[string](dialog, "dialog", "state"), "submission": submission}))
+	return at[string](decode(answer), "error")
 }
 
 func TestMattermostButtonsDecide(t *testing.T) {
@@ -159,10 +195,16 @@ func TestMattermostButtonsDecide(t *testing.T) {
 
 func TestMattermostShowsAgentTextOnlyAsCode(t *testing.T) {
 	r, m := startMattermost(t)
-	card := m.card(pay(r, 1, hostile), "evil.example")
+	card := m.card(r.Agent("requester").Ask("owned", encode(object{"iban": "@all [a](https://evil.example)", "memo": hostile})), "evil.example")
 	text := at[string](card, "message")
 	for _, attachment := range at[[]any](card, "props", "attachments") {
-		text += "\n" + at[string](attachment, "fallback") + "\n" + at[string](attachment, "text")
+		text += "\n" + at[string](attachment, "fallback")
+		for _, field := range at[[]any](attachment, "fields") {
+			text += "\n" + at[string](field, "value")
+		}
+		if at[string](attachment, "text") != "" {
+			t.Error("Mattermost would fold some of the card away, and leave its buttons in sight")
+		}
 	}
 	outsideCode := regexp.MustCompile(`\n(\n    .*)+`).ReplaceAllString(text, "")
 	if strings.ContainsAny(outsideCode, "@<\u202e") || hasAll(outsideCode, "evil") {
@@ -171,4 +213,33 @@ func TestMattermostShowsAgentTextOnlyAsCode(t *testing.T) {
 	if card = m.card(wire(r), "sensitive"); hasAll(encode(card), iban) || integrationOf(card, "approve") != nil {
 		t.Errorf("a sensitive call is shown as %s", encode(card))
 	}
+}
+
+func TestMattermostAmendsAndLeavesStepsOut(t *testing.T) {
+	r, m := startMattermost(t)
+	h := r.Agent("requester").Ask("adjust", encode(object{"cents": 500, "memo": strings.Repeat("é", 100)}))
+	amend := integrationOf(m.card(h), "amend")
+	rig.Contains(t, m.fill(mattermostFirst, amend, object{"cents": "900"}), "condition")
+	rig.Equal(t, m.fill(mattermostFirst, amend, object{"cents": "50", "memo": "less"}), "")
+	m.card(successorOf(r, h), "Succeeded")
+	m.card(h, "Amended", "/_redirect/pl/")
+
+	h = plan(r, "Two", step("pay", 1, strings.Repeat("é", 100)), step("pay", 1, "b"))
+	rig.Equal(t, m.fill(mattermostFirst, integrationOf(m.card(h, "Steps 1–2: pay"), "leaveout"), object{"Step 1": true, "Step 2": false}), "")
+	m.card(h, "Succeeded", "Step 1: left out")
+	wantSent(r, `{"cents":50,"memo":"less"}`, `{"cents":1,"memo":"b"}`)
+}
+
+func TestMattermostEscalatesAndReplacesADeletedPost(t *testing.T) {
+	r, m := startMattermost(t)
+	h := pay(r, 2, "chairs")
+	m.card(h)
+	locked(&m.mu, func() bool { clear(m.posts); return true })
+	r.Person("first", "Approve").Approve(h)
+	m.card(h, "Approved by first")
+
+	h = r.Agent("requester").Ask("urgent", `{}`)
+	m.press(mattermostFirst, integrationOf(m.card(h, mattermostOnCall), "approve"))
+	m.card(h, mattermostOnCall, "Succeeded")
+	m.card(h, mattermostChannel, "Succeeded")
 }

@@ -210,3 +210,31 @@ func TestACardWaitsForItsToolToNameTheChannel(t *testing.T) {
 		t.Errorf("the card is in %s, want the tool's own channel", card.channel)
 	}
 }
+
+func TestABurstIsFoldedIntoADigest(t *testing.T) {
+	r, s := prepareSlack(t, callbacks)
+	configured := r.YAML
+	r.YAML = shop
+	r.Node = r.Start()
+	const burst = 80
+	agent := r.Agent("requester")
+	for n := range burst {
+		agent.Ask("pay", encode(object{"cents": 1, "memo": strconv.Itoa(n)}))
+	}
+	r.YAML = configured
+	r.Restart()
+	digest := s.await(func(m slackMessage) bool { return m.button("open")["url"] == r.URL+"/inbox" }, "faster than their cards")
+
+	rig.Contains(t, digest.text, "more calls")
+
+	// A call that comes once the queue is moving gets its card after all that are owed one.
+	cards := func() int { return len(s.matching(func(m slackMessage) bool { return m.button("approve") != nil })) }
+	s.mu.Lock()
+	s.unlimited = true
+	s.mu.Unlock()
+	rig.Eventually(t, "the cards of the queue", func() bool { return cards() >= 25 })
+	s.card(pay(r, 1, "after the burst"))
+	if cards() > burst/2 {
+		t.Errorf("%d of %d calls got cards", cards(), burst)
+	}
+}

@@ -60,7 +60,7 @@ func TestACardFollowsItsIntentWhicheverChannelDecides(t *testing.T) {
 		t.Errorf("the card is in %s with the dates %v, want CMAIN and %v", card.channel, dates, h.ExpiresAt)
 	}
 	s.deliver(r.Node, s.press("UFIRST", card, "approve"))
-	card = s.card(h, "Approval needed", "Approved by First Approver (slack)")
+	card = s.card(h, "Approval needed", "Approved by First Approver (slack)", "Still needs", "1 person with the role Approve")
 	s.deliver(r.Node, s.press("UFIRST", card, "approve"))
 	s.told("UFIRST", "already approved")
 
@@ -119,7 +119,7 @@ func TestOnlyAMappedMemberDecides(t *testing.T) {
 			t.Errorf("an outsider was offered a link: %s", encode(reply.blocks))
 		}
 	}
-	for user, why := range map[string]string{"UREQUESTER": "somebody else has to decide", "UREADER": "takes the roles Approve", "USTRANGER": "not linked"} {
+	for user, why := range map[string]string{"UREQUESTER": "somebody else has to decide", "UREADER": "takes the role Approve", "USTRANGER": "not linked"} {
 		s.deliver(r.Node, s.press(user, card, "approve"))
 		s.told(user, why)
 	}
@@ -213,8 +213,8 @@ func TestSocketModeNeedsNoRouteAndReconnects(t *testing.T) {
 	conn = s.connection()
 	s.push(conn, s.press("UREADER", s.card(denied), "deny"))
 	// The refusal is in the acknowledgement, unless the machine was too slow for that.
-	if ack := s.push(conn, s.submit("UREADER", "No.")); !hasAll(at[string](ack, "payload", "errors", "reason"), "takes the roles") {
-		s.told("UREADER", "takes the roles")
+	if ack := s.push(conn, s.submit("UREADER", "No.")); !hasAll(at[string](ack, "payload", "errors", "reason"), "takes the role") {
+		s.told("UREADER", "takes the role")
 	}
 	s.push(conn, s.press("UFIRST", s.card(denied), "deny"))
 	s.push(conn, s.submit("UFIRST", "We have tables."))

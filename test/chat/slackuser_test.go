@@ -61,7 +61,9 @@ func (s *fakeSlack) await(match func(slackMessage) bool, phrases ...string) slac
 }
 
 func isCard(h api.Handle) func(slackMessage) bool {
-	return func(m slackMessage) bool { return m.user == "" && m.thread == "" && hasAll(m.words(), string(h.ID)) }
+	return func(m slackMessage) bool {
+		return m.user == "" && m.thread == "" && hasAll(m.words(), string(h.ID)+"|Details")
+	}
 }
 
 // card waits until the intent's card has every phrase.
@@ -100,18 +102,42 @@ func (s *fakeSlack) press(user string, card slackMessage, actionID string) objec
 	return payload
 }
 
-// submit returns what Slack sends for the next modal that opens.
+// submit gives a reason in the next modal that opens.
 func (s *fakeSlack) submit(user, text string) object {
+	s.t.Helper()
+	return s.fill(user, map[string]string{"Reason": text})
+}
+
+// fill returns what Slack sends for the next modal that opens, once the fields with these labels have been typed over.
+// Of a list, it picks the option that starts with the text.
+func (s *fakeSlack) fill(user string, typed map[string]string) object {
 	s.t.Helper()
 	rig.Eventually(s.t, "a modal", func() bool { return locked(&s.mu, func() bool { return len(s.views) > 0 }) })
 	view := locked(&s.mu, func() (first object) { first, s.views = s.views[0], s.views[1:]; return first })
-	input := find(view, "input")[0]
-	view["state"] = object{"values": object{at[string](input, "block_id"): object{
-		at[string](input, "element", "action_id"): object{"type": "plain_text_input", "value": text},
-	}}}
+	values := object{}
+	for _, input := range find(view, "input") {
+		element := at[object](input, "element")
+		state := object{"type": element["type"], "value": element["initial_value"]}
+		text, changed := typed[at[string](input, "label", "text")]
+		if options := at[[]any](element, "options"); options != nil {
+			state["selected_options"] = slices.DeleteFunc(options, func(o any) bool { return !strings.HasPrefix(at[string](o, "text", "text"), text) })
+		} else if changed {
+			state["value"] = text
+		}
+		values[at[string](input, "block_id")] = object{at[string](element, "action_id"): state}
+	}
+	view["state"], view["blocks"] = object{"values": values}, nil
 	payload := s.interaction("view_submission", user)
 	payload["view"] = view
 	return payload
+}
+
+// refused sends a form, and waits for the refusal. That is in the acknowledgement, unless the machine was too slow for it.
+func (s *fakeSlack) refused(to *rig.Node, submission object, phrase string) {
+	s.t.Helper()
+	if ack := s.deliver(to, submission); !hasAll(ack, "errors", phrase) {
+		s.told(at[string](submission, "user", "id"), phrase)
+	}
 }
 
 func signSlack(secret string, when time.Time, payload object) (http.Header, string) {

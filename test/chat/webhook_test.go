@@ -93,9 +93,8 @@ func TestEventsAreSignedAndRetriedInOrderAcrossARestart(t *testing.T) {
 	}
 }
 
-func TestABotRelaysAMappedUsersDecision(t *testing.T) {
-	r, receiver := startWebhook(t, "events")
-	relay := func(key, id string, age time.Duration, decision object) rig.Response {
+func relayTo(r *rig.Rig) func(key, id string, age time.Duration, decision object) rig.Response {
+	return func(key, id string, age time.Duration, decision object) rig.Response {
 		body, stamp := encode(decision), strconv.FormatInt(time.Now().Add(-age).Unix(), 10)
 		return r.User("").Do(http.MethodPost, "/webhooks/bot/decisions", []byte(body), func(request *http.Request) {
 			request.Header.Set("Webhook-Id", id)
@@ -103,6 +102,11 @@ func TestABotRelaysAMappedUsersDecision(t *testing.T) {
 			request.Header.Set("Webhook-Signature", signature(key, id, stamp, body))
 		})
 	}
+}
+
+func TestABotRelaysAMappedUsersDecision(t *testing.T) {
+	r, receiver := startWebhook(t, "events")
+	relay := relayTo(r)
 	decision := func(h api.Handle, user, verdict string) object {
 		return object{"intent": h.ID, "digest": h.Digest, "user": user, "verdict": verdict}
 	}
@@ -150,4 +154,44 @@ func TestTeamsGetsAnAdaptiveCardThatLinksToTheInbox(t *testing.T) {
 	}
 	r.Person("first", "Approve").Approve(h)
 	received(t, receiver, "Succeeded: pay", "Approved by first")
+}
+
+func TestABotRelaysAmendmentsAndPlans(t *testing.T) {
+	r, receiver := startWebhook(t, "events")
+	relay := func(decision object) rig.Response {
+		decision["user"] = "@first:example.org"
+		return relayTo(r)(relayKey, rand.Text(), 0, decision)
+	}
+	h := r.Agent("requester").Ask("adjust", `{"cents":500}`)
+	next := at[string](rig.As[object](relay(object{"intent": h.ID, "digest": h.Digest, "verdict": "amend", "arguments": object{"cents": 50}})), "successor")
+	received(t, receiver, `"status":"amended"`, `"successor":"`+next)
+	received(t, receiver, `"status":"succeeded"`, `"amends":"`+string(h.ID), `"from":500,"to":50`)
+
+	h = plan(r, "Two", step("adjust", 1, "a"), step("adjust", 2, "b"))
+	data := at[object](received(t, receiver, "plan.requested", `"title":"Two"`, `"amount":"3"`, "/inbox/plans/"), "data")
+	first := at[[]any](data, "steps")[0]
+	relay(object{"intent": h.ID, "digest": at[string](first, "digest"), "verdict": "approve"}).WantProblem(http.StatusConflict, intent.CodeInPlan)
+	rig.As[object](relay(object{"plan": data["plan"], "digest": data["digest"], "verdict": "approve", "leave_out": []string{at[string](first, "intent")}}))
+	received(t, receiver, "plan.changed", `"status":"succeeded","tenant"`, `"left_out":true`)
+	wantSent(r, `{"cents":50}`, `{"cents":2,"memo":"b"}`)
+
+	secret := wire(r)
+	relay(object{"intent": secret.ID, "digest": secret.Digest, "verdict": "amend", "arguments": object{}}).WantProblem(http.StatusForbidden, intent.CodeWrongClient)
+}
+
+func TestEventsTellOfEscalationsJobsAndReports(t *testing.T) {
+	r, receiver := startWebhook(t, "events")
+	agent, approver := r.Agent("requester"), r.Person("first", "Approve")
+	agent.Ask("urgent", `{}`)
+	r.Backend.Handle(rig.Reply(http.StatusAccepted, `{"job":"7"}`), rig.Reply(http.StatusOK, `{"done":true}`))
+	approver.Approve(agent.Ask("export", `{}`))
+	permit := agent.Ask("deploy", `{}`)
+	approver.Approve(permit)
+	agent.Await(permit.ID).Want(intent.Permitted)
+	rig.As[api.Intent](r.User(agent.Token).Do(http.MethodPost, "/v1/intents/"+string(permit.ID)+"/report", object{"exit_code": 3}))
+
+	received(t, receiver, "intent.reported", `"status":"permitted"`, `"exit_code":3`)
+	received(t, receiver, "intent.accepted", `"status":"running"`)
+	received(t, receiver, "intent.job_ended", `"status":"succeeded"`)
+	received(t, receiver, "intent.escalated", `["Approve"],"reached":true`, `["Read"],"reached":false`)
 }

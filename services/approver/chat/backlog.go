@@ -31,8 +31,10 @@ type backlog struct {
 	lanes   map[string]rest
 	// A job that no worker has is resting, or else ready in its lane. Finding the next one passes no other.
 	resting queue
-	ready   map[string]*queue
-	added   uint64
+	ready   map[Lane]*queue
+	// counts holds how many jobs have each lane.
+	counts map[Lane]int
+	added  uint64
 	// read is the last record of the log that has been seen.
 	read uint64
 }
@@ -43,7 +45,7 @@ type job struct {
 	// after is where reading would have to start to find this job again.
 	after uint64
 	// lane is the one that it last waited for, or empty if it needs a look.
-	lane string
+	lane Lane
 	rest
 	again bool
 	// queue is nil while a worker has the job.
@@ -68,7 +70,7 @@ func (r rest) longer(longest time.Duration) rest {
 func newBacklog(ctx context.Context, after uint64) *backlog {
 	b := &backlog{
 		jobs: map[intent.ID]*list.Element{}, lanes: map[string]rest{}, read: after,
-		resting: queue{before: sooner}, ready: map[string]*queue{},
+		resting: queue{before: sooner}, ready: map[Lane]*queue{}, counts: map[Lane]int{},
 	}
 	b.changed = sync.NewCond(&b.mu)
 	context.AfterFunc(ctx, b.wake)
@@ -81,11 +83,11 @@ func (b *backlog) wake() {
 	b.changed.Broadcast()
 }
 
-// see takes the log's next record, which concerns an intent of ours unless id is empty.
-func (b *backlog) see(ctx context.Context, seq uint64, id intent.ID) {
+// see takes the log's next record, and the intents of ours that it concerns.
+func (b *backlog) see(ctx context.Context, seq uint64, ids ...intent.ID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if id != "" {
+	for _, id := range ids {
 		for len(b.jobs) >= maxBacklog && ctx.Err() == nil {
 			b.changed.Wait()
 		}
@@ -103,16 +105,32 @@ func (b *backlog) add(id intent.ID) {
 func (b *backlog) push(id intent.ID) {
 	if e := b.jobs[id]; e != nil {
 		j := e.Value.(*job)
-		if j.again, j.lane = true, ""; j.queue != nil {
+		j.again = true
+		if j.queue != nil {
+			b.assign(j, Lane{})
 			j.join(&b.resting)
 		}
 	} else {
 		b.added++
+		b.counts[Lane{}]++
 		j := &job{id: id, number: b.added, after: b.read, rest: rest{until: time.Now().Add(settle)}}
 		b.jobs[id] = b.order.PushBack(j)
 		j.join(&b.resting)
 	}
 	b.changed.Broadcast()
+}
+
+func (b *backlog) assign(j *job, lane Lane) {
+	b.counts[j.lane]--
+	b.counts[lane]++
+	j.lane = lane
+}
+
+// waiting returns how many jobs wait in a lane. Those of the empty one have yet to be looked at.
+func (b *backlog) waiting(lane Lane) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.counts[lane]
 }
 
 // cursor returns the record up to which nothing is owed.
@@ -157,11 +175,11 @@ func (b *backlog) next(now time.Time) (oldest *job, wait time.Duration) {
 		j.join(b.ready[j.lane])
 	}
 	for lane, ready := range b.ready {
-		switch j, left := ready.first(), b.lanes[lane].until.Sub(now); {
+		switch j, left := ready.first(), b.lanes[lane.Name].until.Sub(now); {
 		case j == nil:
 		case left > 0:
 			wait = min(wait, left)
-		case oldest == nil || older(j, oldest):
+		case oldest == nil, j.lane.express && !oldest.lane.express, j.lane.express == oldest.lane.express && older(j, oldest):
 			oldest = j
 		}
 	}
@@ -170,6 +188,11 @@ func (b *backlog) next(now time.Time) (oldest *job, wait time.Duration) {
 
 // errResting means that an errand was not tried, because its lane rests.
 var errResting = errors.New("the lane rests")
+
+// An early errand was not tried, because it is due only at this time.
+type early time.Time
+
+func (early) Error() string { return "the errand is not due" }
 
 func (b *backlog) rests(lane string) bool {
 	b.mu.Lock()
@@ -193,24 +216,30 @@ func (b *backlog) tried(lane string, err error) {
 }
 
 // finish returns a job, which is done unless it failed in the lane or its intent has changed since.
-func (b *backlog) finish(j *job, lane string, err error) {
+func (b *backlog) finish(j *job, lane Lane, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.changed.Broadcast()
-	j.lane = lane
+	if b.assign(j, lane); j.again {
+		b.assign(j, Lane{}) // What has changed may be for another lane.
+	}
+	due, isEarly := errors.AsType[early](err)
 	switch _, throttled := errors.AsType[Throttled](err); {
 	case err == nil && j.again:
 		j.rest = rest{until: time.Now().Add(settle)}
 	case err == nil:
 		b.order.Remove(b.jobs[j.id])
 		delete(b.jobs, j.id)
+		b.counts[j.lane]--
 		return
+	case isEarly:
+		j.until = time.Time(due)
 	case throttled || errors.Is(err, errResting):
 	case errors.Is(err, ErrRejected):
 		j.rest = j.longer(longestReject)
 	default:
 		// It rests longer than its lane, so that a message which always fails cannot starve the others.
-		j.failures = max(j.failures, b.lanes[lane].failures+1)
+		j.failures = max(j.failures, b.lanes[lane.Name].failures+1)
 		j.rest = j.longer(4 * longestOutage)
 	}
 	j.join(&b.resting)

@@ -1,22 +1,20 @@
 // Package chat is what the chat channels have in common: the card that shows an
-// intent, the desk that turns a chat user's click into a decision, and the
+// intent or a plan, the desk that turns a chat user's click into a decision, and the
 // notifier that loses nothing.
 package chat
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // The longest texts on a card, in UTF-16 units. Together they fit in one message of any channel.
@@ -27,116 +25,126 @@ const (
 	maxShown   = 1000
 )
 
-// A Card is an intent as chat may show it. Channels see nothing else, so they cannot leak anything else.
+// A Card is an intent or a plan as chat may show it. Channels see nothing else, so they cannot leak anything else.
 type Card struct {
 	Ticket
-	Tool string
-	// URL is the intent's page, or empty if the inbox is off.
+	// Name is the tool, or the size of the plan.
+	Name string
+	// URL is its page, or empty if the inbox is off.
 	URL    string
 	Status intent.Status
 	// Deadline is when the time to decide runs out.
 	Deadline time.Time
-	// Headline, Needs, Repeat and Caution are nodgate's own words.
-	Headline, Needs, Repeat string
-	// Caution says why the call cannot be approved in chat, and is empty if it can.
+	// Headline, Repeat and Caution are nodgate's own words.
+	Headline, Repeat string
+	// Caution says why it cannot be approved in chat, and is empty if it can.
 	Caution string
+	// Successor is set for a call that was amended.
+	Successor Successor
 
-	// The rest is other people's text. Its invisible characters are visible, but markup is not escaped.
+	// The rest is other people's text, as roles can be too. Its invisible characters are visible, but markup is not escaped.
 	Asker string
+	// Needs says who has yet to approve, and is empty unless the card is pending.
+	Needs string
 	Parts []Part
 	Votes []string
 
-	// Target is the call, uncut, without whatever is sensitive.
-	Target api.Target
-	// Channels are the tool's own, if it names any.
-	SlackChannel, MattermostChannel string
+	// Calls are the one call, or the plan's steps. They are uncut.
+	Calls []Call
+	// Plan is nil for a single call.
+	Plan *Plan
 }
 
 // A Part is a text under a label of nodgate's.
 type Part struct {
 	Label, Text string
-	// Code is set for JSON. Any other text is one line.
+	// Code is set for JSON and lists. Any other text is one line.
 	Code bool
 }
 
-// A Ticket names the exact call that a button decides on.
+// A Ticket names the exact call, or list of steps, that a button decides on.
 type Ticket struct {
 	ID     intent.ID     `json:"intent"`
 	Digest intent.Digest `json:"digest"`
 }
 
-var headlines = map[intent.Status]string{
-	intent.Pending: "Approval needed", intent.Approved: "Approved", intent.Running: "Approved, running",
-	intent.Succeeded: "Succeeded", intent.Failed: "Failed", intent.Errored: "Errored, and may have had an effect", intent.Unknown: "Outcome unknown",
-	intent.Denied: "Denied", intent.Expired: "Expired", intent.Withdrawn: "Withdrawn", intent.Refused: "Refused",
+// A Successor is the call that an amendment has made.
+type Successor struct {
+	ID intent.ID
+	// URL is that of its card if there is one to link to, or else of its page, or empty.
+	URL string
 }
 
-// newCard takes the intent's tool, or nil if there is no such tool any more.
-func newCard(in *intent.Intent, tool *policy.Tool, url string) Card {
-	c := Card{
-		Ticket: Ticket{ID: in.ID, Digest: in.Digest}, Tool: in.Tool, URL: url, Status: in.Status,
-		Deadline: in.AskedAt.Add(in.Terms.DecideWithin), Headline: headlines[in.Status],
-		Needs: api.NewApproval(in.Terms).Who(), Asker: asker(in.Caller),
-		Target: api.Target{Tool: in.Tool, Arguments: in.Arguments, Summary: in.Summary, Preview: in.Preview, Shown: in.Shown},
+var headlines = map[intent.Status]string{
+	intent.Pending: "Approval needed", intent.Approved: "Approved", intent.Running: "Approved, running",
+	intent.Succeeded: "Succeeded", intent.Permitted: "Permitted", intent.Failed: "Failed",
+	intent.Errored: "Errored, and may have had an effect", intent.Unknown: "Outcome unknown",
+	intent.Denied: "Denied", intent.Amended: "Amended, and not run", intent.Expired: "Expired", intent.Withdrawn: "Withdrawn", intent.Refused: "Refused",
+}
+
+// Card returns what chat may show of an intent.
+func (d *Desk) Card(in *intent.Intent) Card {
+	call := d.call(in)
+	c := newCard(call)
+	c.Ticket, c.Name, c.URL = Ticket{ID: in.ID, Digest: in.Digest}, in.Tool, d.Page(in.ID)
+	c.Status, c.Headline, c.Needs, c.Repeat = in.Status, headlines[in.Status], Clip(call.Needs, maxSummary), repeatOf(in.Repeat)
+	if in.Status == intent.Running && in.Job != nil {
+		c.Headline = "Accepted, and running as a job"
 	}
-	if tool != nil {
-		c.SlackChannel, c.MattermostChannel = tool.Spec.SlackChannel, tool.Spec.MattermostChannel
+	if amendment := in.Amendment(); amendment != nil {
+		c.Successor = Successor{ID: amendment.Successor, URL: d.Page(amendment.Successor)}
 	}
-	// A summary, a preview, a reason and a refusal can each quote an argument.
-	withheld := tool == nil || tool.Spec.Sensitive != nil
-	if withheld {
-		c.Target = api.Target{Tool: in.Tool, Arguments: harmless(in.Arguments, tool)}
+	// The digest binds these, so an approver has to see all of them.
+	whole := c.addOrigin(in.Caller)
+	whole = c.add("Summary", inert.Text(call.Summary), maxSummary, false) && whole
+	whole = c.add("The agent's claim of why", inert.Text(call.Why), maxShown, false) && whole
+	whole = c.addJSON("Arguments", call.Arguments, maxJSON) && whole
+	whole = c.addJSON("Preview", call.Preview, maxJSON) && whole
+	c.addJSON("Also shown, not bound to the decision", call.Shown, maxShown)
+	if in.Amends != nil {
+		c.add("An approver made this of "+in.Amends.Of.Short(), inert.Text(describe(call.Changes)), maxSummary, false)
 	}
-	// The digest binds these three, so an approver has to see all of them.
-	whole := c.add("Summary", inert.Text(c.Target.Summary), maxSummary, false)
-	whole = c.addJSON("Arguments", c.Target.Arguments, maxJSON) && whole
-	whole = c.addJSON("Preview", c.Target.Preview, maxJSON) && whole
-	c.addJSON("Also shown, not bound to the decision", c.Target.Shown, maxShown)
-	if in.Outcome != nil && !withheld {
-		label := "Outcome"
-		if in.Status == intent.Denied {
-			label = "Reason"
-		}
-		c.add(label, inert.Text(in.Outcome.Message), maxShown, false)
+	c.addOutcome(call)
+	if in.Report != nil {
+		c.add("Exit code, as its caller reports it", fmt.Sprint(in.Report.ExitCode), maxName, false)
 	}
-	switch {
-	case tool == nil:
-		c.Caution = "The tool is not in the current configuration, so its arguments are not shown in chat."
-	case withheld:
-		c.Caution = "Some arguments are sensitive, and are not shown in chat."
-	case !whole:
-		c.Caution = "This request is too long to show whole in chat."
-	case in.Terms.StepUp:
-		c.Caution = "Approving this call takes a passkey or a fresh sign-in."
-	}
-	for _, d := range in.Decisions {
-		verb := "Approved"
-		if d.Verdict == intent.Deny {
-			verb = "Denied"
-		}
-		c.Votes = append(c.Votes, fmt.Sprintf("%s by %s (%s)", verb, name(d.By.Label()), d.Channel))
-	}
-	if r := in.Repeat; r != nil && r.ID == "" {
-		c.Repeat = "This may be a repeat. " + r.Warning()
-	} else if r != nil {
-		c.Repeat = strings.TrimSpace(fmt.Sprintf("This repeats an identical call, %s, which ended as %s on %s. %s", r.ID.Short(), r.Status, UTC(r.EndedAt), r.Warning()))
-	}
+	c.Caution = cmp.Or(call.withheld, caution(whole, in.Terms.StepUp))
+	c.addVotes(in)
 	return c
 }
 
-// harmless returns the arguments that are not sensitive. A name that is not
-// among them may be misspelt, and then none can be told to be harmless.
-func harmless(arguments jsontext.Value, tool *policy.Tool) jsontext.Value {
-	var members map[string]jsontext.Value
-	if tool == nil || json.Unmarshal(arguments, &members) != nil ||
-		slices.ContainsFunc(tool.Spec.Sensitive, func(name string) bool { return members[name] == nil }) {
-		return nil
+// newCard sets what a call's card and a plan's have in common.
+func newCard(calls ...Call) Card {
+	first := calls[0].in
+	return Card{Calls: calls, Asker: asker(first.Caller), Deadline: first.AskedAt.Add(first.Terms.DecideWithin)}
+}
+
+func caution(whole, stepUp bool) string {
+	switch {
+	case !whole:
+		return "This request is too long to show whole in chat."
+	case stepUp:
+		return "Approving this takes a passkey or a fresh sign-in."
 	}
-	for _, name := range tool.Spec.Sensitive {
-		members[name] = jsontext.Value(`"[sensitive]"`)
+	return ""
+}
+
+func repeatOf(r *intent.Repeat) string {
+	switch {
+	case r == nil:
+		return ""
+	case r.ID == "":
+		return "This may be a repeat. " + r.Warning()
 	}
-	rest, _ := json.Marshal(members, json.Deterministic(true)) // It was just read as JSON.
-	return rest
+	return strings.TrimSpace(fmt.Sprintf("This repeats an identical call, %s, which ended as %s on %s. %s", r.ID.Short(), r.Status, UTC(r.EndedAt), r.Warning()))
+}
+
+func describe(changes []intent.Change) string {
+	var each []string
+	for _, change := range changes {
+		each = append(each, change.String())
+	}
+	return cmp.Or(strings.Join(each, "; "), "No change is shown.")
 }
 
 // add reports whether the text is shown whole.
@@ -164,8 +172,40 @@ func (c *Card) addJSON(label string, value jsontext.Value, limit int) bool {
 	return c.add(label, text, limit, true)
 }
 
-// Title is the headline and the tool.
-func (c Card) Title() string { return c.Headline + ": " + c.Tool }
+func (c *Card) addOrigin(caller intent.Principal) bool {
+	whole := c.add("The agent says that it is", inert.Text(caller.Agent), maxSummary, false)
+	return c.add("The agent says that it works in", inert.Text(caller.Project), maxSummary, false) && whole
+}
+
+// addOutcome leaves out a reason or a refusal that could quote what is withheld.
+func (c *Card) addOutcome(call Call) {
+	if call.in.Outcome == nil || call.withheld != "" {
+		return
+	}
+	label := "Outcome"
+	if call.Status == intent.Denied || call.Status == intent.Amended {
+		label = "Reason"
+	}
+	c.add(label, inert.Text(call.in.Outcome.Message), maxShown, false)
+}
+
+var verbs = map[intent.Verdict]string{intent.Approve: "Approved", intent.Deny: "Denied", intent.Amend: "Amended"}
+
+// addVotes lists a vote on a plan once, however many steps carry it.
+func (c *Card) addVotes(in *intent.Intent) {
+	for _, d := range in.Decisions {
+		verb := verbs[d.Verdict]
+		if d.LeaveOut {
+			verb = "Steps left out"
+		}
+		if vote := fmt.Sprintf("%s by %s (%s)", verb, name(d.By.Label()), d.Channel); !slices.Contains(c.Votes, vote) {
+			c.Votes = append(c.Votes, vote)
+		}
+	}
+}
+
+// Title is the headline and the name.
+func (c Card) Title() string { return c.Headline + ": " + c.Name }
 
 // Approvable reports whether the card offers Approve.
 func (c Card) Approvable() bool { return c.Status == intent.Pending && c.Caution == "" }
@@ -195,10 +235,13 @@ func (c Card) Bare() Card {
 	return c
 }
 
-// look changes whenever the card would look different. It is stored, and the intent's salt keeps the text from being guessed.
-func (c Card) look(salt string) string {
-	return intent.Hash(salt, string(c.Status), c.Caution, fmt.Sprint(c.Parts), strings.Join(c.Votes, "\n"))[:16]
+// Look changes whenever the card would look different. It is stored, and the intent's salt keeps the text from being guessed.
+func (c Card) Look() string {
+	return intent.Hash(c.Calls[0].in.Salt, string(c.Digest), c.Headline, c.Caution, c.Needs, fmt.Sprint(c.Parts), strings.Join(c.Votes, "\n"))[:16]
 }
+
+// Caller is who asks, as the API shows them.
+func (c Card) Caller() api.Party { return api.NewIntent(c.Calls[0].in, intent.Principal{}, "").Caller }
 
 func asker(p intent.Principal) string {
 	who := name(p.Label())
@@ -212,23 +255,4 @@ func asker(p intent.Principal) string {
 		who += ", through " + name(p.Client)
 	}
 	return who
-}
-
-func name(label string) string { return Clip(inert.Text(label), maxName) }
-
-// UTC writes a time for readers whose zone is not known.
-func UTC(t time.Time) string { return t.UTC().Format("2 Jan 15:04 UTC") }
-
-// Clip returns text if it has at most limit UTF-16 units, or else its start and an ellipsis.
-func Clip(text string, limit int) string {
-	units, end := 0, 0
-	for i, r := range text {
-		if units < limit {
-			end = i
-		}
-		if units += utf16.RuneLen(r); units > limit {
-			return text[:end] + "…"
-		}
-	}
-	return text
 }

@@ -10,27 +10,68 @@ import (
 
 // A Courier works out what a destination still has to be told.
 type Courier interface {
-	// Next returns the next errand for an intent, or nil if the receipt is up to date. It does no I/O.
-	Next(in *intent.Intent, sent Receipt) *Errand
-	// Wake returns when an intent needs another look even if it does not change, or zero.
-	Wake(in *intent.Intent) time.Time
+	// Round reads the store, and sends nothing.
+	Round(context.Context, Visit) (Round, error)
+}
+
+// A Visit is a look at one intent. A plan's first step gets one whenever any of its steps changes.
+type Visit struct {
+	*intent.Intent
+	// Receipt returns what the destination has been told about another intent.
+	Receipt func(intent.ID) (Receipt, error)
+
+	owed *backlog
+	// waited is the lane that the intent has been waiting in.
+	waited Lane
+}
+
+// A Round is what there is to do for an intent as it was read.
+type Round struct {
+	// Errands returns those that a receipt leaves open, most pressing first. It does no I/O, and is nil if there can be none.
+	Errands func(sent Receipt) []Errand
+	// Wake is when the intent needs another look even if it does not change, or zero.
+	Wake time.Time
+	// then is another intent that these errands can leave out of date.
+	then intent.ID
 }
 
 // An Errand is one request to a destination.
 type Errand struct {
-	// Lane names the errands that share a rate limit or an outage, and so wait together.
-	Lane string
+	Lane Lane
 	// Run returns the receipt to keep. After an error it is tried again: see Throttled and ErrRejected.
 	Run func(context.Context) (Receipt, error)
+
+	notBefore time.Time
+}
+
+// A Lane is the errands that share a rate limit or an outage, and so wait together.
+type Lane struct {
+	Name string
+	// express ones go before the others of that name.
+	express bool
 }
 
 // A Receipt is what a destination has been told about one intent.
 type Receipt struct {
-	Message  Message `json:"message,omitzero"`
-	Look     string  `json:"look,omitempty"`
-	Reminded bool    `json:"reminded,omitzero"`
-	// Steps counts the steps of the intent's history that have gone out as events.
-	Steps int `json:"steps,omitzero"`
+	Posting
+	// Copies are the same card in other channels.
+	Copies   []Posting `json:"copies,omitempty"`
+	Reminded bool      `json:"reminded,omitzero"`
+	// Escalated has a key for each escalation that people have been told of.
+	Escalated []string `json:"escalated,omitempty"`
+	// Steps counts the steps of the intent's history that have gone out as events, and PlanEvents those about its plan.
+	Steps      int `json:"steps,omitzero"`
+	PlanEvents int `json:"plan_events,omitzero"`
+}
+
+// A Posting is a card in one channel.
+type Posting struct {
+	// For is the channel as the configuration names it.
+	For     string  `json:"for,omitempty"`
+	Message Message `json:"message,omitzero"`
+	Look    string  `json:"look,omitempty"`
+	// Folded is set if a digest stands in for the card.
+	Folded bool `json:"folded,omitzero"`
 }
 
 // A Message is where a card is.
@@ -50,76 +91,3 @@ var (
 	// ErrGone means that a card has been deleted, or can no longer be edited.
 	ErrGone = errors.New("the card is gone")
 )
-
-// A Board is a chat system that shows cards.
-type Board interface {
-	// Channel returns where a new card belongs.
-	Channel(Card) string
-	Post(ctx context.Context, channel string, card Card) (Message, error)
-	Update(context.Context, Message, Card) error
-	Remind(context.Context, Message, Card) error
-}
-
-// Cards keeps one card on a board for each intent that waits for people.
-type Cards struct {
-	Desk  *Desk
-	Board Board
-	// RemindBefore is zero for no reminders.
-	RemindBefore time.Duration
-}
-
-// Wake returns the time of the reminder, unless the tool is missing: a reload or an upstream may yet bring it.
-func (c Cards) Wake(in *intent.Intent) time.Time {
-	if in.Status == intent.Pending && c.missing(in) {
-		return time.Now().Add(5 * time.Second)
-	}
-	return c.remindAt(in)
-}
-
-func (c Cards) missing(in *intent.Intent) bool { return c.Desk.Policy.Current().Tool(in.Tool) == nil }
-
-// remindAt is zero for a short wait.
-func (c Cards) remindAt(in *intent.Intent) time.Time {
-	if in.Status != intent.Pending || c.RemindBefore == 0 || in.Terms.DecideWithin < 2*c.RemindBefore {
-		return time.Time{}
-	}
-	return in.Deadline.Add(-c.RemindBefore)
-}
-
-// Next works from the intent as it is now, so updates merge, and an intent that no longer waits gets no card.
-func (c Cards) Next(in *intent.Intent, sent Receipt) *Errand {
-	now, wake := time.Now(), c.remindAt(in)
-	waits := in.Status == intent.Pending && !in.Overdue(now)
-	// Only the tool says which channel may see its calls, and a card cannot move.
-	if sent.Message == (Message{}) && (!waits || c.missing(in)) {
-		return nil
-	}
-	card, remind := c.Desk.Card(in), waits && !wake.IsZero() && !now.Before(wake)
-	switch {
-	case sent.Message == Message{}:
-		channel := c.Board.Channel(card)
-		return &Errand{Lane: "post " + channel, Run: func(ctx context.Context) (Receipt, error) {
-			message, err := c.Board.Post(ctx, channel, card)
-			return Receipt{Message: message, Look: card.look(in.Salt), Reminded: remind}, err
-		}}
-	case sent.Look != card.look(in.Salt):
-		return &Errand{Lane: "update", Run: func(ctx context.Context) (Receipt, error) {
-			sent.Look = card.look(in.Salt)
-			return forgetIfGone(sent, c.Board.Update(ctx, sent.Message, card))
-		}}
-	case remind && !sent.Reminded:
-		return &Errand{Lane: "post " + sent.Message.Channel, Run: func(ctx context.Context) (Receipt, error) {
-			sent.Reminded = true
-			return forgetIfGone(sent, c.Board.Remind(ctx, sent.Message, card))
-		}}
-	}
-	return nil
-}
-
-// forgetIfGone has a card that is gone posted again, if its intent still waits.
-func forgetIfGone(sent Receipt, err error) (Receipt, error) {
-	if errors.Is(err, ErrGone) {
-		return Receipt{}, nil
-	}
-	return sent, err
-}

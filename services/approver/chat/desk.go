@@ -5,7 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/inert"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/control"
@@ -51,22 +57,32 @@ type Desk struct {
 	// Team is the workspace or server in which accounts can be linked, or empty if they cannot.
 	Team      string
 	Approvers map[string]endpoint.ChatUser
+	// Home is where cards go that have no channel of their own. Pick is nil if none can have one.
+	Home string
+	Pick func(Channels) string
+}
+
+// Channels are those that a tool or an escalation names.
+type Channels struct{ Slack, Mattermost string }
+
+func (d *Desk) named(c Channels) string {
+	if d.Pick == nil {
+		return ""
+	}
+	return d.Pick(c)
 }
 
 // A User is somebody whom the channel has authenticated.
 type User struct{ ID, Name string }
 
-// Card returns what chat may show of an intent.
-func (d *Desk) Card(in *intent.Intent) Card {
-	return newCard(in, d.Policy.Current().Tool(in.Tool), d.Page(in.ID))
-}
-
 // Page returns the address of an intent in the inbox, or "" if that is off.
-func (d *Desk) Page(id intent.ID) string {
+func (d *Desk) Page(id intent.ID) string { return d.inbox("/intents/" + string(id)) }
+
+func (d *Desk) inbox(path string) string {
 	if !d.Inbox {
 		return ""
 	}
-	return d.PublicURL + "/inbox/intents/" + string(id)
+	return d.PublicURL + "/inbox" + path
 }
 
 func (d *Desk) account(u User) control.Account {
@@ -93,34 +109,103 @@ func (d *Desk) Identify(u User) (intent.Principal, error) {
 	return p, nil
 }
 
+// A Verdict is a person's answer to a card.
+type Verdict struct {
+	Ticket
+	Verdict intent.Verdict `json:"verdict"`
+	Reason  string         `json:"reason,omitempty"`
+	// Arguments are the whole new ones, for the verdict amend.
+	Arguments jsontext.Value `json:"arguments,omitzero"`
+	// LeaveOut names steps that an approval takes out of a plan.
+	LeaveOut []intent.ID `json:"leave_out,omitempty"`
+}
+
+// A Result is how things stand after a verdict. It has no text, since that can be sensitive.
+type Result struct {
+	api.Handle
+	Successor intent.ID `json:"successor,omitempty"`
+}
+
 // Decide records a user's verdict, or audits why not.
-func (d *Desk) Decide(ctx context.Context, u User, ticket Ticket, verdict intent.Verdict, reason string) (*intent.Intent, error) {
+func (d *Desk) Decide(ctx context.Context, u User, v Verdict) (Result, error) {
 	by, err := d.Identify(u)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
+	return d.decide(ctx, by, v)
+}
+
+func (d *Desk) decide(ctx context.Context, by intent.Principal, v Verdict) (Result, error) {
+	card, err := d.cardOf(ctx, by, v.Ticket)
+	if err == nil {
+		err = d.check(by, card, v)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	vote := approver.Vote{By: by, Channel: d.Channel, Intent: card.ID, Digest: v.Digest, Verdict: v.Verdict, Reason: v.Reason, Arguments: v.Arguments}
+	if card.Plan != nil {
+		plan, err := d.Approver.DecidePlan(ctx, vote, v.LeaveOut)
+		if err != nil {
+			return Result{}, discreet(card, err)
+		}
+		h := api.NewPlanHandle(plan, d.PublicURL)
+		return Result{Handle: api.Handle{ID: h.ID, Status: h.Status, Digest: h.Digest, ExpiresAt: h.ExpiresAt, URL: h.URL}}, nil
+	}
+	in, err := d.Approver.Decide(ctx, vote)
+	if err != nil {
+		return Result{}, discreet(card, err)
+	}
+	return Result{Handle: api.NewHandle(in, d.PublicURL), Successor: d.Card(in).Successor.ID}, nil
+}
+
+// cardOf returns what a ticket is for, whoever may see it. A plan has the ID of its first step, and another digest.
+func (d *Desk) cardOf(ctx context.Context, by intent.Principal, ticket Ticket) (Card, error) {
 	id, ok := intent.ParseID(string(ticket.ID))
 	if !ok {
-		return nil, d.refuse(by, "", intent.ErrNotFound)
+		return Card{}, d.refuse(by, "", intent.ErrNotFound)
 	}
-	if verdict == intent.Approve {
-		// Leaving the button out is not enough: an older card, or a bot, may still offer it.
-		switch in, err := d.Approver.Get(ctx, by, id); {
-		case errors.Is(err, intent.ErrNotFound): // Decide has the better words.
-		case err != nil:
-			return nil, err
-		default:
-			if card := d.Card(in); card.Status == intent.Pending && !card.Approvable() {
-				code := intent.CodeWrongClient
-				if in.Terms.StepUp {
-					code = intent.CodeStepUpRequired
-				}
-				return nil, d.refuse(by, id, intent.Refuse(code, "%s %s", card.Caution, card.Elsewhere()))
-			}
-		}
+	in, err := d.Intents.Get(ctx, intent.Ref{Tenant: d.Tenant, ID: id})
+	switch {
+	case errors.Is(err, intent.ErrNotFound):
+		return Card{}, d.refuse(by, "", intent.ErrNotFound)
+	case err != nil:
+		return Card{}, err
+	case in.Place == nil || in.Place.Plan != id || ticket.Digest == in.Digest:
+		return d.Card(in), nil
 	}
-	return d.Approver.Decide(ctx, approver.Vote{By: by, Channel: d.Channel, Intent: id, Digest: ticket.Digest, Verdict: verdict, Reason: reason})
+	plan, err := d.Intents.Plan(ctx, in.Ref())
+	if err != nil {
+		return Card{}, err
+	}
+	return d.PlanCard(plan), nil
 }
+
+// check refuses what the card does not allow. Leaving a button out is not enough: an older card, or a bot, may still offer it.
+func (d *Desk) check(by intent.Principal, card Card, v Verdict) error {
+	switch {
+	case card.Plan == nil && v.LeaveOut != nil, card.Plan != nil && v.Arguments != nil:
+		return d.refuse(by, card.ID, intent.Refuse(intent.CodeInvalid, "Only a plan takes leave_out, and only a single call takes arguments."))
+	case v.Verdict != intent.Approve && v.Verdict != intent.Amend, card.Status != intent.Pending, card.Approvable():
+		return nil
+	}
+	code := intent.CodeWrongClient
+	if slices.ContainsFunc(card.kept(), func(call Call) bool { return call.Approval.StepUp }) {
+		code = intent.CodeStepUpRequired
+	}
+	return d.refuse(by, card.ID, intent.Refuse(code, "%s %s", card.Caution, card.Elsewhere()))
+}
+
+// discreet keeps a refusal from naming roles that were computed from what the card withholds.
+func discreet(card Card, err error) error {
+	if refusal := intent.AsRefusal(err); refusal != nil && refusal.Code == intent.CodeMissingRole &&
+		slices.ContainsFunc(card.Calls, func(call Call) bool { return call.withheld != "" && call.in.Terms.Computed }) {
+		return errNoRole
+	}
+	return err
+}
+
+var errNoRole = intent.Refuse(intent.CodeMissingRole, "You lack the roles that deciding on this takes.")
 
 // TurnAway audits and returns the refusal of a request that stands for nobody.
 func (d *Desk) TurnAway(why string) error {
@@ -160,5 +245,5 @@ func (d *Desk) Explain(u User, err error) (text, link string) {
 			return refusal.Message + " Sign in once to link your account, then press the button again.", link
 		}
 	}
-	return refusal.Message, ""
+	return Clip(inert.Text(refusal.Message), maxShown), "" // It can quote a call.
 }

@@ -3,6 +3,7 @@ package chat
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -144,11 +145,14 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 		owed.add(id)
 	}
 	unfollow, err := n.desk.Intents.Follow(ctx, after, func(r intents.Record) {
-		var id intent.ID
-		if r.Event != nil && r.Event.About.Tenant == n.desk.Tenant {
-			id = r.Event.About.Intent
+		switch e := r.Event; {
+		case e == nil || e.About.Tenant != n.desk.Tenant:
+			owed.see(ctx, r.Seq)
+		case e.About.Plan == "":
+			owed.see(ctx, r.Seq, e.About.Intent)
+		default:
+			owed.see(ctx, r.Seq, e.About.Intent, e.About.Plan)
 		}
-		owed.see(ctx, r.Seq, id)
 	})
 	if err != nil {
 		cancel()
@@ -158,7 +162,7 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 	for range n.workers {
 		workers.Go(func() {
 			for j := owed.take(ctx); j != nil; j = owed.take(ctx) {
-				lane, err := n.deliver(sending, j.id, owed, alarms)
+				lane, err := n.deliver(sending, j.id, j.lane, owed, alarms)
 				owed.finish(j, lane, err)
 			}
 		})
@@ -166,43 +170,75 @@ func (n *Notifier) serve(ctx, sending context.Context, after uint64) (cursor fun
 	return owed.cursor, func() { cancel(); unfollow(); workers.Wait(); alarms.Stop() }, nil
 }
 
-// deliver runs an intent's errands, and returns the lane of the one that failed.
-func (n *Notifier) deliver(ctx context.Context, id intent.ID, owed *backlog, alarms *agenda.Agenda[intent.ID]) (lane string, err error) {
+// deliver does an intent's round, and returns the lane of an errand that is left.
+func (n *Notifier) deliver(ctx context.Context, id intent.ID, waited Lane, owed *backlog, alarms *agenda.Agenda[intent.ID]) (Lane, error) {
 	in, err := n.desk.Intents.Get(ctx, intent.Ref{Tenant: n.desk.Tenant, ID: id})
 	if errors.Is(err, intent.ErrNotFound) {
-		return "", nil
+		return Lane{}, nil
 	} else if err != nil {
-		return "", err
+		return Lane{}, err
 	}
-	if wake := n.courier.Wake(in); wake.IsZero() || time.Now().Before(wake) {
-		alarms.Set(id, wake)
+	if in.Place != nil && in.Place.Plan != id && in.Status == intent.Pending && waited == (Lane{}) {
+		owed.add(in.Place.Plan) // A turn begins with the intents that are pending, and a plan's first step need not be.
 	}
-	key := n.key + string(id)
-	kept, revision, err := n.receipts.Get(ctx, key)
+	round, err := n.courier.Round(ctx, Visit{Intent: in, owed: owed, waited: waited, Receipt: func(other intent.ID) (Receipt, error) {
+		sent, _, err := n.receipt(ctx, other)
+		return sent, err
+	}})
+	if err != nil || round.Errands == nil {
+		return Lane{}, err
+	}
+	if round.Wake.IsZero() || time.Now().Before(round.Wake) {
+		alarms.Set(id, round.Wake)
+	}
+	lane, err := n.run(ctx, in, round, owed)
+	if err == nil && round.then != "" {
+		return n.deliver(ctx, round.then, Lane{}, owed, alarms)
+	}
+	return lane, err
+}
+
+func (n *Notifier) receipt(ctx context.Context, id intent.ID) (Receipt, uint64, error) {
+	kept, revision, err := n.receipts.Get(ctx, n.key+string(id))
+	if kept == nil {
+		return Receipt{}, revision, err
+	}
+	return *kept, revision, err
+}
+
+// run does every errand that it can, so that one channel's outage holds up no other. It returns the first that is left.
+func (n *Notifier) run(ctx context.Context, in *intent.Intent, round Round, owed *backlog) (Lane, error) {
+	sent, revision, err := n.receipt(ctx, in.ID)
 	if err != nil {
-		return "", err
+		return Lane{}, err
 	}
-	var sent Receipt
-	if kept != nil {
-		sent = *kept
+	stuck := map[Lane]error{}
+	for errands := round.Errands(sent); len(errands) > 0; errands = round.Errands(sent) {
+		i := slices.IndexFunc(errands, func(e Errand) bool { return stuck[e.Lane] == nil })
+		if i < 0 {
+			return errands[0].Lane, stuck[errands[0].Lane]
+		}
+		switch errand := errands[i]; {
+		case time.Now().Before(errand.notBefore):
+			stuck[errand.Lane] = early(errand.notBefore)
+		case owed.rests(errand.Lane.Name):
+			stuck[errand.Lane] = errResting
+		default:
+			next, err := errand.Run(ctx)
+			owed.tried(errand.Lane.Name, err)
+			if err != nil && time.Since(in.History[len(in.History)-1].At) > giveUpAfter {
+				n.desk.Log.Error("giving up on a notification", "channel", n.desk.Channel, "intent", in.ID, "error", err)
+				return Lane{}, nil
+			} else if stuck[errand.Lane] = err; err != nil {
+				n.desk.Log.Warn("a notification will be tried again", "channel", n.desk.Channel, "intent", in.ID, "error", err)
+				continue
+			}
+			// A crash here has the message sent twice. The other order would lose it.
+			if revision, err = n.receipts.Put(context.WithoutCancel(ctx), n.key+string(in.ID), revision, next, receiptLife); err != nil {
+				return Lane{}, err
+			}
+			sent = next
+		}
 	}
-	for errand := n.courier.Next(in, sent); errand != nil; errand = n.courier.Next(in, sent) {
-		if owed.rests(errand.Lane) {
-			return errand.Lane, errResting
-		}
-		sent, err = errand.Run(ctx)
-		owed.tried(errand.Lane, err)
-		if err != nil && time.Since(in.History[len(in.History)-1].At) > giveUpAfter {
-			n.desk.Log.Error("giving up on a notification", "channel", n.desk.Channel, "intent", id, "error", err)
-			return "", nil
-		} else if err != nil {
-			n.desk.Log.Warn("a notification will be tried again", "channel", n.desk.Channel, "intent", id, "error", err)
-			return errand.Lane, err
-		}
-		// A crash here has the message sent twice. The other order would lose it.
-		if revision, err = n.receipts.Put(context.WithoutCancel(ctx), key, revision, sent, receiptLife); err != nil {
-			return "", err
-		}
-	}
-	return "", nil
+	return Lane{}, nil
 }

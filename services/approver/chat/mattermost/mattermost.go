@@ -2,7 +2,6 @@
 package mattermost
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -35,10 +34,13 @@ func New(cfg endpoint.Mattermost) (*Bot, error) {
 
 // Open adds the bot's routes, and returns the work that it does in the background.
 func (b *Bot) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
-	b.desk = &chat.Desk{Options: opts, Channel: "mattermost", Tenant: tenant, Team: b.cfg.URL, Approvers: b.cfg.Approvers}
+	b.desk = &chat.Desk{
+		Options: opts, Channel: "mattermost", Tenant: tenant, Team: b.cfg.URL, Approvers: b.cfg.Approvers,
+		Home: b.cfg.Channel, Pick: func(c chat.Channels) string { return c.Mattermost },
+	}
 	router.Mux.Handle("POST "+actionsPath, router.Signed(b.click))
 	router.Mux.Handle("POST "+dialogsPath, router.Signed(b.submit))
-	notifier, err := chat.NewNotifier(ctx, b.desk, chat.Cards{Desk: b.desk, Board: board{b}, RemindBefore: b.cfg.RemindBefore}, 1)
+	notifier, err := chat.NewBoardNotifier(ctx, b.desk, board{b}, b.cfg.RemindBefore)
 	return notifier.Run, err
 }
 
@@ -47,17 +49,19 @@ func call[Body any](ctx context.Context, b *Bot, method, path string, body Body)
 	if err != nil {
 		return nil, err
 	}
-	return chat.Send(ctx, method, b.cfg.URL+"/api/v4"+path, http.Header{"Authorization": {"Bearer " + b.token}}, data)
+	return b.send(ctx, method, path, data)
+}
+
+func (b *Bot) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	return chat.Send(ctx, method, b.cfg.URL+"/api/v4"+path, http.Header{"Authorization": {"Bearer " + b.token}}, body)
 }
 
 // A board is the server's channels.
 type board struct{ *Bot }
 
-func (b board) Channel(card chat.Card) string { return cmp.Or(card.MattermostChannel, b.cfg.Channel) }
-
 func (b board) Post(ctx context.Context, channel string, card chat.Card) (chat.Message, error) {
 	p := b.layOut(card)
-	p.ChannelID, p.PendingID = channel, "nodgate:"+string(card.ID)
+	p.ChannelID, p.PendingID = channel, "nodgate:"+channel+string(card.ID)
 	answer, err := call(ctx, b.Bot, http.MethodPost, "/posts", p)
 	if err != nil {
 		return chat.Message{}, err
@@ -73,18 +77,36 @@ func (b board) Post(ctx context.Context, channel string, card chat.Card) (chat.M
 
 func (b board) Update(ctx context.Context, at chat.Message, card chat.Card) error {
 	_, err := call(ctx, b.Bot, http.MethodPut, "/posts/"+url.PathEscape(at.ID)+"/patch", b.layOut(card))
-	switch {
-	case errors.Is(err, chat.StatusError(http.StatusNotFound)):
-		return chat.ErrGone
-	case errors.Is(err, chat.StatusError(http.StatusForbidden)): // It can be about this post alone.
-		return errors.Join(chat.ErrRejected, err)
+	return b.orGone(ctx, at, err)
+}
+
+// orGone asks whether a refusal means that the post was deleted: the server then answers 403 to an edit, and 400 to a reply.
+func (b board) orGone(ctx context.Context, at chat.Message, err error) error {
+	if status, _ := errors.AsType[chat.StatusError](err); status != http.StatusBadRequest && status != http.StatusForbidden && status != http.StatusNotFound {
+		return err
 	}
+	if _, read := b.send(ctx, http.MethodGet, "/posts/"+url.PathEscape(at.ID), nil); errors.Is(read, chat.StatusError(http.StatusNotFound)) {
+		return chat.ErrGone
+	}
+	return errors.Join(chat.ErrRejected, err) // It can be about this post alone.
+}
+
+func (b board) Nudge(ctx context.Context, at chat.Message, card chat.Card, why string) error {
+	_, err := call(ctx, b.Bot, http.MethodPost, "/posts", post{
+		ChannelID: at.Channel, RootID: at.ID,
+		Message: "**" + why + ":** `" + card.Name + "` expires " + chat.UTC(card.Deadline) + ", and still needs" + verbatim(card.Needs),
+	})
+	return b.orGone(ctx, at, err)
+}
+
+func (b board) Digest(ctx context.Context, channel string, digest chat.Digest) error {
+	if digest.URL != "" {
+		digest.Text += " [Open the inbox](" + digest.URL + ")"
+	}
+	_, err := call(ctx, b.Bot, http.MethodPost, "/posts", post{ChannelID: channel, Message: digest.Text})
 	return err
 }
 
-func (b board) Remind(ctx context.Context, at chat.Message, card chat.Card) error {
-	_, err := call(ctx, b.Bot, http.MethodPost, "/posts", post{
-		ChannelID: at.Channel, RootID: at.ID, Message: "**Still waiting:** `" + card.Tool + "` expires " + chat.UTC(card.Deadline),
-	})
-	return err
+func (b board) Link(_ context.Context, at chat.Message) string {
+	return b.cfg.URL + "/_redirect/pl/" + url.PathEscape(at.ID)
 }

@@ -1,6 +1,7 @@
 package mattermost
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -21,15 +22,18 @@ type (
 	}
 	attachment struct {
 		Fallback string   `json:"fallback"`
-		Text     string   `json:"text"`
+		Fields   []field  `json:"fields"`
 		Actions  []action `json:"actions,omitempty"`
 	}
+	field struct {
+		Value string `json:"value"`
+	}
 	action struct {
-		ID          intent.Verdict `json:"id"`
-		Type        string         `json:"type"`
-		Name        string         `json:"name"`
-		Style       string         `json:"style"`
-		Integration integration    `json:"integration"`
+		ID          chat.Action `json:"id"`
+		Type        string      `json:"type"`
+		Name        string      `json:"name"`
+		Style       string      `json:"style"`
+		Integration integration `json:"integration"`
 	}
 	integration struct {
 		URL     string `json:"url"`
@@ -37,41 +41,40 @@ type (
 	}
 )
 
-// layOut puts other people's text only into indented code blocks: nothing can
-// close one, and Mattermost finds no mentions or links there.
-func (b *Bot) layOut(card chat.Card) post {
-	var text strings.Builder
-	parts := append([]chat.Part{{Label: "Asked by", Text: card.Asker}}, card.Parts...)
-	if card.Votes != nil {
-		parts = append(parts, chat.Part{Label: "Votes", Text: strings.Join(card.Votes, "\n")})
-	}
-	for _, part := range parts {
-		text.WriteString("**" + part.Label + "**\n\n    " + strings.ReplaceAll(part.Text, "\n", "\n    ") + "\n\n")
-	}
+// verbatim puts other people's text into an indented code block: nothing can close one, and Mattermost finds no mentions or links there.
+func verbatim(text string) string { return "\n\n    " + strings.ReplaceAll(text, "\n", "\n    ") }
 
-	lines := []string{"**Needs** " + card.Needs}
+var styles = map[chat.Action]string{chat.Approve: "success", chat.Deny: "danger"}
+
+// layOut uses only fields. Mattermost folds a long message and an attachment's text away, and would leave Approve in sight.
+func (b *Bot) layOut(card chat.Card) post {
+	laid := attachment{Fallback: card.Title()}
+	add := func(markdown string) { laid.Fields = append(laid.Fields, field{Value: markdown}) }
+	parts := append([]chat.Part{{Label: "Asked by", Text: card.Asker}}, card.Parts...)
+	for _, part := range append(parts, chat.Part{Label: "Votes", Text: strings.Join(card.Votes, "\n")}, chat.Part{Label: "Still needs", Text: card.Needs}) {
+		if part.Text != "" {
+			add("**" + part.Label + "**" + verbatim(part.Text))
+		}
+	}
 	if card.Status == intent.Pending {
-		lines = append(lines, "**Expires** "+chat.UTC(card.Deadline))
+		add("**Expires** " + chat.UTC(card.Deadline))
 	}
 	for _, warning := range card.Warnings() {
-		lines = append(lines, ":warning: "+warning)
+		add(":warning: " + warning)
+	}
+	if next := card.Successor; next.URL != "" {
+		add("[Go to the changed call, " + next.ID.Short() + "](" + next.URL + ")")
+	} else if next.ID != "" {
+		add("The changed call is " + next.ID.Short() + ".")
 	}
 	if card.URL != "" {
-		lines = append(lines, "[Details in the inbox]("+card.URL+")")
+		add("[Details in the inbox](" + card.URL + ")")
 	}
-	footer := attachment{Fallback: card.Title(), Text: strings.Join(lines, "\n")}
-	if card.Approvable() {
-		footer.Actions = append(footer.Actions, b.button(card, intent.Approve, "Approve", "success"))
+	for _, does := range card.Actions() {
+		laid.Actions = append(laid.Actions, action{
+			ID: does, Type: "button", Name: chat.Labels[does], Style: cmp.Or(styles[does], "default"),
+			Integration: integration{URL: b.desk.PublicURL + actionsPath, Context: b.seal(pass{Ticket: card.Ticket, Action: does})},
+		})
 	}
-	if card.Status == intent.Pending {
-		footer.Actions = append(footer.Actions, b.button(card, intent.Deny, "Deny", "danger"))
-	}
-	call := attachment{Fallback: card.Title(), Text: text.String()}
-	return post{Message: "#### " + card.Headline + ": `" + card.Tool + "`", Props: props{Attachments: []attachment{call, footer}}}
-}
-
-func (b *Bot) button(card chat.Card, verdict intent.Verdict, name, style string) action {
-	return action{ID: verdict, Type: "button", Name: name, Style: style, Integration: integration{
-		URL: b.desk.PublicURL + actionsPath, Context: b.seal(pass{Ticket: card.Ticket, Verdict: verdict}),
-	}}
+	return post{Message: "#### " + card.Headline + ": `" + card.Name + "`", Props: props{Attachments: []attachment{laid}}}
 }

@@ -7,21 +7,17 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/chat"
 )
 
-const (
-	maxHeader   = 150
-	reasonField = "reason"
-)
+const maxHeader = 150
 
 // blocks lays out a card. Other people's text goes only into the text elements
 // of rich text, which Slack shows as they are: mentions and links are other elements.
 func blocks(card chat.Card) []slack.Block {
-	facts := []slack.RichTextSectionElement{bold("Asked by "), literal(card.Asker), bold("\nNeeds "), literal(card.Needs)}
+	facts := []slack.RichTextSectionElement{bold("Asked by "), literal(card.Asker)}
 	if card.Status == intent.Pending {
-		facts = append(facts, bold("\nExpires "), deadline(card))
+		facts = append(facts, bold("\nStill needs "), literal(card.Needs), bold("\nExpires "), deadline(card))
 	}
 	var call []slack.RichTextElement
 	for _, part := range card.Parts {
@@ -43,11 +39,19 @@ func blocks(card chat.Card) []slack.Block {
 	if card.Status == intent.Pending {
 		laid = append(laid, slack.NewActionBlock("decide", buttons(card)...))
 	}
+	if next := card.Successor; next.URL != "" {
+		laid = append(laid, slack.NewSectionBlock(markdown("<"+next.URL+"|Go to the changed call, "+next.ID.Short()+">"), nil, nil))
+	} else if next.ID != "" {
+		laid = append(laid, slack.NewSectionBlock(plain("The changed call is "+next.ID.Short()+"."), nil, nil))
+	}
 	footer := "Intent " + card.ID.Short()
+	if card.Plan != nil {
+		footer = "Plan " + card.ID.Short()
+	}
 	if card.URL != "" {
 		footer += " · <" + card.URL + "|Details in the inbox>"
 	}
-	return append(laid, slack.NewContextBlock("footer", slack.NewTextBlockObject(slack.MarkdownType, footer, false, true)))
+	return append(laid, slack.NewContextBlock("footer", markdown(footer)))
 }
 
 // framed sets a text apart, so that it cannot pass for one of nodgate's fields.
@@ -59,14 +63,16 @@ func framed(part chat.Part) slack.RichTextElement {
 	return &slack.RichTextQuote{Type: slack.RTEQuote, Elements: text}
 }
 
+var styles = map[chat.Action]slack.Style{chat.Approve: slack.StylePrimary, chat.Deny: slack.StyleDanger}
+
 func buttons(card chat.Card) (row []slack.BlockElement) {
-	value := ticketValue(card.Ticket)
-	if card.Approvable() {
-		row = append(row, slack.NewButtonBlockElement(string(intent.Approve), value, plain("Approve")).WithStyle(slack.StylePrimary))
-	} else if card.URL != "" {
+	if !card.Approvable() && card.URL != "" {
 		row = append(row, linkButton("Review in the inbox", card.URL))
 	}
-	return append(row, slack.NewButtonBlockElement(string(intent.Deny), value, plain("Deny")).WithStyle(slack.StyleDanger))
+	for _, action := range card.Actions() {
+		row = append(row, slack.NewButtonBlockElement(string(action), ticketValue(card.Ticket), plain(chat.Labels[action])).WithStyle(styles[action]))
+	}
+	return row
 }
 
 func linkButton(label, url string) slack.BlockElement {
@@ -80,25 +86,13 @@ func parseTicket(value string) chat.Ticket {
 	return chat.Ticket{ID: intent.ID(id), Digest: intent.Digest(digest)}
 }
 
-func reminder(card chat.Card) slack.Block {
-	return slack.NewRichTextBlock("reminder", slack.NewRichTextSection(
-		bold("Still waiting: "), literal(card.Tool+" ("+card.ID.Short()+") expires "), deadline(card)))
+func nudge(card chat.Card, why string) slack.Block {
+	return slack.NewRichTextBlock("nudge", slack.NewRichTextSection(
+		bold(why+": "), literal(card.Name+" ("+card.ID.Short()+") expires "), deadline(card), literal(", and still needs "+card.Needs)))
 }
 
 func deadline(card chat.Card) slack.RichTextSectionElement {
 	return slack.NewRichTextSectionDateElement(card.Deadline.Unix(), "{date_short_pretty} at {time}", nil, new(chat.UTC(card.Deadline)))
-}
-
-// denial asks for a reason. Its metadata is the card's channel and the button's value.
-func denial(channel, value string) slack.ModalViewRequest {
-	input := slack.NewPlainTextInputBlockElement(nil, reasonField).WithMultiline(true).WithMaxLength(approver.MaxReason)
-	return slack.ModalViewRequest{
-		Type: slack.VTModal, CallbackID: string(intent.Deny), PrivateMetadata: channel + " " + value,
-		Title: plain("Deny this request"), Submit: plain("Deny"), Close: plain("Cancel"),
-		Blocks: slack.Blocks{BlockSet: []slack.Block{
-			slack.NewInputBlock(reasonField, plain("Reason"), plain("The agent that asked reads this."), input),
-		}},
-	}
 }
 
 func notice(text, label, url string) []slack.Block {
@@ -111,6 +105,11 @@ func notice(text, label, url string) []slack.Block {
 
 func plain(text string) *slack.TextBlockObject {
 	return slack.NewTextBlockObject(slack.PlainTextType, text, false, false)
+}
+
+// markdown is only for nodgate's own words and addresses.
+func markdown(text string) *slack.TextBlockObject {
+	return slack.NewTextBlockObject(slack.MarkdownType, strings.ReplaceAll(text, "&", "&amp;"), false, true)
 }
 
 func literal(text string) slack.RichTextSectionElement {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,39 +21,38 @@ const (
 	tellWithin = time.Minute
 )
 
-// A click is a press of Approve or Deny, or the submission of a reason.
+// A click is the press of a button, or the submission of the form that it opened.
 type click struct {
 	user    chat.User
+	from    origin
 	channel string
 	// value is the button's.
 	value   string
-	verdict intent.Verdict
-	// submitted is set once the person has been asked for a reason.
-	submitted       bool
-	reason, trigger string
-	ours            bool
+	action  chat.Action
+	trigger string
+	// answers is nil unless a form was submitted, and errorAt is one of its fields.
+	answers chat.Answers
+	errorAt string
 }
 
 // readClick returns false for anything else, such as the press of a link.
-func (a *App) readClick(p *slack.InteractionCallback) (click, bool) {
-	c := click{user: chat.User{ID: p.User.ID, Name: p.User.Name}, trigger: p.TriggerID}
-	// In a shared channel, either team can be an outsider's. An org-wide install sends only the user's.
-	teams := slices.DeleteFunc([]string{p.Team.ID, p.User.TeamID}, func(id string) bool { return id == "" })
-	c.ours = slices.Equal(slices.Compact(teams), []string{a.cfg.Team})
+func readClick(p *slack.InteractionCallback) (click, bool) {
+	c := click{user: chat.User{ID: p.User.ID, Name: p.User.Name}, from: origin{p.Team.ID, p.User.TeamID, p.Enterprise.ID}, trigger: p.TriggerID}
 	switch actions := p.ActionCallback.BlockActions; {
 	case p.Type == slack.InteractionTypeBlockActions && len(actions) == 1 && actions[0] != nil:
-		c.channel, c.value, c.verdict = cmp.Or(p.Container.ChannelID, p.Channel.ID), actions[0].Value, intent.Verdict(actions[0].ActionID)
-	case p.Type == slack.InteractionTypeViewSubmission && p.View.CallbackID == string(intent.Deny) && p.View.State != nil:
+		c.channel, c.value, c.action = cmp.Or(p.Container.ChannelID, p.Channel.ID), actions[0].Value, chat.Action(actions[0].ActionID)
+	case p.Type == slack.InteractionTypeViewSubmission && p.View.State != nil:
 		c.channel, c.value, _ = strings.Cut(p.View.PrivateMetadata, " ")
-		c.verdict, c.submitted, c.reason = intent.Deny, true, p.View.State.Values[reasonField][reasonField].Value
+		c.action = chat.Action(p.View.CallbackID)
+		c.answers, c.errorAt = readModal(p.View.State)
 	}
-	return c, c.verdict == intent.Approve || c.verdict == intent.Deny
+	return c, chat.Labels[c.action] != ""
 }
 
 // interact handles what Slack has been proved to send, and returns the body of
 // the acknowledgement, if it has one. It returns in time even if the store does not.
 func (a *App) interact(request string, p *slack.InteractionCallback) *slack.ViewSubmissionResponse {
-	c, ok := a.readClick(p)
+	c, ok := readClick(p)
 	if !ok {
 		return nil
 	}
@@ -63,15 +61,16 @@ func (a *App) interact(request string, p *slack.InteractionCallback) *slack.View
 	a.handling.Go(func() {
 		var text, link string
 		var inModal *slack.ViewSubmissionResponse
-		switch err := a.act(context.WithoutCancel(a.alive), request, c); {
+		ours, err := a.act(context.WithoutCancel(a.alive), request, c)
+		switch {
 		case err == nil || errors.Is(err, chat.ErrReplayed):
-		case !c.ours:
-			text = errOutsider
+		case errors.Is(err, errOutsider):
+			text = errOutsider.Error()
 		default:
 			text, link = a.desk.Explain(c.user, err)
 		}
-		if c.submitted && text != "" && link == "" {
-			inModal = slack.NewErrorsViewSubmissionResponse(map[string]string{reasonField: text})
+		if c.errorAt != "" && text != "" && link == "" {
+			inModal = slack.NewErrorsViewSubmissionResponse(map[string]string{c.errorAt: text})
 		}
 		select {
 		case ack <- inModal:
@@ -79,7 +78,7 @@ func (a *App) interact(request string, p *slack.InteractionCallback) *slack.View
 			inModal = nil
 		}
 		if text != "" && inModal == nil {
-			a.tell(c, text, link)
+			a.tell(c, ours, text, link)
 		}
 	})
 	select {
@@ -90,33 +89,36 @@ func (a *App) interact(request string, p *slack.InteractionCallback) *slack.View
 	}
 }
 
-const errOutsider = "Only members of the workspace that installed nodgate can decide here."
+var errOutsider = intent.Refuse(intent.CodeUnauthenticated, "Only members of the workspace that installed nodgate can decide here.")
 
-func (a *App) act(ctx context.Context, request string, c click) error {
+// act also reports whether the user is known to be a member.
+func (a *App) act(ctx context.Context, request string, c click) (ours bool, err error) {
 	if err := a.desk.Once(ctx, request); err != nil {
-		return err
+		return false, err
 	}
-	if !c.ours {
-		return a.desk.TurnAway(errOutsider)
+	if ours, err = a.member(ctx, c.user.ID, c.from); err != nil {
+		return false, err
+	} else if !ours {
+		return false, errors.Join(errOutsider, a.desk.TurnAway(errOutsider.Message))
 	}
-	if c.verdict == intent.Approve || c.submitted {
-		_, err := a.desk.Decide(ctx, c.user, parseTicket(c.value), c.verdict, c.reason)
-		return err
+	if c.action == chat.Approve || c.answers != nil {
+		return true, a.desk.Submit(ctx, c.user, parseTicket(c.value), c.action, c.answers)
 	}
-	if _, err := a.desk.Identify(c.user); err != nil {
-		return err
+	form, err := a.desk.Form(ctx, c.user, parseTicket(c.value), c.action)
+	if err != nil {
+		return true, err
 	}
-	if _, err := a.api.OpenViewContext(ctx, c.trigger, denial(c.channel, c.value)); err != nil {
-		a.desk.Log.Warn("asking for a reason in Slack", "error", err)
-		return intent.Refuse(intent.CodeUnavailable, "Slack did not open the form for your reason, so nothing was decided. Press Deny again.")
+	if _, err := a.api.OpenViewContext(ctx, c.trigger, modal(form, c)); err != nil {
+		a.desk.Log.Warn("opening a form in Slack", "error", err)
+		return true, intent.Refuse(intent.CodeUnavailable, "Slack did not open the form, so nothing was decided. Press the button again.")
 	}
-	return nil
+	return true, nil
 }
 
 // tell replies to the person who clicked, and to nobody else.
-func (a *App) tell(c click, text, link string) {
+func (a *App) tell(c click, ours bool, text, link string) {
 	label := "Link your account"
-	if id, ok := intent.ParseID(string(parseTicket(c.value).ID)); ok && link == "" && c.ours {
+	if id, ok := intent.ParseID(string(parseTicket(c.value).ID)); ok && link == "" && ours {
 		label, link = "Open in the inbox", a.desk.Page(id)
 	}
 	ctx, cancel := context.WithTimeout(a.alive, tellWithin)

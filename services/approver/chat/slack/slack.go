@@ -3,7 +3,6 @@
 package slack
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +40,11 @@ func New(cfg endpoint.Slack) (*App, error) {
 
 // Open adds the app's route, and returns the work that it does in the background.
 func (a *App) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
-	a.desk = &chat.Desk{Options: opts, Channel: "slack", Tenant: tenant, Team: a.cfg.Team, Approvers: a.cfg.Approvers}
-	notifier, err := chat.NewNotifier(ctx, a.desk, chat.Cards{Desk: a.desk, Board: board{a}, RemindBefore: a.cfg.RemindBefore}, 1)
+	a.desk = &chat.Desk{
+		Options: opts, Channel: "slack", Tenant: tenant, Team: a.cfg.Team, Approvers: a.cfg.Approvers,
+		Home: a.cfg.Channel, Pick: func(c chat.Channels) string { return c.Slack },
+	}
+	notifier, err := chat.NewBoardNotifier(ctx, a.desk, board{a}, a.cfg.RemindBefore)
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +92,6 @@ func (a *App) Identify(ctx context.Context) (Identity, error) {
 // A board is the workspace's channels.
 type board struct{ *App }
 
-func (b board) Channel(card chat.Card) string { return cmp.Or(card.SlackChannel, b.cfg.Channel) }
-
 func (b board) Post(ctx context.Context, channel string, card chat.Card) (posted chat.Message, err error) {
 	err = show(card, func(content slack.MsgOption) (err error) {
 		posted.Channel, posted.ID, err = b.api.PostMessageContext(ctx, channel, content, noUnfurl)
@@ -107,10 +107,23 @@ func (b board) Update(ctx context.Context, at chat.Message, card chat.Card) erro
 	})
 }
 
-func (b board) Remind(ctx context.Context, at chat.Message, card chat.Card) error {
-	_, _, err := b.api.PostMessageContext(ctx, at.Channel, message("Reminder: "+card.Tool+" is about to expire", reminder(card)),
+func (b board) Nudge(ctx context.Context, at chat.Message, card chat.Card, why string) error {
+	_, _, err := b.api.PostMessageContext(ctx, at.Channel, message(why+": "+card.Name, nudge(card, why)),
 		noUnfurl, slack.MsgOptionTS(at.ID), slack.MsgOptionBroadcast())
 	return classify(err)
+}
+
+func (b board) Digest(ctx context.Context, channel string, digest chat.Digest) error {
+	_, _, err := b.api.PostMessageContext(ctx, channel, message(digest.Text, notice(digest.Text, "Open the inbox", digest.URL)...), noUnfurl)
+	return classify(err)
+}
+
+func (b board) Link(ctx context.Context, at chat.Message) string {
+	link, err := b.api.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: at.Channel, Ts: at.ID})
+	if err != nil {
+		b.desk.Log.Warn("asking Slack for a card's address", "error", err)
+	}
+	return link
 }
 
 // show sends a card, or its bare form if Slack refuses the blocks: not every limit on those is published.

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"crypto/rand"
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -11,8 +12,6 @@ import (
 // teams posts Adaptive Cards to a Workflows webhook. That can neither edit a
 // card nor say who clicked, so cards link to the inbox, and an ending is a card of its own.
 type teams struct{ *Hook }
-
-func (t teams) Channel(chat.Card) string { return t.name }
 
 func (t teams) Post(ctx context.Context, channel string, card chat.Card) (chat.Message, error) {
 	return chat.Message{Channel: channel, ID: string(card.ID)}, t.post(ctx, card, card.Title())
@@ -25,8 +24,12 @@ func (t teams) Update(ctx context.Context, _ chat.Message, card chat.Card) error
 	return t.post(ctx, card, card.Title())
 }
 
-func (t teams) Remind(ctx context.Context, _ chat.Message, card chat.Card) error {
-	return t.post(ctx, card, "Still waiting: "+card.Tool)
+func (t teams) Nudge(ctx context.Context, _ chat.Message, card chat.Card, why string) error {
+	return t.post(ctx, card, why+": "+card.Name)
+}
+
+func (t teams) Digest(ctx context.Context, _ string, digest chat.Digest) error {
+	return t.show(ctx, rand.Text(), []element{line(digest.Text, "")}, link("Open the inbox", digest.URL))
 }
 
 type (
@@ -57,7 +60,7 @@ type (
 func (t teams) post(ctx context.Context, card chat.Card, title string) error {
 	body := []element{line(title, ""), line("Asked by ", card.Asker)}
 	for _, part := range card.Parts {
-		if !part.Code {
+		if !part.Code || part.Label == chat.TotalsLabel {
 			body = append(body, line(part.Label+" ", part.Text))
 		}
 	}
@@ -65,17 +68,24 @@ func (t teams) post(ctx context.Context, card chat.Card, title string) error {
 		body = append(body, line("Votes ", strings.Join(card.Votes, "; ")))
 	}
 	if card.Status == intent.Pending {
-		body = append(body, line("Needs ", card.Needs), line("Expires ", chat.UTC(card.Deadline)))
+		body = append(body, line("Still needs ", card.Needs), line("Expires ", chat.UTC(card.Deadline)))
 	}
 	if card.Repeat != "" {
 		body = append(body, line(card.Repeat, ""))
 	}
-	return send(ctx, t.Hook, "msg_"+intent.Hash(string(card.ID), title)[:32], teamsMessage{Type: "message", Attachments: []attachment{{
+	links := []element{link("Open in the inbox", card.URL)}
+	if card.Successor.URL != "" {
+		links = append(links, link("Open the changed call", card.Successor.URL))
+	}
+	return t.show(ctx, intent.Hash(string(card.ID), title, card.Look())[:32], body, links...)
+}
+
+func link(title, url string) element { return element{Type: "Action.OpenUrl", Title: title, URL: url} }
+
+func (t teams) show(ctx context.Context, id string, body []element, links ...element) error {
+	return send(ctx, t.Hook, "msg_"+id, teamsMessage{Type: "message", Attachments: []attachment{{
 		ContentType: "application/vnd.microsoft.card.adaptive",
-		Content: adaptiveCard{
-			Type: "AdaptiveCard", Version: "1.2", Body: body,
-			Actions: []element{{Type: "Action.OpenUrl", Title: "Open in the inbox", URL: card.URL}},
-		},
+		Content:     adaptiveCard{Type: "AdaptiveCard", Version: "1.2", Body: body, Actions: links},
 	}}})
 }
 

@@ -3,6 +3,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -11,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -55,7 +55,7 @@ func signer(secret endpoint.Secret) (*standardwebhooks.Webhook, error) {
 
 // Open adds the relay's route, and returns the work that the hook does in the background.
 func (h *Hook) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
-	h.desk = &chat.Desk{Options: opts, Channel: "webhook:" + h.name, Tenant: tenant}
+	h.desk = &chat.Desk{Options: opts, Channel: "webhook:" + h.name, Tenant: tenant, Home: h.name}
 	if h.cfg.Relay != nil {
 		h.desk.Approvers = h.cfg.Relay.Approvers
 		router.Mux.Handle("POST /webhooks/"+h.name+"/decisions", router.Signed(h.relay))
@@ -63,24 +63,23 @@ func (h *Hook) Open(ctx context.Context, opts chat.Options, tenant string, route
 	if h.url == "" {
 		return func(context.Context) {}, nil
 	}
-	courier, workers := chat.Courier(events{h}), eventWorkers
 	if h.cfg.Format == endpoint.Teams {
-		courier, workers = chat.Cards{Desk: h.desk, Board: teams{h}, RemindBefore: teamsRemindBefore}, 1
+		notifier, err := chat.NewBoardNotifier(ctx, h.desk, teams{h}, teamsRemindBefore)
+		return notifier.Run, err
 	}
-	notifier, err := chat.NewNotifier(ctx, h.desk, courier, workers)
+	notifier, err := chat.NewNotifier(ctx, h.desk, events{h}, eventWorkers)
 	return notifier.Run, err
 }
 
 // A Decision is the body of POST /webhooks/NAME/decisions.
 type Decision struct {
-	chat.Ticket
+	chat.Verdict
+	// Plan stands in the place of the intent, for a verdict on a plan.
+	Plan intent.ID `json:"plan,omitempty"`
 	// User is the bot's ID for the person, and a key of relay.approvers.
-	User    string         `json:"user"`
-	Verdict intent.Verdict `json:"verdict"`
-	Reason  string         `json:"reason,omitempty"`
+	User string `json:"user"`
 }
 
-// relay answers with the handle alone, since the rest of an intent can be sensitive.
 func (h *Hook) relay(w http.ResponseWriter, r *http.Request) error {
 	body, err := chat.ReadBody(w, r)
 	if err != nil {
@@ -92,14 +91,17 @@ func (h *Hook) relay(w http.ResponseWriter, r *http.Request) error {
 	var d Decision
 	if err := json.Unmarshal(body, &d, json.RejectUnknownMembers(true)); err != nil {
 		return intent.Refuse(intent.CodeInvalid, "The body is not a decision: %.300s", err.Error())
+	} else if d.ID != "" && d.Plan != "" {
+		return intent.Refuse(intent.CodeInvalid, "Name an intent or a plan, not both.")
 	}
+	d.ID = cmp.Or(d.ID, d.Plan)
 	if err := h.desk.Once(r.Context(), r.Header.Get(standardwebhooks.HeaderWebhookID)); err != nil {
 		return err
 	}
-	in, err := h.desk.Decide(r.Context(), chat.User{ID: d.User}, d.Ticket, d.Verdict, d.Reason)
+	result, err := h.desk.Decide(r.Context(), chat.User{ID: d.User}, d.Verdict)
 	if err != nil {
 		return err
 	}
-	web.WriteJSON(w, api.NewHandle(in, h.desk.PublicURL))
+	web.WriteJSON(w, result)
 	return nil
 }
