@@ -157,13 +157,13 @@ func step(call Call) string {
 	if call.Place.LeftOut {
 		return fmt.Sprint(call.Place.Number, ". (left out)")
 	}
-	text := fmt.Sprint(call.Place.Number, ". ", cmp.Or(inert.JSONLine(call.Arguments), "(not shown)"))
+	lines := []string{fmt.Sprint(call.Place.Number, ". ", cmp.Or(inert.JSONLine(call.Arguments), "(not shown)"))}
 	for _, line := range [][2]string{
 		{"Summary", inert.Text(call.Summary)}, {"The agent's claim of why", inert.Text(call.Why)}, {"Preview", inert.JSONLine(call.Preview)},
 	} {
 		if line[1] != "" {
-			text += "\n   " + line[0] + ": " + line[1]
+			lines = append(lines, line[0]+": "+line[1])
 		}
 	}
-	return text
+	return strings.Join(lines, "\n   ")
 }
