@@ -102,6 +102,15 @@ func (b *backlog) add(id intent.ID) {
 	b.push(id)
 }
 
+// include is add for an intent that has not changed, and so needs no second look.
+func (b *backlog) include(id intent.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.jobs[id] == nil {
+		b.push(id)
+	}
+}
+
 func (b *backlog) push(id intent.ID) {
 	if e := b.jobs[id]; e != nil {
 		j := e.Value.(*job)

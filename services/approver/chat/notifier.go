@@ -178,8 +178,8 @@ func (n *Notifier) deliver(ctx context.Context, id intent.ID, waited Lane, owed 
 	} else if err != nil {
 		return Lane{}, err
 	}
-	if in.Place != nil && in.Place.Plan != id && in.Status == intent.Pending && waited == (Lane{}) {
-		owed.add(in.Place.Plan) // A turn begins with the intents that are pending, and a plan's first step need not be.
+	if in.Place != nil && in.Place.Plan != id && in.Status == intent.Pending {
+		owed.include(in.Place.Plan) // A turn begins with the intents that are pending, and a plan's first step need not be.
 	}
 	round, err := n.courier.Round(ctx, Visit{Intent: in, owed: owed, waited: waited, Receipt: func(other intent.ID) (Receipt, error) {
 		sent, _, err := n.receipt(ctx, other)
