@@ -51,6 +51,14 @@ func (d *Desk) call(in *intent.Intent) Call {
 	return c
 }
 
+// account is the caller's own at the backend, if the call runs under that.
+func (c Call) account() string {
+	if c.in.Account == nil {
+		return ""
+	}
+	return inert.Text(c.in.Account.String())
+}
+
 // withhold keeps only these arguments. A summary, a preview, a reason, a change and a computed role can each quote the others.
 func (c *Call) withhold(arguments jsontext.Value, why string) {
 	c.Target, c.Changes, c.withheld = api.Target{Tool: c.Tool, Arguments: arguments}, nil, why

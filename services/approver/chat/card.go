@@ -96,6 +96,7 @@ func (d *Desk) Card(in *intent.Intent) Card {
 	}
 	// The digest binds these, so an approver has to see all of them.
 	whole := c.addOrigin(in.Caller)
+	whole = c.add("Runs as", call.account(), maxSummary, false) && whole
 	whole = c.add("Summary", inert.Text(call.Summary), maxSummary, false) && whole
 	whole = c.add("The agent's claim of why", inert.Text(call.Why), maxShown, false) && whole
 	whole = c.addJSON("Arguments", call.Arguments, maxJSON) && whole

@@ -159,7 +159,7 @@ func step(call Call) string {
 	}
 	lines := []string{fmt.Sprint(call.Place.Number, ". ", cmp.Or(inert.JSONLine(call.Arguments), "(not shown)"))}
 	for _, line := range [][2]string{
-		{"Summary", inert.Text(call.Summary)}, {"The agent's claim of why", inert.Text(call.Why)}, {"Preview", inert.JSONLine(call.Preview)},
+		{"Runs as", call.account()}, {"Summary", inert.Text(call.Summary)}, {"The agent's claim of why", inert.Text(call.Why)}, {"Preview", inert.JSONLine(call.Preview)},
 	} {
 		if line[1] != "" {
 			lines = append(lines, line[0]+": "+line[1])
