@@ -117,8 +117,19 @@ func (a *Approver) Get(ctx context.Context, viewer intent.Principal, id intent.I
 }
 
 // Findings returns all that were given on an intent, those that their authors have since changed included.
-func (a *Approver) Findings(ctx context.Context, in *intent.Intent) ([]intent.Resolution, error) {
-	return a.opts.Intents.Findings(ctx, in)
+func (a *Approver) Findings(ctx context.Context, in *intent.Intent) (all []intent.Resolution, err error) {
+	var places []uint64
+	for _, step := range in.History {
+		if step.Type == intent.EventResolved {
+			places = append(places, step.Seq)
+		}
+	}
+	err = a.opts.Intents.EventsAt(ctx, places, func(e *intent.Event) {
+		if e.Resolution != nil {
+			all = append(all, *e.Resolution)
+		}
+	})
+	return all, err
 }
 
 // A Vote is a verdict as a channel received it.

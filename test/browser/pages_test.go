@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,11 +131,12 @@ func TestInABrowser(t *testing.T) {
 		b.do(chromedp.KeyEvent("jxjxjx"))
 		b.see("3 selected")
 		places := `[...document.querySelectorAll("[id^=row-]")].map(e => e.id + " " + e.getBoundingClientRect().top).join()`
-		before := eval[string](b, places)
+		before := eval[string](b, `document.hasFocus = () => false;
+			window.Notification = class { static permission = "granted"; constructor(_, {body}) { window.told = body } };`+places)
 		late := agent.Ask("send_note", `{"to":"team@example.com","text":"The order has been cancelled."}`)
 		b.see("4 calls need your decision", "3 selected", "Show 1 new row")
 		rig.Equal(t, eval[string](b, places), before)
-		rig.Contains(t, eval[string](b, "document.title"), "(4)")
+		rig.Contains(t, eval[string](b, "document.title + told"), "(4) Waiting", "4 calls need")
 		b.inspect("waiting")
 
 		b.click("#open-" + string(first.ID))
@@ -278,6 +280,28 @@ func TestInABrowser(t *testing.T) {
 		b.see("The passkey was removed", "You have none. A passkey")
 	})
 
+	scene("a passkey too many is refused before the device makes it", func(t *testing.T, r *rig.Rig, b tab, _ *rig.Agent) {
+		b.authenticator()
+		b.enter(r.Person("approver"))
+		b.open(r.URL + "/inbox/account")
+		admin := newVisitor(t, r.URL).enter(r.Person("admin", intent.RoleAdmin))
+		for n := range 11 {
+			code := regexp.MustCompile(`id="issued">(.*?)<`).FindStringSubmatch(admin.post("/inbox/codes", "for", "approver").body)[1]
+			made := eval[bool](b, `(async () => {
+				const body = new URLSearchParams({token: document.querySelector("[name=token]").value, code: "`+code+`"});
+				const {ticket, options} = await (await fetch("/inbox/passkeys/challenge", {method: "POST", body})).json();
+				if (!options) return false;
+				const credential = await navigator.credentials.create({publicKey: PublicKeyCredential.parseCreationOptionsFromJSON({...options, excludeCredentials: []})});
+				body.set("ticket", ticket), body.set("credential", JSON.stringify(credential));
+				await fetch("/inbox/passkeys", {method: "POST", body});
+				return true;
+			})()`)
+			rig.Equal(t, made, n < 10)
+		}
+		b.open(r.URL + "/inbox/account")
+		b.see("which is the limit")
+	})
+
 	scene("a long call can be read, and its end is seen from anywhere on the page", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
 		asked := agent.Ask("write_file", fmt.Sprintf(`{"content":%q,"backup":%q,"path":"/etc/shop.conf","mode":420,"title":"Ready\t❤\ufe0f\u00a0now"}`, settings("5s"), settings("30s")))
 		b.enter(r.Person("approver", "Approve"))
@@ -330,6 +354,7 @@ func TestInABrowser(t *testing.T) {
 		}
 		b.inspect("amend")
 		b.fill("textarea", "4500")
+		b.fill("div + div > textarea", "Part only")
 		b.click("#preview")
 		b.until(`document.querySelector("#changes del")?.textContent == "12900" && document.querySelector("#changes ins").textContent == "4500"`)
 		b.inspect("change")
@@ -337,7 +362,7 @@ func TestInABrowser(t *testing.T) {
 		b.click("#send")
 		b.see("Changed by an approver", "It succeeded")
 		b.inspect("successor")
-		rig.Equal(t, r.Backend.WantEffects(1)[0].Body, `{"amount_cents":4500,"order_id":"A-1042"}`)
+		rig.Equal(t, r.Backend.WantEffects(1)[0].Body, `{"amount_cents":4500,"note":"Part only","order_id":"A-1042"}`)
 		b.open(asked.URL)
 		b.see("Changed by approver", "The changed call")
 		b.inspect("amended")

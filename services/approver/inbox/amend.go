@@ -67,7 +67,9 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 	for _, name := range d.names(given) {
 		value := given[name]
 		e := edit{Name: name, Value: unquote(value), Absent: value == nil}
-		if e.AsJSON = value.Kind() != '"' || strings.Contains(e.Value, "\r") || inert.Deceives(e.Value); e.AsJSON && !e.Absent {
+		if e.Absent {
+			e.AsJSON = unquote(members(d.declared()[name])["type"]) != "string"
+		} else if e.AsJSON = value.Kind() != '"' || strings.Contains(e.Value, "\r") || inert.Deceives(e.Value); e.AsJSON {
 			e.Value = exact(value)
 		}
 		if room -= len(e.Field()) + len(e.Value) + strings.Count(e.Value, "\n"); room < 0 {
@@ -82,13 +84,16 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 	return d, nil
 }
 
+// declared returns the schema of each argument that the tool has one for.
+func (d *draft) declared() object { return members(members(d.tool.Schema.JSON())["properties"]) }
+
 // names returns the arguments in which something may be changed, shortest first.
 func (d *draft) names(given object) (names []string) {
 	for _, path := range d.Terms.Amendable {
 		if name, _, _ := strings.Cut(path, "."); name != "*" {
 			names = append(names, name)
 		} else {
-			names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(given)), maps.Keys(members(members(d.tool.Schema.JSON())["properties"])))
+			names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(given)), maps.Keys(d.declared()))
 		}
 	}
 	slices.SortFunc(names, func(a, b string) int {
@@ -104,10 +109,10 @@ func (d *draft) apply() error {
 		value := jsontext.Value(strings.TrimSpace(e.Value))
 		var err error
 		switch {
+		case len(value) == 0 && (e.AsJSON || e.Absent):
+			delete(given, e.Name)
 		case !e.AsJSON:
 			given[e.Name], err = json.Marshal(e.Value)
-		case len(value) == 0:
-			delete(given, e.Name)
 		default:
 			err = value.Compact()
 			given[e.Name] = value

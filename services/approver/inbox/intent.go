@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,17 +98,12 @@ func (b *inbox) intentPage(v *visit) error {
 	in, err := b.named(v)
 	auditor := v.Person.Has(intent.RoleAudit)
 	if id, ok := intent.ParseID(v.PathValue("id")); ok && auditor && errors.Is(err, intent.ErrNotFound) {
-		if in, err = b.Approver.Examine(v.Context(), v.Person, id); errors.Is(err, intent.ErrNotFound) {
-			return v.redirect(auditPath + "?intent=" + string(id)) // The log outlasts retention.
-		}
+		return v.redirect(auditPath + "/calls/" + string(id)) // That page has every call, and outlasts retention.
 	}
 	if err != nil {
 		return err
 	}
 	d := detail{viewed: b.view(v, in), Outcome: api.NewIntent(in, v.Person, "").Outcome, Auditor: auditor}
-	if d.Outcome != nil && !in.VisibleTo(v.Person) {
-		d.Outcome.Result = intent.Result{} // An auditor sees what a receipt has.
-	}
 	d.Approve = b.approval(v, "Approve", pathOf(in.ID), nil, stepup.Approving(in.ID, in.Digest), in.Terms.StepUp)
 	f, state := frame{Title: in.Tool, Source: withQuery(pathOf(in.ID), nil, "proof", d.Approve.Proof), OwnAlert: true}, d.state()
 	live := !in.Status.Settled() || in.AwaitsFindings()
@@ -120,8 +114,7 @@ func (b *inbox) intentPage(v *visit) error {
 			return err
 		}
 	}
-	// Each look of an auditor's is an entry of the log, so their page does not ask again by itself.
-	if live && in.VisibleTo(v.Person) {
+	if live {
 		if f.Version = version(state, d.Approve.Proof); v.unchanged(f.Version) {
 			return nil
 		}
@@ -208,7 +201,7 @@ func tooLate(in *intent.Intent) error {
 	if in.Status == intent.Pending {
 		return intent.Refuse(intent.CodeTooLate, "That press changed nothing. The time to decide had run out.")
 	}
-	return intent.Refuse(intent.CodeWrongStatus, "That press changed nothing. %s", cmp.Or(decided(in), statusWords[in.Status]))
+	return intent.Refuse(intent.CodeWrongStatus, "That press changed nothing. %s", standing(in))
 }
 
 func (b *inbox) resolve(v *visit) error {

@@ -47,7 +47,11 @@ func decided(in *intent.Intent) string {
 	if names == nil {
 		return ""
 	}
-	return "Approved by " + english.OxfordWordSeries(names, "and") + "."
+	words := "Approved by " + english.OxfordWordSeries(names, "and")
+	if have := approvals(in); have < in.Terms.Quorum && in.HasText() {
+		words += fmt.Sprintf(", which makes %d of %d", have, in.Terms.Quorum)
+	}
+	return words + "."
 }
 
 var statusWords = map[intent.Status]string{
