@@ -1,8 +1,11 @@
+//go:build unix
+
 package browser_test
 
 import (
 	"fmt"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -40,11 +43,20 @@ func BenchmarkFirstPage(b *testing.B) {
 	} {
 		v := newVisitor(b, r.URL).enter(r.Person("approver", page.role))
 		b.Run(page.name, func(b *testing.B) {
+			before := processorTime(b)
 			for v.t = b; b.Loop(); {
 				v.get("/inbox"+page.query).want(200, page.sees)
 			}
+			b.ReportMetric((processorTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+// processorTime is that of the gateway, NATS and the client together. Unlike the clock's, it means something on a busy machine.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	rig.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func fill(b *testing.B, store *intents.Store, count int) {

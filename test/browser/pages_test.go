@@ -348,12 +348,12 @@ func TestInABrowser(t *testing.T) {
 		b.inspect("refund")
 		b.click("#amend")
 		for _, try := range [][2]string{{"12,50", "cannot be read"}, {"20000", "has to meet the condition"}} {
-			b.fill("textarea", try[0])
+			b.fill("textarea.code", try[0])
 			b.click("#preview")
 			b.see(try[1])
 		}
 		b.inspect("amend")
-		b.fill("textarea", "4500")
+		b.fill("textarea.code", "4500")
 		b.fill("div + div > textarea", "Part only")
 		b.click("#preview")
 		b.until(`document.querySelector("#changes del")?.textContent == "12900" && document.querySelector("#changes ins").textContent == "4500"`)
