@@ -105,7 +105,7 @@ func (a *Approver) castPlanVote(ctx context.Context, plan intent.Plan, v Vote, l
 	cast := func(steps intent.Plan, v Vote) error {
 		return a.opts.Intents.ChangeSteps(ctx, steps, func(in *intent.Intent) (*intent.Event, error) {
 			if in.Terms.Admit(v.By, in.Caller) != nil || in.Status == intent.Approved || v.Verdict == intent.Approve && in.DecidedBy(v.By) {
-				return nil, nil
+				return nil, nil //nolint:nilerr // The step is for somebody else, or has the vote.
 			}
 			v := v
 			v.Digest = in.Digest
