@@ -61,7 +61,10 @@ func (s *Server) arrive(x *exchange, backend *policy.Backend, purpose relay.Purp
 		waiting, cancel := context.WithTimeout(x.connection, connectWithin)
 		defer cancel()
 		defer context.AfterFunc(s.Closing, cancel)()
-		for s.askExecutor(waiting, x.visitor(), backend, relay.ToPeek).Account == nil && pace.Sleep(waiting, compareEvery) {
+		for s.askExecutor(waiting, x.visitor(), backend, relay.ToPeek).Account == nil {
+			if !pace.Sleep(waiting, compareEvery) {
+				break
+			}
 		}
 	}
 	if x.arrivals == nil {
