@@ -47,10 +47,18 @@ func Post[Answer, Body any](ctx context.Context, c *Client, path string, body Bo
 	return send[Answer](ctx, c, http.MethodPost, path, encoded)
 }
 
-func send[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (answer Answer, err error) {
+func send[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (Answer, error) {
+	return sendWith[Answer](ctx, c, method, path, http.Header{}, body)
+}
+
+func sendWith[Answer any](ctx context.Context, c *Client, method, path string, header http.Header, body []byte) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	text, err := c.open(ctx, method, path, body, "application/json")
+	response, err := c.do(ctx, method, path, header, body)
+	if err != nil {
+		return answer, err
+	}
+	text, err := bodyOf(response, "application/json")
 	if err != nil {
 		return answer, err
 	}
@@ -67,6 +75,10 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte, med
 	if err != nil {
 		return nil, err
 	}
+	return bodyOf(response, mediaType)
+}
+
+func bodyOf(response *http.Response, mediaType string) (io.ReadCloser, error) {
 	if response.StatusCode/100 != 2 || !strings.HasPrefix(response.Header.Get("Content-Type"), mediaType) {
 		defer response.Body.Close()
 		return nil, unexpected(response)

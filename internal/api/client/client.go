@@ -7,13 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/inert"
@@ -24,8 +27,9 @@ const maxProblemBytes = 64 << 10
 
 // A Client is safe for concurrent use.
 type Client struct {
-	url  string
-	http *http.Client
+	url    string
+	http   *http.Client
+	bearer *bearer
 }
 
 // Address returns the one spelling of a gateway's address, which must be https or on loopback.
@@ -48,22 +52,47 @@ func New(address, token string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// People paste the header's whole value.
+	if token, err = bare(token); err != nil {
+		return nil, err
+	}
+	return connect(address, token), nil
+}
+
+// bare returns a token without what people paste around it, such as the header's whole value.
+func bare(token string) (string, error) {
 	words := strings.Fields(strings.TrimPrefix(token, "\ufeff"))
 	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
 		words = words[1:]
 	}
 	switch {
 	case len(words) == 0:
-		return nil, errors.New("there is no token; set NODGATE_TOKEN to one from your identity provider, or from nodgate token; to decide, you can run nodgate login instead")
+		return "", errors.New("there is no token; set NODGATE_TOKEN to one from your identity provider, or from nodgate token; to decide, you can run nodgate login instead")
 	case len(words) > 1 || inert.Text(words[0]) != words[0]:
-		return nil, errors.New("the token has spaces, line breaks or control characters in it; set NODGATE_TOKEN to the token alone")
+		return "", errors.New("the token has spaces, line breaks or control characters in it; set NODGATE_TOKEN to the token alone")
 	}
-	return connect(address, words[0]), nil
+	return words[0], nil
 }
 
 func connect(address, token string) *Client {
-	return &Client{url: address, http: &http.Client{Transport: bearer{token, http.DefaultTransport.(*http.Transport).Clone()}}}
+	b := &bearer{token: func() (string, error) { return token, nil }, claims: http.Header{}, Transport: http.DefaultTransport.(*http.Transport).Clone()}
+	return &Client{url: address, bearer: b, http: &http.Client{Transport: b}}
+}
+
+// Renew has each request take its token from a file, which another program keeps fresh. It has to come before the first request.
+func (c *Client) Renew(file string) {
+	c.bearer.token = func() (string, error) {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return "", err
+		}
+		return bare(string(text))
+	}
+}
+
+// Claim says which program asks, and in which directory. It has to come before the first request.
+func (c *Client) Claim(agent, project string) {
+	c.bearer.claims.Set(api.HeaderAgent, url.PathEscape(agent))
+	c.bearer.claims.Set(api.HeaderProject, url.PathEscape(project))
 }
 
 // Close releases the client's connections.
@@ -72,14 +101,18 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 // bearer adds the token. It turns problems into errors, because the MCP client
 // would drop their detail, and redirects too, so that none is ever followed.
 type bearer struct {
-	token string
+	token  func() (string, error)
+	claims http.Header
 	*http.Transport
 }
 
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+func (b *bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	if b.token != "" {
-		r.Header.Set("Authorization", "Bearer "+b.token)
+	maps.Copy(r.Header, b.claims)
+	if token, err := b.token(); err != nil {
+		return nil, err
+	} else if token != "" {
+		r.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := b.Transport.RoundTrip(r)
 	switch {

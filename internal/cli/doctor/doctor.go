@@ -87,6 +87,7 @@ func Examine(ctx context.Context, opts Options) (findings []Finding) {
 	if err != nil {
 		e := &exam{}
 		e.explained("configuration", err, "correct the file, name another with --config, or write one with nodgate init")
+		e.hooks(ctx) // A team's developer has no configuration.
 		return e.findings
 	}
 	type group func(*exam, context.Context)
@@ -97,7 +98,7 @@ func Examine(ctx context.Context, opts Options) (findings []Finding) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Backends)) {
 		groups = append(groups, func(e *exam, ctx context.Context) { e.backend(ctx, name) })
 	}
-	groups = append(groups, (*exam).slack, (*exam).token)
+	groups = append(groups, (*exam).slack, (*exam).token, (*exam).hooks)
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

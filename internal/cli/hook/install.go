@@ -82,6 +82,14 @@ func Install(agent, program string, flags ...string) (Installation, error) {
 	return Installation{File: file, Path: path, Entry: entry}, err
 }
 
+// defaultTimeout is how long an agent waits for a hook whose entry does not say. opencode sets no limit.
+func defaultTimeout(agent string) time.Duration {
+	if agent == "gemini" {
+		return time.Minute
+	}
+	return 10 * time.Minute
+}
+
 func timeoutUnit(agent string) time.Duration {
 	if agent == "gemini" {
 		return time.Millisecond
@@ -92,17 +100,24 @@ func timeoutUnit(agent string) time.Duration {
 // settings returns the user's file that holds an agent's hooks, and where in it they are.
 func settings(agent string) (file string, path []string, err error) {
 	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", nil, fmt.Errorf("%w: %w", ErrNoAgent, err)
+	}
 	switch agent {
 	case "claude":
-		return filepath.Join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude")), "settings.json"), []string{"hooks", "PreToolUse"}, err
+		return filepath.Join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude")), "settings.json"), []string{"hooks", "PreToolUse"}, nil
 	case "codex":
-		return filepath.Join(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex")), "hooks.json"), []string{"hooks", "PreToolUse"}, err
+		return filepath.Join(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex")), "hooks.json"), []string{"hooks", "PreToolUse"}, nil
 	case "gemini":
-		return filepath.Join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini", "settings.json"), []string{"hooks", "BeforeTool"}, err
+		return filepath.Join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini", "settings.json"), []string{"hooks", "BeforeTool"}, nil
 	case "opencode":
-		return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode", "plugins", "nodgate.js"), nil, err
+		return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode", "plugins", "nodgate.js"), nil, nil
 	}
-	return "", nil, fmt.Errorf("there is no hook for %.40q; name one of %s", agent, strings.Join(Agents, ", "))
+	return "", nil, errNoHook(agent)
+}
+
+func errNoHook(agent string) error {
+	return fmt.Errorf("there is no hook for %.40q; name one of %s", agent, strings.Join(Agents, ", "))
 }
 
 // IsEntry reports whether an element of the array at an Installation's Path calls nodgate's hook for the agent.
