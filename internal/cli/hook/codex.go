@@ -11,7 +11,7 @@ import (
 )
 
 // Codex tells its hook a command, but not the directory that the model chose for it, on which every
-// relative path depends. Its transcript has the whole call. Where it does not, the command checks for itself.
+// relative path depends. Its transcript has the whole call. A call made from JavaScript is not there, so that command checks for itself.
 
 const transcriptTail = 1 << 20
 

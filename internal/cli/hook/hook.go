@@ -100,7 +100,7 @@ func (v verdict) write(agent string, out io.Writer) error {
 }
 
 func block(why error) verdict {
-	return verdict{blocked: "nodgate blocked this call: " + strings.TrimSuffix(inert.Text(why.Error()), ".") + ". Do not work around this; tell the user."}
+	return verdict{blocked: "nodgate blocked this call: " + strings.TrimSuffix(inert.Lines(why.Error()), ".") + ". Do not try to get around the gate."}
 }
 
 func (h Hook) decide(ctx context.Context, in io.Reader) (verdict, error) {
