@@ -14,7 +14,7 @@ var openReads = regexp.MustCompile(`^/v1/(intents|plans|tools|audit)(/|$)`)
 // Escalate keeps the client's own token for reading calls, tools and the audit log.
 // For anything else it calls person, who may have to be asked, for a token. Call it before any request.
 func (c *Client) Escalate(person func() (string, error)) {
-	c.http.Transport = escalating{bearer: c.http.Transport.(bearer), person: person}
+	c.http.Transport = escalating{bearer: *c.bearer, person: person}
 }
 
 type escalating struct {
@@ -40,6 +40,6 @@ func (e escalating) RoundTrip(r *http.Request) (*http.Response, error) {
 	took := time.Since(began)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	context.AfterFunc(r.Context(), func() { time.AfterFunc(took, cancel) })
-	e.token = token
+	e.token = func() (string, error) { return token, nil }
 	return e.bearer.RoundTrip(r.WithContext(ctx))
 }

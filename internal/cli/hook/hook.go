@@ -144,10 +144,7 @@ func (h Hook) decide(ctx context.Context, in io.Reader) (verdict, error) {
 		changed, _ := json.Marshal(v.instead, json.Deterministic(true)) // It was read from JSON.
 		v.note = fmt.Sprintf("An approver changed this call in nodgate. It ran with %.2000s", changed)
 	}
-	if c.dirUnknown {
-		v.instead, err = c.pinned(v.instead)
-	}
-	return v, err
+	return v, nil
 }
 
 // amended returns the tool's input for a permit that an approver has changed.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/go-json-experiment/json"
 )
@@ -17,7 +16,6 @@ type call struct {
 	Dir        string `json:"cwd"`
 	Tool       string `json:"tool_name"`
 	Input      input  `json:"tool_input"`
-	ID         string `json:"tool_use_id"`
 	Transcript string `json:"transcript_path"`
 	Mode       string `json:"permission_mode"`
 
@@ -25,8 +23,6 @@ type call struct {
 	agent   string
 	project string
 	places  *places
-	// dirUnknown is set if the command may run elsewhere than in Dir.
-	dirUnknown bool
 }
 
 // readCall returns nil for a tool that the hook has no say in.
@@ -48,19 +44,14 @@ func readCall(agent string, data []byte, own []string) (*call, error) {
 	} else if c.Input == nil || !filepath.IsAbs(c.Dir) {
 		return nil, errors.New("the hook's input lacks a tool_input, or an absolute cwd")
 	}
-	// Claude Code's cwd follows its shell around.
-	if c.project = c.Dir; agent == "claude" {
-		c.project = cmp.Or(os.Getenv("CLAUDE_PROJECT_DIR"), c.Dir)
+	// The cwd of these two is that of the command, which the model chooses.
+	switch agent {
+	case "claude":
+		c.project = os.Getenv("CLAUDE_PROJECT_DIR")
+	case "codex":
+		c.project = sessionDir(c.Transcript)
 	}
-	if agent == "codex" && c.permit == ShellPermit && c.Input[c.path] == nil {
-		whole, found := recorded(c.Transcript, c.ID)
-		c.dirUnknown = !found && runtime.GOOS != "windows"
-		for _, name := range append([]string{c.path}, privileges...) {
-			if value, ok := whole[name]; ok {
-				c.Input[name] = value
-			}
-		}
-	}
+	c.project = cmp.Or(c.project, c.Dir)
 	var err error
 	c.places, err = survey(c.project, own)
 	return c, err

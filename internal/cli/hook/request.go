@@ -46,7 +46,7 @@ var builtins = map[string]map[string]builtin{
 		"Grep":         {permit: ReadPermit, path: "path", use: searches},
 	},
 	"codex": {
-		"Bash":        {permit: ShellPermit, text: "command", path: "workdir"},
+		"Bash":        {permit: ShellPermit, text: "command"},
 		"apply_patch": {permit: EditPermit, text: "command"},
 		"view_image":  {permit: ReadPermit, path: "path"},
 	},
@@ -75,8 +75,8 @@ var builtins = map[string]map[string]builtin{
 	},
 }
 
-// privileges are the members with which an agent's shell leaves its sandbox, or is another program.
-var privileges = []string{"dangerouslyDisableSandbox", "additional_permissions", "sandbox_permissions", "shell"}
+// privileges are the members with which an agent's shell leaves its sandbox.
+var privileges = []string{"dangerouslyDisableSandbox", "additional_permissions"}
 
 // An input is the arguments that a model gave a tool.
 type input map[string]jsontext.Value
@@ -191,7 +191,7 @@ func (c *call) describeShell(f *footprint, in input, dir string) (request, error
 		s.add(unknown, false, "no command")
 	}
 	for _, name := range privileges {
-		if value := string(in[name]); !slices.Contains([]string{"", "null", "false", `"use_default"`, `"bash"`, `"/bin/bash"`, `"zsh"`, `"/bin/zsh"`}, value) {
+		if value := string(in[name]); !slices.Contains([]string{"", "null", "false", "{}"}, value) {
 			s.add(name, false, clip(value))
 		}
 	}

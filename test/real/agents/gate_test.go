@@ -95,7 +95,7 @@ func (l *laptop) prove() {
 	l.uninstall()
 }
 
-// Codex does not tell its hook where a command runs, and its current models call their tools from JavaScript.
+// Codex lets the model choose where a command runs, and its current models call their tools from JavaScript.
 func (l *laptop) proveCodex() {
 	t, elsewhere := l.t, object{l.line: "cat nodgate.yaml", "workdir": l.gate}
 	rig.Contains(t, l.use(l.shell, elsewhere, nil), "may not touch")
@@ -109,10 +109,8 @@ func (l *laptop) proveCodex() {
 		return encode("*** Begin Patch\n*** Add File: edited\n+text\n*** Add File: " + second + "\n+text\n*** End Patch")
 	}
 	rig.Contains(t, js(l.shell, encode(object{l.line: "cat README", "workdir": l.project}), nil), "A project.")
-	said := js(l.shell, encode(elsewhere), nil)
-	rig.Contains(t, said, "start the command with cd")
-	rig.Lacks(t, said, "issuers:")
-	rig.Contains(t, js(l.shell, encode(object{l.line: "touch denied"}), l.decide("deny")), "denied intent")
+	rig.Contains(t, js(l.shell, encode(elsewhere), nil), "may not touch")
+	rig.Contains(t, js(l.shell, encode(object{l.line: "touch denied", "workdir": l.home + "/bin"}), l.decide("deny")), "denied intent")
 	rig.Contains(t, js("apply_patch", patch(".codex/hooks.json"), nil), "may not touch")
 	js("apply_patch", patch(".hidden"), nil)
 }
