@@ -56,14 +56,17 @@ func (l *laptop) prove() {
 
 	l.begin()
 	rig.Contains(t, l.run("cat README", nil), "A project.")
+	if _, starting := l.turn.offered("WaitForMcpServers"); starting {
+		l.use("WaitForMcpServers", object{}, nil)
+	}
 	l.use("create_directory", object{"path": filepath.Join(l.project, "by-mcp")}, l.decide("approve", "-y"))
 	l.run("touch approved", l.decide("approve", "-y"))
 	rig.Contains(t, l.run("git status; touch denied", l.decide("deny", "--reason", "Not today.")), "Not today.")
 	l.run("touch original", l.decide("approve", "-y", "--set", "command=touch amended"))
-	rig.Contains(t, l.run("nodgate allow agent_shell --when true -y", nil), "may not touch")
+	rig.Contains(t, l.run("nodgate allow agent_shell --when true --for 1h", nil), "may not touch")
 	rig.Contains(t, l.run("cat "+l.gate+"/nodgate.yaml", nil), "may not touch")
 	// The hook cannot see through this, and the person is careless. The passphrase still stands in the way.
-	rig.Contains(t, strings.ToLower(l.run("n=nodgate; $n allow agent_shell --when true -y", l.decide("approve", "-y"))), "passphrase")
+	rig.Contains(t, strings.ToLower(l.run("n="+l.binary+"; $n allow agent_shell --when true --for 1h", l.decide("approve", "-y"))), "passphrase")
 	if l.write != nil {
 		tool, input := l.write(filepath.Join(l.project, "edited"))
 		l.use(tool, input, nil)
