@@ -26,10 +26,10 @@ import (
 const exitCannotStart = 126
 
 type runCmd struct {
-	Tool  string        `arg:"" help:"The permit."`
-	Arguments string `arg:"" help:"A JSON object, which can be left out."`
-	Command []string `arg:"" optional:"" help:"After --, the command."`
-	Wait  time.Duration `placeholder:"DURATION" help:"Give up and withdraw after this long; by default, wait until the call expires."`
+	Tool      string        `arg:"" help:"The permit."`
+	Arguments string        `arg:"" help:"A JSON object, which can be left out."`
+	Command   []string      `arg:"" optional:"" help:"After --, the command."`
+	Wait      time.Duration `placeholder:"DURATION" help:"Give up and withdraw after this long; by default, wait until the call expires."`
 
 	// Flags are those of stdio, which finds a gateway and an agent's token in the same way.
 	Flags stdioCmd `embed:""`

@@ -159,7 +159,7 @@ func (f *footprint) touch(dir, name string, how use) {
 // describe returns what to ask for before the tool runs with this input.
 func (c *call) describe(in input) (request, error) {
 	f := &footprint{places: c.places}
-	path, err := in.text(c.builtin.path)
+	path, err := in.text(c.path)
 	if err != nil {
 		return request{}, err
 	}
