@@ -87,7 +87,7 @@ var executors = []grant{
 var approvers = []grant{{Subject: "nodgate.relay.disclose", to: "audit"}, {Subject: "nodgate.relay.lend", to: "executor"}}
 
 // agents is what the mcp service answers.
-var agents = []grant{{Subject: "nodgate.relay.amend", to: "approver"}}
+var agents = []grant{{Subject: "nodgate.relay.amend", to: "approver"}, {Subject: "nodgate.relay.unattended", to: "approver"}}
 
 // Local is the subject as the service's own account knows it. Every account has a $JS.API already.
 func (g grant) Local() string { return strings.Replace(g.Subject, "$JS.API.", "STORE.API.", 1) }

@@ -452,6 +452,7 @@ components:
         shown: &shown {type: object, description: More of the target's state. It is not bound.}
         caller: &party {$ref: "#/components/schemas/Party"}
         requested_at: *time
+        unattended_since: {type: string, format: date-time, description: Set for a pending intent whose caller no longer waits for it.}
         approval: &approval
           type: object
           required: [roles, quorum, allow_self]
@@ -516,6 +517,7 @@ components:
       properties:
         intents: {type: array, items: {$ref: "#/components/schemas/Intent"}}
         next: {type: string, description: Empty after the last page.}
+        settings: {type: string, description: Changes with any setting of the configuration. Only people get it.}
     DecisionRequest:
       type: object
       required: [verdict, digest]

@@ -52,8 +52,8 @@ type commands struct {
 	List     listCmd     `cmd:"" group:"Decide and review" help:"List the calls that wait for a decision."`
 	Watch    watchCmd    `cmd:"" group:"Decide and review" help:"Keep a live queue open, and decide with one key."`
 	Show     showCmd     `cmd:"" group:"Decide and review" help:"Show a call and what became of it."`
-	Approve  approveCmd  `cmd:"" group:"Decide and review" help:"Read a call, and approve it."`
-	Deny     denyCmd     `cmd:"" group:"Decide and review" help:"Deny a call."`
+	Approve  approveCmd  `cmd:"" group:"Decide and review" help:"Read calls or a plan, and approve or amend them."`
+	Deny     denyCmd     `cmd:"" group:"Decide and review" help:"Deny calls or a plan."`
 	Allow    allowCmd    `cmd:"" group:"Decide and review" help:"Approve matching calls in advance, for a while."`
 	Grant    grantCmd    `cmd:"" group:"Decide and review" help:"Approve one exact call before it is made."`
 	Resolve  resolveCmd  `cmd:"" group:"Decide and review" help:"Settle a call whose outcome is unknown or errored."`

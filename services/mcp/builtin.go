@@ -15,9 +15,6 @@ import (
 	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
-// awaitFor stays under the 60 seconds after which common clients give up.
-const awaitFor = 45 * time.Second
-
 var (
 	builtinNames  = []string{api.ToolAwait, api.ToolList, api.ToolPlan, api.ToolWithdraw}
 	builtinLimits = arguments.Limits{Bytes: 1 << 10, Depth: 2, ArrayLength: 1}
@@ -51,7 +48,7 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 		readOnly                 bool
 		run                      func(*exchange, builtinArgs, sdk.Meta) (*toolResult, error)
 	}{
-		{api.ToolAwait, "Wait up to 45 seconds for one of your calls or plans that needs approval, and get its result.", byID, true, s.await},
+		{api.ToolAwait, "Wait a while for one of your calls or plans that needs approval, and get its result.", byID, true, s.await},
 		{api.ToolWithdraw, "Take back one of your calls that has not started to run, or what is left of a plan.", byID, false, s.withdraw},
 		{api.ToolPlan, planDescription, planInput, false, s.plan},
 		{
@@ -128,7 +125,7 @@ func (s *Server) own(x *exchange, text string, step intents.Step) (*intent.Inten
 }
 
 func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult, error) {
-	wait, err := holdFor(meta, awaitFor)
+	wait, err := holdFor(meta, x.patience(usualHold, meta))
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +145,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResul
 		return nil, err
 	}
 	if in.Place != nil && in.Place.Plan == in.ID {
+		defer s.attend(x, in)()
 		return s.holdPlan(x, in.Ref(), wait, false)
 	}
 	return s.hold(x, in, wait, false), nil

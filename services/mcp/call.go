@@ -43,7 +43,7 @@ func (s *Server) call(ctx context.Context, span telemetry.Span, x *exchange, too
 		}
 		return ungatedResult(tool, outcome), nil
 	}
-	wait, err := holdFor(params.Meta, tool.Spec.Wait)
+	wait, err := holdFor(params.Meta, x.patience(tool.Spec.Wait, params.Meta))
 	if err != nil {
 		return nil, err
 	}

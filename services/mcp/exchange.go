@@ -23,7 +23,8 @@ type exchangeKey struct{}
 // An exchange is one MCP request.
 type exchange struct {
 	*response
-	caller intent.Principal
+	request *http.Request
+	caller  intent.Principal
 	// token is kept only to be exchanged.
 	token, userAgent string
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
@@ -49,7 +50,7 @@ type exchange struct {
 }
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, caller: identity.From(r.Context()), connection: r.Context()}
+	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, request: r, caller: identity.From(r.Context()), connection: r.Context()}
 	x.token, x.userAgent = identity.Token(r), r.UserAgent()
 	x.wanted, x.abandon = context.WithCancel(x.connection)
 	return x

@@ -34,6 +34,7 @@ func (s *Server) follow(x *exchange, in *intent.Intent, wait time.Duration) (*in
 }
 
 func (s *Server) wait(x *exchange, in *intent.Intent, wait time.Duration) *intent.Intent {
+	defer s.attend(x, in)()
 	if wait <= 0 || !in.Status.Open() {
 		return in
 	}

@@ -34,7 +34,7 @@ type planStep struct {
 }
 
 func (s *Server) plan(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult, error) {
-	wait, err := holdFor(meta, awaitFor)
+	wait, err := holdFor(meta, x.patience(usualHold, meta))
 	if err != nil {
 		return nil, err
 	} else if meta[api.MetaIdempotencyKey] != nil {
@@ -50,7 +50,7 @@ func (s *Server) plan(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResult
 	}
 	// A plan waits no longer than any of its tools would.
 	for _, step := range steps {
-		wait = min(wait, step.tool.Spec.Wait)
+		wait = min(wait, x.patience(step.tool.Spec.Wait, meta))
 	}
 	return s.holdPlan(x, intent.Ref{Tenant: x.caller.Tenant, ID: id}, wait, joined)
 }

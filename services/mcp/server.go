@@ -71,6 +71,7 @@ type Server struct {
 	underWay   responses
 	open       *places
 	waiting    waiters
+	attendance *attendance
 	oldest     oldestRecord
 	calls      quota.Quota[pool]
 	messages   quota.Quota[intent.Party]
@@ -81,7 +82,7 @@ type Server struct {
 
 // New returns the handler of /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
-	s := &Server{Options: opts, open: newPlaces(), opensPages: log.NewCache[program, bool](rememberedPrograms), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
+	s := &Server{Options: opts, open: newPlaces(), attendance: newAttendance(), opensPages: log.NewCache[program, bool](rememberedPrograms), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err
@@ -97,6 +98,9 @@ func New(opts Options) (*Server, error) {
 	s.transport = s.newTransports(server)
 	s.Intents.Sheets.Prepare()
 	s.View.Watch(s.see)
+	if err := s.startAttendance(); err != nil {
+		return nil, err
+	}
 	stop, err := relay.Amend.Serve(s.Relay, s.serveAmend)
 	if err != nil {
 		return nil, err

@@ -161,7 +161,7 @@ func TestShowSaysWhoDecidesAndWhatCameOfIt(t *testing.T) {
 	agent.Await(permit.ID).Want(intent.Permitted)
 	rig.As[api.Intent](r.User(agent.Token).Do(http.MethodPost, "/v1/intents/"+string(permit.ID)+"/report", api.ReportRequest{ExitCode: new(3)}))
 	rig.Contains(t, payer.run(0, "", "show", string(permit.ID)), "permitted, exit 3", "says the caller")
-	rig.Contains(t, payer.run(0, "", "list", "--all"), "succeeded, observed")
+	rig.Contains(t, payer.run(0, "", "list", "--all"), "succeeded, observed", "permitted, exit 3")
 }
 
 func post(program *rig.User, tool, arguments, project string) api.Intent {

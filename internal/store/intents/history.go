@@ -127,7 +127,7 @@ func (s *Store) scan(ctx context.Context, q *Query, w *stretch, below uint64) er
 				if e := s.Parse(record).Event; e != nil && q.selects(e.About.Intent, Call{e.About.Tenant, e.About.Caller, e.About.Tool}, e.Status) {
 					w.endings = append(w.endings, finalRecord{
 						Seq: record.Seq, origin: record.Number(originHeader), ref: intent.Ref{Tenant: e.About.Tenant, ID: e.About.Intent},
-						apart: e.Status.Resolvable() || e.Type == intent.EventResolved || e.Type == intent.EventReconciled,
+						apart: e.Status.Resolvable() || e.Status == intent.Permitted || e.Type == intent.EventResolved || e.Type == intent.EventReconciled,
 					})
 				}
 			}
