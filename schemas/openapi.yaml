@@ -218,6 +218,20 @@ paths:
           description: The inventory, as it stands for your tenant.
           content: {application/json: {schema: {$ref: "#/components/schemas/Inventory"}}}
         default: *problem
+  /v1/replay/calls:
+    get:
+      operationId: listStoredCalls
+      summary: Read your tenant's calls of a period, for a replay
+      description: Takes a person with the role Nodgate.Admin or Nodgate.Audit, through an approver client. Each page is audited.
+      parameters:
+        - {name: from, in: query, schema: {type: string, format: date-time}}
+        - {name: until, in: query, schema: {type: string, format: date-time}}
+        - *cursor
+      responses:
+        "200":
+          description: A page, which can be empty and still have a next one.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredCalls"}}}
+        default: *problem
   /v1/tools/acceptances:
     post:
       operationId: acceptTool
@@ -408,9 +422,17 @@ components:
                 type: object
                 properties:
                   roles: {type: array, items: {type: string}}
+                  any_of: {type: array, items: {type: string}}
+                  exclude: {type: string, description: CEL as it is written.}
+                  escalations:
+                    type: array
+                    items: {type: object, properties: {after: {type: string}, any_of: {type: array, items: {type: string}}, reached: {type: boolean}}}
+                  amendable: {type: array, items: {type: string}}
                   quorum: {type: integer}
                   allow_self: {type: boolean}
+                  observe: {type: boolean, description: Calls run without these people.}
                   rules: {type: integer}
+              permit: {type: boolean, description: The tool has no backend.}
               ungated: {type: boolean}
               limits: {type: array, items: {type: string}}
               unlimited: {type: boolean, description: The tool has neither a rate limit nor a budget.}
@@ -698,6 +720,44 @@ components:
         name: *text
         unseen: {type: boolean}
         near: {type: array, items: {$ref: "#/components/schemas/Meant"}}
+    StoredCalls:
+      type: object
+      required: [events, textless, whole_since, next]
+      properties:
+        events:
+          type: array
+          description: In order, the beginnings of intents, which have their call, and their ends.
+          items:
+            type: object
+            required: [id, at, status]
+            properties:
+              id: *text
+              at: *time
+              status: *status
+              call:
+                type: object
+                required: [caller, tool, definition, arguments, approval]
+                properties:
+                  caller: {type: object, description: "The whole principal, with its roles and claims."}
+                  tool: *text
+                  upstream: {type: string, description: BACKEND/TOOL for a tool of an MCP server.}
+                  definition: *text
+                  arguments: *arguments
+                  preview: *preview
+                  shown: *shown
+                  why: *text
+                  account: {type: object}
+                  repeat: {type: object}
+                  plan: *text
+                  amends: *text
+                  approval: *approval
+        textless:
+          type: array
+          description: Counts of the calls whose arguments are not stored.
+          items: {type: object, properties: {tool: *text, upstream: *text, because: {enum: [ungated, refused, erased]}, calls: {type: integer}}}
+        first: *time
+        whole_since: {type: string, format: date-time, description: Retention may have removed calls from before this.}
+        next: *text
     AuditTail:
       type: object
       required: [entries, next]

@@ -121,6 +121,8 @@ type Verdict struct {
 	// At most one of these is set. With neither, the tool is ungated.
 	Approval *Approval       `json:"approval,omitzero"`
 	Refusal  *intent.Refusal `json:"refusal,omitzero"`
+	// Permit is set for a tool without a backend, whose caller acts.
+	Permit bool `json:"permit,omitzero"`
 	// Request is set only by whoever reads the configuration: a gateway does not tell callers about its backends.
 	Request *Request `json:"request,omitzero"`
 }

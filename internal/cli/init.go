@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodgate/nodgate/internal/cli/trial"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 )
@@ -36,15 +37,21 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 	} else if c.From != "" || c.Install || c.AsUser != "" {
 		return errors.New("--from, --install and --as-user are for a personal gateway; add --personal")
 	}
+	if _, err := endpoint.ParseSecureURL(c.Issuer); err != nil && c.Issuer != "" {
+		return fmt.Errorf("--issuer %w", err)
+	}
 	c.Dir = cmp.Or(c.Dir, ".")
 	in := func(name string) string { return filepath.Join(c.Dir, name) }
 	file, key, public := in("nodgate.yaml"), in("issuer.key"), in("issuer.pub")
-	for _, path := range []string{file, key, public} {
+	for _, path := range []string{file, key, public, in(trial.CasesFile)} {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("%s already exists, and init overwrites nothing; name another directory, or move the file away", path)
 		}
 	}
 	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
+		return err
+	}
+	if err := write(in(trial.CasesFile), os.O_EXCL, trial.StarterCases); err != nil {
 		return err
 	}
 	if c.Issuer != "" {
@@ -65,10 +72,11 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 		configFlag, keyFlag = " -c "+shellWord(file), " --key "+shellWord(key)
 	}
 	con.say(`Wrote, in %[4]s:
-  nodgate.yaml  the configuration, with two example tools
-  issuer.key    mints tokens for anyone: keep it where no agent can read it
-  issuer.pub    verifies those tokens
-  .gitignore    keeps the key and the data out of Git
+  nodgate.yaml       the configuration, with two example tools
+  nodgate.test.yaml  cases for it, which "nodgate test" runs
+  issuer.key         mints tokens for anyone: keep it where no agent can read it
+  issuer.pub         verifies those tokens
+  .gitignore         keeps the key and the data out of Git
 
 Point the backend and tools in nodgate.yaml at your API, then start the gateway:
 
@@ -88,9 +96,6 @@ var localIssuer = regexp.MustCompile(`(?s)  # The local issuer.*?(  # - issuer:.
 
 // withProvider writes the starter with the provider in place of the local issuer.
 func (c *initCmd) withProvider(con *console, file string) error {
-	if _, err := endpoint.ParseSecureURL(c.Issuer); err != nil {
-		return fmt.Errorf("--issuer %w", err)
-	}
 	found := localIssuer.FindStringSubmatch(starter)
 	provider := strings.NewReplacer("  # ", "  ", "https://id.example.com", strconv.Quote(c.Issuer), "CLIENT_ID", strconv.Quote(c.ClientID)).Replace(found[1])
 	if err := ignore(filepath.Join(c.Dir, ".gitignore"), "/data/"); err != nil {

@@ -45,7 +45,8 @@ type Plan []*Intent
 func LoadPlan(id ID, get func(ID) (*Intent, error)) (plan Plan, err error) {
 	for next := id; next != "" && len(plan) < MaxSteps; {
 		step, err := get(next)
-		if errors.Is(err, ErrNotFound) && len(plan) > 0 {
+		// One that has been decided or started was whole, so retention has taken this step. The rest must not look as if it waited.
+		if errors.Is(err, ErrNotFound) && len(plan) > 0 && !plan.Started() && !slices.ContainsFunc(plan, func(step *Intent) bool { return !step.VotedOn("") }) {
 			break
 		} else if err != nil {
 			return nil, err

@@ -65,7 +65,8 @@ func (t Terms) excludes(p Principal) bool {
 	isAddress := func(text string) bool { return strings.Contains(text, "@") }
 	return slices.ContainsFunc(t.Exclude, func(excluded string) bool {
 		return slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, excluded) }) ||
-			isAddress(excluded) && !slices.ContainsFunc(known, isAddress)
+			// People choose their own names, so one that looks like an address rules nothing out.
+			isAddress(excluded) && !isAddress(p.Subject+p.Alias+p.Email)
 	})
 }
 

@@ -17,12 +17,14 @@ const amendTimeout = 10 * time.Second
 // amend ends an intent in favour of a changed one, once that is known to pass every check.
 func (a *Approver) amend(ctx context.Context, v Vote) intents.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {
-		// Whether the vote could be cast comes first, since a preview would show its target.
+		// Trying an approval would store it, with the arguments in the clear.
+		if v.Verdict != intent.Amend || v.Arguments.Kind() != '{' {
+			return nil, intent.Refuse(intent.CodeInvalid, "An amendment has the verdict %q, and the whole new arguments as an object.", intent.Amend)
+		}
+		// Whether the vote could be cast comes before the change, since a preview would show its target.
 		v.successor = in.ID
 		if _, err := a.vote(ctx, v)(in); err != nil {
 			return nil, err
-		} else if v.Verdict != intent.Amend || v.Arguments.Kind() != '{' {
-			return nil, intent.Refuse(intent.CodeInvalid, "An amendment has the verdict %q, and the whole new arguments as an object.", intent.Amend)
 		}
 		proposed, err := a.askMCP(ctx, in, v.Arguments)
 		if v.successor = proposed.ID; err != nil {
@@ -39,9 +41,18 @@ func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, 
 	if refusal := intent.AsRefusal(err); refusal != nil {
 		return intent.Refuse(refusal.Code, "The first call has ended, but the changed one was not made. %s", refusal.Message)
 	}
-	_, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: made.ID}, a.vote(ctx, Vote{
-		By: v.By, Channel: v.Channel, Digest: made.Digest, Verdict: intent.Approve, Reason: v.Reason, StepUp: v.StepUp,
-	}))
+	approve := a.vote(ctx, Vote{By: v.By, Channel: v.Channel, Digest: made.Digest, Verdict: intent.Approve, Reason: v.Reason, StepUp: v.StepUp})
+	_, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: amended.Amendment().Successor}, func(next *intent.Intent) (*intent.Event, error) {
+		// The vote is for what the amender wrote, whatever the mcp service has stored.
+		tool := a.opts.Policy.Current().Tool(amended.Tool)
+		if tool == nil {
+			return nil, nil
+		}
+		if meant, err := tool.Amend(amended, v.Arguments); err != nil || !meant.Repeats(next.Call) {
+			return nil, err
+		}
+		return approve(next)
+	})
 	if intent.AsRefusal(err) != nil {
 		return nil //nolint:nilerr // It needs nobody, or somebody else.
 	}

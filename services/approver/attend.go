@@ -82,10 +82,11 @@ func (a *Approver) attend(ref intent.Ref) time.Time {
 	}
 	in, err := a.opts.Intents.Change(a.alive, ref, a.upkeep)
 	// A step of a plan takes no standing vote: somebody has to see the steps together.
-	if err == nil && in.Place == nil {
+	// Nor does an amended call, since that vote was for the agent's calls and not for what an approver writes.
+	if err == nil && in.Place == nil && in.Amends == nil {
 		err = a.useGrant(a.alive, in)
 	}
-	if err == nil && in.Place == nil {
+	if err == nil && in.Place == nil && in.Amends == nil {
 		err = a.useAllowances(a.alive, in)
 	}
 	switch {

@@ -137,7 +137,21 @@ func (a *Approver) castPlanVote(ctx context.Context, plan intent.Plan, v Vote, l
 		return err
 	}
 	list := now.Digest()
-	return a.clearVotes(ctx, now, func(in *intent.Intent) bool { return !in.VotedOn(list) })
+	return cmp.Or(a.clearVotes(ctx, now, func(in *intent.Intent) bool { return !in.VotedOn(list) }), unheeded(now, v.Verdict, leaveOut))
+}
+
+// unheeded keeps a person from believing that they have stopped what still runs. A step takes no
+// denial once it is approved, as it is after another's vote at the same moment, or if its tool is only observed.
+func unheeded(plan intent.Plan, verdict intent.Verdict, leaveOut []intent.ID) error {
+	if verdict == intent.Deny && plan.Stopper() == nil {
+		return intent.Refuse(intent.CodeWrongStatus, "The plan was not denied: the steps that you have a say in are approved, or take no vote. An administrator can halt it.")
+	}
+	for _, step := range plan {
+		if slices.Contains(leaveOut, step.ID) && (step.Status.Open() || step.Status.MayHaveHadEffect()) {
+			return intent.Refuse(intent.CodeWrongStatus, "Step %d was not left out: its status is %s.", step.Place.Index+1, step.Status)
+		}
+	}
+	return nil
 }
 
 // clearVotes takes those of the waiting steps back to pending whose votes are stale.

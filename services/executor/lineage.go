@@ -130,9 +130,16 @@ func (r *run) checkTurn(ctx context.Context) error {
 		}
 		calls = append(calls, step.Call)
 	}
+	// An earlier claim may or may not have reserved this step's share. Once that is certain, the others have to fit beside it.
+	if len(r.in.Claims) > 1 {
+		if err := r.reserve(); err != nil {
+			return err
+		}
+		calls = calls[1:]
+	}
 	charges, err := r.policy.Charges(calls)
-	if err != nil || len(r.in.Claims) > 1 {
-		return err // An earlier claim may have reserved this step's share, after the same check.
+	if err != nil {
+		return err
 	}
 	return r.Budgets.Afford(ctx, r.ref.Tenant, charges)
 }

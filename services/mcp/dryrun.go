@@ -27,6 +27,7 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 		}
 	}
 	verdict := api.NewVerdict(request, tool.Gated(), refusal)
+	verdict.Permit = tool.Permit()
 	s.Notes.Note(entry.Activity{
 		Action: entry.DryRun, Tenant: call.Caller.Tenant, Subject: call.Caller.Subject, Client: call.Caller.Client, Tool: call.Tool, Policy: tool.Version,
 	})

@@ -160,7 +160,9 @@ func (s *Server) earlierPlan(ctx context.Context, first *submission) (intent.Pla
 		return nil, err
 	}
 	plan, err := s.Intents.Settle(ctx, in.Ref())
-	if err != nil || !plan.Status().Final() {
+	if errors.Is(err, intent.ErrNotFound) {
+		return nil, nil // Retention has taken a part of it.
+	} else if err != nil || !plan.Status().Final() {
 		return plan, err
 	} else if !plan.Whole() || s.delivering.has(in.ID) {
 		return nil, nil

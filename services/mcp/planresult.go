@@ -74,6 +74,8 @@ func planStanding(plan intent.Plan, handle api.PlanHandle) string {
 		return "The plan has run to its end."
 	case stopper == nil:
 		return "Denied: every step was left out."
+	case slices.ContainsFunc(plan[stopper.Place.Index+1:], func(step *intent.Intent) bool { return step.Status.MayHaveHadEffect() }):
+		return fmt.Sprintf("Outcome unknown from step %d on: those steps may have had an effect. Do not send them again.", stopper.Place.Index+1)
 	case stopper.Status.Resolvable():
 		return fmt.Sprintf("Stopped at step %d, which may have had an effect: its status is %s. Do not send it again. No later step ran.", stopper.Place.Index+1, stopper.Status)
 	default:

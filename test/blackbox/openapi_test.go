@@ -118,6 +118,7 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	check(r.Person("other"), "GET /v1/intents", nil, 200)
 	check(r.User(""), "GET /v1/intents", nil, 401)
 	check(admin, "GET /v1/tools", nil, 200)
+	check(admin, "GET /v1/replay/calls", nil, 200)
 	check(admin, "POST /v1/tools/acceptances", api.Acceptance{Backend: "none", Tool: "none", Hash: "none"}, 404)
 	check(admin, "GET /v1/audit/tail", nil, 200)
 	for _, route := range []string{"entries", "export", "receipts/{id}", "evidence/{id}", "checkpoint", "key"} {

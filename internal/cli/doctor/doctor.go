@@ -91,7 +91,7 @@ func Examine(ctx context.Context, opts Options) (findings []Finding) {
 		return e.findings
 	}
 	type group func(*exam, context.Context)
-	groups := []group{(*exam).configuration, (*exam).store}
+	groups := []group{(*exam).configuration, (*exam).observed, (*exam).store}
 	for _, issuer := range cfg.Issuers {
 		groups = append(groups, func(e *exam, ctx context.Context) { e.issuer(ctx, issuer) })
 	}

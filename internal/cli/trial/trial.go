@@ -102,6 +102,7 @@ func (b *Bench) Try(c config.Case) (Result, error) {
 		err = judge(tool, &request, at)
 	}
 	result.Verdict = api.NewVerdict(request, tool.Gated(), intent.AsRefusal(err))
+	result.Permit = tool.Permit()
 	if result.judged && tool.Call.Backend.HTTP != nil {
 		// A request that is made from the preview cannot be shown without one.
 		if result.Request, err = executor.Describe(tool, request.Call); err != nil && !result.Blind {

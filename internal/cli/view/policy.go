@@ -22,6 +22,9 @@ func Grant(g api.Granted) string {
 func Verdict(v api.Verdict) string {
 	var s sheet
 	s.target(v.Target)
+	if v.Permit {
+		s.line("Permit", "the gateway sends nothing; the caller acts once it is told that it may")
+	}
 	switch {
 	case v.Refusal != nil:
 		s.rule(v.Refusal.Rule, "")

@@ -20,6 +20,12 @@ func Inventory(inventory api.Inventory) string {
 	var notes []string
 	for _, tool := range inventory.Tools {
 		row := []string{tool.Name, string(tool.State), tool.Backend}
+		if tool.Permit {
+			row[2] = "(permit)"
+		}
+		if tool.Approval != nil && tool.Approval.Observe {
+			notes = append(notes, inert.Text("NOT ENFORCED: "+tool.Name+" is only observed, so its calls run without anybody's approval."))
+		}
 		if tool.State == api.Unusable {
 			notes = append(notes, inert.Text(tool.Name+" is unusable: "+tool.Problem))
 		} else {
@@ -49,15 +55,31 @@ func toolApproval(a *api.ToolApproval) string {
 	if a == nil {
 		return "UNGATED"
 	}
-	text := fmt.Sprintf("%d of %s", a.Quorum, strings.Join(a.Roles, "+"))
+	roles := slices.Clone(a.Roles)
+	if len(a.AnyOf) > 0 {
+		roles = append(roles, "("+strings.Join(a.AnyOf, " or ")+")")
+	}
+	text := fmt.Sprintf("%d of %s", a.Quorum, strings.Join(roles, "+"))
 	if a.Quorum == 0 {
 		text = "NOBODY"
 	}
 	if a.AllowSelf {
 		text += ", or self"
 	}
+	if a.Exclude != "" {
+		text += ", not " + strings.Join(strings.Fields(a.Exclude), " ")
+	}
+	for _, e := range a.Escalations {
+		text += ", after " + e.After + " also " + strings.Join(e.AnyOf, " or ")
+	}
+	if len(a.Amendable) > 0 {
+		text += ", may amend " + strings.Join(a.Amendable, " and ")
+	}
 	if a.Rules > 0 {
 		text += fmt.Sprintf(" (rules: %d)", a.Rules)
+	}
+	if a.Observe {
+		return "OBSERVED, would be " + text
 	}
 	return text
 }
