@@ -94,6 +94,53 @@ paths:
       summary: Revoke an allowance, and stop the calls that it approved and that have not started
       parameters: *id
       responses: *allowances
+  /v1/accounts:
+    get:
+      operationId: listAccounts
+      summary: List your accounts at the backends where people connect their own
+      responses: &accounts
+        "200":
+          description: One for each such backend.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [accounts]
+                properties:
+                  accounts:
+                    type: array
+                    items:
+                      type: object
+                      required: [backend, status, url]
+                      properties:
+                        backend: {type: string}
+                        status: {enum: [connected, lapsed, not_connected]}
+                        name: {type: string}
+                        connected_at: {type: string, format: date-time}
+                        url: {type: string, format: uri, description: The page on which you connect it.}
+        default: *problem
+  /v1/accounts/{backend}:
+    delete:
+      operationId: removeAccount
+      summary: Remove your account at a backend
+      parameters: &backend [{name: backend, in: path, required: true, schema: {type: string}}]
+      responses: *accounts
+  /v1/accounts/{backend}/links:
+    post:
+      operationId: linkToAccount
+      summary: Get a link to the page on which you connect an account
+      description: It signs its person in where a link to the inbox would.
+      parameters: *backend
+      responses:
+        "200":
+          description: The link, with an expiry if it signs in.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [url]
+                properties: {url: {type: string, format: uri}, expires_at: {type: string, format: date-time}}
+        default: *problem
   /v1/inbox/links:
     post:
       operationId: linkToInbox
@@ -472,6 +519,11 @@ components:
         summary: &summary {type: string, description: One line from the tool's template. It can hold an agent's text.}
         preview: &preview {type: object, description: The target's state. It is bound into the digest.}
         shown: &shown {type: object, description: More of the target's state. It is not bound.}
+        account:
+          type: object
+          description: The caller's own account that the call runs under. It is bound into the digest.
+          required: [backend, id]
+          properties: {backend: {type: string}, id: {type: string}, name: {type: string}}
         caller: &party {$ref: "#/components/schemas/Party"}
         requested_at: *time
         unattended_since: {type: string, format: date-time, description: Set for a pending intent whose caller no longer waits for it.}

@@ -46,6 +46,9 @@ func TestEveryWayInRunsAsItsCaller(t *testing.T) {
 	bob.CallWith("merge", `{}`, mcp.Meta{api.MetaDryRun: true}).WantText("Runs as: bob-forge at forge", `{"as":"bob-forge"}`)
 	asked := rig.As[api.Intent](post("merge"))
 	rig.Equal(t, lead.Intent(asked.ID).Account.Name, "bob-forge")
+	shown, _ := command.Run(t, "show", string(asked.ID), "--url", s.URL, "--token", lead.Token)
+	rig.Contains(t, shown, "bob-forge at forge")
+	rig.Contains(t, s.browser("bob").Open(s.URL+"/inbox/intents/"+string(asked.ID)).Text, "Runs as <bdi>bob-forge at forge")
 	s.approved(bob, asked.Handle).Want(intent.Succeeded, "bob-forge")
 
 	first := ada.Ask("merge", `{"n":1}`)
@@ -54,7 +57,7 @@ func TestEveryWayInRunsAsItsCaller(t *testing.T) {
 
 	ada.CallWith(api.ToolPlan, plan, mcp.Meta{api.MetaWait: "0s"})
 	for _, step := range lead.Intents("status=pending") {
-		rig.Equal(t, step.Account.Name, "ada-forge")
+		rig.Contains(t, s.browser("ada").Open(s.URL+"/inbox/plans/"+string(step.Step.Plan)).Text, `<p class="meta">Runs as <bdi>ada-forge`)
 	}
 	rig.Equal(t, len(lead.Intents("status=pending")), 2)
 

@@ -39,6 +39,9 @@ func Asker(in api.Intent) []Fact {
 		f.alarm("Warning", "Its agent may have quit, and may never learn the outcome.")
 	}
 	f.add("Caller", "%s", party(in.Caller))
+	if in.Account != nil {
+		f.add("Runs as", "%s", in.Account.String())
+	}
 	if in.Caller.Agent != "" {
 		f.add("Agent", "%s (its own claim)", in.Caller.Agent)
 	}
