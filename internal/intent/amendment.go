@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +15,8 @@ type Amendment struct {
 	Of ID `json:"of"`
 	// Was is the arguments as the agent gave them, before any amendment.
 	Was jsontext.Value `json:"was,omitzero"`
+	// Waited is how long the call had waited by then, which counts towards its escalations.
+	Waited time.Duration `json:"waited_ns,omitzero"`
 }
 
 // Amendment returns the decision that amended the intent, or nil.
@@ -26,10 +29,14 @@ func (in *Intent) Amendment() *Decision {
 
 // AsAmended describes the intent to its successor.
 func (in *Intent) AsAmended() *Amendment {
+	a := Amendment{Was: in.Arguments}
 	if in.Amends != nil {
-		return &Amendment{Of: in.ID, Was: in.Amends.Was}
+		a = *in.Amends
 	}
-	return &Amendment{Of: in.ID, Was: in.Arguments}
+	if a.Of = in.ID; in.Status == Amended {
+		a.Waited += in.Amendment().At.Sub(in.AskedAt)
+	}
+	return &a
 }
 
 // A Change is one argument that an amendment has altered. A value is nil where the argument is absent.

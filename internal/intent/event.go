@@ -110,6 +110,7 @@ func Start(e *Event) (*Intent, error) {
 
 func start(id ID, request *Request, at time.Time) *Intent {
 	in := &Intent{ID: id, Digest: request.digest(id), Request: *request, AskedAt: at}
+	in.Terms = in.Terms.After(0)
 	in.Status, in.Deadline = Pending, at.Add(in.Terms.DecideWithin)
 	if in.Terms.MetBy(nil, in.Caller) {
 		in.Status, in.Deadline = Approved, at.Add(in.Terms.RunWithin)

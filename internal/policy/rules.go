@@ -67,6 +67,9 @@ func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Te
 		return intent.Terms{}, unevaluable("who may decide", err)
 	}
 	terms.Quorum = max(terms.Quorum, len(terms.OneFromEach))
+	for i := 0; request.Amends != nil && i < len(terms.Escalations); i++ {
+		terms.Escalations[i].After = max(terms.Escalations[i].After-request.Amends.Waited, 0)
+	}
 	// Somebody has to see a repeat, and the steps of a plan together. An amendment without a vote would
 	// escape what holds for voters: exclusions, step-up, revocation and the directory.
 	if request.Repeat.NeedsPerson(askedAt) && !a.Repeatable || request.Place != nil || request.Amends != nil {

@@ -17,6 +17,13 @@ func (a *Approver) Plan(ctx context.Context, viewer intent.Principal, id intent.
 	if err == nil && !plan.VisibleTo(viewer) {
 		return nil, intent.ErrNotFound
 	}
+	// A say in one step shows what the others ask for, and not what their backends answered.
+	for i, step := range plan {
+		if step.Outcome != nil && !step.VisibleTo(viewer) {
+			plan[i] = new(*step)
+			plan[i].Outcome = &intent.Outcome{Status: step.Outcome.Status, Code: step.Outcome.Code}
+		}
+	}
 	return plan, err
 }
 

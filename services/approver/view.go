@@ -72,6 +72,7 @@ func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 	case e.Request != nil:
 		x.people.Saw(e.Request.Caller)
 		d.request, d.repeat, d.askedAt = x.shared(seen.Call(), e.Request), e.Request.Repeat, e.At
+		d.escalated = e.Request.Terms.After(0).Escalated
 		if d.place = e.Request.Place; d.place != nil {
 			d.place = new(*d.place)
 			d.place.Title = ""

@@ -38,7 +38,8 @@ func (r *run) checkAmendment(ctx context.Context) error {
 	if err != nil && !errors.Is(err, intent.ErrNotFound) {
 		return err
 	}
-	if err != nil || first.Amendment() == nil || first.Amendment().Successor != r.in.ID || !r.signed(first) || !first.Caller.Is(r.in.Caller) || first.Tool != r.in.Tool {
+	if err != nil || first.Amendment() == nil || first.Amendment().Successor != r.in.ID || !r.signed(first) || !first.Caller.Is(r.in.Caller) || first.Tool != r.in.Tool ||
+		r.in.Amends.Waited > first.AsAmended().Waited {
 		return intent.Refuse(intent.CodeBadDecision, "The amendment that this call comes from cannot be verified.")
 	}
 	if _, err := r.tool.Amend(first, r.in.Arguments); err != nil {

@@ -103,7 +103,7 @@ func (s *Server) latest(ctx context.Context, in *intent.Intent) (*intent.Intent,
 	for in.Status == intent.Amended {
 		next, err := s.successor(ctx, in)
 		if intent.AsRefusal(err) != nil {
-			break
+			return in, nil //nolint:nilerr // The amended intent says that nothing ran.
 		} else if err != nil {
 			return in, err
 		}

@@ -212,9 +212,9 @@ func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *in
 		if err := s.Valve.Admit(s.tool, s.call); err != nil {
 			return nil, err
 		}
-		// A plan needs room only for its first step, and an amendment takes the room of the call that it ends.
-		if s.amends == nil && (s.place == nil || s.place.Index == 0) {
-			if err := s.takePlace(ctx, caller.Party(), s.id.Key()); err != nil {
+		// An amendment takes the room of the call that it ends.
+		if s.amends == nil {
+			if err := s.takePlace(ctx, caller.Party(), s.id.Key(), s.place != nil); err != nil {
 				return nil, err
 			}
 		}

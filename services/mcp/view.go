@@ -88,8 +88,11 @@ func (p *places) forget(caller intent.Party, key intent.Key) {
 }
 
 // takePlace counts an intent that is about to be made among its caller's open ones. The view frees the place when that ends.
-func (s *Server) takePlace(ctx context.Context, caller intent.Party, key intent.Key) error {
+func (s *Server) takePlace(ctx context.Context, caller intent.Party, key intent.Key, inPlan bool) error {
 	most := s.Policy.Current().Limits.OpenIntents
+	if inPlan {
+		most += intent.MaxSteps // So the longest plan fits whenever one call would.
+	}
 	if s.open.take(caller, key, most) {
 		return nil
 	}

@@ -93,3 +93,13 @@ func TestTheExecutorHoldsAnAmendmentAgainstItsOwnPolicy(t *testing.T) {
 	agent.Await(asked.ID).Want(intent.Refused, "does not allow this amendment")
 	r.Backend.WantEffects(0)
 }
+
+func TestAnAmendedCallStaysEscalated(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, amendable+"  urgent: {<<: *pay, approval: {<<: *amend, escalate: [{after: 100ms, any_of: [OnCall]}]}}")
+	agent, onCall := r.Agent("requester"), r.Person("on-call", "OnCall")
+	asked := agent.Ask("urgent", `{"amount":100}`)
+	rig.Eventually(t, "it is escalated", func() bool { return len(onCall.Intents("status=pending")) == 1 })
+	rig.As[api.Intent](amend(onCall, asked, `{"amount":50}`))
+	agent.Await(asked.ID).Want(intent.Succeeded)
+}

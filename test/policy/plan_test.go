@@ -124,6 +124,8 @@ func TestVotesOnALongerListDoNotCount(t *testing.T) {
 	r.Backend.WantEffects(0)
 	rig.As[api.Plan](decidePlan(payer, shorter.PlanHandle, intent.Approve))
 	agent.Call(api.ToolAwait, rig.ByID(handle.ID)).WantText("succeeded: 1, 3.")
+	seen := readPlan(closer, handle).Steps
+	rig.Equal(t, []int{seen[0].Outcome.HTTPStatus, seen[2].Outcome.HTTPStatus}, []int{0, http.StatusOK})
 }
 
 func TestAPlanIsRefusedOrEndedAsAWhole(t *testing.T) {
@@ -176,4 +178,16 @@ func TestIdenticalPlansThatRaceAreOne(t *testing.T) {
 		rig.Equal(t, planOf(t, result).ID, planOf(t, results[0]).ID)
 	}
 	rig.Equal(t, len(r.Person("approver", "Approve").Intents("")), 5)
+}
+
+func TestPlansCountAmongOpenIntents(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "limits: {open_intents: 1}"+planned)
+	agent := r.Agent("requester")
+	var first, second []string
+	for n := range 60 {
+		first, second = append(first, fmt.Sprint("close ", n)), append(second, fmt.Sprint("close ", 100+n))
+	}
+	planOf(t, agent.Call(api.ToolPlan, steps(first...)))
+	agent.Call(api.ToolPlan, steps(second...)).WantRefusal(intent.CodeTooManyOpen)
 }
