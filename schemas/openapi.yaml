@@ -226,7 +226,7 @@ paths:
     post:
       operationId: halt
       summary: Stop the calls of a tool, a caller or the whole tenant
-      description: Takes the role Nodgate.Admin. Sending it again returns the same halt.
+      description: Takes the role Nodgate.Admin. Sending it again returns the same halt, to which a new reason is added.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/HaltRequest"}}}
