@@ -86,8 +86,15 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	} else if args[0] == "--version" {
 		args = []string{"version"}
 	}
+	var grammar any = &commands{}
+	if args[0] == "hook" {
+		// It runs before each of an agent's tools, and has no time for the other commands' flags.
+		grammar = &struct {
+			Hook hookCmd `cmd:"" help:"Gate a coding agent's own shell and editor."`
+		}{}
+	}
 	helped := false
-	parser := kong.Must(&commands{},
+	parser := kong.Must(grammar,
 		kong.Name("nodgate"), kong.Description("An approval gateway: an agent asks, a person decides, the call runs once."),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),

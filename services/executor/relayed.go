@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
@@ -33,7 +34,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	queueing, cancel := context.WithDeadline(e.alive, request.Deadline)
 	defer cancel()
 	asked := &intent.Intent{Request: intent.Request{Call: call}, AskedAt: request.Deadline}
-	if refusal := e.Directives.Known(call.Caller.Tenant).Check(asked, tool.Names...); refusal != nil {
+	if refusal := e.Directives.Refusal(queueing, call.Caller.Tenant, func(c control.State) *intent.Refusal { return c.Check(asked, tool.Names...) }); refusal != nil {
 		return refusal.Outcome()
 	}
 	// What can have an effect is on disk before it is sent. A crash after this leaves a start without an end.

@@ -205,7 +205,8 @@ func (s *submission) ticket(earlier *intent.Intent) string {
 // ask returns the first event of a new intent. The cheap checks come first, and the rate limit before the backend is asked anything.
 func (s *submission) ask(ctx context.Context, earlier *intent.Intent, repeat *intent.Repeat) (_ *intent.Event, err error) {
 	caller := s.call.Caller
-	if refusal := cmp.Or(s.Directives.Known(caller.Tenant).Halted(caller, s.call.Tool, s.tool.Names...), s.unready); refusal != nil {
+	halted := s.Directives.Refusal(ctx, caller.Tenant, func(c control.State) *intent.Refusal { return c.Halted(caller, s.call.Tool, s.tool.Names...) })
+	if refusal := cmp.Or(halted, s.unready); refusal != nil {
 		return nil, refusal
 	}
 	if !s.placed {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -109,7 +110,7 @@ func TestRotationOfTheShippedCluster(t *testing.T) {
 		"decision.2.key goes to approver\n", "call.2.key goes to mcp\n", "data.2.key goes to mcp, approver and executor\n", "audit.2.key goes to audit\n")
 	rig.Must(t, c.RotateKeys())
 	p.wantAll(f)
-	rig.Equal(t, replacements(c.Rig, f.audit), everyKey)
+	rig.Equal(t, replacements(c.Rig, f.audit), slices.Concat(everyKey, []string{"account"}))
 
 	for service, own := range map[gateway.Service][]string{
 		gateway.MCP: {"call.2.key", "data.2.key"}, gateway.Approver: {"data.2.key", "decision.2.key"}, gateway.Executor: {"data.2.key"},

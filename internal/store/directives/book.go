@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/control"
+	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store/log"
 )
@@ -160,6 +161,15 @@ func (b *Book) Current(ctx context.Context, tenant string, written uint64) (cont
 		err = b.progress.Reach(ctx, max(end, written))
 	}
 	return b.Known(tenant), err
+}
+
+// Refusal returns what check says of a tenant's directives. It reads the log only before it refuses, so that a halt which has just been lifted stops no call.
+func (b *Book) Refusal(ctx context.Context, tenant string, check func(control.State) *intent.Refusal) *intent.Refusal {
+	if check(b.Known(tenant)) == nil {
+		return nil
+	}
+	state, _ := b.Current(ctx, tenant, 0) // If the log cannot be read, this is what was known.
+	return check(state)
 }
 
 // Keys returns the history of the gateway's keys as this process knows it.

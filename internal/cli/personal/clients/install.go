@@ -173,9 +173,7 @@ func (in *installation) hook() {
 	case claudeCode:
 		in.include(h.File, []string{"permissions", "allow"}, encode("mcp__"+ownName))
 	case gemini:
-		for _, tool := range []string{"run_shell_command", "write_file", "replace"} {
-			in.include(h.File, []string{"tools", "allowed"}, encode(tool))
-		}
+		// It keeps its own questions: in an untrusted folder it skips the hook, and would still obey tools.allowed.
 	case codex:
 		key, hash, err := h.Trust(index)
 		in.fail(h.File, err)
