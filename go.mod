@@ -37,7 +37,7 @@ require (
 	mvdan.cc/sh/v3 v3.15.0
 )
 
-require github.com/pelletier/go-toml/v2 v2.4.3 // indirect
+require github.com/pelletier/go-toml/v2 v2.4.3
 
 require (
 	cel.dev/expr v0.25.3 // indirect

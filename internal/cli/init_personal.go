@@ -143,7 +143,7 @@ func listTools(ctx context.Context, cfg *config.Config, backend string) ([]perso
 // offer leaves it to the person whether to believe a server about its read-only tools.
 func (c personalInit) offer(ctx context.Context, con *console, server *personal.Backend) (ungate bool, err error) {
 	names := server.ReadOnly()
-	if len(names) == 0 || c.ReadOnly != "ask" {
+	if len(names) == 0 || c.ReadOnly != "ask" || c.Install && !con.inTerminal {
 		return c.ReadOnly == "ungate", nil
 	}
 	con.note("\n%s says that these tools only read: %s", inert.Text(server.Name), strings.Join(names, ", "))

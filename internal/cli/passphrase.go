@@ -121,36 +121,28 @@ func choosePassphrase(con *console) (string, error) {
 	}
 }
 
-// unlockToWatch asks for a personal gateway's passphrase now, for a command that takes over the terminal.
-// warning then returns what the person should be shown for as long as it is not empty.
-func (r remote) unlockToWatch(ctx context.Context, con *console) (warning func() string, err error) {
+// unlockToWatch asks for a personal gateway's passphrase now, before watch takes over the terminal,
+// and says if the policy has changed while nobody watched.
+func (r remote) unlockToWatch(ctx context.Context, con *console) error {
 	home, ok := personalHome("", r.URL+r.Token)
 	if !ok {
-		return func() string { return "" }, nil
+		return nil
 	}
 	if _, _, err := home.AgentOnDemand(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	key, err := unlock(home)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if changed, seen := key.PolicyChanged(); changed && home.Locked() {
-		con.note("The policy has changed since you last watched. It is in %s.", home.Path(personal.ConfigFile))
-		if yours, err := con.confirm(ctx, "Was that you?", nil); err != nil {
-			return nil, err
-		} else if yours {
-			if err := seen(); err != nil {
-				return nil, err
-			}
-		}
+	changed, seen := key.PolicyChanged()
+	if !changed || !home.Locked() {
+		return nil
 	}
-	return func() string {
-		if !home.Locked() {
-			return unlockedWarning()
-		} else if changed, _ := key.PolicyChanged(); changed {
-			return "The policy has changed. If that was not you, read " + home.Path(personal.ConfigFile)
-		}
-		return ""
-	}, nil
+	con.note("The policy has changed since you last started watch. It is in %s.", home.Path(personal.ConfigFile))
+	unknown := errors.New("read the file, and correct it; until then, nodgate halt stops every call")
+	if err := con.require(ctx, "Was that you?", unknown, unknown); err != nil {
+		return err
+	}
+	return seen()
 }

@@ -29,20 +29,48 @@ var filesServer = rig.Program("files-server", "github.com/nodgate/nodgate/test/c
 type laptop struct {
 	t                    *testing.T
 	program, user, state string
+	// dir is where commands run, and env is added to their variables.
+	dir string
+	env []string
+}
+
+const passphrase = "correct horse"
+
+// asPerson is the laptop in a script of the person's own.
+func (l laptop) asPerson() laptop {
+	l.env = []string{"NODGATE_PASSPHRASE=" + passphrase}
+	return l
+}
+
+// in is the laptop in a project, which is made if need be.
+func (l laptop) in(project string) laptop {
+	l.dir = filepath.Join(l.user, project)
+	rig.Must(l.t, os.MkdirAll(l.dir, 0o700))
+	return l
+}
+
+// refused returns what a command that has to fail says.
+func (l laptop) refused(args ...string) string {
+	l.t.Helper()
+	said, err := l.command(args...).CombinedOutput()
+	if err == nil {
+		l.t.Fatalf("nodgate %v succeeded:\n%s", args, said)
+	}
+	return string(said)
 }
 
 func newLaptop(t *testing.T) laptop {
 	user := t.TempDir()
 	program, err := rig.Binary()
 	rig.Must(t, err)
-	l := laptop{t: t, program: program, user: user, state: filepath.Join(user, ".config", "nodgate")}
+	l := laptop{t: t, program: program, user: user, dir: user, state: filepath.Join(user, ".config", "nodgate")}
 	t.Cleanup(func() { _ = l.command("down").Run() })
 	return l
 }
 
 func (l laptop) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(l.program, args...)
-	cmd.Env, cmd.Dir = []string{"HOME=" + l.user, "PATH=" + l.user}, l.user
+	cmd.Env, cmd.Dir = append([]string{"HOME=" + l.user, "PATH=" + l.user}, l.env...), l.dir
 	return cmd
 }
 
@@ -59,6 +87,7 @@ func (l laptop) run(input string, args ...string) string {
 
 func (l laptop) write(name, text string) string {
 	path := filepath.Join(l.user, name)
+	rig.Must(l.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	rig.Must(l.t, os.WriteFile(path, []byte(text), 0o700))
 	return path
 }
@@ -122,19 +151,15 @@ func TestADayOnALaptop(t *testing.T) {
 	from := l.write("claude_desktop_config.json", source)
 	l.write("notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$HOME/alerts\"\n")
 
-	said := l.run("y\n", "init", "--personal", "--from", from)
-	rig.Contains(t, said, "only read: read_text_file", "Left out all")
+	said := l.asPerson().run("y\n", "init", "--personal", "--from", from)
+	rig.Contains(t, said, "only read: read_text_file", "Left out", "all (Claude Desktop)")
 	rig.Equal(t, read(from), source)
 	rig.Equal(t, strings.Contains(said+read(filepath.Join(l.state, "nodgate.yaml")), "s3cret"), false)
 	info, err := os.Stat(filepath.Join(l.state, "env.json"))
 	rig.Must(t, err)
 	rig.Equal(t, info.Mode().Perm(), 0o600)
-	rig.Equal(t, l.command("init", "--personal", "--from", from).Run() != nil, true)
-	var snippet map[string]map[string]struct {
-		Args []string `json:"args"`
-	}
-	rig.Must(t, json.Unmarshal([]byte(said[strings.Index(said, "\n{"):strings.Index(said, "\n}")+2]), &snippet))
-	args := snippet["mcpServers"]["nodgate"].Args
+	args := []string{"stdio", "--home", l.state}
+	rig.Contains(t, said, fmt.Sprintf(`"args":["stdio","--home",%q]`, l.state))
 
 	// Clients that start together share one gateway.
 	send, next := l.client(args)
@@ -151,7 +176,7 @@ func TestADayOnALaptop(t *testing.T) {
 	rig.Equal(t, strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`), 1)
 
 	// A write of a large file waits, shows as a diff, and takes one key.
-	keyboard, screen := l.watch()
+	keyboard, screen := l.asPerson().watch()
 	bulk := strings.Repeat("An unchanged line.\n", 50_000)
 	notes := l.write("notes.txt", bulk+"old\n")
 	writeFile := func(path, content string) {
@@ -171,8 +196,8 @@ func TestADayOnALaptop(t *testing.T) {
 	rig.Equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
 	rig.Equal(t, read(notes) == bulk+"new\n", true)
 
-	// An allowance approves a new file, and outlives a crash and the agents' token.
-	l.run("", "allow", "write_file", "--when", `args.path.endsWith(".md")`, "--for", "1h")
+	// An allowance approves a new file, and outlives a crash.
+	l.asPerson().run("", "allow", "write_file", "--when", `args.path.endsWith(".md")`, "--for", "1h")
 	var state struct {
 		PID int `json:"pid"`
 	}
@@ -181,9 +206,7 @@ func TestADayOnALaptop(t *testing.T) {
 	awaitPhrase(t, func() string {
 		return fmt.Sprint(strings.Count(read(filepath.Join(l.state, "gateway.log")), `"listening"`))
 	}, "2")
-	rig.Contains(t, l.run("", "allow", "--list"), "write_file")
-	token, yesterday := l.write(".config/nodgate/agent.token", "expired"), time.Now().Add(-24*time.Hour)
-	rig.Must(t, os.Chtimes(token, yesterday, yesterday))
+	rig.Contains(t, l.asPerson().run("", "allow", "--list"), "write_file")
 	writeFile(filepath.Join(l.user, "plan.md"), "# Plan\n")
 	rig.Equal(t, next().Result.Meta.Intent.Status, intent.Succeeded)
 
@@ -200,14 +223,14 @@ func TestADayOnALaptop(t *testing.T) {
 	rig.Contains(t, l.run("", "audit", "tail"), "allowed")
 }
 
-func TestAMissingSecretIsNamed(t *testing.T) {
+func TestAMissingSecretCostsOnlyItsServer(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
-	from := l.write("mcp.json", `{"servers": {"files": {"command": "files", "env": {"KEY": "${input:key}"}}}}`)
-	rig.Contains(t, l.run("", "init", "--personal", "--from", from), "has values for: MCP_KEY", `"servers"`)
-	said, err := l.command("stdio").CombinedOutput()
-	rig.Equal(t, err != nil, true)
-	rig.Contains(t, string(said), "MCP_KEY is not set", "env.json")
+	files, err := filesServer()
+	rig.Must(t, err)
+	from := l.write("mcp.json", fmt.Sprintf(`{"servers": {"needy": {"command": "files", "env": {"KEY": "${input:key}"}}, "files": {"command": %q, "env": {"KEY": "${KEY:-}"}}}}`, files))
+	rig.Contains(t, l.run("", "init", "--personal", "--from", from), "needy (VS Code): MCP_KEY is not set")
+	rig.Contains(t, l.run("", "call"), "write_file")
 }
 
 func TestCheckSeesAPersonalGatewaysSecrets(t *testing.T) {

@@ -1,7 +1,7 @@
 package clients
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -108,7 +108,7 @@ func claudeLimits(r *reader, l list, name string) (found limits, err error) {
 			if rule == "mcp__"+name {
 				rule += "__*"
 			}
-			err = errors.Join(err, found.hide(rule, "mcp__"+notInName.ReplaceAllString(name, "_")+"__"))
+			err = cmp.Or(err, found.hide(rule, "mcp__"+notInName.ReplaceAllString(name, "_")+"__"))
 		}
 		if err == nil {
 			err = found.takeChoices(d, l, name)
@@ -147,7 +147,7 @@ func geminiLimits(r *reader, l list, name string) (found limits, err error) {
 			if !strings.Contains(rule, "__") && !strings.HasPrefix(rule, "mcp_") && config.CheckToolName(rule) == nil {
 				found.Hidden = append(found.Hidden, rule)
 			}
-			err = errors.Join(err, found.hide(rule, name+"__"), found.hide(rule, "mcp_"+name+"_"))
+			err = cmp.Or(err, found.hide(rule, name+"__"), found.hide(rule, "mcp_"+name+"_"))
 		}
 	}
 	return found, err
@@ -167,7 +167,7 @@ func opencodeLimits(r *reader, l list, name string) (found limits, err error) {
 			for _, rule := range d.names(section...) {
 				// A rule for every tool covers nodgate's too.
 				if value := string(d.raw(append(slices.Clip(section), rule)...)); rule != "*" && (value == "false" || strings.Contains(value, `"deny"`)) {
-					err = errors.Join(err, found.hide(rule, notInName.ReplaceAllString(name, "_")+"_"))
+					err = cmp.Or(err, found.hide(rule, notInName.ReplaceAllString(name, "_")+"_"))
 				}
 			}
 		}
@@ -187,7 +187,7 @@ func zedLimits(r *reader, l list, name string) (found limits, err error) {
 		}
 		for _, rule := range d.names("agent", "tool_permissions", "tools") {
 			if setting[string](d, "agent", "tool_permissions", "tools", rule, "default") == "deny" {
-				err = errors.Join(err, found.hide(rule, "mcp:"+name+":"))
+				err = cmp.Or(err, found.hide(rule, "mcp:"+name+":"))
 			}
 		}
 	}
