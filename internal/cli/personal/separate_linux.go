@@ -68,7 +68,8 @@ func (h Home) HandTo(ctx context.Context, name string) error {
 	person, err := accountOf(user.LookupId(fmt.Sprint(info.Sys().(*syscall.Stat_t).Uid)))
 	if err != nil {
 		return err
-	} else if person.uid == 0 || name == "root" {
+	}
+	if person.uid == 0 || name == "root" {
 		return errors.New("root can change any user's files, so neither the person nor the gateway can be root")
 	} else if !plainName.MatchString(name) || !plainName.MatchString(person.name) || !plainPath.MatchString(string(h)) {
 		return errors.New("sudo's rules take only plain names and paths; use letters, digits, - and _")

@@ -86,8 +86,10 @@ disabled_tools = ["y"]
 [mcp_servers.a.env]
 E = "1"
 `)}, []string{"a: [a ${SET}] map[E:1 SET:value] in ~ or each project only [x y] not [y]"}},
-		"Codex, remote": {map[string]string{".codex/config.toml": `mcp_servers.b = {url = "https://b.example", bearer_token_env_var = "SET", http_headers = {A = "1"}, env_http_headers = {B = "SET", C = "NO"}}`},
-			[]string{"b: https://b.example map[A:1 Authorization:Bearer value B:value]"}},
+		"Codex, remote": {
+			map[string]string{".codex/config.toml": `mcp_servers.b = {url = "https://b.example", bearer_token_env_var = "SET", http_headers = {A = "1"}, env_http_headers = {B = "SET", C = "NO"}}`},
+			[]string{"b: https://b.example map[A:1 Authorization:Bearer value B:value]"},
+		},
 		"Gemini CLI": {map[string]string{".gemini/settings.json": `{"mcp": {"excluded": ["c"]}, "mcpServers": {
 			"a": {"command": "a", "args": [".", "$SET"], "includeTools": ["x(1)"], "trust": true}, "b": {"httpUrl": "https://b.example", "excludeTools": ["y"]},
 			"c": {"command": "c"}, "d": {"command": "d", "env": {"E": "$NO"}}}}`}, []string{
@@ -98,13 +100,17 @@ E = "1"
 			"a": {"type": "local", "command": ["a", "{env:SET}"], "environment": {"E": "{file:key}"}}, "b": {"type": "remote", "url": "https://b.example"},}}`}, []string{
 			"a: [a value] map[E:k] in ~ or each project not [drop*]", "b (opencode): the client's rule b* denies its tools",
 		}},
-		"VS Code": {map[string]string{"keys": windows("# Keys\nexport X=\"007\"\nE=2\n"), "APPS/Code/User/mcp.json": windows(`{
+		"VS Code": {
+			map[string]string{"keys": windows("# Keys\nexport X=\"007\"\nE=2\n"), "APPS/Code/User/mcp.json": windows(`{
 			"inputs": [{"id": "key", "default": "d"}],
 			"servers": {"a": {"command": "a", "args": ["${workspaceFolder}/docs", 8080, "${input:key}"], "env": {"E": "${env:SET}"}, "envFile": "${userHome}/keys"}}} // The end.`)},
-			[]string{"a: [a ./docs 8080 d] map[E:value X:007] in ~ or each project"}},
-		"Zed": {map[string]string{".config/zed/settings.json": `{"agent": {"profiles": {"w": {"context_servers": {"a": {"tools": {"y": false}}}}}}, "context_servers": {
+			[]string{"a: [a ./docs 8080 d] map[E:value X:007] in ~ or each project"},
+		},
+		"Zed": {
+			map[string]string{".config/zed/settings.json": `{"agent": {"profiles": {"w": {"context_servers": {"a": {"tools": {"y": false}}}}}}, "context_servers": {
 			"a": {"source": "custom", "command": "a"}, "b": {"command": {"path": "b", "args": ["HOME/p"]}, "settings": {}}}}`},
-			[]string{"a: [a] map[] in ~ or each project not [y]", "b: [b ~/p] map[] in ~"}},
+			[]string{"a: [a] map[] in ~ or each project not [y]", "b: [b ~/p] map[] in ~"},
+		},
 		"one server in Cursor, Claude Desktop and Windsurf": {map[string]string{
 			".cursor/mcp.json":                       `{"mcpServers": {"a": {"command": "a"}, "gate": {"command": "C:\\bin\\Nodgate.exe"}}}`,
 			"APPS/Claude/claude_desktop_config.json": `{"mcpServers": {"a": {"command": "a"}}}`,

@@ -153,7 +153,7 @@ func Replace(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name()) //nolint:errcheck // It has gone, unless something else failed.
+	defer os.Remove(draft.Name()) // It has gone, unless something else failed.
 	_, err = draft.Write(data)
 	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
 		return err
