@@ -34,7 +34,8 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 		return errors.New("a personal gateway has no identity provider; leave out --issuer or --personal")
 	} else if c.Personal {
 		return c.run(ctx, con, c.Dir)
-	} else if c.From != "" || c.Install || c.AsUser != "" {
+	}
+	if c.From != "" || c.Install || c.AsUser != "" {
 		return errors.New("--from, --install and --as-user are for a personal gateway; add --personal")
 	}
 	if _, err := endpoint.ParseSecureURL(c.Issuer); err != nil && c.Issuer != "" {
