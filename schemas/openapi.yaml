@@ -2,7 +2,9 @@ openapi: 3.1.0
 info:
   title: nodgate
   version: "1"
-  description: The HTTP API for people and their tools. Agents use MCP at /mcp instead.
+  description: >-
+    The HTTP API for people, their tools, and programs that call tools without MCP.
+    The operations that can answer 307 are the mcp service's, and are also served under /mcp, as in /mcp/v1/intents.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 security: [{bearer: []}]
 paths:
@@ -22,28 +24,71 @@ paths:
           description: One page.
           content: {application/json: {schema: {$ref: "#/components/schemas/IntentList"}}}
         default: &problem
-          description: 400 bad input, 401 bad token or step-up needed (RFC 9470), 403 not allowed, 404 not found or not yours, 409 wrong state or digest, 413 too large, 503 unavailable.
+          description: 400 bad input, 401 bad token or step-up needed (RFC 9470), 403 not allowed, 404 not found or not yours, 409 wrong state or digest, 413 too large, 429 too many, 503 unavailable.
           content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    post:
+      operationId: call
+      summary: Call a tool
+      description: An identical call joins the intent that is open. An ungated tool runs at once, and makes no intent.
+      parameters:
+        - &wait
+          name: wait
+          in: query
+          description: How long to wait for the intent to end, up to 10m. With it, an amended intent's successor is answered in its place.
+          schema: {type: string, examples: [30s]}
+        - {name: Idempotency-Key, in: header, description: The same key always gives the same intent. Another call under it gets 409., schema: {type: string, maxLength: 255}}
+        - {name: Nodgate-Agent, in: header, description: "The program that the caller says it is, percent-encoded.", schema: {type: string}}
+        - {name: Nodgate-Project, in: header, description: "The directory that it says it works in, percent-encoded.", schema: {type: string}}
+        - {name: traceparent, in: header, schema: {type: string}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CallRequest"}}}
+      responses: &called
+        "200": &standing
+          description: The intent as it stands now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Intent"}}}
+        "307":
+          description: This process does not run the mcp service. Send the same request, with its token, to the path under /mcp.
+          headers: {Location: {schema: {type: string, format: uri-reference}}}
+        default: *problem
   /v1/intents/{id}:
     get:
       operationId: getIntent
-      summary: Read one intent
-      parameters: &id [{name: id, in: path, required: true, schema: {type: string}}]
-      responses: &intent
-        "200":
-          description: The intent as it stands now.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Intent"}}}
-        default: *problem
+      summary: Read one intent, or wait for it to end
+      description: Only a request with wait is the mcp service's.
+      parameters:
+        - &anID {name: id, in: path, required: true, schema: {type: string}}
+        - *wait
+      responses: *called
+  /v1/intents/{id}/withdrawal:
+    post:
+      operationId: withdraw
+      summary: Take back one of your calls that has not started to run
+      description: If it is too late, the answer's status is not withdrawn.
+      parameters: &id [*anID]
+      responses: *called
+  /v1/intents/{id}/report:
+    post:
+      operationId: report
+      summary: Say what came of one of your permitted calls
+      description: The same report can be sent again, and another cannot.
+      parameters: *id
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
+      responses: *called
   /v1/intents/{id}/decisions:
     post:
       operationId: decide
-      summary: Approve or deny a pending intent
+      summary: Approve, deny or amend a pending intent
       description: A token counts as step-up if its auth_time and acr meet its issuer's step_up.
       parameters: *id
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/DecisionRequest"}}}
-      responses: *intent
+      responses: &intent
+        "200": *standing
+        default: *problem
   /v1/intents/{id}/resolutions:
     post:
       operationId: resolve
@@ -53,6 +98,26 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/ResolutionRequest"}}}
       responses: *intent
+  /v1/plans/{id}:
+    get:
+      operationId: getPlan
+      summary: Read a plan, with its steps and totals
+      description: Agents make plans with the MCP tool plan_intents. A step that you have no say in shows only the status and code of its outcome.
+      parameters: *id
+      responses: &plan
+        "200":
+          description: The plan as it stands now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}
+        default: *problem
+  /v1/plans/{id}/decisions:
+    post:
+      operationId: decidePlan
+      summary: Vote on each step of a plan that you have a say in
+      parameters: *id
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PlanDecisionRequest"}}}
+      responses: *plan
   /v1/grants:
     post:
       operationId: grant
@@ -441,7 +506,7 @@ components:
   securitySchemes:
     bearer: {type: http, scheme: bearer, bearerFormat: JWT}
   schemas:
-    Status: {enum: [pending, approved, running, succeeded, failed, errored, unknown, denied, expired, withdrawn, refused]}
+    Status: {enum: [pending, approved, running, succeeded, permitted, failed, errored, unknown, denied, amended, expired, withdrawn, refused]}
     Acceptance:
       type: object
       required: [backend, tool, hash]
@@ -471,8 +536,9 @@ components:
                   roles: {type: array, items: {type: string}}
                   any_of: {type: array, items: {type: string}}
                   exclude: {type: string, description: CEL as it is written.}
-                  escalations:
+                  escalations: &escalations
                     type: array
+                    description: Who else may decide once a call has waited for after.
                     items: {type: object, properties: {after: {type: string}, any_of: {type: array, items: {type: string}}, reached: {type: boolean}}}
                   amendable: {type: array, items: {type: string}}
                   quorum: {type: integer}
@@ -506,17 +572,19 @@ components:
               hidden: {type: array, items: {type: string}}
     Intent:
       type: object
+      description: For a call of an ungated tool, id, digest and url are empty, and expires_at means nothing.
       required: [id, status, digest, expires_at, url, tool, arguments, caller, requested_at, approval, decisions, history]
       properties:
         id: &text {type: string}
         status: &status {$ref: "#/components/schemas/Status"}
         digest: {type: string, description: Names this exact call. A decision has to quote it.}
-        expires_at: &time {type: string, format: date-time}
-        url: {type: string, format: uri}
+        expires_at: {type: string, format: date-time, description: "The deadline to decide or to run. Once permitted, the caller's deadline to act."}
+        url: {type: string, format: uri-reference}
         audit_id: {type: string, description: The audit entry that ended the intent.}
         tool: *text
         arguments: &arguments {type: object, description: Numbers are exact and may not fit a double.}
         summary: &summary {type: string, description: One line from the tool's template. It can hold an agent's text.}
+        why: &why {type: string, description: "The agent's own reason, where the tool requires one."}
         preview: &preview {type: object, description: The target's state. It is bound into the digest.}
         shown: &shown {type: object, description: More of the target's state. It is not bound.}
         account:
@@ -525,13 +593,18 @@ components:
           required: [backend, id]
           properties: {backend: {type: string}, id: {type: string}, name: {type: string}}
         caller: &party {$ref: "#/components/schemas/Party"}
-        requested_at: *time
+        requested_at: &time {type: string, format: date-time}
         unattended_since: {type: string, format: date-time, description: Set for a pending intent whose caller no longer waits for it.}
         approval: &approval
           type: object
           required: [roles, quorum, allow_self]
           properties:
             roles: &texts {type: array, items: *text}
+            any_of: *texts
+            exclude: {type: array, items: *text, description: The people who have no say.}
+            escalations: *escalations
+            amendable: {type: array, items: *text, description: 'The arguments that an approver may change, or "*".'}
+            observed: {type: integer, description: "For a tool that is only observed, how many people the call would have needed."}
             quorum: {type: integer}
             one_from_each: *texts
             allow_self: {type: boolean}
@@ -550,12 +623,24 @@ components:
           description: The identical call that came before. Without id and ended_at, the gateway has lost the keys to its earlier calls, and cannot tell whether there was one.
           required: [status]
           properties: {id: *text, status: *status, ended_at: *time}
+        step:
+          type: object
+          description: The intent's place in a plan, counted from 1.
+          required: [plan, number, of]
+          properties: {plan: *text, number: {type: integer}, of: {type: integer}, left_out: {type: boolean}}
+        amends: {type: string, description: The intent that an approver changed into this one.}
+        changes:
+          type: array
+          description: With amends, the arguments that differ. One that was added has no from, and one that was removed no to.
+          items: {type: object, required: [name], properties: {name: *text, from: {}, to: {}}}
+        successor: {type: string, description: The intent that takes the place of an amended one.}
+        report: {$ref: "#/components/schemas/Report"}
         decisions:
           type: array
           items:
             type: object
             required: [verdict, by, channel, at]
-            properties: {verdict: &verdict {enum: [approve, deny]}, by: *party, channel: *text, reason: *text, at: *time}
+            properties: {verdict: &verdict {enum: [approve, deny, amend]}, by: *party, channel: *text, reason: *text, at: *time}
         resolutions:
           type: array
           items:
@@ -568,11 +653,47 @@ components:
           items:
             type: object
             required: [event, status, at]
-            properties: {event: *text, status: *status, at: *time, by: *text}
+            properties:
+              event:
+                enum: [requested, decided, escalated, votes_voided, withdrawn, expired, refused, claimed, accepted, job_ended, answered,
+                  answered_late, reported, reconciled, resolved, restored, unreadable]
+              status: *status
+              at: *time
+              by: *text
+    Plan:
+      type: object
+      required: [id, status, digest, expires_at, url, title, steps, totals]
+      properties:
+        id: {type: string, description: That of its first step.}
+        status: *status
+        digest: {type: string, description: Names the steps that have not been left out. A decision has to quote it.}
+        expires_at: *time
+        url: {type: string, format: uri}
+        title: {type: string, description: The agent's own words.}
+        steps: {type: array, items: {$ref: "#/components/schemas/Intent"}}
+        totals:
+          type: array
+          description: What budgets sum, over the steps that are kept.
+          items:
+            type: object
+            required: [of, sum, amount, steps]
+            properties:
+              of: {type: string, description: A tool or a named budget.}
+              sum: {type: string, description: The expression that is added up.}
+              for: {type: string, description: "The value of the budget's by, where that is an expression."}
+              amount: {type: string, description: In plain decimal.}
+              steps: {type: integer}
     Party:
       type: object
       required: [tenant, subject, kind]
-      properties: {tenant: *text, subject: *text, name: *text, client: *text, kind: {enum: [person, agent, app]}}
+      properties:
+        tenant: *text
+        subject: *text
+        name: *text
+        client: *text
+        kind: {enum: [person, agent, app]}
+        agent: {type: string, description: The program that a caller says it is.}
+        project: {type: string, description: The directory that it says it works in.}
     Outcome:
       type: object
       required: [status]
@@ -584,7 +705,13 @@ components:
         http_status: {type: integer}
         result:
           type: object
-          properties: {json: {}, text: *text, dropped: {type: boolean}}
+          properties:
+            json: {}
+            text: {type: string, description: A body that is not JSON.}
+            binary: {type: string, contentEncoding: base64, description: One that is not text either.}
+            media_type: *text
+            mcp: {type: boolean, description: json is an upstream's whole tool result.}
+            dropped: {type: boolean, description: The body was too large or could not be read.}
     IntentList:
       type: object
       required: [intents, next]
@@ -592,11 +719,35 @@ components:
         intents: {type: array, items: {$ref: "#/components/schemas/Intent"}}
         next: {type: string, description: Empty after the last page.}
         settings: {type: string, description: Changes with any setting of the configuration. Only people get it.}
+    CallRequest:
+      type: object
+      required: [tool]
+      additionalProperties: false
+      properties: {tool: *text, arguments: *arguments}
+    Report:
+      type: object
+      description: What a permit's caller says came of it.
+      required: [exit_code]
+      additionalProperties: false
+      properties: {exit_code: {type: integer}}
     DecisionRequest:
       type: object
       required: [verdict, digest]
       additionalProperties: false
-      properties: {verdict: *verdict, digest: *text, reason: &reason {type: string, maxLength: 1000}}
+      properties:
+        verdict: *verdict
+        digest: *text
+        reason: &reason {type: string, maxLength: 1000}
+        arguments: {type: object, description: "With amend, the whole new arguments. The answer names the successor."}
+    PlanDecisionRequest:
+      type: object
+      required: [verdict, digest]
+      additionalProperties: false
+      properties:
+        verdict: {enum: [approve, deny]}
+        digest: {type: string, description: The plan's as it was shown.}
+        reason: *reason
+        leave_out: {type: array, items: *text, description: The IDs of steps that an approval takes out.}
     ResolutionRequest:
       type: object
       required: [outcome, reason]
@@ -622,6 +773,7 @@ components:
         tool: *text
         arguments: *arguments
         summary: *summary
+        why: *why
         preview: *preview
         shown: *shown
         approval: *approval
