@@ -17,8 +17,6 @@ import (
 const (
 	maxEmailBytes  = 320
 	maxClaimsBytes = 4 << 10
-	// entraBackdating is how long before its issue Entra dates a token.
-	entraBackdating = 5 * time.Minute
 )
 
 var (
@@ -67,10 +65,8 @@ func (i *issuer) seat(p *intent.Principal, c claims) *Error {
 	p.Tenant = seat.Tenant
 	if i.SubjectClaim == "" {
 		p.Subject, p.Alias, p.ByAlias = c.subject()
-	} else if p.Subject = CanonicalID(scalar(c.lookup(i.SubjectClaim))); p.Subject == "" {
+	} else if p.Subject = i.spell(scalar(c.lookup(i.SubjectClaim))); p.Subject == "" {
 		return invalid(i.SubjectClaim, "the token lacks its issuer's subject_claim, or says that it is not verified")
-	} else if strings.Contains(p.Subject, "@") {
-		p.Subject = strings.ToLower(p.Subject) // Otherwise one address could be two approvers.
 	}
 	posing := func(other Seat) bool {
 		return other.Tenant == seat.Tenant && other.Prefix != "" && (strings.HasPrefix(p.Subject, other.Prefix) || strings.HasPrefix(p.Alias, other.Prefix))
@@ -85,6 +81,14 @@ func (i *issuer) seat(p *intent.Principal, c claims) *Error {
 		return invalid("sub", "the token's subject is one of another issuer")
 	}
 	return nil
+}
+
+// spell returns a subject as the issuer's principals have it.
+func (i *issuer) spell(subject string) string {
+	if i.SubjectClaim != "" && strings.Contains(subject, "@") {
+		return strings.ToLower(subject) // Otherwise one address could be two approvers.
+	}
+	return CanonicalID(subject)
 }
 
 func withoutBuiltIn(roles []string) []string {
@@ -130,14 +134,11 @@ func (c claims) encode() jsontext.Value {
 }
 
 // issuedAt is the earliest that the token can have been issued, or zero if it does not say.
+// Entra dates tokens back, but any guess at how far could let one outlive a revocation.
 func (c claims) issuedAt() time.Time {
 	issued, err := jwt.MapClaims(c).GetIssuedAt()
 	if err != nil || issued == nil {
 		return time.Time{}
-	}
-	// Taken at its word, a token from just after a revocation would be void.
-	if at := issued.Add(entraBackdating - Leeway); c.fromEntra() && c["nbf"] == c["iat"] && at.Before(time.Now()) {
-		return at.UTC()
 	}
 	return issued.UTC()
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
@@ -52,6 +53,23 @@ func TestOnePersonHasOneSubject(t *testing.T) {
 		}
 		if got := describe(c.Alone(provider.Token(okta))); got != want {
 			t.Errorf("signing in with %v: got %q, want %q", id, got, want)
+		}
+	}
+}
+
+// A later date would let a token that Entra has not dated back outlive a revocation.
+func TestATokenIsNoNewerThanItSays(t *testing.T) {
+	t.Parallel()
+	provider := identitytest.New(t)
+	verifier, err := identity.NewVerifier([]endpoint.Issuer{provider.Issuer()}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, age := range []time.Duration{time.Minute, 5 * time.Minute, time.Hour} {
+		dated := time.Now().Add(-age).Unix()
+		p, err := verifier.Verify(t.Context(), provider.Token(identitytest.Claims{"oid": "o", "tid": "t", "uti": "u", "iat": dated, "nbf": dated}))
+		if err != nil || p.IssuedAt.Unix() != dated {
+			t.Errorf("a token that is %s old counts as from %s: %v", age, p.IssuedAt, err)
 		}
 	}
 }

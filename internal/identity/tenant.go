@@ -102,7 +102,7 @@ func Tenants(issuers []endpoint.Issuer) (tenants []string) {
 func (v *Verifier) IsOperator(p intent.Principal) bool {
 	for _, i := range v.issuers {
 		for _, seat := range i.seats {
-			named := func(subject string) bool { return p.Named(seat.Prefix + CanonicalID(subject)) }
+			named := func(subject string) bool { return p.Named(seat.Prefix + i.spell(subject)) }
 			if seat.Issuer == i.Issuer.Issuer && seat.Tenant == p.Tenant && slices.ContainsFunc(i.Operators, named) {
 				return true
 			}

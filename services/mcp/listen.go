@@ -80,7 +80,8 @@ func (l *listener) follow(ctx context.Context, tick func(changed bool)) {
 	for who := l.credential; ; {
 		select {
 		case now := <-ticker.C:
-			if !who.Expires.IsZero() && now.After(who.Expires) || l.Directives.Known(who.Tenant).Void(who.Principal, now) {
+			state := l.Directives.Known(who.Tenant)
+			if !who.Expires.IsZero() && now.After(who.Expires) || state.Void(who.Principal, now) || state.Disconnected(who.Grant) {
 				return
 			}
 			tick(l.update())

@@ -1,7 +1,9 @@
 package signin_test
 
 import (
+	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -60,7 +62,10 @@ func TestABrokerTokenIsOnlyEverAnAgents(t *testing.T) {
 	asked := s.Connect(s.staff("bob", "Ask").Token).Ask("send_payment", `{"amount_cents":1}`)
 	holder := s.User(given.Access)
 	holder.Decide(asked, intent.Approve, "").WantProblem(http.StatusUnauthorized, "invalid_token")
-	for _, route := range []string{"POST /v1/halts", "POST /v1/revocations", "POST /v1/inbox/links", "POST /v1/allowances", "GET /v1/intents", "GET /v1/audit/tail"} {
+	for _, route := range []string{
+		"POST /v1/halts", "POST /v1/revocations", "POST /v1/inbox/links", "POST /v1/allowances", "GET /v1/intents", "GET /v1/audit/tail",
+		"POST /v1/intents", "POST /mcp/v1/intents", "GET /v1/accounts",
+	} {
 		method, path, _ := strings.Cut(route, " ")
 		rig.Contains(t, holder.Do(method, path, nil).WantProblem(http.StatusUnauthorized, "invalid_token"), "only at /mcp")
 	}
@@ -219,6 +224,24 @@ func TestAGrantHoldsAcrossReplicasUntilItIsEnded(t *testing.T) {
 	rig.As[api.Revoked](s.staff("admin", intent.RoleAdmin).Do(http.MethodPost, "/v1/revocations", claims{"subject": "ada", "reason": "lost laptop"}))
 	kept.wantEnded(keptTokens)
 	rig.Equal(t, s.status(a.connect()), http.StatusOK)
+}
+
+func TestADisconnectionEndsTheClientsStream(t *testing.T) {
+	t.Parallel()
+	a := newSite(t).app("Editor")
+	given := a.connect()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL+"/mcp", nil)
+	rig.Must(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + given.Access}, "Accept": {"text/event-stream"}}
+	stream, err := http.DefaultClient.Do(request)
+	rig.Must(t, err)
+	defer stream.Body.Close()
+	rig.Equal(t, stream.StatusCode, http.StatusOK)
+	rig.Equal(t, a.post("/oauth/revoke", "token", given.Refresh).Error, "")
+	_, err = io.ReadAll(stream.Body)
+	rig.Must(t, err)
 }
 
 func TestAPersonHasALimitedNumberOfGrants(t *testing.T) {

@@ -103,8 +103,22 @@ func TestEntrasTokens(t *testing.T) {
 	admin := idToken("admin", time.Now(), claims{"roles": intent.RoleAdmin})
 	at := rig.As[api.Revoked](admin.Do(http.MethodPost, "/v1/revocations", claims{"subject": "ada", "reason": "lost laptop"})).At
 	rig.Equal(t, status(idToken("ada", at, nil)), http.StatusUnauthorized)
-	// This is from a provider whose clock is ahead by the leeway, a moment after the revocation.
-	rig.Eventually(t, "a new token works", func() bool { return status(idToken("ada", time.Now().Add(30*time.Second), nil)) == http.StatusOK })
+	// Nothing in a token says how far it was dated back, so one that may be from before the revocation is refused.
+	rig.Equal(t, status(idToken("ada", at.Add(5*time.Minute-time.Second), nil)), http.StatusUnauthorized)
+	rig.Equal(t, status(idToken("ada", at.Add(5*time.Minute+time.Second), nil)), http.StatusOK)
+
+	t.Log("A sign-in that began after a revocation counts at once, and one that began before it does not.")
+	s.idp.signsIn(claims{"name": "Ada"})
+	a, early := s.app("Editor"), s.browser()
+	early.StopAt = s.URL + "/inbox/callback"
+	callback := early.Open(a.page()).Press("Allow").URL.String()
+	rig.As[api.Revoked](admin.Do(http.MethodPost, "/v1/revocations", claims{"subject": "ada-id", "reason": "lost laptop"}))
+	early.StopAt = rig.Callback
+	code := early.Open(callback).URL.Query().Get("code")
+	rig.Equal(t, code != "", true)
+	rig.Equal(t, a.redeem(code).Error, "invalid_grant")
+	rig.Equal(t, s.status(a.connect()), http.StatusOK)
+	rig.Contains(t, s.inbox(s.browser()).Text, "ada-id", "Sign out")
 }
 
 func TestInitWritesAProviderWithTheBroker(t *testing.T) {

@@ -136,3 +136,11 @@ func TestAnOperatorHaltsEveryTenant(t *testing.T) {
 	rig.Contains(t, operator("resume"), "Lifted")
 	job.Call("delete", `{"id":"1"}`).Want(intent.Succeeded)
 }
+
+func TestAnOperatorsAddressMatchesInEitherCase(t *testing.T) {
+	t.Parallel()
+	f := newFirm(t, "subject_claim: email, operators: [Olga@Example.com]", "")
+	f.Node = f.Start()
+	olga := f.User(f.Token("1", nil, claims{"email": "Olga@Example.com", "azp": identitytest.ApproverClient}))
+	rig.Contains(t, string(olga.Do(http.MethodPost, "/v1/halts", api.HaltRequest{Gateway: true, Reason: "incident"}).Body), "gateway-")
+}

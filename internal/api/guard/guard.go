@@ -68,7 +68,8 @@ func (g *Guard) authenticate(verifier *identity.Verifier, resource string, next 
 		if state := g.Directives.Known(c.Tenant); state.Void(c.Principal, time.Now()) || state.Disconnected(c.Grant) {
 			g.Notes.Note(entry.Refusal(entry.AccessRefused, c.Principal, intent.CodeRevoked))
 			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", resource_metadata="`+metadata+`"`)
-			problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked), "This token was issued before its subject was revoked, or its client disconnected.")
+			problem.Write(w, http.StatusUnauthorized, string(intent.CodeRevoked),
+				"This token was issued before its subject was revoked, or its client disconnected. Entra ID dates tokens five minutes back, so a new one of its works only that long after a revocation.")
 			return
 		}
 		if g.People != nil {

@@ -25,6 +25,8 @@ const (
 	skew          = 10 * time.Second
 	rediscovery   = time.Hour
 	exchangeLimit = 15 * time.Second
+	// backdating is how long before a sign-in Entra can date its tokens.
+	backdating = 5*time.Minute + identity.Leeway
 )
 
 // A Provider is an issuer with which people sign in.
@@ -128,7 +130,7 @@ func (d *Desk) Begin(w http.ResponseWriter, r *http.Request, issuer string, erra
 // Finish takes the provider's answer, and opens a session unless the errand is a client's.
 // If the errand has a purpose, that same person has authenticated since Begin.
 func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, error) {
-	answer, arrived := r.URL.Query(), time.Now().UTC()
+	answer := r.URL.Query()
 	cookie := d.flowCookie(answer.Get("state"))
 	f, err := d.flows.Open(cookie.read(r))
 	if err != nil || f.State != answer.Get("state") || answer.Has("iss") && !d.sameIssuer(answer.Get("iss"), f.Issuer) {
@@ -157,8 +159,11 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 		return s, f.Errand, err
 	}
 	s.Tokens = keep(tokens, c.Expires)
+	// The nonce proves that the provider vouched for the person after the sign-in began, whatever date it gave.
+	if early := f.Began.Sub(c.IssuedAt); f.Consented != nil || early > 0 && early <= backdating {
+		s.Person.IssuedAt = f.Began.UTC()
+	}
 	if f.Consented != nil {
-		s.Person.IssuedAt = arrived // Whatever date the provider gave them, the tokens are newer than this.
 		return s, f.Errand, d.flows.Mark(r.Context(), f.State, f.Began.Add(flowLife))
 	}
 	s, err = d.open(w, r, s)
