@@ -57,10 +57,10 @@ func (s *sheet) target(t api.Target) {
 func (s *sheet) contents(t api.Target) {
 	s.line("Summary", "%s", t.Summary)
 	s.line("Reason", "%s", Claim(t))
-	s.block("Arguments", inert.JSON(t.Arguments))
-	s.block("Preview", inert.JSON(t.Preview))
+	s.block("Arguments", readable(t.Arguments))
+	s.block("Preview", readable(t.Preview))
 	if t.Shown != nil {
-		s.block("Also shown", "(not bound: the call runs even if this changes)\n"+inert.JSON(t.Shown))
+		s.block("Also shown", "(not bound: the call runs even if this changes)\n"+readable(t.Shown))
 	}
 }
 

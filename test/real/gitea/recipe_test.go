@@ -197,7 +197,7 @@ func TestRecipe(t *testing.T) {
 
 	t.Log("The approver of an edit reads text and a diff.")
 	asked = agent.Ask("edit_file", in(`"branch":"draft","path":"deploy/app.yaml","text":"name: app\nreplicas: 0\n","message":"Scale down"`))
-	rig.Contains(t, run(approver.Token, "show", string(asked.ID)), `"name: app\nreplicas: 0\n"`, `"-replicas: 3"`, `"+replicas: 0"`)
+	rig.Contains(t, run(approver.Token, "show", string(asked.ID)), "│ name: app\n", "│ replicas: 0\n", `"-replicas: 3"`, `"+replicas: 0"`)
 	approver.Approve(asked)
 	agent.Await(asked.ID).Want(intent.Succeeded)
 	rig.Equal(t, string(do[struct{ Content []byte }](f, "GET", repo+"/contents/deploy/app.yaml?ref=draft", "").Content), "name: app\nreplicas: 0\n")
