@@ -88,6 +88,9 @@ func (p *Poll) Accept(scope expr.Scope, r Response, now time.Time) (_ intent.Out
 		job.URL, err = p.locate(scope, r.URL)
 	}
 	ticket := encode(job)
+	if err == nil && !p.Follows(job) {
+		err = errors.New("its ID is empty")
+	}
 	if err == nil && len(ticket) > maxJobBytes {
 		err = errors.New("its ID or URL is too long")
 	}
@@ -127,6 +130,12 @@ func JobOf(in *intent.Intent) (job Job) {
 // Scope returns the variables for asking about the job.
 func (j Job) Scope(in *intent.Intent) expr.Scope {
 	return Scope(in.Call, in.ID).With("job", encode(map[string]string{"id": j.ID}))
+}
+
+// Follows reports whether the job has what the poll asks with, which a reload can change.
+// Another request would get an answer that is not about the job.
+func (p *Poll) Follows(job Job) bool {
+	return p.Backend.Identity == job.Backend && (p.url != nil) == (job.URL != "") && (p.id == nil || job.ID != "")
 }
 
 // Pause returns how long to wait before asking again about a job of some age.

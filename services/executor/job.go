@@ -24,7 +24,7 @@ func (e *Executor) followJob(ref intent.Ref) time.Time {
 	var outcome intent.Outcome
 	var ended bool
 	// A reload may bring the tool or its backend back.
-	if tool := e.Policy.Current().Known(in.Tool); tool != nil && tool.Call.Poll != nil && tool.Call.Backend.Identity == job.Backend {
+	if tool := e.Policy.Current().Known(in.Tool); tool != nil && tool.Call.Poll != nil && tool.Call.Poll.Follows(job) {
 		poll, scope := tool.Call.Poll, job.Scope(in)
 		if first := in.Job.Since.Add(poll.Pause(0)); first.After(time.Now()) {
 			return first

@@ -3,6 +3,7 @@ package apis_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -48,6 +49,7 @@ func TestAJobIsFollowedToItsOutcome(t *testing.T) {
 	call("by_id", accepted, state("broken")).Want(intent.Errored, "part of its work", "It is broken.")
 	call("by_id", state("no job")).Want(intent.Succeeded, "a.csv")
 	call("by_id", rig.Reply(http.StatusAccepted, `{}`)).Want(intent.Unknown, "cannot be followed")
+	call("by_id", rig.Reply(http.StatusAccepted, `{"job":""}`)).Want(intent.Unknown, "its ID is empty")
 	call("impatient", accepted, state("queued")).Want(intent.Unknown, "not seen to end")
 
 	call("by_url", accepted, state("done")).Want(intent.Succeeded)
@@ -79,4 +81,18 @@ func TestAJobOutlastsAKill(t *testing.T) {
 		}
 	}
 	rig.Equal(t, events, []string{"requested", "claimed", "accepted", "job_ended"})
+}
+
+func TestAJobIsNotJudgedByAnAnswerAboutSomethingElse(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, strings.Replace(jobs, "for: 20ms", "for: 1s", 1))
+	node := r.Start()
+	r.Backend.Handle(rig.Reply(http.StatusAccepted, `{"job":1}`), state("queued"))
+	id := ask(node.Agent("requester"), "impatient", `{}`).ID
+	rig.Eventually(t, "the job is asked about", func() bool { return len(r.Backend.Requests()) > 1 })
+
+	// The job has no URL, and the backend's root answers 200.
+	r.YAML = strings.Replace(jobs, "<<: *poll, for: 20ms", "url: headers.location, succeeded: status == 200, every: 5ms", 1)
+	node.Gateway.ReloadFile(r.ConfigFile())
+	node.Agent("requester").Await(id).Want(intent.Unknown, "not seen to end")
 }
