@@ -99,3 +99,12 @@ func TestAnswersAreReadAsTheirHeaderDeclares(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeImage(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, encodings+"  gated: {<<: *any, approval: {roles: [A], quorum: 0}}")
+	agent := r.Agent("requester")
+	png := "\x89PNG" + strings.Repeat("\x00", 400<<10)
+	r.Backend.Handle(rig.Reply(http.StatusOK, png, "Content-Type", "image/png"))
+	agent.Call("gated", `{}`).Want(intent.Succeeded, "image/png", "raise the tool's result_bytes")
+}

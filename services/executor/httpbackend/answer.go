@@ -67,6 +67,8 @@ func read(response *http.Response, call backend.Call) backend.Answer {
 		}
 		if op.Fields != nil && (whole.Text != "" || whole.Binary != nil) {
 			answer.Message = strings.TrimSpace(answer.Message + " The backend's answer is not JSON, and is left out.")
+		} else if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); answer.Result.Dropped && err == nil && binaryType.MatchString(kind) {
+			answer.Message = strings.TrimSpace(fmt.Sprintf("%s It is %.100s, and an administrator has to raise the tool's result_bytes for it to pass.", answer.Message, kind))
 		}
 		return answer
 	}
