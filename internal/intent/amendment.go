@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,8 +14,8 @@ type Amendment struct {
 	Of ID `json:"of"`
 	// Was is the arguments as the agent gave them, before any amendment.
 	Was jsontext.Value `json:"was,omitzero"`
-	// Waited is how long the call had waited by then, which counts towards its escalations.
-	Waited time.Duration `json:"waited_ns,omitzero"`
+	// WaitedMS is how long the call had waited by then, which counts towards its escalations.
+	WaitedMS int64 `json:"waited_ms,omitzero"`
 }
 
 // Amendment returns the decision that amended the intent, or nil.
@@ -34,7 +33,7 @@ func (in *Intent) AsAmended() *Amendment {
 		a = *in.Amends
 	}
 	if a.Of = in.ID; in.Status == Amended {
-		a.Waited += in.Amendment().At.Sub(in.AskedAt)
+		a.WaitedMS += in.Amendment().At.Sub(in.AskedAt).Milliseconds()
 	}
 	return &a
 }

@@ -129,7 +129,7 @@ func (r *Request) Opening() Opening {
 		rest = append(rest, "as", a.Backend, a.ID, a.Name)
 	}
 	if a := r.Amends; a != nil {
-		rest = append(rest, "amends", string(a.Of), string(a.Was), a.Waited.String())
+		rest = append(rest, "amends", string(a.Of), string(a.Was), strconv.FormatInt(a.WaitedMS, 10))
 	}
 	if p := r.Place; p != nil {
 		rest = append(rest, "step", string(p.Plan), strconv.Itoa(p.Index), strconv.Itoa(p.Count), string(p.Before), string(p.Next), p.Title)

@@ -71,11 +71,11 @@ func TestEveryFieldIsInTheDefinitionOrLeftOutOnPurpose(t *testing.T) {
 		reflect.TypeFor[config.Preview]():       {"Operation ToolCall BindError Fields Show IfMatch Absent Compute", "Optional"},
 		reflect.TypeFor[config.ToolCall]():      {"Tool Arguments", ""},
 		reflect.TypeFor[config.Backend]():       {"HTTP MCP Exposure", "Concurrency Breaker"},
-		reflect.TypeFor[endpoint.HTTPBackend](): {"BaseURL Idempotent Headers IdempotencyHeader OAuth Azure TokenHeader TLS", "Timeout RetryFor"},
+		reflect.TypeFor[endpoint.HTTPBackend](): {"BaseURL Idempotent Headers IdempotencyHeader OAuth Azure AsCaller TokenHeader TLS", "Timeout RetryFor"},
 		reflect.TypeFor[endpoint.OAuth]():       {"TokenURL ClientID SecretIn Scopes Params", "ClientSecret"},
 		reflect.TypeFor[endpoint.Azure]():       {"Identity Scope ClientID", ""},
 		reflect.TypeFor[endpoint.ClientTLS]():   {"CA Cert Key", ""},
-		reflect.TypeFor[endpoint.MCPBackend]():  {"Command Env URL Headers", "Dir Interactive Timeout Shared MaxSessions CloseIdle"},
+		reflect.TypeFor[endpoint.MCPBackend]():  {"Command Env URL Headers AsCaller PerProject", "Dir Interactive Timeout Shared MaxSessions CloseIdle"},
 		reflect.TypeFor[config.Exposure]():      {"Prefix", "Expose Resources Prompts"},
 		reflect.TypeFor[config.ExposeRule]():    {"", "Match ErrorMeans ToolPolicy roomy"},
 	} {

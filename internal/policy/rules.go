@@ -68,7 +68,7 @@ func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Te
 	}
 	terms.Quorum = max(terms.Quorum, len(terms.OneFromEach))
 	for i := 0; request.Amends != nil && i < len(terms.Escalations); i++ {
-		terms.Escalations[i].After = max(terms.Escalations[i].After-request.Amends.Waited, 0)
+		terms.Escalations[i].After = max(terms.Escalations[i].After-time.Duration(request.Amends.WaitedMS)*time.Millisecond, 0)
 	}
 	// Somebody has to see a repeat, and the steps of a plan together. An amendment without a vote would
 	// escape what holds for voters: exclusions, step-up, revocation and the directory.

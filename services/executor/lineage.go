@@ -39,7 +39,7 @@ func (r *run) checkAmendment(ctx context.Context) error {
 		return err
 	}
 	if err != nil || first.Amendment() == nil || first.Amendment().Successor != r.in.ID || !r.signed(first) || !first.Caller.Is(r.in.Caller) || first.Tool != r.in.Tool ||
-		r.in.Amends.Waited > first.AsAmended().Waited {
+		r.in.Amends.WaitedMS > first.AsAmended().WaitedMS {
 		return intent.Refuse(intent.CodeBadDecision, "The amendment that this call comes from cannot be verified.")
 	}
 	if _, err := r.tool.Amend(first, r.in.Arguments); err != nil {

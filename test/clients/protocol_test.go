@@ -133,7 +133,7 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 			return answer(post(t, node, token, request(1, method, params), "Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", method, "Mcp-Name", name))
 		}
 		create := func(n int) result {
-			created := send(r.Node, own, "tools/call", "held", fmt.Sprintf(`"name":"held","arguments":{"n":%d},%s`, n, withTasks)).Result
+			created := send(r.Node, own, "tools/call", "pay", fmt.Sprintf(`"name":"pay","arguments":{"n":%d},%s`, n, withTasks)).Result
 			rig.Equal(t, created.Type+" "+created.Status, "task working")
 			return created
 		}

@@ -70,7 +70,7 @@ func TestRotationOfAPersonalGateway(t *testing.T) {
 	home := t.TempDir()
 	nodgate := func(args ...string) string {
 		cmd := exec.Command(binary, args...)
-		cmd.Dir, cmd.Env = t.TempDir(), []string{"HOME=" + home, "NODGATE_HOME=" + filepath.Join(home, "gate")}
+		cmd.Dir, cmd.Env = t.TempDir(), []string{"HOME=" + home, "NODGATE_HOME=" + filepath.Join(home, "gate"), "NODGATE_PASSPHRASE=correct horse"}
 		said, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%v: %v: %s", args, err, said)

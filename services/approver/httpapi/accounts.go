@@ -24,7 +24,7 @@ func RouteAccounts(router web.Router, a *approver.Approver, desk *signin.Desk) {
 	// Where the issuer has no sign-in page, the link signs its person in, as one to the inbox does.
 	web.Handle(router, "POST /v1/accounts/{backend}/links", func(r *http.Request, p intent.Principal) (link api.InboxLink, err error) {
 		if _, err = list(r, p); err == nil {
-			link, err = desk.Link(identity.CredentialFrom(r.Context()))
+			link, err = desk.Link(r.Context(), identity.CredentialFrom(r.Context()))
 		}
 		if err != nil {
 			return link, err

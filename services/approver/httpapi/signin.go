@@ -18,7 +18,7 @@ func RouteSignIn(router web.Router, desk *signin.Desk, book *notes.Notebook, inb
 		if !inbox {
 			return api.InboxLink{}, intent.Refuse(intent.CodeNotFound, "This gateway's inbox is off. Set inbox.enabled to true.")
 		}
-		return desk.Link(identity.CredentialFrom(r.Context()))
+		return desk.Link(r.Context(), identity.CredentialFrom(r.Context()))
 	})
 	// The provider signs a command line in and out, and the gateway hears of it here.
 	announce := func(action entry.Action) func(*http.Request, intent.Principal) (api.Identity, error) {

@@ -46,8 +46,10 @@ type Desk struct {
 	opts      Options
 	providers []*Provider
 	sessions  Store[Session, *Session]
-	links     seal.Box[Session]
-	flows     seal.Box[flow]
+	// A link carries only the secret of a stored invitation, so whoever reads the key that seals it still cannot make one.
+	links       seal.Box[string]
+	invitations Store[Session, *Session]
+	flows       seal.Box[flow]
 }
 
 // A Session is a person as their token described them.
@@ -83,7 +85,7 @@ func New(opts Options) (*Desk, error) {
 	}
 	trust := intent.Hash(slices.Sorted(slices.Values(trusted))...)
 	d.sessions = NewStore[Session](d, "session", "session "+trust)
-	d.links = seal.New[Session](opts.Tickets, "entry "+trust)
+	d.links, d.invitations = seal.New[string](opts.Tickets, "entry "+trust), NewStore[Session](d, "invitation", "invitation "+trust)
 	d.flows = seal.New[flow](opts.Tickets, "flow")
 	return d, nil
 }
@@ -145,24 +147,40 @@ func (d *Desk) SignOut(ctx context.Context, w http.ResponseWriter, s Session) er
 
 // Link returns where the holder of a token finds the inbox. If their issuer has
 // no sign-in page, the link signs them in, once.
-func (d *Desk) Link(c identity.Credential) (api.InboxLink, error) {
+func (d *Desk) Link(ctx context.Context, c identity.Credential) (api.InboxLink, error) {
 	s, err := sessionOf(c)
 	if err != nil || c.Issuer.SignIn != nil {
 		return api.InboxLink{URL: d.opts.Address + "/inbox"}, err
 	}
 	expires := time.Now().Add(min(linkLife, time.Until(s.Expires)))
-	return api.InboxLink{URL: d.opts.Address + "/inbox/enter/" + d.links.Seal(s, expires), ExpiresAt: expires.UTC()}, nil
+	secret := rand.Text()
+	s.ID = intent.Hash("invitation", secret)
+	if err := d.invitations.Add(ctx, s); err != nil {
+		return api.InboxLink{}, err
+	}
+	return api.InboxLink{URL: d.opts.Address + "/inbox/enter/" + d.links.Seal(secret, expires), ExpiresAt: expires.UTC()}, nil
 }
 
 // Invited returns whom a one-time link would sign in.
 func (d *Desk) Invited(ctx context.Context, ticket string) (intent.Principal, error) {
-	s, err := d.links.Peek(ctx, ticket)
+	secret, err := d.links.Peek(ctx, ticket)
+	if err != nil {
+		return intent.Principal{}, err
+	}
+	s, _, err := d.invitations.Get(ctx, intent.Hash("invitation", secret))
 	return s.Person, err
 }
 
 // Enter spends a one-time link.
 func (d *Desk) Enter(w http.ResponseWriter, r *http.Request, ticket string) error {
-	s, err := d.links.Spend(r.Context(), ticket)
+	secret, err := d.links.Spend(r.Context(), ticket)
+	if err != nil {
+		return err
+	}
+	s, _, err := d.invitations.Get(r.Context(), intent.Hash("invitation", secret))
+	if err == nil {
+		err = d.invitations.End(r.Context(), s.ID)
+	}
 	if err == nil {
 		_, err = d.open(w, r, s)
 	}
