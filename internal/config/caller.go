@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -80,8 +81,8 @@ func (d *decoder) checkNothingShared(backend Backend, at keyPath) {
 			d.checkSecureURL(address, slices.Clone(at[:3]).to("url"))
 		}
 	}
-	if api.OAuth != nil || api.Azure != nil || setsHeader(api, "Authorization") {
-		d.fail(at, "cannot go with oauth, azure or an Authorization header, since no call may run under a shared credential; keep one")
+	if api.OAuth != nil || api.Azure != nil || slices.ContainsFunc(slices.Collect(maps.Keys(api.Headers)), signsIn.MatchString) {
+		d.fail(at, "cannot go with oauth, azure or a header that signs in, such as Authorization or PRIVATE-TOKEN, since no call may run under a shared credential; keep one")
 	}
 }
 
@@ -124,3 +125,6 @@ func (d *decoder) checkExchange(c *Config, as *endpoint.AsCaller, at keyPath) {
 		d.fail(at.to("scopes"), "is missing; list the API's scopes, such as https://graph.microsoft.com/Mail.Send")
 	}
 }
+
+// signsIn matches the headers that an API could prefer to the caller's token. A key that only names the application may stay.
+var signsIn = regexp.MustCompile(`(?i)auth|token|cookie|session|password`)

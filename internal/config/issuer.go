@@ -12,6 +12,9 @@ func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 	lines := map[string]int{}
 	for i := range issuers {
 		issuer, at := &issuers[i], keyPath{"issuers", strconv.Itoa(i)}
+		if len(issuer.Operators) > 0 && len(issuer.Tenants) > 1 && issuer.SubjectClaim != "" {
+			d.fail(at.to("operators"), "would match in each of the tenants, which choose their own subject_claim values; remove one of the two keys")
+		}
 		local := d.written(at.to("public_key"))
 		if issuer.Algorithms == nil {
 			issuer.Algorithms = []string{"RS256"}

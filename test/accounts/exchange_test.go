@@ -93,6 +93,7 @@ func TestAMisconfiguredExchangeSaysWhoCanMendIt(t *testing.T) {
 func TestUnsafeSettingsAreRefused(t *testing.T) {
 	s := prepare(t, connecting)
 	for backend, problem := range map[string]string{
+		`http: {base_url: "https://a.invalid", headers: {PRIVATE-TOKEN: x}, as_caller: {by: connect, issuer: "https://a.invalid"}}`:     "shared credential",
 		`http: {base_url: "https://a.invalid", headers: {authorization: x}, as_caller: {by: connect, issuer: "https://a.invalid"}}`:     "shared credential",
 		`mcp: {url: "http://a.invalid/mcp", as_caller: {by: connect}}`:                                                                  "use https",
 		`mcp: {url: "https://a.invalid/mcp", as_caller: {by: connect, client_id: a}}`:                                                   "issuer",
