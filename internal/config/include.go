@@ -174,6 +174,14 @@ func holdsNames(section string) bool {
 	return false
 }
 
+// Sets reports whether the files give a key, as opposed to leaving it to its default.
+func (c *Config) Sets(key ...string) (found bool) {
+	if c.source != nil {
+		_, found = c.source.root.find(key)
+	}
+	return found
+}
+
 // dirOf returns the directory of the file that has a key, or else its nearest ancestor.
 func (s *source) dirOf(at keyPath) string {
 	nearest, _ := s.root.find(at)

@@ -82,11 +82,11 @@ func (t Terms) Who() string {
 	if len(t.AnyOf) > 0 {
 		parts = append(parts, anyOf(t.AnyOf))
 	}
-	who := strings.Join(parts, " and ")
+	ways := []string{strings.Join(parts, " and ")}
 	for _, e := range t.reached() {
-		who += ", or " + anyOf(e.AnyOf)
+		ways = append(ways, anyOf(e.AnyOf))
 	}
-	return who
+	return strings.Join(ways, ", or ")
 }
 
 // InPerson returns the reason why p's credential cannot carry a decision, if there is one.

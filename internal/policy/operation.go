@@ -81,6 +81,8 @@ type Operation struct {
 	Poll *Poll
 	// AnswerBytes bounds the answer that is kept.
 	AnswerBytes int
+	// BinaryBytes, if larger, takes its place for an answer that is not text.
+	BinaryBytes int
 	// ReadOnly is set if sending it twice does no harm.
 	ReadOnly bool
 	// Fields is nil if the whole answer is kept.
@@ -110,6 +112,10 @@ func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
 	}
 	op := c.operation(spec.Operation, backend, env, t.Schema, route.Rest{Send: true, Except: spec.Unsent})
 	op.AnswerBytes = int(spec.Limits.ResultBytes)
+	// The default spares a model's context, and the room that the store keeps for each intent. An ungated image takes little of either.
+	if !t.Gated() && !c.cfg.Sets("limits", "result_bytes") && !c.cfg.Sets("tools", t.Name, "limits", "result_bytes") {
+		op.BinaryBytes = config.UpstreamResultBytes
+	}
 	if op.Route.Method != "" {
 		c.checkArguments(op.Route, t.Schema, spec)
 	}

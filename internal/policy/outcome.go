@@ -90,9 +90,9 @@ const siftBytes = 4 << 20
 // ReadBytes bounds how much of an answer's body is read.
 func (o *Operation) ReadBytes() int {
 	if o.outcome == nil && o.Fields == nil && o.Poll == nil {
-		return o.AnswerBytes
+		return max(o.AnswerBytes, o.BinaryBytes)
 	}
-	return max(o.AnswerBytes, siftBytes)
+	return max(o.AnswerBytes, o.BinaryBytes, siftBytes)
 }
 
 // Interpret says what a response means, with a message for the agent if there is a particular one.

@@ -79,7 +79,8 @@ const DetailBytes = 2 << 10
 
 // Keep cuts a successful answer down to the tool's fields, and drops it unless its stored form fits the limit.
 func (o *Operation) Keep(whole intent.Result) intent.Result {
-	kept, size := whole, 0
+	var size int
+	kept := whole
 	switch {
 	case whole.JSON != nil:
 		err := kept.JSON.Compact()
@@ -92,7 +93,7 @@ func (o *Operation) Keep(whole intent.Result) intent.Result {
 	default:
 		size = len(encode(whole.Text)) - len(`""`) + base64.StdEncoding.EncodedLen(len(whole.Binary))
 	}
-	if kept.Dropped || size > o.AnswerBytes {
+	if kept.Dropped || size > o.AnswerBytes && (whole.Binary == nil || size > o.BinaryBytes) {
 		return intent.Result{Dropped: true}
 	}
 	return kept

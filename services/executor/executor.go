@@ -74,7 +74,7 @@ type Executor struct {
 
 // Start begins to take up intents, those left by earlier processes included.
 func Start(opts Options) (*Executor, error) {
-	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes()}
+	e := &Executor{Options: opts, id: rand.Text(), lanes: newLanes(opts.Relay.MaxPayload)}
 	e.lanes.tracer, e.lanes.upstreams.checkProject = opts.Tracer, opts.CheckProject
 	e.alive, e.abort = context.WithCancel(opts.Alive)
 	e.draining, e.drain = context.WithCancel(e.alive)

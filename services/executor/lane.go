@@ -23,8 +23,9 @@ type lane struct {
 
 // lanes makes a lane for each version of a backend as policies come and go.
 type lanes struct {
-	tracer   *telemetry.Tracer
-	accounts *account.Keeper
+	tracer     *telemetry.Tracer
+	accounts   *account.Keeper
+	maxPayload func() int64
 
 	mu       sync.Mutex
 	backends map[string]*lane
@@ -38,8 +39,8 @@ type toolSlots struct {
 	limit int
 }
 
-func newLanes() *lanes {
-	return &lanes{backends: map[string]*lane{}, tools: map[toolSlots]*quota.Slots{}}
+func newLanes(maxPayload func() int64) *lanes {
+	return &lanes{maxPayload: maxPayload, backends: map[string]*lane{}, tools: map[toolSlots]*quota.Slots{}}
 }
 
 func (l *lanes) of(spec *policy.Backend) *lane {
@@ -60,7 +61,7 @@ func (l *lanes) connect(spec *policy.Backend) backend.Backend {
 	case spec.MCP != nil:
 		return &l.upstreams
 	}
-	return httpbackend.New(*spec.HTTP, spec.Concurrency)
+	return httpbackend.New(*spec.HTTP, spec.Concurrency, l.maxPayload)
 }
 
 // enter waits for the tool's turn and then for its backend's, so that a busy tool holds no slot of the others.

@@ -109,7 +109,7 @@ func (s *Server) latest(ctx context.Context, in *intent.Intent) (*intent.Intent,
 		}
 		in = next
 	}
-	return in, nil //nolint:nilerr // A successor that was refused leaves the amended intent standing.
+	return in, nil
 }
 
 // amendmentStands reports whether what an approver made of a call answers that call when it is sent again. Otherwise both could run.

@@ -160,11 +160,12 @@ func (s *Server) earlierPlan(ctx context.Context, first *submission) (intent.Pla
 		return nil, err
 	}
 	plan, err := s.Intents.Settle(ctx, in.Ref())
-	if errors.Is(err, intent.ErrNotFound) {
+	switch {
+	case errors.Is(err, intent.ErrNotFound):
 		return nil, nil // Retention has taken a part of it.
-	} else if err != nil || !plan.Status().Final() {
+	case err != nil || !plan.Status().Final():
 		return plan, err
-	} else if !plan.Whole() || s.delivering.has(in.ID) {
+	case !plan.Whole() || s.delivering.has(in.ID):
 		return nil, nil
 	}
 	if unread, err := s.unread(ctx, plan[len(plan)-1].ID); !unread {

@@ -144,6 +144,8 @@ func wordUngated(tool *policy.Tool, outcome intent.Outcome) *toolResult {
 	switch {
 	case outcome.Status == intent.Refused:
 		return refused(&intent.Refusal{Code: outcome.Code, Message: outcome.Message})
+	case outcome.Result.Dropped && readOnly && outcome.Message != "":
+		return failure("The answer is left out. " + outcome.Message)
 	case outcome.Result.Dropped && readOnly:
 		return failure(fmt.Sprintf("The answer was cut off, or is larger than the limit of %d bytes. Ask for less.", tool.Spec.Limits.ResultBytes))
 	case outcome.Status == intent.Succeeded:

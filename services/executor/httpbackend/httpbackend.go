@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/credential"
@@ -25,11 +26,13 @@ type Backend struct {
 	transport credential.Transport
 	// tokens is nil for a backend that takes none.
 	tokens *credential.Tokens
+	// maxPayload returns the size of the largest message that NATS takes.
+	maxPayload func() int64
 }
 
 // New returns a backend that has not connected yet.
-func New(cfg endpoint.HTTPBackend, concurrency int) *Backend {
-	b := &Backend{cfg: cfg, tokens: credential.For(cfg)}
+func New(cfg endpoint.HTTPBackend, concurrency int, maxPayload func() int64) *Backend {
+	b := &Backend{cfg: cfg, tokens: credential.For(cfg), maxPayload: maxPayload}
 	b.transport = credential.NewTransport(cfg.TLS, &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: credential.ConnectTimeout}).DialContext,
 		TLSHandshakeTimeout: credential.ConnectTimeout,
@@ -102,6 +105,9 @@ func (b *Backend) send(ctx context.Context, call backend.Call, token string) bac
 	response, err := b.transport.RoundTrip(request)
 	if err == nil {
 		defer func() { _ = response.Body.Close() }()
+		// A reply that is too large for NATS would be lost without a word.
+		op := *call.Operation
+		op.BinaryBytes, call.Operation = min(op.BinaryBytes, policy.ResultRoom(b.maxPayload())), &op
 		return read(response, call)
 	}
 	used, _ := conn.Load().(net.Conn)
