@@ -90,8 +90,21 @@ func TestOpenAPIDescribesTheAPI(t *testing.T) {
 	rig.Must(t, compiler.AddResource(openAPIFile, document))
 
 	for _, value := range []any{
-		api.IntentList{}, api.Plan{}, api.CallRequest{}, api.DecisionRequest{}, api.PlanDecisionRequest{}, api.GrantRequest{}, api.Inventory{},
-		api.HaltRequest{}, api.Halted{}, api.HaltList{}, api.Revoked{}, api.AllowanceList{}, api.CallReport{}, api.Overview{}, api.StoredCalls{},
+		api.IntentList{},
+		api.Plan{},
+		api.CallRequest{},
+		api.DecisionRequest{},
+		api.PlanDecisionRequest{},
+		api.GrantRequest{},
+		api.Inventory{},
+		api.HaltRequest{},
+		api.Halted{},
+		api.HaltList{},
+		api.Revoked{},
+		api.AllowanceList{},
+		api.CallReport{},
+		api.Overview{},
+		api.StoredCalls{},
 	} {
 		of := reflect.TypeOf(value)
 		schema, err := compiler.Compile(openAPIFile + "#/components/schemas/" + of.Name())

@@ -115,9 +115,10 @@ func (b tab) fill(selector, text string) {
 	eval[string](b, fmt.Sprintf("document.querySelector(%q).value = %q", selector, text))
 }
 
-// write types as a person does, which fill does not.
-func (b tab) write(selector, text string) {
+// writeReason types as a person does, which fill does not.
+func (b tab) writeReason(text string) {
 	b.t.Helper()
+	const selector = "#reason"
 	b.until(fmt.Sprintf("document.querySelector(%q)", selector))
 	eval[bool](b, fmt.Sprintf("document.querySelector(%q).focus(), true", selector))
 	b.do(chromedp.KeyEvent(text))

@@ -19,9 +19,9 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-func (l laptop) intents(args ...string) []api.Intent {
+func (l laptop) intents() []api.Intent {
 	var list api.IntentList
-	rig.Must(l.t, json.Unmarshal([]byte(l.run("", append([]string{"list", "--json"}, args...)...)), &list))
+	rig.Must(l.t, json.Unmarshal([]byte(l.run("", "list", "--json")), &list))
 	return list.Intents
 }
 

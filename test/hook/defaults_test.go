@@ -63,7 +63,8 @@ func TestWhichFilesCanBeEditedAndReadByDefault(t *testing.T) {
 		".git/hooks/pre-commit": "waits passes", "sub/.GIT/config": "waits passes", ".envrc": "waits passes", ".mcp.json": "waits passes", "bin/cat": "waits passes",
 		".claude/settings.json": "refused passes", "sub/.gemini/settings.json": "refused passes", ".opencode/plugins/x.js": "refused passes", "~/.ssh/id": "waits waits",
 		"gate/nodgate.yaml": "refused refused", "gate/../../.config/nodgate/x": "refused refused", "~/.claude/settings.json": "refused refused",
-		" ~/.codex/config.toml": "refused refused", "../.config/%6eodgate/x": "refused refused", "~/.config/opencode/plugins/nodgate.js": "refused refused",
+		"../.config/%6eodgate/x": "refused refused", "~/.config/opencode/plugins/nodgate.js": "refused refused",
+		" ~/.codex/config.toml": "refused refused", //nolint:gocritic // The space is what is tested.
 	} {
 		if got := d.fate("claude", "Write", object{"file_path": path}) + " " + d.fate("opencode", "read", object{"filePath": path}); got != want {
 			t.Errorf("writing and reading %s: got %s, want %s", path, got, want)

@@ -3,6 +3,7 @@ package hook_test
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -119,9 +120,7 @@ func (d *desk) amend(changes object) {
 	d.t.Helper()
 	in, arguments := d.pending(1)[0], object{}
 	rig.Must(d.t, json.Unmarshal(in.Arguments, &arguments))
-	for name, value := range changes {
-		arguments[name] = value
-	}
+	maps.Copy(arguments, changes)
 	rig.As[api.Intent](d.approver.Do("POST", "/v1/intents/"+string(in.ID)+"/decisions",
 		api.DecisionRequest{Verdict: "amend", Digest: in.Digest, Arguments: jsontext.Value(encode(d.t, arguments))}))
 }
