@@ -162,7 +162,7 @@ func personalOutOfRoom(t *testing.T) {
 	rig.Must(t, err)
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(program, args...)
-		cmd.Env, cmd.Dir = []string{"HOME=" + r.Dir, "PATH=" + r.Dir}, r.Dir
+		cmd.Env, cmd.Dir = []string{"HOME=" + r.Dir, "PATH=" + r.Dir, "NODGATE_PASSPHRASE=a passphrase for tests"}, r.Dir
 		return cmd
 	}
 	run := func(args ...string) string {

@@ -113,7 +113,7 @@ func TestRotationOfTheShippedCluster(t *testing.T) {
 	rig.Equal(t, replacements(c.Rig, f.audit), slices.Concat(everyKey, []string{"account"}))
 
 	for service, own := range map[gateway.Service][]string{
-		gateway.MCP: {"call.2.key", "data.2.key"}, gateway.Approver: {"data.2.key", "decision.2.key"}, gateway.Executor: {"data.2.key"},
+		gateway.MCP: {"call.2.key", "data.2.key"}, gateway.Approver: {"data.2.key", "decision.2.key"}, gateway.Executor: {"account.2.key", "account.key", "data.2.key"},
 		gateway.Audit: {"audit.2.key"}, cluster.Provisioner: nil,
 	} {
 		dir := filepath.Join(c.Home(service), "keys")
