@@ -13,12 +13,10 @@ import (
 )
 
 func main() {
-	// By default the heap doubles between collections, and most of a gateway's is buffers and indexes that stay.
-	// A hook is gone too soon for a collection to pay.
 	if len(os.Args) > 1 && os.Args[1] == "hook" {
-		debug.SetGCPercent(400)
-	} else if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(45)
+		debug.SetGCPercent(400) // A hook is gone too soon for a collection to pay.
+	} else {
+		go boundHeap()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a graceful stop. The second finds no handler, and ends the process.
