@@ -1,12 +1,13 @@
-// Package schemas_test keeps the published schemas of stored records in step with the code.
+// Package schemas_test writes the published schemas, docs/configuration.md and docs/cli.md
+// from the code, and fails when one of them is out of date.
 package schemas_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
 	"os"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,7 +17,38 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-var update = flag.Bool("update", false, "rewrite the schemas from the code")
+const (
+	updateCommand = "go test ./schemas -update"
+	dialect       = "https://json-schema.org/draft/2020-12/schema"
+)
+
+var update = flag.Bool("update", false, "rewrite the schemas and the references from the code")
+
+// keepCurrent compares a generated file with what it should be, or with -update writes that.
+func keepCurrent(t *testing.T, path, want string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, _ := os.ReadFile(path); strings.ReplaceAll(string(got), "\r\n", "\n") != want {
+		t.Errorf("%s is out of date; run %s", path, updateCommand)
+	}
+}
+
+func generatedFrom(sources string) string {
+	return "<!-- Do not edit. \"" + updateCommand + "\" writes this page from " + sources + ". -->"
+}
+
+// table writes rows as Markdown. The first is the head.
+func table(rows [][]string) string {
+	lines := []string{"| " + strings.Join(rows[0], " | ") + " |", strings.Repeat("|---", len(rows[0])) + "|"}
+	for _, row := range rows[1:] {
+		lines = append(lines, strings.ReplaceAll("| "+strings.Join(row, " | ")+" |", "|  |", "| |"))
+	}
+	return strings.Join(lines, "\n")
+}
 
 func TestSchemasMatchTheCode(t *testing.T) {
 	status := &jsonschema.Schema{Type: "string"}
@@ -40,16 +72,11 @@ func TestSchemasMatchTheCode(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		schema.Schema, schema.Title = "https://json-schema.org/draft/2020-12/schema", c.title
-		want, err := json.MarshalIndent(schema, "", "  ")
-		if want = append(want, '\n'); err == nil && *update {
-			err = os.WriteFile(c.file, want, 0o644)
-		}
+		schema.Schema, schema.Title = dialect, c.title
+		text, err := json.MarshalIndent(schema, "", "  ")
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, _ := os.ReadFile(c.file); !bytes.Equal(got, want) {
-			t.Errorf("%s is out of date; run go test ./schemas -update", c.file)
-		}
+		keepCurrent(t, c.file, string(text)+"\n")
 	}
 }

@@ -16,7 +16,7 @@ import (
 type allowCmd struct {
 	Tool    string        `arg:"" optional:"" help:"The tool. Without one, the allowances in force are listed."`
 	When    string        `placeholder:"CEL" help:"Which calls, such as 'args.branch == \"docs\"'; true for all."`
-	For     time.Duration `default:"1h" help:"How long it lasts."`
+	For     time.Duration `default:"1h" placeholder:"DURATION" help:"How long it lasts."`
 	Subject string        `help:"Whose calls, by subject, name or email address; by default, those of your own agents."`
 	List    bool          `help:"List the allowances in force."`
 	Revoke  *string       `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`

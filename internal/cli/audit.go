@@ -20,7 +20,7 @@ type auditCmd struct {
 }
 
 type auditTailCmd struct {
-	Lines  int  `short:"n" default:"20" help:"How many entries to show."`
+	Lines  int  `short:"n" default:"20" placeholder:"N" help:"How many entries to show."`
 	Follow bool `short:"f" help:"Keep showing entries as they are written."`
 	withGate
 }

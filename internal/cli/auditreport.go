@@ -15,7 +15,7 @@ import (
 
 type auditReportCmd struct {
 	Words []string `arg:"" optional:"" help:"Words to find in a call's summary, arguments or ID. Exact matches come first."`
-	Limit int      `short:"n" help:"How many calls to show; all of them without it."`
+	Limit int      `short:"n" placeholder:"N" help:"How many calls to show; all of them without it."`
 	auditListing
 }
 
@@ -48,7 +48,7 @@ func (c *auditReportCmd) Run(ctx context.Context, con *console, gate *client.Cli
 var errAuditBehind = intent.Refuse(intent.CodeAuditBehind, "%s", api.AuditBehind)
 
 type auditOverviewCmd struct {
-	From string `placeholder:"TIME" default:"30d" help:"The earliest time, in UTC: such as 2026-03, 7d or 'last month'. Without it, 30d."`
+	From string `placeholder:"TIME" default:"30d" help:"The earliest time, in UTC: such as 2026-03, 7d or 'last month'."`
 	auditRange
 	withGate
 }

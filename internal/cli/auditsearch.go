@@ -104,7 +104,7 @@ func (c *auditListing) explain(con *console, meant *api.Meant) {
 
 type auditSearchCmd struct {
 	Event []string `help:"An event, such as decided or call_refused; or several, with commas."`
-	Limit int      `short:"n" default:"100" help:"How many entries to show; 0 for all."`
+	Limit int      `short:"n" default:"100" placeholder:"N" help:"How many entries to show; 0 for all."`
 	auditListing
 }
 

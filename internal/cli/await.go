@@ -15,7 +15,7 @@ type named struct {
 
 type awaitCmd struct {
 	named
-	Wait time.Duration `default:"45s" help:"How long to wait."`
+	Wait time.Duration `default:"45s" placeholder:"DURATION" help:"How long to wait."`
 	remote
 }
 

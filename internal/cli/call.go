@@ -22,8 +22,8 @@ const maxArgumentBytes = 16 << 20
 
 type callCmd struct {
 	Tool           string         `arg:"" optional:"" help:"The tool. Without one, the tools are listed."`
-	Arguments      string         `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
-	IdempotencyKey string         `placeholder:"KEY" help:"Calls under one key share one intent, and so one effect."`
+	Arguments      string         `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input, up to 16 MiB."`
+	IdempotencyKey string         `placeholder:"KEY" help:"Calls under one key share one intent, and so one effect. Other arguments under it are refused."`
 	Wait           *time.Duration `placeholder:"DURATION" help:"How long to wait for approval and outcome, such as 0s or 10m; the tool's wait by default."`
 	DryRun         bool           `help:"Show the preview and who would have to approve, and create nothing."`
 	remote

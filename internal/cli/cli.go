@@ -1,5 +1,6 @@
 // Package cli is nodgate's commands. Each is a struct whose tags are its flags
 // and whose Run method is its work, in a file of its own or of its group.
+// help.txt has its examples and longer help. After a change to either, run "go test ./schemas -update".
 package cli
 
 import (
@@ -68,7 +69,7 @@ type commands struct {
 // An exit ends a command that has already said why.
 type exit int
 
-// The exit codes, which docs/cli.md lists.
+// The exit codes, which help.txt lists.
 const (
 	exitFailed      exit = 1
 	exitUsage       exit = 2
@@ -79,6 +80,22 @@ const (
 
 func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
+// Parser returns the parser of a command line whose first word is given.
+func Parser(first string, options ...kong.Option) *kong.Kong {
+	var grammar any = &commands{}
+	if first == "hook" {
+		// It runs before each of an agent's tools, and has no time for the other commands' flags.
+		grammar = &struct {
+			Hook hookCmd `cmd:"" help:"Gate a coding agent's own shell and editor."`
+		}{}
+	}
+	return kong.Must(grammar, append(options,
+		kong.Name("nodgate"), kong.Description("An approval gateway: an agent asks, a person decides, the call runs once."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, ValueFormatter: Describe}),
+		kong.Vars{"listen": defaultListen}, kong.PostBuild(addDetails),
+	)...)
+}
+
 // Main runs the command that args name, and returns its exit code. Ending ctx asks it to stop.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if len(args) == 0 || args[0] == "help" {
@@ -86,20 +103,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	} else if args[0] == "--version" {
 		args = []string{"version"}
 	}
-	var grammar any = &commands{}
-	if args[0] == "hook" {
-		// It runs before each of an agent's tools, and has no time for the other commands' flags.
-		grammar = &struct {
-			Hook hookCmd `cmd:"" help:"Gate a coding agent's own shell and editor."`
-		}{}
-	}
 	helped := false
-	parser := kong.Must(grammar,
-		kong.Name("nodgate"), kong.Description("An approval gateway: an agent asks, a person decides, the call runs once."),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars{"listen": defaultListen},
-	)
+	parser := Parser(args[0], kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }), kong.BindTo(ctx, (*context.Context)(nil)))
 	con := newConsole(stdin, stdout, stderr)
 	command, err := parser.Parse(args)
 	if helped {

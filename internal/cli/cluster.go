@@ -11,8 +11,8 @@ import (
 )
 
 type credentialsCmd struct {
-	Dir       string   `arg:"" optional:"" default:"secrets" help:"The directory to make; secrets by default."`
-	NATSHosts []string `name:"nats-hosts" default:"nats-0,nats-1,nats-2,*.nats,localhost,127.0.0.1" placeholder:"HOST" help:"The names and addresses of the NATS servers; by default those that Compose and Kubernetes use, and loopback."`
+	Dir       string   `arg:"" optional:"" default:"secrets" help:"The directory to make."`
+	NATSHosts []string `name:"nats-hosts" default:"nats-0,nats-1,nats-2,*.nats,localhost,127.0.0.1" placeholder:"HOST" help:"The names and addresses for the NATS servers' certificate."`
 }
 
 func (c *credentialsCmd) Run(con *console) error {

@@ -64,7 +64,7 @@ func (c *console) print(lines string) error {
 
 // format is the flag of the commands whose result a program can read.
 type format struct {
-	JSON bool `help:"Write JSON."`
+	JSON bool `help:"Write JSON to standard output. Errors remain text, on standard error."`
 }
 
 // answer writes a command's result: value for programs, or for people the words, ending their last line.

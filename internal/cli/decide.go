@@ -20,12 +20,12 @@ import (
 
 type approveCmd struct {
 	IDs      []string `arg:"" optional:"" name:"id" sep:"none" help:"The IDs of intents or plans, or their first four or more characters. Without one, the only one that is pending."`
-	Reason   string   `help:"Why you approve."`
-	Yes      bool     `short:"y" help:"Do not ask."`
+	Reason   string   `help:"Why you approve. It is kept with the decision."`
+	Yes      bool     `short:"y" help:"Do not ask. It needs an ID."`
 	Anyway   bool     `help:"Approve even if nobody waits for the call any more."`
-	Digest   string   `help:"Approve only if this is the call's or the plan's digest."`
-	Set      []string `sep:"none" placeholder:"FIELD=VALUE" help:"Change an argument, and approve the changed call instead. FIELD:=JSON gives it another type."`
-	Edit     bool     `help:"Change the arguments in your editor, and approve the changed call instead."`
+	Digest   string   `help:"Approve only if this is the call's or the plan's digest, as from an earlier show."`
+	Set      []string `sep:"none" placeholder:"FIELD=VALUE" help:"Change an argument, and approve the changed call instead. Repeat it for more. Dots lead into objects. A string stays a string and other values are JSON, as is any after FIELD:=."`
+	Edit     bool     `help:"Change the arguments in VISUAL or EDITOR, or else vi, and approve the changed call instead."`
 	LeaveOut []string `placeholder:"STEPS" help:"Approve a plan without these steps, such as 2,5-7."`
 	withGate
 }

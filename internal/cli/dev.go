@@ -16,8 +16,8 @@ import (
 )
 
 type devCmd struct {
-	Listen string `default:"${listen}" help:"The address to listen on, which must be on loopback."`
-	Dir    string `default:".nodgate-dev" help:"Where state and tokens are kept between runs."`
+	Listen string `default:"${listen}" placeholder:"ADDRESS" help:"The address to listen on, which must be on loopback. Port 0 picks a free one."`
+	Dir    string `default:".nodgate-dev" placeholder:"DIR" help:"Where state and tokens are kept between runs, ignored by Git. It must be new, empty or from an earlier run. Delete it to start afresh."`
 }
 
 func (c *devCmd) Run(ctx context.Context, con *console) (err error) {

@@ -22,7 +22,7 @@ type explainCmd struct {
 	Tool      string            `arg:"" help:"The tool."`
 	Arguments string            `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
 	Config    string            `short:"c" env:"NODGATE_CONFIG" placeholder:"FILE" help:"Answer from this file. By default the gateway answers if there is a token, and else nodgate.yaml."`
-	As        string            `placeholder:"SUBJECT" help:"From a file: the caller's subject."`
+	As        string            `placeholder:"SUBJECT" help:"From a file: the caller's subject; requester by default."`
 	Roles     []string          `placeholder:"ROLE" help:"From a file: the caller's roles; the tool's by default."`
 	Tenant    string            `help:"From a file: the caller's tenant."`
 	Client    string            `help:"From a file: the caller's client."`
@@ -31,7 +31,7 @@ type explainCmd struct {
 	Claims    map[string]string `placeholder:"NAME=TEXT" help:"From a file: the caller's claims."`
 	App       bool              `help:"From a file: the caller acts for nobody."`
 	Preview   string            `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
-	At        string            `placeholder:"TIME" help:"From a file: when the call is made, such as 2026-12-24T09:00:00+01:00."`
+	At        string            `placeholder:"TIME" help:"From a file: when the call is made, in RFC 3339 or as a date in UTC; now by default."`
 	remote
 }
 

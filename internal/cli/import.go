@@ -20,12 +20,12 @@ type importCmd struct {
 
 type importOpenAPICmd struct {
 	File   string   `arg:"" help:"The description, in JSON or YAML."`
-	Only   []string `placeholder:"PATTERN" help:"Take these operations: by ID, tool name or request, as in 'GET /repos/*'. All by default."`
-	Tag    []string `placeholder:"TAG" help:"Take the operations with these tags."`
+	Only   []string `placeholder:"PATTERN" help:"Take these operations: by ID, tool name, path or request, as in 'GET /repos/*'. All by default."`
+	Tag    []string `placeholder:"TAG" help:"Take the operations with these tags too."`
 	Except []string `placeholder:"PATTERN" help:"Leave these operations out."`
 	List   bool     `help:"List the operations, and write nothing."`
-	Name   string   `help:"The backend's name, which also begins its roles and variables; from the title by default."`
-	URL    string   `help:"The API's base URL; the description's by default."`
+	Name   string   `help:"The backend's name, which also begins its roles and variables; the title's first word by default."`
+	URL    string   `help:"The whole base_url. By default it is the description's first server, or a variable if that has no host or is plain http beyond loopback."`
 	Prefix string   `help:"Put this before each tool's name."`
 	Out    string   `short:"o" placeholder:"FILE" help:"Where to write; NAME.yaml by default, or - for standard output."`
 	Force  bool     `help:"Replace the file even if it has been edited."`

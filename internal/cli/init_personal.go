@@ -30,7 +30,7 @@ type personalInit struct {
 	Personal bool   `help:"Make a gateway for yourself, in front of your agents' servers, shell and editor, or add to it."`
 	Install  bool   `help:"Change your clients' settings, and trust this project's, without being asked."`
 	From     string `placeholder:"FILE" help:"Take servers only from this client's file."`
-	ReadOnly string `enum:"ask,gate,ungate" default:"ask" help:"What --personal does with tools that call themselves read-only: ask, gate or ungate."`
+	ReadOnly string `enum:"ask,gate,ungate" default:"ask" placeholder:"CHOICE" help:"What --personal does with tools that call themselves read-only: ask, gate or ungate."`
 	AsUser   string `placeholder:"NAME" help:"With sudo, hand your personal gateway to this user of the system. Your own name takes it back."`
 }
 

@@ -26,10 +26,10 @@ type keysCmd struct {
 
 // replacing is the flags of the commands that replace keys.
 type replacing struct {
-	Config      string        `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	Config      string        `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
 	Compromised bool          `help:"The old key may be in other hands: void what rests on it."`
 	Secrets     string        `placeholder:"DIR" help:"A cluster's directory from nodgate credentials. Each new file is copied to its holders there."`
-	Wait        time.Duration `default:"10m" placeholder:"DURATION" help:"How long other processes have to get the new files; 10m by default."`
+	Wait        time.Duration `default:"10m" placeholder:"DURATION" help:"How long other processes have to get the new files. After that the command fails, and no key has been replaced."`
 	Force       bool          `help:"Replace the key after that wait in any case. A process without it stops."`
 	format
 }

@@ -13,10 +13,10 @@ import (
 )
 
 type listCmd struct {
-	Status string `xor:"status" help:"List the intents with this status instead of the pending ones."`
+	Status string `xor:"status" help:"List the intents with this status, such as unknown, instead of the pending ones."`
 	All    bool   `xor:"status" short:"a" help:"List intents of every status."`
 	Tool   string `help:"List only this tool's."`
-	Limit  int    `short:"n" default:"100" help:"How many to list at most."`
+	Limit  int    `short:"n" default:"100" placeholder:"N" help:"How many to list at most."`
 	withGate
 }
 

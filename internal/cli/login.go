@@ -19,7 +19,7 @@ import (
 
 // gatewayFlag is what a sign-in is kept under.
 type gatewayFlag struct {
-	URL string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
+	URL string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
 }
 
 func (g gatewayFlag) address() (string, error) {

@@ -11,7 +11,7 @@ const defaultListen = "127.0.0.1:8080"
 
 // remote is the flags of every command that talks to a gateway.
 type remote struct {
-	URL   string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
+	URL   string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
 	Token string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The bearer token. Prefer the variable, since other users can see a flag."`
 	format
 }

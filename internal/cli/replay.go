@@ -14,9 +14,9 @@ import (
 
 type replayCmd struct {
 	File  string `arg:"" help:"The candidate configuration."`
-	From  string `default:"168h" placeholder:"TIME" help:"The earliest call: RFC 3339, a date in UTC, or an age; 168h by default."`
-	Until string `placeholder:"TIME" help:"The time before which to stop."`
-	All   bool   `help:"List every call that would be judged differently."`
+	From  string `default:"168h" placeholder:"TIME" help:"The earliest call: RFC 3339, a date in UTC, or an age."`
+	Until string `placeholder:"TIME" help:"The time before which to stop; now by default."`
+	All   bool   `help:"List every call that would be judged differently, as --json does, instead of the 20 commonest kinds."`
 	withGate
 }
 

@@ -27,7 +27,7 @@ const exitCannotStart = 126
 
 type runCmd struct {
 	Tool      string        `arg:"" help:"The permit."`
-	Arguments string        `arg:"" help:"A JSON object, which can be left out."`
+	Arguments string        `arg:"" optional:"" help:"A JSON object."`
 	Command   []string      `arg:"" optional:"" help:"After --, the command."`
 	Wait      time.Duration `placeholder:"DURATION" help:"Give up and withdraw after this long; by default, wait until the call expires."`
 
@@ -40,7 +40,7 @@ func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) erro
 	dashes := slices.Index(line.Args, "--")
 	command := line.Args[dashes+1:]
 	given := 1 + len(c.Command) - len(command)
-	if dashes < 0 || len(command) == 0 || given < 0 || given > 1 || c.Wait < 0 {
+	if dashes < 0 || len(command) == 0 || c.Arguments == "" || given < 0 || given > 1 || c.Wait < 0 {
 		con.note("nodgate: write run TOOL [ARGUMENTS] -- COMMAND, and no negative --wait; see nodgate run --help")
 		return exitUsage
 	}

@@ -23,7 +23,7 @@ import (
 
 // withConfig is the flag of a command whose Run takes the configuration.
 type withConfig struct {
-	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
+	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
 }
 
 func (w withConfig) supply(run func(...any) error) error {
@@ -36,8 +36,8 @@ func (w withConfig) supply(run func(...any) error) error {
 
 // configured is the flags of the commands that read a configuration.
 type configured struct {
-	Config   string   `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file; nodgate.yaml by default."`
-	Services []string `placeholder:"NAME" help:"Some of mcp, approver, executor and audit; all by default."`
+	Config   string   `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
+	Services []string `placeholder:"NAME" help:"Some of mcp, approver, executor and audit; all by default. A subset needs an external NATS."`
 }
 
 func (c configured) services() (services []gateway.Service) {
@@ -93,7 +93,7 @@ func (c *checkCmd) Run(con *console) error {
 
 type serveCmd struct {
 	configured
-	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error; info by default."`
+	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error."`
 	// These are nil but for a personal gateway. started is called once it listens, and after a reload.
 	started func(*gateway.Gateway)
 	// address says where to listen, and adapt changes the configuration after it is read.

@@ -14,7 +14,7 @@ import (
 )
 
 type stdioCmd struct {
-	URL       string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default."`
+	URL       string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
 	Token     string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The agent's bearer token. Prefer the variable, since other users can see a flag."`
 	TokenFile string `placeholder:"FILE" help:"A file with the agent's token, which is read for every message, so another program can renew it."`
 	Home      string `placeholder:"DIR" help:"Use the personal gateway in this directory, whatever the variables say."`

@@ -21,13 +21,13 @@ type tokenCmd struct {
 	App      bool          `xor:"kind" help:"Mint the token of software that acts for nobody."`
 	Name     string        `help:"The name that approvers see."`
 	Tenant   string        `help:"The tenant, which counts only if the issuer lists it under tenants."`
-	For      time.Duration `default:"1h" help:"How long it is valid."`
+	For      time.Duration `default:"1h" placeholder:"DURATION" help:"How long it is valid."`
 	withIssuer
 }
 
 // withIssuer is the flag of a command whose Run takes the local issuer.
 type withIssuer struct {
-	Key string `default:"issuer.key" help:"The local issuer's private key. If there is none here, your personal gateway's."`
+	Key string `default:"issuer.key" placeholder:"FILE" help:"The local issuer's private key. If there is none here, your personal gateway's."`
 }
 
 func (w withIssuer) supply(run func(...any) error) error {

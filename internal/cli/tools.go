@@ -13,7 +13,7 @@ import (
 )
 
 type toolsCmd struct {
-	List   toolsListCmd   `cmd:"" default:"withargs" help:"List every tool with its owner, approval and limits, and what upstreams have changed."`
+	List   toolsListCmd   `cmd:"" default:"withargs" help:"List every tool with its owner, approval and limits, and what upstreams have changed. This is the default."`
 	Accept toolsAcceptCmd `cmd:"" help:"Read how an upstream's tool has changed, and accept it."`
 }
 

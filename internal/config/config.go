@@ -15,8 +15,8 @@
 //	reload   marks a top-level key that a reload applies
 //	nil      the word that switches a section off
 //
-// Rules that tags cannot state are in check.go. A new key also needs a row in
-// docs/configuration.md, from which "go test ./internal/config -update" writes the schema.
+// Rules that tags cannot state are in check.go. A new key also needs a line in
+// schemas/descriptions.yaml, and then "go test ./schemas -update".
 package config
 
 import (

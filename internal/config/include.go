@@ -18,8 +18,8 @@ const (
 	maxFiles   = 1000
 )
 
-// A document is what one file may hold. Its Include is used up when the files are joined.
-type document struct {
+// A Document is what one file may hold. Its Include is used up when the files are joined.
+type Document struct {
 	Include []string `yaml:"include" single:"yes"`
 	Config  `yaml:",inline"`
 }
@@ -46,10 +46,10 @@ func (r *treeReader) readAll(f *file, data []byte, includers []*file) *node {
 	if root == nil || root.children[includeKey] == nil {
 		return root
 	}
-	var own document
+	var own Document
 	d := &decoder{source: &source{root: root}}
 	if list := root.children[includeKey]; !list.null() {
-		field, _ := reflect.TypeFor[document]().FieldByName("Include")
+		field, _ := reflect.TypeFor[Document]().FieldByName("Include")
 		d.decode(list, reflect.ValueOf(&own.Include).Elem(), field.Tag, keyPath{includeKey})
 	}
 	for i, pattern := range own.Include {

@@ -43,7 +43,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if root == nil {
 		return nil, r.problems.err()
 	}
-	whole := &document{Config: Config{source: &source{files: r.files, root: root}}}
+	whole := &Document{Config: Config{source: &source{files: r.files, root: root}}}
 	c := &whole.Config
 	d := &decoder{source: c.source, problems: r.problems}
 	d.decode(root, reflect.ValueOf(whole).Elem(), "", nil)
