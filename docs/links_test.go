@@ -1,4 +1,5 @@
-package layout_test
+// Package docs_test checks the repository's Markdown. It is in the root module, since go test notices no change to files outside a test's own.
+package docs_test
 
 import (
 	"fmt"
@@ -19,7 +20,7 @@ var (
 )
 
 func TestLinksInMarkdownResolve(t *testing.T) {
-	root := os.DirFS("../..")
+	root := os.DirFS("..")
 	pages := readPages(t, root)
 	if pages["README.md"] == "" {
 		t.Fatal("found no README")
