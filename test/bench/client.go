@@ -50,7 +50,8 @@ func (u user) rpc(method, params string) ([]byte, error) {
 
 type result struct {
 	Meta struct {
-		Intent api.Handle `json:"nodgate/intent"`
+		Intent api.Handle     `json:"nodgate/intent"`
+		Plan   api.PlanHandle `json:"nodgate/plan"`
 	} `json:"_meta"`
 	Content []struct {
 		Text string `json:"text"`

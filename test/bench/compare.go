@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,8 +9,17 @@ import (
 	"strings"
 )
 
-// A round holds one run with many flows in flight and one with a single flow.
-type round struct{ loaded, single sample }
+// A round holds one run with many flows in flight and one with a single flow. The peers' payment is their bare flow.
+type round struct{ loaded, payment, single sample }
+
+const otherNodgate = "the other nodgate"
+
+// other is the bench of the binary that -against names.
+func (b *bench) other() *bench {
+	other := *b
+	other.binary = *againstFlag
+	return &other
+}
 
 // compare alternates nodgate with the peers. Each ratio is taken within a round, against that round's best peer.
 func (b *bench) compare() error {
@@ -18,6 +28,9 @@ func (b *bench) compare() error {
 		peers = nil
 	} else if err := b.installPeers(); err != nil {
 		return err
+	}
+	if *againstFlag != "" {
+		peers = append(peers, otherNodgate)
 	}
 	rounds := map[string][]round{}
 	for range *roundsFlag {
@@ -36,6 +49,7 @@ func (b *bench) compare() error {
 		higher bool
 	}{
 		{"flows/s, " + load, func(r round) float64 { return r.loaded.perSecond }, true},
+		{"payments/s, " + load, func(r round) float64 { return r.payment.perSecond }, true},
 		{"p99 of the flow, " + load + ", ms", func(r round) float64 { return r.loaded.p99 }, false},
 		{"decision to result, 1 in flight, p50 ms", func(r round) float64 { return r.single.decisionToResult }, false},
 		{"memory, " + load + ", MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
@@ -71,16 +85,24 @@ func spread(ratios []float64) string {
 }
 
 func (b *bench) round(name string) (r round, err error) {
-	run, loaded, single := b.fresh, *flowsFlag, 500
-	if name != "nodgate" {
-		run = func(n, inFlight int) (sample, error) { return b.peer(name, n, inFlight) }
+	loaded, single := *flowsFlag, 500
+	if name == otherNodgate {
+		return b.other().round("nodgate")
+	}
+	if name == "nodgate" {
+		var errs [3]error
+		r.loaded, errs[0] = b.fresh(ask, loaded, *inFlightFlag)
+		r.payment, errs[1] = b.fresh(askToPay, loaded, *inFlightFlag)
+		r.single, errs[2] = b.fresh(ask, single, 1)
+		return r, errors.Join(errs[:]...)
 	}
 	if name == "temporal" {
 		loaded, single = min(loaded, 400), 50 // More would pass the minute that a peer's run may take.
 	}
-	if r.loaded, err = run(loaded, *inFlightFlag); err == nil {
-		r.single, err = run(single, 1)
+	if r.loaded, err = b.peer(name, loaded, *inFlightFlag); err == nil {
+		r.single, err = b.peer(name, single, 1)
 	}
+	r.payment = r.loaded
 	return r, err
 }
 

@@ -42,8 +42,18 @@ func newArguments() string {
 	return `{"reference":"` + rand.Text() + `","note":"` + strings.Repeat("x", 150) + `"}`
 }
 
-func ask(agent user) (api.Handle, error) {
-	asked, err := agent.call("refund", newArguments())
+// A flow begins with a gated call.
+type flow func(agent user) (api.Handle, error)
+
+// ask begins a bare flow, which is what the peers run.
+func ask(agent user) (api.Handle, error) { return pending(agent.call("refund", newArguments())) }
+
+// askToPay begins one with a preview, a tenant's budget, a business key and a rate limit.
+func askToPay(agent user) (api.Handle, error) {
+	return pending(agent.call("pay", `{"amount":1250,`+newArguments()[1:]))
+}
+
+func pending(asked result, err error) (api.Handle, error) {
 	if err == nil && asked.Meta.Intent.Status != intent.Pending {
 		err = errors.New(asked.Content[0].Text)
 	}
@@ -66,7 +76,7 @@ func (g *gateway) flows(ctx context.Context, n, inFlight int) (s sample, err err
 	started := time.Now()
 	err = each(ctx, n, inFlight, func(i int) error {
 		asking := time.Now()
-		handle, err := ask(agent)
+		handle, err := g.ask(agent)
 		if err != nil {
 			return err
 		}

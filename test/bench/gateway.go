@@ -24,15 +24,31 @@ issuers:
 backends:
   sink: {http: {base_url: "%s", idempotent: true}}
 %s
+rate_limits:
+  payments: {calls: 1000000, per: 1m}
 tools:
   refund: &refund
     backend: sink
     request: POST /refunds
-    input: {type: object, required: [reference], properties: {reference: {type: string}, note: {type: string}}}
+    input: &input {type: object, required: [reference], properties: {reference: {type: string}, note: {type: string}}}
     roles: [Ask]
     wait: 0s
     approval: {roles: [Approve]}
   held_refund: {<<: *refund, wait: 10m}
+  pay:
+    <<: *refund
+    request: POST /payments
+    input: {type: object, required: [reference, amount], properties: {reference: {type: string}, amount: {type: integer}, note: {type: string}}}
+    preview: {request: "GET /invoices/{reference}", fields: [done]}
+    budgets: [{max: 1000000000000, sum: args.amount, per: 24h, by: tenant}]
+    unique: {key: args.reference, for: 2160h}
+    rate_limit: payments
+  ungated_refund:
+    backend: sink
+    request: POST /refunds
+    input: *input
+    roles: [Ask]
+    approval: none
   get_refund:
     backend: sink
     request: GET /refunds/{reference}
@@ -48,6 +64,8 @@ type gateway struct {
 	sink     *sink
 	issuer   *identity.Local
 	process  *exec.Cmd
+	// ask begins each of its flows.
+	ask flow
 }
 
 // newGateway writes a configuration, with more backends if given, and starts the binary.
@@ -60,10 +78,13 @@ func (b *bench) newGateway(parent, backends string) (*gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{dir: dir, url: "http://" + free.Addr().String(), binary: b.binary, sink: b.sink}
+	g := &gateway{dir: dir, url: "http://" + free.Addr().String(), binary: b.binary, sink: b.sink, ask: ask}
 	g.issuer, err = identity.CreateLocal(filepath.Join(dir, "issuer.key"), filepath.Join(dir, "issuer.pub"))
 	err = errors.Join(err, free.Close(),
 		os.WriteFile(filepath.Join(dir, "nodgate.yaml"), fmt.Appendf(nil, configuration, free.Addr(), b.sink.url, backends), 0o600))
+	if err == nil {
+		_, err = output(b.ctx, dir, g.binary, "check")
+	}
 	if err == nil {
 		_, err = g.start(b.ctx)
 	}
@@ -114,7 +135,7 @@ func (g *gateway) agent(subject string) user {
 
 func (g *gateway) approver() user {
 	return g.user(intent.Principal{
-		Subject: "approver", Kind: intent.Person, Client: identity.LocalApproverClient, Roles: []string{"Approve", intent.RoleAudit},
+		Subject: "approver", Kind: intent.Person, Client: identity.LocalApproverClient, Roles: []string{"Approve", intent.RoleAudit, intent.RoleAdmin},
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 var (
 	binaryFlag   = flag.String("binary", "", "the nodgate to measure; by default it is built from this checkout")
+	againstFlag  = flag.String("against", "", "another nodgate, with which the measures \"flows\" and \"ungated\" alternate")
 	dirFlag      = flag.String("dir", "/var/tmp/nodgate-bench", "where data goes; it has to be a real disk")
 	peersFlag    = flag.String("peers", "dbos,restate,temporal", "the engines to compare with, or none")
 	roundsFlag   = flag.Int("rounds", 5, "how often each run is repeated, in alternation")
@@ -33,13 +34,13 @@ type bench struct {
 }
 
 var measures = map[string]func(*bench) error{
-	"flows": (*bench).compare, "ungated": (*bench).ungated, "pending": (*bench).pending,
+	"flows": (*bench).compare, "ungated": (*bench).ungated, "plan": (*bench).plan, "pending": (*bench).pending, "history": (*bench).history,
 	"finished": (*bench).finished, "held": (*bench).held, "tools": (*bench).tools, "interfaces": (*bench).interfaces,
 }
 
 func main() {
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|pending|finished|held|tools|interfaces ...]\nAll but finished, which is slow, run by default.")
+		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|plan|pending|history|finished|held|tools|interfaces ...]\nAll but history and finished, which are slow, run by default.")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -51,7 +52,7 @@ func main() {
 
 func run(names []string) (err error) {
 	if len(names) == 0 {
-		names = []string{"flows", "ungated", "pending", "held", "tools", "interfaces"}
+		names = []string{"flows", "ungated", "plan", "pending", "held", "tools", "interfaces"}
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return measures[name] == nil }); i >= 0 {
 		return fmt.Errorf("there is no measure %q; see -help", names[i])
@@ -91,12 +92,13 @@ func output(ctx context.Context, dir string, args ...string) (string, error) {
 }
 
 // fresh runs flows on a new gateway.
-func (b *bench) fresh(n, inFlight int) (sample, error) {
+func (b *bench) fresh(ask flow, n, inFlight int) (sample, error) {
 	g, err := b.newGateway(b.dir, "")
 	if err != nil {
 		return sample{}, err
 	}
 	defer g.remove()
+	g.ask = ask
 	return g.warmFlows(b.ctx, n, inFlight)
 }
 

@@ -46,27 +46,12 @@ func succeed(agent user, tool, arguments string) func() error {
 	}
 }
 
-func (b *bench) ungated() error {
-	g, err := b.newGateway(b.dir, "")
-	if err != nil {
-		return err
-	}
-	defer g.remove()
-	through, throughErr := median(5000, succeed(g.agent("requester"), "get_refund", `{"reference":"r"}`))
-	direct, directErr := median(5000, func() error {
-		_, err := user{url: b.sink.url}.send(http.MethodGet, "/refunds/r", nil, nil)
-		return err
-	})
-	report("ungated call, added to a direct one, p50 ms", "%.2f", through-direct)
-	return errors.Join(throughErr, directErr)
-}
-
 // againstEmpty alternates a gateway with new ones, and reports the ratios of their flows per second, and its peak memory.
 func (b *bench) againstEmpty(g *gateway) (string, error) {
 	var ratios []float64
 	for range *roundsFlag {
 		full, fullErr := g.warmFlows(b.ctx, *flowsFlag, 64)
-		empty, emptyErr := b.fresh(*flowsFlag, 64)
+		empty, emptyErr := b.fresh(g.ask, *flowsFlag, 64)
 		if err := errors.Join(fullErr, emptyErr); err != nil {
 			return "", err
 		}
@@ -92,6 +77,34 @@ func (b *bench) pending() error {
 	loaded, err := b.againstEmpty(g)
 	report("100,000 pending", "%s; first page %.1f ms", loaded, list)
 	return errors.Join(listErr, err)
+}
+
+// history runs payments on a budget with many reservations, and in a tenant with many revocations.
+func (b *bench) history() error {
+	return errors.Join(
+		b.paymentsAfter("100,000 reservations", func(g *gateway) error { _, err := g.flows(b.ctx, 100_000, 90); return err }),
+		b.paymentsAfter("20,000 revocations", func(g *gateway) error {
+			admin := g.approver()
+			return each(b.ctx, 20_000, 1, func(i int) error {
+				_, err := admin.send(http.MethodPost, "/v1/revocations", nil, fmt.Appendf(nil, `{"subject":"leaver-%d","reason":"Left."}`, i))
+				return err
+			})
+		}))
+}
+
+func (b *bench) paymentsAfter(history string, fill func(*gateway) error) error {
+	g, err := b.newGateway(b.dir, "")
+	if err != nil {
+		return err
+	}
+	defer g.remove()
+	g.ask = askToPay
+	if err := fill(g); err != nil {
+		return err
+	}
+	loaded, err := b.againstEmpty(g)
+	report("payments after "+history, "%s", loaded)
+	return err
 }
 
 func (b *bench) finished() error {
