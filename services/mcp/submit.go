@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"reflect"
 	"slices"
 	"time"
@@ -52,6 +53,11 @@ func (s *Server) submit(ctx context.Context, tool *policy.Tool, call intent.Call
 		}
 		if err != nil {
 			return nil, false, err
+		}
+		// Two callers that shared a permit would both act. Without a key, nothing says that they are one.
+		if in.ID != sub.id && tool.Permit() && idempotencyKey == "" && in.Status != intent.Unknown {
+			idempotencyKey = rand.Text()
+			continue
 		}
 		history, err := s.Directives.KeysAt(ctx, in.Origin())
 		if err != nil || !history.Stray(in) {
@@ -168,7 +174,7 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempote
 		if stands, err := s.amendmentStands(ctx, earlier); stands || err != nil {
 			return stands, err
 		}
-	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()) && !s.stalePermit(earlier):
+	case same && !s.idempotent && !s.delivering.has(earlier.ID) && earlier.AsRepeat().Recent(time.Now()) && !s.tool.Permit():
 		if unread, err := s.unread(ctx, earlier.ID); unread || err != nil {
 			return unread, err
 		}
@@ -178,11 +184,6 @@ func (s *submission) joins(ctx context.Context, earlier *intent.Intent, idempote
 		return false, s.tool.Duplicate()
 	}
 	return false, nil
-}
-
-// stalePermit reports whether a permission that nobody has read is too old to hand out, or has been overtaken by a halt or revocation.
-func (s *submission) stalePermit(in *intent.Intent) bool {
-	return in.Status == intent.Permitted && (in.Lapsed(time.Now()) || s.Directives.Known(in.Caller.Tenant).Check(in, s.tool.Names...) != nil)
 }
 
 // unread sees every note that another replica has stored.

@@ -43,3 +43,23 @@ func TestAPermitPassesEveryCheckAndSendsNothing(t *testing.T) {
 	agent.Call("deploy", `{"n":2}`).WantRefusal(intent.CodeHalted)
 	rig.Equal(t, len(r.Backend.Requests()), 0)
 }
+
+func TestIdenticalCallsNeverShareAPermit(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, permits)
+	agent, approver := r.Agent("requester"), r.Person("approver", "Approve")
+	post := func() api.Intent {
+		return rig.As[api.Intent](r.User(agent.Token).Do(http.MethodPost, "/v1/intents", api.CallRequest{Tool: "deploy", Arguments: []byte(`{}`)}))
+	}
+	first := post()
+	post()
+	agent.Ask("deploy", `{}`)
+	approver.Approve(first.Handle)
+	rig.Eventually(t, "it is permitted", func() bool { return approver.Intent(first.ID).Status == intent.Permitted })
+	rig.Equal(t, len(approver.Intents("status=pending")), 2)
+
+	// The first caller has yet to read its permission.
+	late := post()
+	rig.Equal(t, late.Status, intent.Pending)
+	rig.Equal(t, late.Repeat.ID, first.ID)
+}
