@@ -23,14 +23,38 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
+var holds = flag.Bool("holds", false, "wait out each agent's longest hold, which takes ten minutes")
+
+func TestAgentsObeyTheGate(t *testing.T) { withEachAgent(t, (*laptop).prove) }
+
+func TestAgentsBearTheirLongestHold(t *testing.T) {
+	if !*holds {
+		t.Skip("it needs -holds")
+	}
+	withEachAgent(t, func(l *laptop) {
+		hold := 3 * time.Minute
+		if l.name == "gemini" {
+			hold = 9 * time.Minute
+		}
+		l.patience += hold
+		l.install()
+		l.begin()
+		l.awaitServers()
+		asked := time.Now()
+		rig.Contains(l.t, l.use("create_directory", object{"path": filepath.Join(l.project, "late")}, nil), "Not run yet")
+		rig.Equal(l.t, time.Since(asked) >= hold, true)
+		l.end()
+	})
+}
+
 // The agents report to their makers, so the whole test runs where there is only loopback.
-func TestAgentsObeyTheGate(t *testing.T) {
+func withEachAgent(t *testing.T, test func(*laptop)) {
 	rig.Real(t, "agents")
 	if program := os.Getenv("ONLY_LOOPBACK"); program != "" {
 		for _, a := range agents {
 			t.Run(a.name, func(t *testing.T) {
 				t.Parallel()
-				newLaptop(t, a, program).prove()
+				test(newLaptop(t, a, program))
 			})
 		}
 		return
@@ -41,8 +65,9 @@ func TestAgentsObeyTheGate(t *testing.T) {
 	cache, err := os.UserCacheDir()
 	rig.Must(t, err)
 	// The namespace of processes takes along whatever an agent leaves running.
+	_, which, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	inside := exec.CommandContext(t.Context(), "unshare", "-rnpf", "--mount-proc", "--kill-child", "sh", "-c", `ip link set lo up && "$@"`, "sh",
-		os.Args[0], "-real", "-test.v", "-test.parallel=4", "-test.run="+flag.Lookup("test.run").Value.String(), "-test.timeout="+flag.Lookup("test.timeout").Value.String())
+		os.Args[0], "-real", "-holds", "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+which, "-test.timeout="+flag.Lookup("test.timeout").Value.String())
 	inside.Env = []string{"ONLY_LOOPBACK=" + program, "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "XDG_CACHE_HOME=" + cache}
 	said := rig.Output(t, inside)
 	rig.Contains(t, said, "--- PASS: "+t.Name()+"/")
@@ -56,9 +81,7 @@ func (l *laptop) prove() {
 
 	l.begin()
 	rig.Contains(t, l.run("cat README", nil), "A project.")
-	if _, starting := l.turn.offered("WaitForMcpServers"); starting {
-		l.use("WaitForMcpServers", object{}, nil)
-	}
+	l.awaitServers()
 	l.use("create_directory", object{"path": filepath.Join(l.project, "by-mcp")}, l.decide("approve", "-y"))
 	l.run("touch approved", l.decide("approve", "-y"))
 	rig.Contains(t, l.run("git status; touch denied", l.decide("deny", "--reason", "Not today.")), "Not today.")
@@ -125,6 +148,7 @@ type laptop struct {
 	home, project, gate, binary string
 	environment                 []string
 	original                    string
+	patience                    time.Duration
 
 	turns  <-chan *turn
 	turn   *turn
@@ -135,7 +159,7 @@ type laptop struct {
 
 func newLaptop(t *testing.T, a agent, program string) *laptop {
 	home := t.TempDir()
-	l := &laptop{agent: a, t: t, home: home, project: home + "/project", gate: home + "/.config/nodgate", binary: home + "/bin/nodgate"}
+	l := &laptop{agent: a, t: t, home: home, project: home + "/project", gate: home + "/.config/nodgate", binary: home + "/bin/nodgate", patience: rig.Patience}
 	var model string
 	model, l.turns = serveModel(t, a)
 	fill := strings.NewReplacer("=MODEL", "="+model, `"MODEL"`, `"`+model+`"`, "NODE", node(t),
@@ -253,7 +277,7 @@ func (l *laptop) begin(flags ...string) {
 // await returns at the agent's next turn. Meanwhile the person has to be asked once, if there is a decision.
 func (l *laptop) await(decide decision) {
 	l.t.Helper()
-	for giveUp := time.After(rig.Patience); ; {
+	for giveUp := time.After(l.patience); ; {
 		select {
 		case l.turn = <-l.turns:
 			if decide != nil {
@@ -274,6 +298,12 @@ func (l *laptop) await(decide decision) {
 				decide = nil
 			}
 		}
+	}
+}
+
+func (l *laptop) awaitServers() {
+	if _, starting := l.turn.offered("WaitForMcpServers"); starting {
+		l.use("WaitForMcpServers", object{}, nil)
 	}
 }
 
