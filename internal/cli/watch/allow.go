@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/cli/view"
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
@@ -36,7 +37,7 @@ type likeness struct {
 
 // newLikeness leaves only the text of a named file free.
 func newLikeness(in api.Intent) *likeness {
-	l := &likeness{call: in, arguments: members(in.Arguments), free: map[string]bool{}}
+	l := &likeness{call: in, arguments: edits.Members(in.Arguments), free: map[string]bool{}}
 	l.names = slices.Sorted(maps.Keys(l.arguments))
 	if slices.ContainsFunc(fileNames, func(name string) bool { return l.arguments[name] != nil }) {
 		for _, name := range fileTexts {
@@ -65,7 +66,7 @@ func literal(value jsontext.Value) string {
 	var parts []string
 	switch value.Kind() {
 	case '"':
-		return strconv.Quote(text(value))
+		return strconv.Quote(edits.Text(value))
 	case '[':
 		var items []jsontext.Value
 		_ = json.Unmarshal(value, &items) // It is a list.
@@ -74,7 +75,7 @@ func literal(value jsontext.Value) string {
 		}
 		return "[" + strings.Join(parts, ", ") + "]"
 	case '{':
-		object := members(value)
+		object := edits.Members(value)
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			parts = append(parts, strconv.Quote(name)+": "+literal(object[name]))
 		}
@@ -92,7 +93,7 @@ func (l *likeness) describe() []line {
 		if label := fmt.Sprintf("%d  args.%s", i+1, view.Clip(name, 40)); l.free[name] {
 			s.fact(red, label, "ANY VALUE")
 		} else {
-			s.fact(plain, label, "only "+view.Clip(inert.JSONLine(l.arguments[name]), longText))
+			s.fact(plain, label, "only "+view.Clip(inert.JSONLine(l.arguments[name]), edits.LongText))
 		}
 	}
 	s.fact(plain, "Never", "an identical repeat, unless the tool is repeatable")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/cli/view"
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -35,9 +36,6 @@ type line struct {
 	style        style
 	gutter, text string
 }
-
-// longText is the length from which a string reads better as a block.
-const longText = 200
 
 // A sheet is a call laid out for reading. Short values come first, so that no long one can push them out of sight.
 type sheet struct{ facts, blocks []line }
@@ -71,50 +69,19 @@ func (s *sheet) call(in api.Intent) []line {
 		s.fact(plain, "Summary", in.Summary)
 	}
 	s.add(view.Circumstances(in))
-	arguments, preview := members(in.Arguments), members(in.Preview)
-	if argument, field, ok := replaces(arguments, preview); ok {
-		s.diff("args."+argument+", against preview."+field, text(preview[field]), text(arguments[argument]))
-		delete(arguments, argument)
-		delete(preview, field)
+	arguments, preview := edits.Members(in.Arguments), edits.Members(in.Preview)
+	if e, ok := edits.OfPreview(arguments, preview); ok {
+		s.diff("args."+e.New+", against preview."+e.Old, e.Before, e.After)
+		delete(arguments, e.New)
+		delete(preview, e.Old)
 	}
 	s.object("args", arguments)
 	s.object("preview", preview)
-	s.object("shown", members(in.Shown))
+	s.object("shown", edits.Members(in.Shown))
 	if in.Why != "" {
 		s.fact(plain, "Reason", view.Claim(in.Target))
 	}
 	return append(s.facts, s.blocks...)
-}
-
-// replaces finds the argument that is a new version of text in the preview: one
-// of the same name, or else the only body of text on each side.
-func replaces(arguments, preview map[string]jsontext.Value) (argument, field string, ok bool) {
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if before, after := preview[name], arguments[name]; before.Kind() == '"' && after.Kind() == '"' && (isLong(text(before)) || isLong(text(after))) {
-			return name, name, true
-		}
-	}
-	bodies := func(object map[string]jsontext.Value) []string {
-		return slices.DeleteFunc([]string{"content", "contents", "text", "body"}, func(name string) bool { return object[name].Kind() != '"' })
-	}
-	if from, to := bodies(preview), bodies(arguments); len(from) == 1 && len(to) == 1 {
-		return to[0], from[0], true
-	}
-	return "", "", false
-}
-
-func isLong(text string) bool { return len(text) > longText || strings.Contains(text, "\n") }
-
-// members is empty for anything but an object.
-func members(value jsontext.Value) (object map[string]jsontext.Value) {
-	_ = json.Unmarshal(value, &object)
-	return object
-}
-
-// text is empty for anything but a string.
-func text(value jsontext.Value) (s string) {
-	_ = json.Unmarshal(value, &s)
-	return s
 }
 
 func (s *sheet) fact(style style, label, value string) {
@@ -132,13 +99,8 @@ func (s *sheet) add(facts []view.Fact) {
 }
 
 func (s *sheet) object(path string, object map[string]jsontext.Value) {
-	// The edits of the reference filesystem server, and of coding agents, bring their own old text.
-	for _, names := range [][2]string{{"oldText", "newText"}, {"old_string", "new_string"}, {"oldString", "newString"}} {
-		if before, after := names[0], names[1]; object[before].Kind() == '"' && object[after].Kind() == '"' {
-			s.diff(path+"."+after+", against its "+before, text(object[before]), text(object[after]))
-			delete(object, before)
-			delete(object, after)
-		}
+	for _, e := range edits.Take(object) {
+		s.diff(path+"."+e.New+", against its "+e.Old, e.Before, e.After)
 	}
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		label := name
@@ -152,11 +114,11 @@ func (s *sheet) object(path string, object map[string]jsontext.Value) {
 func (s *sheet) value(path string, value jsontext.Value) {
 	var items []jsontext.Value
 	switch kind := value.Kind(); {
-	case kind == '"' && isLong(text(value)):
-		s.block(path, text(value))
+	case kind == '"' && edits.IsLong(edits.Text(value)):
+		s.block(path, edits.Text(value))
 	case kind == '{' && len(value) > len("{}"):
-		s.object(path, members(value))
-	case kind == '[' && (len(value) > longText || slices.Contains(value, '{')) && json.Unmarshal(value, &items) == nil:
+		s.object(path, edits.Members(value))
+	case kind == '[' && (len(value) > edits.LongText || slices.Contains(value, '{')) && json.Unmarshal(value, &items) == nil:
 		for i, item := range items {
 			s.value(fmt.Sprintf("%s[%d]", path, i), item)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -63,12 +64,12 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 		return nil, intent.Refuse(intent.CodeInvalid, "This call cannot be changed.")
 	}
 	d.Condition = d.tool.Spec.Approval.Amend.When
-	given, room := members(in.Arguments), maxEditedBytes
+	given, room := edits.Members(in.Arguments), maxEditedBytes
 	for _, name := range d.names(given) {
 		value := given[name]
-		e := edit{Name: name, Value: unquote(value), Absent: value == nil}
+		e := edit{Name: name, Value: edits.Text(value), Absent: value == nil}
 		if e.Absent {
-			e.AsJSON = unquote(members(d.declared()[name])["type"]) != "string"
+			e.AsJSON = edits.Text(edits.Members(d.declared()[name])["type"]) != "string"
 		} else if e.AsJSON = value.Kind() != '"' || strings.Contains(e.Value, "\r") || inert.Deceives(e.Value); e.AsJSON {
 			e.Value = exact(value)
 		}
@@ -85,10 +86,10 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 }
 
 // declared returns the schema of each argument that the tool has one for.
-func (d *draft) declared() object { return members(members(d.tool.Schema.JSON())["properties"]) }
+func (d *draft) declared() edits.Object { return edits.Members(edits.Members(d.tool.Schema.JSON())["properties"]) }
 
 // names returns the arguments in which something may be changed, shortest first.
-func (d *draft) names(given object) (names []string) {
+func (d *draft) names(given edits.Object) (names []string) {
 	for _, path := range d.Terms.Amendable {
 		if name, _, _ := strings.Cut(path, "."); name != "*" {
 			names = append(names, name)
@@ -97,14 +98,14 @@ func (d *draft) names(given object) (names []string) {
 		}
 	}
 	slices.SortFunc(names, func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(given[a])/longText, len(given[b])/longText), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(len(given[a])/edits.LongText, len(given[b])/edits.LongText), cmp.Compare(a, b))
 	})
 	return slices.Compact(names)
 }
 
 // apply sets Changed, or says why the edits cannot be made.
 func (d *draft) apply() error {
-	given := members(d.Arguments)
+	given := edits.Members(d.Arguments)
 	for _, e := range d.Edits {
 		value := jsontext.Value(strings.TrimSpace(e.Value))
 		var err error

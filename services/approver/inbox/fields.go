@@ -14,13 +14,14 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
 const (
-	// A value is long from longText bytes on, or with a line break. It is folded past openBytes or openLines.
-	longText, openBytes, openLines = 200, 1200, 12
+	// A text is folded past openBytes or openLines.
+	openBytes, openLines = 1200, 12
 	// A diff is what there is to read, so more of it stays open.
 	openDiffBytes, openDiffLines = 6000, 60
 	// A value with more than openFields is folded. Past maxMembers or maxDepth, it is shown as JSON.
@@ -43,26 +44,10 @@ type field struct {
 // A diffLine is of the Kind "at", "same", "removed" or "added". Note tells of an ending that cannot be seen.
 type diffLine struct{ Kind, Text, Note string }
 
-type object = map[string]jsontext.Value
-
-// members is empty for anything but an object.
-func members(value jsontext.Value) (all object) {
-	_ = json.Unmarshal(value, &all)
-	return all
-}
-
-// unquote is empty for anything but a string.
-func unquote(value jsontext.Value) (s string) {
-	_ = json.Unmarshal(value, &s)
-	return s
-}
-
-func isLong(s string) bool { return len(s) > longText || strings.Contains(s, "\n") }
-
 // fields lays out any JSON.
 func fields(value jsontext.Value) []field {
 	if value.Kind() == '{' {
-		return shortFirst(objectFields("", members(value), 0))
+		return shortFirst(objectFields("", edits.Members(value), 0))
 	}
 	return shortFirst(valueFields("", value, 0))
 }
@@ -72,36 +57,20 @@ func verbatim(s string) []field { return []field{leaf("", s, true)} }
 
 // arguments lays out a call's, with one that replaces text of the preview as a diff against that.
 func arguments(in *intent.Intent) []field {
-	given, preview := members(in.Arguments), members(in.Preview)
-	var edits []field
-	if name, old, ok := replacement(given, preview); ok {
-		edits = append(edits, diff(label("", name), "against the preview’s "+old, unquote(preview[old]), unquote(given[name])))
-		delete(given, name)
+	given := edits.Members(in.Arguments)
+	var diffs []field
+	if e, ok := edits.OfPreview(given, edits.Members(in.Preview)); ok {
+		diffs = append(diffs, diff(label("", e.New), "against the preview’s "+e.Old, e.Before, e.After))
+		delete(given, e.New)
 	}
-	return shortFirst(append(objectFields("", given, 0), edits...))
-}
-
-// replacement finds a long string with the same name on both sides, or else the one body of text that each has.
-func replacement(given, preview object) (name, old string, ok bool) {
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if given[name].Kind() == '"' && preview[name].Kind() == '"' && (isLong(unquote(given[name])) || isLong(unquote(preview[name]))) {
-			return name, name, true
-		}
-	}
-	body := func(o object) (string, bool) {
-		found := slices.DeleteFunc([]string{"content", "contents", "text", "body"}, func(name string) bool { return o[name].Kind() != '"' })
-		return strings.Join(found, ""), len(found) == 1
-	}
-	name, hasNew := body(given)
-	old, hasOld := body(preview)
-	return name, old, hasNew && hasOld
+	return shortFirst(append(objectFields("", given, 0), diffs...))
 }
 
 // changes lays out how one set of arguments differs from another.
 func changes(was, is jsontext.Value) (all []field) {
 	request := intent.Request{Call: intent.Call{Arguments: is}, Amends: &intent.Amendment{Was: was}}
 	for _, c := range request.Changes() {
-		if from, to := unquote(c.From), unquote(c.To); c.From.Kind() == '"' && c.To.Kind() == '"' && (isLong(from) || isLong(to)) {
+		if from, to := edits.Text(c.From), edits.Text(c.To); c.From.Kind() == '"' && c.To.Kind() == '"' && (edits.IsLong(from) || edits.IsLong(to)) {
 			all = append(all, diff(label("", c.Name), "", from, to))
 			continue
 		}
@@ -134,16 +103,9 @@ func label(path, name string) string {
 	return path + "." + name
 }
 
-// editPairs are the names under which file tools give the text to find, and its replacement.
-var editPairs = [][2]string{{"oldText", "newText"}, {"old_string", "new_string"}, {"oldString", "newString"}}
-
-func objectFields(path string, o object, depth int) (all []field) {
-	for _, pair := range editPairs {
-		if old, fresh := o[pair[0]], o[pair[1]]; old.Kind() == '"' && fresh.Kind() == '"' && !bytes.Equal(old, fresh) {
-			all = append(all, diff(label(path, pair[1]), "against "+pair[0], unquote(old), unquote(fresh)))
-			delete(o, pair[0])
-			delete(o, pair[1])
-		}
+func objectFields(path string, o edits.Object, depth int) (all []field) {
+	for _, e := range edits.Take(o) {
+		all = append(all, diff(label(path, e.New), "against "+e.Old, e.Before, e.After))
 	}
 	for _, name := range slices.Sorted(maps.Keys(o)) {
 		all = append(all, valueFields(label(path, name), o[name], depth+1)...)
@@ -156,13 +118,13 @@ func valueFields(path string, value jsontext.Value, depth int) []field {
 	var items []jsontext.Value
 	switch kind := value.Kind(); {
 	case kind == '"':
-		return []field{leaf(path, unquote(value), true)}
+		return []field{leaf(path, edits.Text(value), true)}
 	case depth > maxDepth:
 	case kind == '{':
-		if o := members(value); len(o) <= maxMembers {
+		if o := edits.Members(value); len(o) <= maxMembers {
 			inner = objectFields(path, o, depth)
 		}
-	case kind == '[' && (len(value) > longText || bytes.ContainsAny(value, `{\`) || hides(value)):
+	case kind == '[' && (len(value) > edits.LongText || bytes.ContainsAny(value, `{\`) || hides(value)):
 		if json.Unmarshal(value, &items) == nil && len(items) <= maxMembers {
 			for i, item := range items {
 				inner = append(inner, valueFields(fmt.Sprintf("%s[%d]", path, i), item, depth+1)...)
@@ -176,7 +138,7 @@ func valueFields(path string, value jsontext.Value, depth int) []field {
 		return inner
 	}
 	shown := inert.JSONLine(value)
-	if len(value) > longText && depth <= maxDepth {
+	if len(value) > edits.LongText && depth <= maxDepth {
 		shown = exact(value)
 	}
 	return []field{leaf(path, shown, false)}
@@ -184,7 +146,7 @@ func valueFields(path string, value jsontext.Value, depth int) []field {
 
 func leaf(name, s string, quoted bool) field {
 	f := field{Name: name, Text: s, Quoted: quoted}
-	if n := strings.Count(strings.TrimSuffix(s, "\n"), "\n") + 1; isLong(s) {
+	if n := strings.Count(strings.TrimSuffix(s, "\n"), "\n") + 1; edits.IsLong(s) {
 		f.Size, f.Folded, f.Marked = count(n, "line")+", "+size(len(s)), n > openLines || len(s) > openBytes, inert.Deceives(s)
 	}
 	return f
