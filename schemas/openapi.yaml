@@ -595,6 +595,8 @@ components:
         caller: &party {$ref: "#/components/schemas/Party"}
         requested_at: &time {type: string, format: date-time}
         unattended_since: {type: string, format: date-time, description: Set for a pending intent whose caller no longer waits for it.}
+        halted: {type: string, description: Set for a waiting intent that a halt covers. Approving it now would end it as refused.}
+        vote_helps: {type: boolean, description: "Set if you have a vote left, and false if the approvals that are missing are for roles which you lack."}
         approval: &approval
           type: object
           required: [roles, quorum, allow_self]

@@ -75,6 +75,10 @@ type Intent struct {
 	Repeat      *intent.Repeat `json:"repeat,omitzero"`
 	// UnattendedSince is set for a pending intent whose caller no longer waits for it.
 	UnattendedSince time.Time `json:"unattended_since,omitzero"`
+	// Halted says why a waiting intent would be refused if it came to run now.
+	Halted string `json:"halted,omitempty"`
+	// VoteHelps is set if the viewer has a vote left. It is false if the approvals that are missing are for roles which they lack.
+	VoteHelps *bool `json:"vote_helps,omitzero"`
 	// Step is set for one of a plan.
 	Step *PlanStep `json:"step,omitzero"`
 	// Amends and Changes are set for an intent that an approver made of another, which has it as its Successor.
@@ -143,6 +147,9 @@ func NewIntent(in *intent.Intent, viewer intent.Principal, publicURL string) Int
 	}
 	if in.Status == intent.Pending {
 		shown.Needed = new(in.Terms.Lacking(in.Decisions, in.Caller))
+	}
+	if in.Awaits(viewer) {
+		shown.VoteHelps = new(in.Needs(viewer))
 	}
 	for _, d := range in.Decisions {
 		shown.Decisions = append(shown.Decisions, Decision{Verdict: d.Verdict, By: party(d.By), Channel: d.Channel, Reason: d.Reason, At: d.At.UTC()})

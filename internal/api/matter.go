@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -23,6 +24,11 @@ func (p Plan) Matter() Matter {
 	if i := slices.IndexFunc(p.Steps, func(step Intent) bool { return step.Status == intent.Pending }); i >= 0 {
 		m.UnattendedSince = p.Steps[i].UnattendedSince
 	}
+	for _, step := range p.Steps {
+		if m.Halted = cmp.Or(m.Halted, step.Halted); step.VoteHelps != nil && (m.VoteHelps == nil || *step.VoteHelps) {
+			m.VoteHelps = step.VoteHelps
+		}
+	}
 	return m
 }
 
@@ -36,3 +42,6 @@ func (m Matter) Calls() []Intent {
 
 // Unattended reports whether the caller no longer waits.
 func (in Intent) Unattended() bool { return !in.UnattendedSince.IsZero() }
+
+// Futile reports whether the viewer could approve, and that would bring the call no nearer to running.
+func (in Intent) Futile() bool { return in.VoteHelps != nil && !*in.VoteHelps }

@@ -52,6 +52,7 @@ func TestExplainAndDryRun(t *testing.T) {
 	tm.approver.run("list").want(0, "0/2", "large", "Refund 20.00 EUR")
 	tm.approver.run("approve", id, "-y").want(0, "Refund 20.00 EUR", "not bound", `open\u001b`, "holder of Finance")
 	tm.approver.run("show", id).want(0, "Needs      1 person", "large: args.cents > 1000")
+	tm.user("another", "--approver", "--roles", "Orders.Approve").typing("n\n", "approve", id).want(1, "would not help")
 	tm.wantEffects(0)
 	tm.agent.run("call", "blind").want(4, "may or may not")
 }
@@ -75,7 +76,10 @@ func TestHaltResumeRevoke(t *testing.T) {
 	admin := tm.user("admin", "--approver", "--roles", "Nodgate.Admin")
 	admin.run("halt").want(2, "--reason")
 	admin.run("halt", "--tool", "", "--reason", "x").want(2, "cannot be empty")
+	waiting := tm.agent.ask("note", `{"text":"before the halt"}`)
 	admin.run("halt", "--tool", "note", "--reason", "Incident.").want(0, "Halted all calls of note", "No gated call")
+	tm.approver.run("list").want(0, "pending, halted")
+	tm.approver.typing("n\n", "approve", waiting).want(1, "HALTED", "Incident.", "ends it for good", "still pending")
 	all := decoded[api.Halted](admin.run("halt", "--reason", "Worse.", "--json").want(0))
 	admin.run("halt", "--list").want(0, all.ID, "Incident.")
 	admin.run("resume", "--subject", "requester").want(1, "no such halt")

@@ -145,6 +145,8 @@ type Vote struct {
 	StepUp string
 	// Arguments are the whole new ones, for the verdict amend.
 	Arguments jsontext.Value
+	// Regardless has an approval cast even if it cannot help, or a halt then ends the call. It is for programs, which can ask first.
+	Regardless bool
 	// successor is the intent that those make. plan is the digest of the list, for a vote on a plan.
 	successor intent.ID
 	plan      intent.Digest
@@ -163,6 +165,7 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 	if v.Verdict == intent.Amend || v.Arguments != nil {
 		step = a.amend(ctx, v)
 	}
+	step = a.guarded(v, step)
 	in, err := a.change(ctx, v.By, v.Channel, v.Intent, v.Reason, step)
 	if errors.Is(err, errVotesVoid) {
 		if _, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: v.Intent}, a.upkeep); err == nil {
@@ -182,7 +185,23 @@ func (a *Approver) Decide(ctx context.Context, v Vote) (*intent.Intent, error) {
 var (
 	errVotesVoid = errors.New("the intent has votes that are void, and have yet to be cleared")
 	errRevoked   = intent.Refuse(intent.CodeRevoked, "Your access was revoked. Sign in again.")
+	errHalted    = intent.Refuse(intent.CodeHalted, "Your approval was not recorded, because a halt would have ended the call for good. Approve once it is lifted.")
+	errFutile    = intent.Refuse(intent.CodeMissingRole, "Your approval was not recorded, because it would not help: the approvals that are missing are for roles which you lack.")
 )
+
+// guarded holds back a person's approval that would only get a halted call refused, or that cannot help.
+func (a *Approver) guarded(v Vote, step intents.Step) intents.Step {
+	return func(in *intent.Intent) (*intent.Event, error) {
+		switch {
+		case v.Regardless, v.Verdict == intent.Deny, !in.Awaits(v.By):
+		case a.Halted(&in.Request) != nil:
+			return nil, errHalted
+		case v.Verdict == intent.Approve && !in.Needs(v.By):
+			return nil, errFutile
+		}
+		return step(in)
+	}
+}
 
 func (a *Approver) vote(ctx context.Context, v Vote) intents.Step {
 	return func(in *intent.Intent) (*intent.Event, error) {

@@ -100,8 +100,14 @@ func (a *Approver) checkPlanVote(plan intent.Plan, v Vote, leaveOut []intent.ID)
 			say = true
 		}
 	}
-	if !say {
+	switch {
+	case !say:
 		return refusal
+	case v.Regardless, v.Verdict == intent.Deny:
+	case slices.ContainsFunc(kept, func(step *intent.Intent) bool { return a.Halted(&step.Request) != nil }):
+		return errHalted
+	case len(leaveOut) == 0 && !slices.ContainsFunc(kept, func(step *intent.Intent) bool { return step.Needs(v.By) }):
+		return errFutile
 	}
 	return checkReason(v.Reason)
 }

@@ -79,7 +79,8 @@ func TestTheQueue(t *testing.T) {
 		legal.Approve(asked)
 		second.get("/inbox").want(200, "all caught up")
 		second.get(asked.URL).want(200, "would not help", "including a holder of Finance").lacks(`id="approve"`)
-		r.Person("lawyer", "Approve", "Legal").Approve(asked)
+		second.approve(asked, second.token(), "").want(403, "was not recorded")
+		r.Person("lawyer", "Approve", "Legal").Approve(asked) // The API takes it.
 		third.get("/inbox").want(200, "1 call needs", ">1 of 2<")
 
 		finance.Approve(asked)

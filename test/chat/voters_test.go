@@ -15,6 +15,8 @@ func TestACardSaysWhoIsStillNeeded(t *testing.T) {
 	agent := r.Agent("requester")
 	h := agent.Ask("pair", `{}`)
 	s.deliver(r.Node, s.press("UFIRST", s.card(h, "2 people with the role Approve or Read, one from each"), "approve"))
+	s.deliver(r.Node, s.press("USECOND", s.card(h, "1 person"), "approve"))
+	s.told("USECOND", "would not help")
 	s.deliver(r.Node, s.press("UREADER", s.card(h, "1 person", "including a holder of Read"), "approve"))
 	rig.Lacks(t, s.card(h, "Succeeded").words(), "Still needs")
 
@@ -24,6 +26,24 @@ func TestACardSaysWhoIsStillNeeded(t *testing.T) {
 	s.refused(r.Node, s.submit("UFIRST", "No."), "lack the roles")
 	if s.heard(iban) {
 		t.Error("a role that was computed from a sensitive argument reached Slack")
+	}
+}
+
+func TestAPressDoesNotEndWhatIsHalted(t *testing.T) {
+	r, s := startSlack(t, callbacks)
+	admin := r.Person("admin", intent.RoleAdmin)
+	asked := map[string]api.Handle{"UFIRST": pay(r, 1, "chairs"), "USECOND": plan(r, "Two", step("adjust", 1, "a"), step("pay", 1, "b"))}
+	halt := rig.As[api.Halted](admin.Do(http.MethodPost, "/v1/halts", api.HaltRequest{Tool: "pay", Reason: "incident"}))
+	for user, h := range asked {
+		s.deliver(r.Node, s.press(user, s.card(h), "approve"))
+		s.told(user, "a halt would have ended")
+		wantUndecided(r, h)
+	}
+	rig.Contains(t, rig.As[api.Plan](admin.Do(http.MethodGet, "/v1/plans/"+string(asked["USECOND"].ID), nil)).Matter().Halted, "incident")
+	rig.As[api.HaltList](admin.Do(http.MethodDelete, "/v1/halts/"+halt.ID, nil))
+	for user, h := range asked {
+		s.deliver(r.Node, s.press(user, s.card(h), "approve"))
+		s.card(h, "Succeeded")
 	}
 }
 

@@ -31,9 +31,16 @@ func (f *facts) alarm(label, text string) {
 	}
 }
 
-// Asker says who asks, and whether they still wait.
+// Asker says who asks, after whatever makes approving pointless.
 func Asker(in api.Intent) []Fact {
 	var f facts
+	if in.Halted != "" {
+		f.alarm("HALTED", in.Halted)
+		f.alarm("Warning", "Approving it during the halt ends it for good.")
+	}
+	if in.Futile() {
+		f.alarm("Warning", "Your approval would not help: those that are missing are for roles which you lack.")
+	}
 	if in.Unattended() {
 		f.alarm("NOBODY", "has waited for this since "+clock(in.UnattendedSince))
 		f.alarm("Warning", "Its agent may have quit, and may never learn the outcome.")

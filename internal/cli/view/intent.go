@@ -43,6 +43,9 @@ func status(in api.Intent) string {
 	case in.Status == intent.Running && slices.ContainsFunc(in.History, func(s api.Step) bool { return s.Event == intent.EventAccepted }):
 		text += " as a job"
 	}
+	if in.Halted != "" {
+		text += ", halted"
+	}
 	if in.Unattended() {
 		text += ", nobody waits"
 	}

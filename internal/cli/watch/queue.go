@@ -89,7 +89,7 @@ func (q *Queue) Update(pending []api.Matter, now time.Time) (arrived []api.Matte
 		if decided {
 			q.decided[ballotOf(m)] = now
 		}
-		return decided
+		return decided || m.Futile()
 	})
 	maps.DeleteFunc(q.decided, func(_ ballot, listed time.Time) bool { return now.Sub(listed) > time.Minute })
 	slices.SortStableFunc(pending, func(a, b api.Matter) int { return a.RequestedAt.Compare(b.RequestedAt) })
@@ -122,11 +122,11 @@ func (q *Queue) refresh(m api.Matter) {
 		q.Say("Somebody has left steps out of this plan. Read it again.")
 		q.shownAt, q.rows, q.leaving = time.Time{}, nil, nil
 	}
-	if q.dialog != nil && m.Unattended() && !q.current.Unattended() {
+	if q.dialog != nil && objection(m) != "" && objection(m) != objection(*q.current) {
 		q.shownAt = time.Time{} // The question has changed.
 	}
 	if !slices.EqualFunc(m.Calls(), q.current.Calls(), func(a, b api.Intent) bool {
-		return len(a.History) == len(b.History) && a.Unattended() == b.Unattended()
+		return len(a.History) == len(b.History) && a.Unattended() == b.Unattended() && a.Halted == b.Halted
 	}) {
 		q.rows = nil
 	}
@@ -217,12 +217,23 @@ func (q *Queue) settled(at time.Time) bool {
 	return false
 }
 
+// objection says why approving takes a second key, if it does.
+func objection(m api.Matter) string {
+	switch {
+	case m.Halted != "":
+		return "This is halted, and approving ends it for good."
+	case m.Unattended():
+		return "Nobody waits for this any more."
+	}
+	return ""
+}
+
 // decide needs a settled call only to approve, since the other keys ask first.
 func (q *Queue) decide(key string, m api.Matter, at time.Time) Action {
 	approval := Action{On: m, Vote: client.Vote{Verdict: intent.Approve, LeaveOut: q.leaving}}
 	switch {
 	case key == "a" && !q.settled(at):
-	case key == "a" && !m.Unattended():
+	case key == "a" && objection(m) == "":
 		return approval
 	case key == "a":
 		q.confirm(m, "Approve "+view.Title(m.Intent)+" anyway?", describe(m, q.leaving), approval)

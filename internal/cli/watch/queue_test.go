@@ -71,6 +71,18 @@ func TestTheCursorStaysOnItsIntent(t *testing.T) {
 	d.press(watch.Settle, "a", second)
 }
 
+func TestAHaltedCallTakesASecondKeyAndAFutileVoteIsNotAskedFor(t *testing.T) {
+	d, halted, futile := newDesk(t), second, first
+	halted.Halted, futile.VoteHelps = "Suspected fraud.", new(false)
+	d.list(futile, second)
+	d.list(futile, halted)
+	d.shows("HALTED", "Suspected fraud.")
+	d.press(watch.Settle, "a", nothing)
+	d.shows("This is halted")
+	d.press(watch.Settle, "y", halted)
+	d.press(watch.Settle, "a", nothing)
+}
+
 func TestAKeyMeantForAVanishedCallDecidesNothing(t *testing.T) {
 	d := newDesk(t)
 	d.list(first, second)

@@ -62,6 +62,9 @@ func (q *Queue) list(now time.Time) (rows []line) {
 // entry has the caller's own words last, where they can push nothing off the screen.
 func entry(m api.Matter, now time.Time) string {
 	parts := []string{view.Title(m.Intent), fmt.Sprint("expires in ", max(m.ExpiresAt.Sub(now), 0).Round(time.Second))}
+	if m.Halted != "" {
+		parts = append(parts, "HALTED")
+	}
 	if m.Unattended() {
 		parts = append(parts, "NOBODY WAITS")
 	}
@@ -87,8 +90,8 @@ func (q *Queue) foot(width int) []line {
 		question := d.question
 		if keys = d.keys; d.submit != nil {
 			question += ": " + d.text + "▏"
-		} else if m != nil && m.Unattended() {
-			question = "Nobody waits for this any more. " + question
+		} else if m != nil && objection(*m) != "" {
+			question = objection(*m) + " " + question
 		}
 		asked := wrap([]line{{style: strong, text: inert.Text(question)}}, width)
 		rows = append(rows, asked[max(len(asked)-maxNotice, 0):]...)

@@ -62,16 +62,25 @@ func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.Inten
 	if err != nil {
 		return list, err
 	}
-	unattended := h.approver.Unattended(r.Context(), intent.Principal{}, page.Intents...)
 	for _, in := range page.Intents {
-		shown := api.NewIntent(in, viewer, h.publicURL)
-		shown.UnattendedSince = unattended[in.ID]
-		list.Intents = append(list.Intents, shown)
+		list.Intents = append(list.Intents, api.NewIntent(in, viewer, h.publicURL))
 	}
+	h.warn(r, intent.Principal{}, page.Intents, list.Intents)
 	if list.Next = page.Next; viewer.InPerson() == nil {
 		list.Settings = h.settings.of(h.approver.PolicyInForce())
 	}
 	return list, nil
+}
+
+// warn adds to each intent as it is shown what no event tells: that nobody waits for it, or that it is halted.
+func (h handlers) warn(r *http.Request, poller intent.Principal, all []*intent.Intent, shown []api.Intent) {
+	unattended := h.approver.Unattended(r.Context(), poller, all...)
+	for i, in := range all {
+		shown[i].UnattendedSince = unattended[in.ID]
+		if halt := h.approver.Halted(&in.Request); halt != nil && in.Waiting() {
+			shown[i].Halted = halt.Message
+		}
+	}
 }
 
 // withBody serves a route that takes JSON.
@@ -96,9 +105,9 @@ func (h handlers) onIntent(handle func(*http.Request, intent.Principal, intent.I
 		if err != nil {
 			return api.Intent{}, err
 		}
-		shown := api.NewIntent(in, by, h.publicURL)
-		shown.UnattendedSince = h.approver.Unattended(r.Context(), by, in)[in.ID]
-		return shown, nil
+		shown := []api.Intent{api.NewIntent(in, by, h.publicURL)}
+		h.warn(r, by, []*intent.Intent{in}, shown)
+		return shown[0], nil
 	}
 }
 
@@ -111,7 +120,7 @@ func (h handlers) decide(r *http.Request, by intent.Principal, id intent.ID) (*i
 	if err != nil {
 		return nil, err
 	}
-	vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason, Arguments: body.Arguments, StepUp: stepUp(r)}
+	vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason, Arguments: body.Arguments, StepUp: stepUp(r), Regardless: true}
 	return h.approver.Decide(r.Context(), vote)
 }
 

@@ -14,7 +14,7 @@ func (h handlers) plan(r *http.Request, viewer intent.Principal) (api.Plan, erro
 
 func (h handlers) decidePlan(r *http.Request, by intent.Principal, body api.PlanDecisionRequest) (api.Plan, error) {
 	return h.onPlan(r, by, func(id intent.ID) (intent.Plan, error) {
-		vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason, StepUp: stepUp(r)}
+		vote := approver.Vote{By: by, Channel: channel, Intent: id, Digest: body.Digest, Verdict: body.Verdict, Reason: body.Reason, StepUp: stepUp(r), Regardless: true}
 		return h.approver.DecidePlan(r.Context(), vote, body.LeaveOut)
 	})
 }
@@ -28,9 +28,7 @@ func (h handlers) onPlan(r *http.Request, viewer intent.Principal, handle func(i
 	if err != nil {
 		return api.Plan{}, err
 	}
-	shown, unattended := api.NewPlan(plan, h.approver.Totals(plan), viewer, h.publicURL), h.approver.Unattended(r.Context(), viewer, plan...)
-	for i, step := range plan {
-		shown.Steps[i].UnattendedSince = unattended[step.ID]
-	}
+	shown := api.NewPlan(plan, h.approver.Totals(plan), viewer, h.publicURL)
+	h.warn(r, viewer, plan, shown.Steps)
 	return shown, nil
 }

@@ -179,13 +179,8 @@ func (b *inbox) decide(v *visit) (err error) {
 	return v.done(err, pathOf(id)+atDecision)
 }
 
-// cast holds back a vote that would only get a halted call refused, and tells one that comes late who was first.
+// cast tells a vote that comes late who was first.
 func (b *inbox) cast(v *visit, vote approver.Vote) (*intent.Intent, error) {
-	if in, err := b.get(v, string(vote.Intent)); err == nil && vote.Verdict != intent.Deny {
-		if c := b.view(v, in); c.Open() && c.Halted != nil {
-			return nil, b.Approver.Audited(v.Person, errHalted)
-		}
-	}
 	in, err := b.Approver.Decide(v.Context(), vote)
 	if refusal := intent.AsRefusal(err); refusal != nil && (refusal.Code == intent.CodeWrongStatus || refusal.Code == intent.CodeTooLate) {
 		if ended, getErr := b.get(v, string(vote.Intent)); getErr == nil {
@@ -194,8 +189,6 @@ func (b *inbox) cast(v *visit, vote approver.Vote) (*intent.Intent, error) {
 	}
 	return in, err
 }
-
-var errHalted = intent.Refuse(intent.CodeHalted, "Your approval was not recorded, because a halt would have ended the call for good. Approve once it is lifted.")
 
 func tooLate(in *intent.Intent) error {
 	if in.Status == intent.Pending {

@@ -172,8 +172,6 @@ func (b *inbox) decidePlan(v *visit) error {
 	vote := v.vote(l.plan.ID(), intent.Digest(v.field("digest")))
 	if vote.Verdict != intent.Approve {
 		l.out = nil
-	} else if d, _ := b.describe(v, l); d.Open && d.Halted != nil {
-		return b.Approver.Audited(v.Person, errHalted)
 	}
 	if err = b.stepUp(v, &vote, l.purpose()); err == nil {
 		_, err = b.Approver.DecidePlan(v.Context(), vote, l.out)
