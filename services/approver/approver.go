@@ -66,11 +66,12 @@ type Approver struct {
 	alive          context.Context
 	stop           context.CancelFunc
 	stopDisclosing func()
+	counter        *counter
 }
 
 // Start begins to expire intents, those that fell due while nothing ran included.
 func Start(opts Options) (_ *Approver, err error) {
-	a := &Approver{opts: opts, attending: make(chan struct{}, 16)}
+	a := &Approver{opts: opts, attending: make(chan struct{}, 16), counter: newCounter()}
 	a.alive, a.stop = context.WithCancel(context.Background())
 	if a.stopDisclosing, err = relay.Disclose.Serve(relay.AsApprover(opts.Relay.Conn, a.ticketKeys), a.disclose); err != nil {
 		a.stop()

@@ -11,11 +11,13 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// A position is where a call stands in a queue: by its group, then by its rank, and then by where it began.
+// A position is where a call stands in a queue: by its group, by how well it matches, by its rank, and by where it began.
 type position struct {
 	kind *kind
-	rank int64
-	item *item
+	// partial is set if it has a word of the search only as part of another.
+	partial bool
+	rank    int64
+	item    *item
 }
 
 // rank is lowest for what is newest, or for what expires first. An unknown outcome never does.
@@ -33,6 +35,10 @@ func (p position) compare(other position) int {
 	switch {
 	case p.kind.group != other.kind.group:
 		return strings.Compare(p.kind.group, other.kind.group)
+	case p.partial && !other.partial:
+		return 1
+	case other.partial && !p.partial:
+		return -1
 	case p.rank != other.rank:
 		return cmp.Compare(p.rank, other.rank)
 	}
@@ -41,12 +47,12 @@ func (p position) compare(other position) int {
 
 // cursor names the position, which keeps its meaning when calls come and go.
 func (p position) cursor() string {
-	return fmt.Sprintf("%d %d %q", p.rank, p.item.Origin, p.kind.group)
+	return fmt.Sprintf("%d %d %q %t", p.rank, p.item.Origin, p.kind.group, p.partial)
 }
 
 func parseCursor(cursor string) (position, error) {
 	p := position{kind: &kind{}, item: &item{}}
-	if _, err := fmt.Sscanf(cursor, "%d %d %q", &p.rank, &p.item.Origin, &p.kind.group); err != nil && cursor != "" {
+	if _, err := fmt.Sscanf(cursor, "%d %d %q %t", &p.rank, &p.item.Origin, &p.kind.group, &p.partial); err != nil && cursor != "" {
 		return p, intent.Refuse(intent.CodeInvalid, "The cursor is not one that a list returned.")
 	}
 	return p, nil

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
@@ -60,7 +62,7 @@ type Queue struct {
 	Plans               map[intent.ID]*WaitingPlan
 
 	// Matches is how many the query selects, and Groups how many of those each group has.
-	// They are upper bounds if Rough is set, which takes a search with more candidates than can be read.
+	// They are upper bounds if Rough is set, which it is until a search with many candidates has been counted.
 	Matches int
 	Groups  map[string]int
 	Rough   bool
@@ -111,8 +113,8 @@ type survey struct {
 	sketch intents.Sketch
 	kinds  map[kindKey]*kind
 	line   line
-	// candidates counts the intents behind the line, every step of a plan included.
-	candidates int
+	// candidates are the intents that may have the query's words, every step of a plan included.
+	candidates []*item
 }
 
 // Queue returns the calls that need the viewer's vote, and the unknown outcomes that need their finding.
@@ -131,13 +133,8 @@ func (a *Approver) Queue(ctx context.Context, q QueueQuery) (*Queue, error) {
 			s.consider(seen)
 		}
 	}
-	if s.Rough = len(q.Words) > 0 && s.candidates > maxSearched; len(q.Words) > 0 && !s.Rough {
-		s.line = slices.DeleteFunc(s.line, func(p position) bool {
-			in, _, readErr := a.readAt(ctx, s, p)
-			err = cmp.Or(err, readErr)
-			return in == nil
-		})
-		if err != nil {
+	if len(q.Words) > 0 {
+		if err := a.sift(ctx, s); err != nil {
 			return nil, err
 		}
 	}
@@ -181,12 +178,15 @@ func (s *survey) consider(seen *item) {
 	if !k.selected || s.Status != "" && s.Status != seen.Status || len(s.Words) > 0 && !d.words.MayHave(&s.sketch) {
 		return
 	}
-	if s.candidates++; plan != nil {
+	if len(s.Words) > 0 {
+		s.candidates = append(s.candidates, seen)
+	}
+	if plan != nil {
 		if plan.candidates = append(plan.candidates, seen); len(plan.candidates) > 1 {
 			return
 		}
 	}
-	s.line = append(s.line, position{k, rank(seen, s.Soonest), seen})
+	s.line = append(s.line, position{kind: k, rank: rank(seen, s.Soonest), item: seen})
 }
 
 func (s *survey) kindOf(seen *item) *kind {
@@ -254,19 +254,26 @@ func (a *Approver) readPage(ctx context.Context, s *survey) error {
 	return nil
 }
 
+// behind yields the intents that a position stands for: a plan's candidates, or the one call.
+func (s *survey) behind(p position) iter.Seq[*item] {
+	return func(yield func(*item) bool) {
+		if place := p.item.Data.place; place != nil && p.item.Status == intent.Pending {
+			slices.Values(s.Plans[place.Plan].candidates)(yield)
+		} else {
+			yield(p.item)
+		}
+	}
+}
+
 // readAt returns the intent at a position, or nil unless it has the query's words, and how many reads that took.
 func (a *Approver) readAt(ctx context.Context, s *survey, p position) (_ *intent.Intent, reads int, err error) {
-	candidates := []*item{p.item}
-	if place := p.item.Data.place; place != nil && p.item.Status == intent.Pending {
-		candidates = s.Plans[place.Plan].candidates
-	}
-	for _, seen := range candidates {
+	for seen := range s.behind(p) {
 		reads++
 		in, err := a.opts.Intents.GetAsOf(ctx, seen.Ref(), seen.Revision)
 		if err != nil && !errors.Is(err, intent.ErrNotFound) {
 			return nil, reads, err
 		}
-		if err == nil && in.VisibleTo(s.Viewer) && (len(s.Words) == 0 || intents.HasWords(in, s.Words)) {
+		if err == nil && in.VisibleTo(s.Viewer) && (len(s.Words) == 0 || intents.Find(in, s.Words) != search.NoMatch) {
 			return in, reads, nil
 		}
 	}

@@ -164,5 +164,5 @@ func (a *Approver) Pending(ctx context.Context, tenant string) (ids []intent.ID,
 func (a *Approver) List(ctx context.Context, q intents.Query) (*intents.Page, error) {
 	q.Directory = a.opts.Directory
 	wanted := intents.SketchOf(q.Words...)
-	return a.opts.View.List(ctx, q, func(seen *item) bool { return seen.Data.words.MayHave(&wanted) && q.Admits(outline(seen)) })
+	return a.opts.View.List(ctx, q, func(seen *item) bool { return seen.Data.words.MayHave(&wanted) && outline(seen).VisibleTo(q.Viewer) })
 }

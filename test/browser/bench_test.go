@@ -4,6 +4,7 @@ package browser_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -37,17 +38,23 @@ func BenchmarkFirstPage(b *testing.B) {
 		{"soonest expiry first", "Approve", "?sort=expiry", "100,000 calls need"},
 		{"grouped by caller", "Approve", "?group=caller&sort=expiry", "100,000 calls need"},
 		{"one caller", "Approve", "?caller=requester-7", "100 of 100,000 match"},
-		{"a common word", "Approve", "?q=supplier", "At most 100,000 of"},
+		{"a common word", "Approve", "?q=supplier", ">100,000 of 100,000 match"},
 		{"a rare word", "Approve", "?q=:76543,", `id="open-`},
 		{"none is mine", "Other", "", "all caught up"},
 	} {
 		v := newVisitor(b, r.URL).enter(r.Person("approver", page.role))
 		b.Run(page.name, func(b *testing.B) {
+			began := time.Now()
+			for v.t = b; strings.Contains(v.get("/inbox"+page.query).body, "Counting"); {
+				time.Sleep(time.Second)
+			}
+			counted := time.Since(began)
 			before := processorTime(b)
-			for v.t = b; b.Loop(); {
+			for b.Loop() {
 				v.get("/inbox"+page.query).want(200, page.sees)
 			}
 			b.ReportMetric((processorTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
+			b.ReportMetric(counted.Seconds(), "s-until-counted")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"fmt"
 	"html"
 	"net/http"
 	"net/url"
@@ -16,14 +17,17 @@ import (
 
 var (
 	rowID    = regexp.MustCompile(`id="open-(\w+)"`)
-	nextPage = regexp.MustCompile(`id="later" href="([^"]+)"`)
+	nextPage = regexp.MustCompile(`href="([^"]+)">(?:Next page|Look further back)`)
 )
 
-// rows follows a queue to its last page.
+// rows follows a list to its last page.
 func (v visitor) rows(address string) (ids []intent.ID, last reply) {
 	v.t.Helper()
 	for next := []string{"", address}; next != nil; next = nextPage.FindStringSubmatch(last.body) {
-		last = v.get(html.UnescapeString(next[1])).want(200, "Waiting for you")
+		if address = html.UnescapeString(next[1]); strings.HasPrefix(address, "?") {
+			address = last.url.Path + address
+		}
+		last = v.get(address).want(200, "<main")
 		for _, row := range rowID.FindAllStringSubmatch(last.body, -1) {
 			ids = append(ids, intent.ID(row[1]))
 		}
@@ -67,7 +71,35 @@ func TestTheQueue(t *testing.T) {
 		v.get("/inbox/history?q="+url.QueryEscape(strings.Repeat("請求書", 25))).want(200, string(urgent))
 		v.get("/inbox?sort=size").want(400, "must be expiry")
 		v.get("/inbox?cursor=elsewhere").want(400, "cursor")
-		v.get("/inbox?cursor="+url.QueryEscape(`0 0 ""`)).want(200, "57 calls need", "Nothing further")
+		v.get("/inbox?cursor="+url.QueryEscape(`0 0 "" true`)).want(200, "57 calls need", "Nothing further")
+	})
+
+	s.Scene("exact matches come first, and a large search is counted", func(t *testing.T, r *rig.Rig) {
+		ann, approver := r.Agent("ann"), r.Person("approver", "Approve")
+		ended := ann.Ask("send_note", `{"order":"A-1","n":0}`)
+		rig.As[api.Intent](approver.Decide(ended, intent.Deny, ""))
+		exact := ann.Ask("send_note", `{"order":"A-1"}`).ID
+		// Every one has each three letters in a row of "bananas", and one in four has the word.
+		var partial []intent.ID
+		for _, agent := range []*rig.Agent{r.Agent("a"), r.Agent("b"), r.Agent("c"), r.Agent("d")} {
+			for n := range 76 {
+				fruit := map[bool]string{true: "bananas", false: "banana ananas"}[n%4 == 0]
+				partial = append(partial, agent.Ask("send_note", fmt.Sprintf(`{"order":"A-1%d","fruit":%q}`, n, fruit)).ID)
+			}
+		}
+		slices.Reverse(partial)
+
+		v := newVisitor(t, r.URL).enter(approver)
+		v.get("/inbox?q=bananas").want(200, "Counting: at most 30")
+		for word, total := range map[string]string{"bananas": ">76 of 305 match", "a-1": ">305 of 305 match"} {
+			rig.Eventually(t, "the count", func() bool { return strings.Contains(v.get("/inbox?q="+word).body, total) })
+		}
+		waiting, _ := v.rows("/inbox?q=a-1")
+		rig.Equal(t, waiting, append([]intent.ID{exact}, partial...))
+		history, _ := v.rows("/inbox/history?q=a-1")
+		rig.Equal(t, history, append([]intent.ID{exact, ended.ID}, partial...))
+		ann.Ask("send_note", `{"fruit":"bananas"}`)
+		v.get("/inbox?q=bananas").want(200, ">77 of 306 match")
 	})
 
 	s.Scene("nobody is asked for a vote or a finding that cannot help", func(t *testing.T, r *rig.Rig) {

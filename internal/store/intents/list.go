@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 )
 
 // What one page may cost. Past any bound, it is returned short, with a cursor.
@@ -28,10 +29,10 @@ type Query struct {
 	Status intent.Status
 	Tool   string
 	Prefix string
-	// Awaiting keeps only the intents that need a vote of Viewer's.
-	Awaiting bool
 	// Words, in lower case, must each occur in the intent's ID, tool, summary or arguments, or name somebody who was involved.
+	// Match is whether they do so whole, or in part.
 	Words []string
+	Match search.Match
 
 	Limit  int
 	Cursor string
@@ -53,13 +54,9 @@ func (q *Query) selects(id intent.ID, call Call, status intent.Status) bool {
 		(q.Status == "" || q.Status == status) && (q.Tool == "" || q.Tool == call.Tool) && strings.HasPrefix(string(id), q.Prefix)
 }
 
-// Admits reports whether the viewer may see the intent and, if the query asks that, vote on it. It needs none of its text.
-func (q *Query) Admits(in *intent.Intent) bool {
-	return in.VisibleTo(q.Viewer) && (!q.Awaiting || in.Needs(q.Viewer))
-}
-
 func (q *Query) matches(in *intent.Intent) bool {
-	return q.selects(in.ID, Call{in.Caller.Tenant, in.Caller.Subject, in.Tool}, in.Status) && q.Admits(in) && (len(q.Words) == 0 || HasWords(in, q.Words))
+	return q.selects(in.ID, Call{in.Caller.Tenant, in.Caller.Subject, in.Tool}, in.Status) && in.VisibleTo(q.Viewer) &&
+		(len(q.Words) == 0 || Find(in, q.Words) == q.Match)
 }
 
 // A Page is part of a list. Next is empty after the last.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 )
 
 func requestText(id intent.ID, r *intent.Request) []string {
@@ -16,14 +17,13 @@ func requestText(id intent.ID, r *intent.Request) []string {
 	return text
 }
 
-// HasWords reports whether a search for the words, which are in lower case, finds the intent.
-func HasWords(in *intent.Intent, words []string) bool {
+// Find returns how well the intent fits the words, which are in lower case.
+func Find(in *intent.Intent, words []string) search.Match {
 	parts := requestText(in.ID, &in.Request)
 	for _, step := range in.History {
 		parts = append(parts, step.By)
 	}
-	text := strings.ToLower(strings.Join(parts, " "))
-	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+	return search.Find(words, parts...)
 }
 
 // A Sketch has a bit set for every three bytes in a row of some text. It lets a search pass over most

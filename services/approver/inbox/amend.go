@@ -86,7 +86,9 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 }
 
 // declared returns the schema of each argument that the tool has one for.
-func (d *draft) declared() edits.Object { return edits.Members(edits.Members(d.tool.Schema.JSON())["properties"]) }
+func (d *draft) declared() edits.Object {
+	return edits.Members(edits.Members(d.tool.Schema.JSON())["properties"])
+}
 
 // names returns the arguments in which something may be changed, shortest first.
 func (d *draft) names(given edits.Object) (names []string) {

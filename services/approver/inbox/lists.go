@@ -4,16 +4,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
-const (
-	pageSize  = 50
-	maxSearch = 200
-)
+const pageSize = 50
 
 // A listing is one page of intents.
 type listing struct {
@@ -25,7 +22,11 @@ type listing struct {
 
 func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 	q.Viewer, q.Limit, q.Cursor = v.Person, pageSize, v.field("cursor")
-	found, err := b.Approver.List(v.Context(), q)
+	find := b.Approver.List
+	if len(q.Words) > 0 {
+		find = b.Approver.Search
+	}
+	found, err := find(v.Context(), q)
 	if err != nil {
 		return listing{}, err
 	}
@@ -57,20 +58,12 @@ func (b *inbox) getAll(v *visit, ids []string) (calls []*intent.Intent, err erro
 	return calls, nil
 }
 
-// words returns those of the search.
-func (v *visit) words() ([]string, error) {
-	if search := v.field("q"); utf8.RuneCountInString(search) <= maxSearch {
-		return strings.Fields(strings.ToLower(search)), nil
-	}
-	return nil, intent.Refuse(intent.CodeInvalid, "A search has at most %d characters.", maxSearch)
-}
-
 func (b *inbox) historyPage(v *visit) error {
-	search, status := v.field("q"), intent.Status(strings.ToLower(v.field("status")))
+	typed, status := v.field("q"), intent.Status(strings.ToLower(v.field("status")))
 	if status != "" && !slices.Contains(intent.Statuses, status) {
 		return intent.Refuse(intent.CodeInvalid, "The status must be one of %v.", intent.Statuses)
 	}
-	words, err := v.words()
+	words, err := search.Words(typed)
 	if err != nil {
 		return err
 	}
@@ -83,5 +76,5 @@ func (b *inbox) historyPage(v *visit) error {
 		Search   string
 		Status   intent.Status
 		Statuses []intent.Status
-	}{l, search, status, intent.Statuses})
+	}{l, typed, status, intent.Statuses})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 	"github.com/nodgate/nodgate/services/approver"
 )
 
@@ -70,7 +71,7 @@ func (v *visit) queueQuery() (q approver.QueueQuery, asked url.Values, err error
 		Viewer: v.Person, Tool: asked.Get("tool"), Caller: asked.Get("caller"), Status: intent.Status(asked.Get("status")),
 		Group: approver.Grouping(asked.Get("group")), Soonest: asked.Has("sort"), Limit: pageSize, Cursor: v.field("cursor"),
 	}
-	q.Words, err = v.words()
+	q.Words, err = search.Words(asked.Get("q"))
 	return q, asked, err
 }
 
@@ -100,7 +101,7 @@ func (b *inbox) waitingPage(v *visit) (err error) {
 	}
 	w.Tools, w.Callers = offered(w.Tools, w.Query.Tool), offered(w.Callers, w.Query.Caller)
 
-	state := []string{fmt.Sprint(w.Decisions, w.Findings, w.Matches, w.More, w.Newest.UnixNano(), w.Observed)}
+	state := []string{fmt.Sprint(w.Decisions, w.Findings, w.Matches, w.Rough, w.More, w.Newest.UnixNano(), w.Observed)}
 	var ids []string
 	for _, r := range w.Rows {
 		ids, state = append(ids, string(r.ID)), append(state, fmt.Sprint(r.state(), r.Waits, r.Plan != nil && r.Plan.Halted != nil))

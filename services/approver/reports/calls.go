@@ -8,18 +8,17 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/audit/report"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/search"
 )
 
 const (
 	// chunk is how many calls are held at a time, and maxChunks how many of those one page looks through.
 	chunk, maxChunks = 2500, 8
-	maxSearch        = 200
 	// maxSummary is in characters.
 	maxSummary = 300
 	// partly begins the cursors of a search for words that has shown all of its exact matches.
@@ -36,10 +35,11 @@ type Query struct {
 // ParseQuery is [entry.ParseFilter] with the words of the parameter q.
 func ParseQuery(tenant string, parameter func(name string) string) (Query, error) {
 	filter, err := entry.ParseFilter(tenant, parameter)
-	if err == nil && utf8.RuneCountInString(parameter("q")) > maxSearch {
-		err = intent.Refuse(intent.CodeInvalid, "A search has at most %d characters.", maxSearch)
+	if err != nil {
+		return Query{Filter: filter}, err
 	}
-	return Query{Filter: filter, Words: strings.Fields(strings.ToLower(parameter("q")))}, err
+	words, err := search.Words(parameter("q"))
+	return Query{Filter: filter, Words: words}, err
 }
 
 // Calls returns a page of the calls that a query selects, newest first. Exact matches of its words come before all others.
@@ -93,9 +93,9 @@ func (r *Reporter) pages(ctx context.Context, viewer intent.Principal, q Query, 
 
 // page goes through the range twice if there are words to find: for the exact matches, and then for the others.
 func (r *Reporter) page(ctx context.Context, names *Directory, q Query, cursor string, limit int) (found []*report.Call, next string, err error) {
-	pass, wanted := "", report.Exact
+	pass, wanted := "", search.Exact
 	if rest, second := strings.CutPrefix(cursor, partly); second {
-		pass, wanted, cursor = partly, report.Partial, rest
+		pass, wanted, cursor = partly, search.Partial, rest
 	}
 	for size, chunks := min(limit, chunk), 0; chunks < maxChunks; size, chunks = min(8*size, chunk), chunks+1 {
 		var calls []*report.Call
@@ -119,7 +119,7 @@ func (r *Reporter) page(ctx context.Context, names *Directory, q Query, cursor s
 			if pass == partly || len(q.Words) == 0 {
 				return found, "", nil
 			}
-			pass, wanted = partly, report.Partial
+			pass, wanted = partly, search.Partial
 		}
 		if len(found) == limit {
 			break
@@ -130,15 +130,15 @@ func (r *Reporter) page(ctx context.Context, names *Directory, q Query, cursor s
 
 // join gives the calls their summaries, and their people the names that they had then. Where those are erased, people get the
 // names that they were last seen with. It returns how each call matches the words, since no arguments are kept.
-func (r *Reporter) join(ctx context.Context, names *Directory, calls []*report.Call, words []string) (map[*report.Call]report.Match, error) {
+func (r *Reporter) join(ctx context.Context, names *Directory, calls []*report.Call, words []string) (map[*report.Call]search.Match, error) {
 	type part struct {
 		call *report.Call
 		act  *report.Act
 	}
-	matches, parts := make(map[*report.Call]report.Match, len(calls)), map[uint64]part{}
+	matches, parts := make(map[*report.Call]search.Match, len(calls)), map[uint64]part{}
 	match := func(c *report.Call, texts ...string) {
-		if matches[c] = report.Exact; len(words) > 0 {
-			matches[c] = report.Find(words, append(texts, string(c.ID), c.ID.Short(), string(c.Plan), c.Plan.Short(), c.Tool, c.Rule, string(c.Code), string(c.Fields))...)
+		if matches[c] = search.Exact; len(words) > 0 {
+			matches[c] = search.Find(words, append(texts, string(c.ID), c.ID.Short(), string(c.Plan), c.Plan.Short(), c.Tool, c.Rule, string(c.Code), string(c.Fields))...)
 		}
 	}
 	for _, c := range calls {

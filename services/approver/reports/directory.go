@@ -10,10 +10,10 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/entry"
-	"github.com/nodgate/nodgate/internal/audit/report"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/people"
+	"github.com/nodgate/nodgate/internal/search"
 )
 
 const cachedDirectories = 64
@@ -68,13 +68,13 @@ func (d *Directory) find(text string) (people.Match, error) {
 	if p, found := d.logged[entry.Mask(d.tenant, text)]; found {
 		return people.Match{Person: p}, nil
 	}
-	search, words, partly := people.NewSearch(text), strings.Fields(strings.ToLower(text)), map[string]people.Person{}
+	whole, words, partly := people.NewSearch(text), strings.Fields(strings.ToLower(text)), map[string]people.Person{}
 	for _, p := range d.logged {
-		if search.Consider(p); report.Find(words, p.Name()) == report.Exact {
+		if whole.Consider(p); search.Find(words, p.Name()) == search.Exact {
 			partly[p.Subject] = p
 		}
 	}
-	match, err := search.Match()
+	match, err := whole.Match()
 	if match.Unseen && len(partly) == 1 {
 		return people.Match{Person: slices.Collect(maps.Values(partly))[0]}, nil
 	}
