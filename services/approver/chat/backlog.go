@@ -1,9 +1,10 @@
 package chat
 
 import (
-	"container/list"
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +27,7 @@ const (
 type backlog struct {
 	mu      sync.Mutex
 	changed *sync.Cond
-	order   list.List
-	jobs    map[intent.ID]*list.Element
+	jobs    map[intent.ID]*job
 	lanes   map[string]rest
 	// A job that no worker has is resting, or else ready in its lane. Finding the next one passes no other.
 	resting queue
@@ -50,11 +50,30 @@ type job struct {
 	again bool
 	// queue is nil while a worker has the job.
 	queue *queue
-	place int
 }
 
-func older(a, b *job) bool  { return a.number < b.number }
-func sooner(a, b *job) bool { return a.until.Before(b.until) }
+func older(a, b *job) int  { return cmp.Compare(a.number, b.number) }
+func sooner(a, b *job) int { return cmp.Or(a.until.Compare(b.until), older(a, b)) }
+
+// A queue keeps jobs sorted. Nearly all join at its end and leave from its front, which moves no other.
+type queue struct {
+	jobs  []*job
+	order func(a, b *job) int
+}
+
+// move takes the job out of its queue, and puts it into another unless that is nil.
+func (j *job) move(to *queue) {
+	if from := j.queue; from != nil && from.jobs[0] == j {
+		from.jobs = from.jobs[1:]
+	} else if from != nil {
+		i, _ := slices.BinarySearchFunc(from.jobs, j, from.order)
+		from.jobs = slices.Delete(from.jobs, i, i+1)
+	}
+	if j.queue = to; to != nil {
+		i, _ := slices.BinarySearchFunc(to.jobs, j, to.order)
+		to.jobs = slices.Insert(to.jobs, i, j)
+	}
+}
 
 // A rest is a pause that grows with each failure.
 type rest struct {
@@ -69,8 +88,8 @@ func (r rest) longer(longest time.Duration) rest {
 
 func newBacklog(ctx context.Context, after uint64) *backlog {
 	b := &backlog{
-		jobs: map[intent.ID]*list.Element{}, lanes: map[string]rest{}, read: after,
-		resting: queue{before: sooner}, ready: map[Lane]*queue{}, counts: map[Lane]int{},
+		jobs: map[intent.ID]*job{}, lanes: map[string]rest{}, read: after,
+		resting: queue{order: sooner}, ready: map[Lane]*queue{}, counts: map[Lane]int{},
 	}
 	b.changed = sync.NewCond(&b.mu)
 	context.AfterFunc(ctx, b.wake)
@@ -112,19 +131,18 @@ func (b *backlog) include(id intent.ID) {
 }
 
 func (b *backlog) push(id intent.ID) {
-	if e := b.jobs[id]; e != nil {
-		j := e.Value.(*job)
+	if j := b.jobs[id]; j != nil {
 		j.again = true
 		if j.queue != nil {
 			b.assign(j, Lane{})
-			j.join(&b.resting)
+			j.move(&b.resting)
 		}
 	} else {
 		b.added++
 		b.counts[Lane{}]++
 		j := &job{id: id, number: b.added, after: b.read, rest: rest{until: time.Now().Add(settle)}}
-		b.jobs[id] = b.order.PushBack(j)
-		j.join(&b.resting)
+		b.jobs[id] = j
+		j.move(&b.resting)
 	}
 	b.changed.Broadcast()
 }
@@ -146,10 +164,11 @@ func (b *backlog) waiting(lane Lane) int {
 func (b *backlog) cursor() uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if oldest := b.order.Front(); oldest != nil {
-		return oldest.Value.(*job).after
+	cursor := b.read
+	for _, j := range b.jobs {
+		cursor = min(cursor, j.after)
 	}
-	return b.read
+	return cursor
 }
 
 // take waits for the oldest job that need not wait, or returns nil once ctx has ended.
@@ -159,7 +178,7 @@ func (b *backlog) take(ctx context.Context) *job {
 	for ctx.Err() == nil {
 		j, wait := b.next(time.Now())
 		if j != nil {
-			j.leave()
+			j.move(nil)
 			j.again = false
 			return j
 		}
@@ -173,22 +192,25 @@ func (b *backlog) take(ctx context.Context) *job {
 // next returns the oldest job that need not wait, or else how long until there may be one.
 func (b *backlog) next(now time.Time) (oldest *job, wait time.Duration) {
 	wait = time.Hour
-	for j := b.resting.first(); j != nil; j = b.resting.first() {
+	for len(b.resting.jobs) > 0 {
+		j := b.resting.jobs[0]
 		if j.until.After(now) {
 			wait = j.until.Sub(now)
 			break
 		}
 		if b.ready[j.lane] == nil {
-			b.ready[j.lane] = &queue{before: older}
+			b.ready[j.lane] = &queue{order: older}
 		}
-		j.join(b.ready[j.lane])
+		j.move(b.ready[j.lane])
 	}
 	for lane, ready := range b.ready {
-		switch j, left := ready.first(), b.lanes[lane.Name].until.Sub(now); {
-		case j == nil:
+		if len(ready.jobs) == 0 {
+			continue
+		}
+		switch j, left := ready.jobs[0], b.lanes[lane.Name].until.Sub(now); {
 		case left > 0:
 			wait = min(wait, left)
-		case oldest == nil, j.lane.express && !oldest.lane.express, j.lane.express == oldest.lane.express && older(j, oldest):
+		case oldest == nil, j.lane.express && !oldest.lane.express, j.lane.express == oldest.lane.express && older(j, oldest) < 0:
 			oldest = j
 		}
 	}
@@ -237,7 +259,6 @@ func (b *backlog) finish(j *job, lane Lane, err error) {
 	case err == nil && j.again:
 		j.rest = rest{until: time.Now().Add(settle)}
 	case err == nil:
-		b.order.Remove(b.jobs[j.id])
 		delete(b.jobs, j.id)
 		b.counts[j.lane]--
 		return
@@ -251,5 +272,5 @@ func (b *backlog) finish(j *job, lane Lane, err error) {
 		j.failures = max(j.failures, b.lanes[lane.Name].failures+1)
 		j.rest = j.longer(4 * longestOutage)
 	}
-	j.join(&b.resting)
+	j.move(&b.resting)
 }

@@ -140,7 +140,7 @@ func (s showing) places(sent Receipt) (all []place) {
 			own = find(call.channel).channel
 		}
 		for _, e := range call.in.Terms.Escalations[:min(call.in.Terms.Escalated, len(call.in.Terms.Escalations))] {
-			p := find(cmp.Or(s.desk.named(Channels{e.SlackChannel, e.MattermostChannel}), own))
+			p := find(cmp.Or(s.desk.named(e.SlackChannel, e.MattermostChannel), own))
 			p.escalations = append(p.escalations, fmt.Sprint(e.After, " ", p.channel))
 		}
 	}

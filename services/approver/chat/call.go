@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -44,7 +45,7 @@ func (d *Desk) call(in *intent.Intent) Call {
 		c.withhold(nil, "The tool is not in the current configuration, so its arguments are not shown in chat.")
 		return c
 	}
-	c.channel = cmp.Or(d.named(Channels{tool.Spec.SlackChannel, tool.Spec.MattermostChannel}), d.Home)
+	c.channel = cmp.Or(d.named(tool.Spec.SlackChannel, tool.Spec.MattermostChannel), d.Home)
 	if tool.Spec.Sensitive != nil {
 		c.withhold(harmless(in.Arguments, tool), "Some arguments are sensitive, and are not shown in chat.")
 	}
@@ -74,9 +75,8 @@ func (c *Call) withhold(arguments jsontext.Value, why string) {
 // harmless returns the arguments that are not sensitive. A name that is not
 // among them may be misspelt, and then none can be told to be harmless.
 func harmless(arguments jsontext.Value, tool *policy.Tool) jsontext.Value {
-	var members map[string]jsontext.Value
-	if json.Unmarshal(arguments, &members) != nil ||
-		slices.ContainsFunc(tool.Spec.Sensitive, func(name string) bool { return members[name] == nil }) {
+	members := edits.Members(arguments)
+	if members == nil || slices.ContainsFunc(tool.Spec.Sensitive, func(name string) bool { return members[name] == nil }) {
 		return nil
 	}
 	for _, name := range tool.Spec.Sensitive {

@@ -11,12 +11,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/inert"
-
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
+	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/channels"
@@ -57,19 +56,13 @@ type Desk struct {
 	// Team is the workspace or server in which accounts can be linked, or empty if they cannot.
 	Team      string
 	Approvers map[string]endpoint.ChatUser
-	// Home is where cards go that have no channel of their own. Pick is nil if none can have one.
+	// Home is where cards go that have no channel of their own.
 	Home string
-	Pick func(Channels) string
 }
 
-// Channels are those that a tool or an escalation names.
-type Channels struct{ Slack, Mattermost string }
-
-func (d *Desk) named(c Channels) string {
-	if d.Pick == nil {
-		return ""
-	}
-	return d.Pick(c)
+// named picks this desk's among the channels that a tool or an escalation names.
+func (d *Desk) named(slack, mattermost string) string {
+	return map[string]string{"slack": slack, "mattermost": mattermost}[d.Channel]
 }
 
 // A User is somebody whom the channel has authenticated.
@@ -149,8 +142,7 @@ func (d *Desk) decide(ctx context.Context, by intent.Principal, v Verdict) (Resu
 		if err != nil {
 			return Result{}, discreet(card, err)
 		}
-		h := api.NewPlanHandle(plan, d.PublicURL)
-		return Result{Handle: api.Handle{ID: h.ID, Status: h.Status, Digest: h.Digest, ExpiresAt: h.ExpiresAt, URL: h.URL}}, nil
+		return Result{Handle: api.NewPlan(plan, nil, by, d.PublicURL).Matter().Handle}, nil
 	}
 	in, err := d.Approver.Decide(ctx, vote)
 	if err != nil {

@@ -3,6 +3,8 @@ package chat
 import (
 	"context"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 const (
@@ -65,7 +67,7 @@ func (s showing) fold(channel string, next Receipt) Errand {
 	}
 	return Errand{Lane: digestLane(channel), notBefore: due, Run: func(ctx context.Context) (Receipt, error) {
 		digest, now := Digest{URL: s.desk.inbox("")}, time.Now()
-		digest.Text = "Calls are arriving faster than their cards can be posted. Waiting without one: at least " + count(max(s.visit.owed.waiting(digestLane(channel)), 1), "more call") + "."
+		digest.Text = "Calls are arriving faster than their cards can be posted. Waiting without one: at least " + english.Plural(max(s.visit.owed.waiting(digestLane(channel)), 1), "more call", "") + "."
 		if digest.URL == "" {
 			digest.Text += " Review them with: nodgate watch"
 		}

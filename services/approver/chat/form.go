@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/edits"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/services/approver"
@@ -168,10 +169,7 @@ type argument struct {
 
 // editable returns nil if nothing can be amended, or no form could hold it.
 func (c Call) editable() (all []argument) {
-	var members map[string]jsontext.Value
-	if c.Approval.Amendable == nil || json.Unmarshal(c.Arguments, &members) != nil {
-		return nil
-	}
+	members := edits.Members(c.Arguments)
 	var names []string
 	for _, path := range c.Approval.Amendable {
 		top, _, _ := strings.Cut(path, ".")
@@ -186,10 +184,9 @@ func (c Call) editable() (all []argument) {
 			Name: fmt.Sprint("argument", i), Label: cmp.Or(name(member), `""`), Hint: "As JSON.", Value: inert.JSONLine(members[member]), MaxLength: maxValue,
 		}}
 		// A text stays JSON if a form would hide or trim some of it.
-		var text string
-		if members[member] == nil {
+		if text := edits.Text(members[member]); members[member] == nil {
 			a.Optional, a.Hint = true, "The call does not have it. To add it, write it as JSON, with a text in quotes."
-		} else if json.Unmarshal(members[member], &text) == nil && text != "" && text == strings.TrimSpace(inert.Lines(text)) {
+		} else if text != "" && text == strings.TrimSpace(inert.Lines(text)) {
 			a.plain, a.Value, a.Hint = true, text, ""
 		}
 		if a.Multiline = len(a.Value) > maxName || strings.Contains(a.Value, "\n"); len(a.Value) > maxValue || i == maxFields {
@@ -202,10 +199,7 @@ func (c Call) editable() (all []argument) {
 
 // amended returns the whole new arguments. A field that comes back empty changes nothing, so that no client's quirk removes an argument.
 func (c Call) amended(answers Answers) (jsontext.Value, error) {
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal(c.Arguments, &members); err != nil {
-		return nil, err
-	}
+	members := edits.Members(c.Arguments)
 	for _, a := range c.editable() {
 		switch typed := strings.TrimSpace(strings.ReplaceAll(answers[a.Name], "\r\n", "\n")); {
 		case typed == "" || typed == a.Value:

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -34,7 +36,7 @@ func (d *Desk) PlanCard(plan intent.Plan) Card {
 		calls = append(calls, d.call(step))
 	}
 	c := newCard(calls...)
-	c.Ticket, c.Name, c.URL = Ticket{ID: plan.ID(), Digest: plan.Digest()}, "a plan of "+count(len(plan), "step"), d.inbox("/plans/"+string(plan.ID()))
+	c.Ticket, c.Name, c.URL = Ticket{ID: plan.ID(), Digest: plan.Digest()}, "a plan of "+english.Plural(len(plan), "step", ""), d.inbox("/plans/"+string(plan.ID()))
 	c.Status, c.Headline, c.Plan = plan.Status(), headlines[plan.Status()], &Plan{}
 
 	var withheld string
@@ -68,20 +70,13 @@ func (d *Desk) PlanCard(plan intent.Plan) Card {
 	return c
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func totals(all []api.Total) string {
 	var lines []string
 	for _, t := range all {
 		if t.For != "" {
 			t.Of += " for " + t.For
 		}
-		lines = append(lines, inert.Text(fmt.Sprintf("%s: %s = %s over %s", t.Of, t.Sum, t.Amount, count(t.Steps, "step"))))
+		lines = append(lines, inert.Text(fmt.Sprintf("%s: %s = %s over %s", t.Of, t.Sum, t.Amount, english.Plural(t.Steps, "step", ""))))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -138,7 +133,7 @@ func (c *Card) addSteps() bool {
 			room -= partCost
 		}
 		if room < 0 || length(text) > maxJSON {
-			c.add("Not shown", count(len(c.Calls)-i, "step")+", from step "+fmt.Sprint(i+1)+" on", maxName, false)
+			c.add("Not shown", english.Plural(len(c.Calls)-i, "step", "")+", from step "+fmt.Sprint(i+1)+" on", maxName, false)
 			return false
 		}
 		if joins {

@@ -71,7 +71,7 @@ func (b *inbox) draft(v *visit) (*draft, error) {
 		if e.Absent {
 			e.AsJSON = edits.Text(edits.Members(d.declared()[name])["type"]) != "string"
 		} else if e.AsJSON = value.Kind() != '"' || strings.Contains(e.Value, "\r") || inert.Deceives(e.Value); e.AsJSON {
-			e.Value = exact(value)
+			e.Value = inert.JSON(value)
 		}
 		if room -= len(e.Field()) + len(e.Value) + strings.Count(e.Value, "\n"); room < 0 {
 			d.TooLong = append(d.TooLong, name)

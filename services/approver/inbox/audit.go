@@ -3,7 +3,6 @@ package inbox
 import (
 	"cmp"
 	"encoding/csv"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -68,15 +67,7 @@ func (v *visit) auditForm(page string) (auditForm, reports.Query, error) {
 }
 
 // With returns the form's query with some fields changed, which are given as names and values in turn.
-func (f auditForm) With(changes ...string) string {
-	query := maps.Clone(f.Asked)
-	for change := range slices.Chunk(changes, 2) {
-		if query.Set(change[0], change[1]); change[1] == "" {
-			query.Del(change[0])
-		}
-	}
-	return "?" + query.Encode()
-}
+func (f auditForm) With(changes ...string) string { return withQuery("", f.Asked, changes...) }
 
 // Range returns a query with only what all of the audit pages take.
 func (f auditForm) Range() string {

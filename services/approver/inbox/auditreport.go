@@ -1,11 +1,8 @@
 package inbox
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/report"
-	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/services/approver/reports"
 )
 
@@ -66,9 +63,6 @@ type dossier struct{ reports.Dossier }
 func (d dossier) Details(step reports.Step) []string {
 	return step.Details(func(string) string { return d.Asked.Label() })
 }
-
-// JSON lays out the arguments or the preview.
-func (dossier) JSON(value jsontext.Value) string { return inert.JSON(value) }
 
 func (b *inbox) dossierPage(v *visit) error {
 	d, err := b.Approver.Reports().Dossier(v.Context(), v.Person, v.PathValue("id"))

@@ -76,10 +76,10 @@ func changes(was, is jsontext.Value) (all []field) {
 		}
 		f := field{Name: label("", c.Name)}
 		if c.From != nil {
-			f.Diff = append(f.Diff, diffLine{Kind: "removed", Text: exact(c.From)})
+			f.Diff = append(f.Diff, diffLine{Kind: "removed", Text: inert.JSON(c.From)})
 		}
 		if c.To != nil {
-			f.Diff = append(f.Diff, diffLine{Kind: "added", Text: exact(c.To)})
+			f.Diff = append(f.Diff, diffLine{Kind: "added", Text: inert.JSON(c.To)})
 		}
 		all = append(all, f)
 	}
@@ -139,7 +139,7 @@ func valueFields(path string, value jsontext.Value, depth int) []field {
 	}
 	shown := inert.JSONLine(value)
 	if len(value) > edits.LongText && depth <= maxDepth {
-		shown = exact(value)
+		shown = inert.JSON(value)
 	}
 	return []field{leaf(path, shown, false)}
 }

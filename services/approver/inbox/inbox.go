@@ -246,16 +246,16 @@ func (v *visit) done(err error, page string) error {
 	return v.redirect(page)
 }
 
-// withQuery adds a query to a path, and more pairs of names and values, but for those that are empty.
+// withQuery adds a query to a path, and more pairs of names and values, of which an empty one removes its name.
 func withQuery(path string, query url.Values, pairs ...string) string {
 	all := url.Values{}
 	maps.Copy(all, query)
 	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" {
-			all.Set(pair[0], pair[1])
+		if all.Set(pair[0], pair[1]); pair[1] == "" {
+			all.Del(pair[0])
 		}
 	}
-	return strings.TrimSuffix(path+"?"+all.Encode(), "?")
+	return cmp.Or(strings.TrimSuffix(path+"?"+all.Encode(), "?"), "?")
 }
 
 // version stands for all that a live page depends on.

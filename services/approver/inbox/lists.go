@@ -35,9 +35,7 @@ func (b *inbox) list(v *visit, q intents.Query) (listing, error) {
 		l.Intents = append(l.Intents, b.view(v, in))
 	}
 	if found.Next != "" {
-		query := v.URL.Query()
-		query.Set("cursor", found.Next)
-		l.Older = "?" + query.Encode()
+		l.Older = withQuery("", v.URL.Query(), "cursor", found.Next)
 	}
 	return l, nil
 }

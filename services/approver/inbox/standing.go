@@ -19,15 +19,7 @@ func approvals(in *intent.Intent) int {
 
 // missing says who has yet to approve a pending call.
 func missing(in *intent.Intent) string {
-	rest, lack := api.NewApproval(in.Terms), in.Terms.Lacking(in.Decisions, in.Caller)
-	rest.Quorum, rest.OneFromEach = lack.People, lack.OneFromEach
-	return rest.Who()
-}
-
-// foregone says who would have had to approve a call of a tool that is only observed.
-func foregone(t intent.Terms) string {
-	t.Quorum = *t.Observed
-	return api.NewApproval(t).Who()
+	return api.NewIntent(in, intent.Principal{}, "").StillNeeded()
 }
 
 // decided names those whose verdicts decided a call, or is empty if nobody's did.

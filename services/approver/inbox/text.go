@@ -13,16 +13,15 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/inert"
-	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
 var functions = template.FuncMap{
-	"text": text, "plain": plain, "lines": lines, "exact": exact, "gist": gist, "hides": hides,
+	"text": text, "plain": plain, "lines": lines, "exact": inert.JSON, "gist": gist, "hides": hides,
 	"fields": fields, "arguments": arguments, "changes": changes, "verbatim": verbatim,
 	"when": when, "ago": ago, "left": left, "span": policy.Span, "size": size, "number": number, "count": count,
-	"approvals": approvals, "missing": missing, "foregone": foregone, "event": event, "standing": standing,
-	"who": func(t intent.Terms) string { return api.NewApproval(t).Who() },
+	"approvals": approvals, "missing": missing, "event": event, "standing": standing,
+	"approval": api.NewApproval,
 }
 
 // lines is somebody's words as they wrote them, with what could deceive escaped and marked.
@@ -49,9 +48,6 @@ func plain(s string) string {
 	}
 	return shown.String()
 }
-
-// exact is a value as JSON, in which every character that leaves no mark is an escape.
-func exact(value jsontext.Value) string { return inert.JSON(value) }
 
 // hides reports whether any name or string in the values has a character that could deceive.
 func hides(values ...jsontext.Value) bool {

@@ -40,10 +40,7 @@ func New(cfg endpoint.Slack) (*App, error) {
 
 // Open adds the app's route, and returns the work that it does in the background.
 func (a *App) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
-	a.desk = &chat.Desk{
-		Options: opts, Channel: "slack", Tenant: tenant, Team: a.cfg.Team, Approvers: a.cfg.Approvers,
-		Home: a.cfg.Channel, Pick: func(c chat.Channels) string { return c.Slack },
-	}
+	a.desk = &chat.Desk{Options: opts, Channel: "slack", Tenant: tenant, Team: a.cfg.Team, Approvers: a.cfg.Approvers, Home: a.cfg.Channel}
 	notifier, err := chat.NewBoardNotifier(ctx, a.desk, board{a}, a.cfg.RemindBefore)
 	if err != nil {
 		return nil, err
