@@ -31,6 +31,8 @@ func Prepare(ctx context.Context, link relay.Link, tool *policy.Tool, request in
 			return request, seen.Refusal
 		}
 		request.Preview, request.Shown = seen.Bound, seen.Shown
+	}
+	if tool.ReadsPreview() {
 		if err := tool.Sendable(request.Call); err != nil {
 			return request, err
 		}

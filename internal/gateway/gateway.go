@@ -22,6 +22,7 @@ import (
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/policy/loader"
+	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/notes"
@@ -75,7 +76,9 @@ type Gateway struct {
 
 	state *state.State
 	// relay is a connection apart from the store's, so that no flood of calls delays a write.
-	relay    *nats.Conn
+	relay *nats.Conn
+	// link is relay with the keychain. Only the audit service has none.
+	link     relay.Link
 	notes    *notes.Notebook
 	people   *roster.Roster
 	views    views

@@ -39,7 +39,7 @@ func (g *Gateway) startInbox(a *approver.Approver) error {
 			Directives: g.state.Directives, Chain: g.state.Keys.Chain, Notes: g.notes, Log: g.opts.Log,
 		})
 		g.broker.Route(g.router.Mux, g.guard.Host)
-		stop, err := g.broker.Lend(g.link(), g.state.Keys.Account)
+		stop, err := g.broker.Lend(g.link, g.state.Keys.Account)
 		if err != nil {
 			return err
 		}

@@ -56,8 +56,6 @@ func (g *Gateway) startAudit(ctx context.Context) error {
 	return nil
 }
 
-func (g *Gateway) link() relay.Link { return relay.Shared(g.relay, g.state.Keys.Chain) }
-
 func (g *Gateway) startApprover(ctx context.Context) error {
 	s := g.state
 	var linkFor time.Duration
@@ -65,7 +63,7 @@ func (g *Gateway) startApprover(ctx context.Context) error {
 		linkFor = g.cfg.Inbox.LinkFor
 	}
 	a, err := approver.Start(approver.Options{
-		Relay: g.link(), View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Directives: s.Directives,
+		Relay: g.link, View: g.views.approver, Intents: s.Intents, Directory: s.Audit, Decisions: s.Decisions, Directives: s.Directives,
 		Notes: g.notes, People: g.people, Channels: g.log(store.Channels), Keys: s.Keys, Verifier: g.plan.verifier,
 		Policy: &g.plan.policy, PublicURL: g.url, LinkFor: linkFor, Log: g.opts.Log,
 		Reports: reports.New(reports.Options{Audit: s.Audit, Intents: s.Intents, People: g.people, Notes: g.notes}),
@@ -87,9 +85,9 @@ func (g *Gateway) startExecutor(ctx context.Context) (err error) {
 		return err
 	}
 	g.executor, err = executor.Start(executor.Options{
-		Relay: g.link(), View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
+		Relay: g.link, View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
 		Accounts: executor.AccountOptions{
-			Vault: s.Accounts, Directives: s.Directives, Notes: g.notes, Relay: g.link(), Address: g.browserAddress(), Issuers: g.cfg.Issuers, Log: g.opts.Log,
+			Vault: s.Accounts, Directives: s.Directives, Notes: g.notes, Relay: g.link, Address: g.browserAddress(), Issuers: g.cfg.Issuers, Log: g.opts.Log,
 		},
 		Policy: &g.plan.policy, Listed: g.loader.RecordListing, CheckProject: g.cfg.CheckProject, Tracer: g.observer.tracer, Alive: g.alive, Log: g.opts.Log,
 	})
@@ -102,7 +100,7 @@ func (g *Gateway) startExecutor(ctx context.Context) (err error) {
 func (g *Gateway) startMCP(context.Context) error {
 	s := g.state
 	server, err := mcp.New(mcp.Options{
-		Relay: g.link(), View: g.views.mcp, Intents: s.Intents, Directives: s.Directives, Notes: g.notes, Chain: s.Keys.Chain, Policy: &g.plan.policy,
+		Relay: g.link, View: g.views.mcp, Intents: s.Intents, Directives: s.Directives, Notes: g.notes, Chain: s.Keys.Chain, Policy: &g.plan.policy,
 		Budgets: s.Budgets, Bindings: budgets.Bindings{Log: g.log(store.Ledger)}, Rates: budgets.NewRates(g.log(store.Rates)),
 		PublicURL: g.url, Version: g.opts.Version, Closing: g.closing, Alive: g.alive, Log: g.opts.Log,
 		Tracer: g.observer.tracer, Valve: g.observer.valve,

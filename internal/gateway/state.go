@@ -14,6 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/maintenance"
+	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/intents"
@@ -50,6 +51,9 @@ func (g *Gateway) openState(ctx context.Context) error {
 	g.state, err = state.Open(ctx, g.cfg, conn, state.Options{Needs: KeysNeeded(g.plan.services), Appended: g.observer.Appended, Logger: g.opts.Log})
 	if err != nil {
 		return err
+	}
+	if g.link = relay.Shared(g.relay, g.state.Keys.Chain); conn.Embedded != nil {
+		g.link = g.link.Local()
 	}
 	g.whileWritable(func(ctx context.Context) { _ = g.state.SaveExtent(ctx) }) // The last one saved still holds.
 	g.notes = notes.Open(notes.Options{Intents: g.log(store.Intents), Meta: g.log(store.Meta), Noted: g.observer.Noted, Logger: g.opts.Log})

@@ -16,7 +16,6 @@ import (
 
 const (
 	accountsInMemory = 4096
-	entriesPerRecord = 256
 	// lookupsAtOnce is how many intents are looked up between two chances to stop.
 	lookupsAtOnce = 16384
 )
@@ -86,14 +85,13 @@ type account struct {
 	name string
 	// reading and settling let one caller do that work for all. Neither keeps anybody from the sums.
 	reading, settling sync.Mutex
+	queue             Queue[*reservation]
 
 	// mu is never held across I/O.
 	mu sync.Mutex
 	Account
 	// read is the sequence of the last record added.
-	read    uint64
-	waiting []*reservation
-	writing bool
+	read uint64
 }
 
 // A reservation is a charge on its way into the next record.
@@ -103,7 +101,6 @@ type reservation struct {
 	// earlier is what the charge's earlier accounts hold, by window.
 	earlier map[time.Duration]*big.Rat
 	err     error
-	done    chan struct{}
 }
 
 // NewBook returns a Book that has read nothing yet.
@@ -149,7 +146,7 @@ func (b *Book) Reserve(ctx context.Context, ref intent.Ref, charges []Charge) er
 
 // try goes by the sums as they stand. Without an ID it only checks.
 func (b *Book) try(ctx context.Context, id intent.ID, charge Charge) error {
-	r := &reservation{Charge: charge, id: id, earlier: map[time.Duration]*big.Rat{}, done: make(chan struct{})}
+	r := &reservation{Charge: charge, id: id, earlier: map[time.Duration]*big.Rat{}}
 	for _, limit := range charge.Limits {
 		r.earlier[limit.Per] = new(big.Rat)
 	}
@@ -160,21 +157,17 @@ func (b *Book) try(ctx context.Context, id intent.ID, charge Charge) error {
 		}
 	}
 	a := b.account(charge.Account)
-	if id == "" {
+	if id != "" {
+		err := a.queue.Do(r, func(batch []*reservation) error { return b.commit(context.WithoutCancel(ctx), a, batch) })
+		return cmp.Or(err, r.err)
+	}
+	// A check authorizes nothing, and an account that this process is writing to is as good as read.
+	if !a.queue.Busy() {
 		if _, err := b.catchUp(ctx, a); err != nil {
 			return err
 		}
-		a.judge([]*reservation{r})
-		return r.err
 	}
-	a.mu.Lock()
-	a.waiting = append(a.waiting, r)
-	if !a.writing {
-		a.writing = true
-		go b.write(context.WithoutCancel(ctx), a)
-	}
-	a.mu.Unlock()
-	<-r.done
+	a.judge([]*reservation{r})
 	return r.err
 }
 
@@ -188,43 +181,25 @@ func (a *account) countEarlier(r *reservation) (held bool) {
 	return r.id != "" && a.Holds(r.id)
 }
 
-// write stores the reservations that wait. Those that come during one synced append share the next.
-func (b *Book) write(ctx context.Context, a *account) {
-	for {
-		a.mu.Lock()
-		n := min(len(a.waiting), entriesPerRecord)
-		batch := a.waiting[:n]
-		a.waiting, a.writing = a.waiting[n:], n > 0
-		a.mu.Unlock()
-		if n == 0 {
-			return
+// commit appends the reservations that fit. It begins with what this process has read, since the append
+// fails unless they were judged on the whole account. Where none fits, only a read can show that.
+func (b *Book) commit(ctx context.Context, a *account, batch []*reservation) (err error) {
+	for revision, current := a.position(), false; ; current = true {
+		if entries, keep := a.judge(batch); len(entries) > 0 {
+			seq, err := b.log.Append(ctx, a.name, revision, newRecord(entries), keep)
+			if err == nil {
+				a.add(seq, entries)
+			}
+			if !errors.Is(err, ErrStale) {
+				return err
+			}
+		} else if current {
+			return nil
 		}
-		err := ErrStale
-		for errors.Is(err, ErrStale) {
-			err = b.commit(ctx, a, batch)
-		}
-		for _, r := range batch {
-			r.err = cmp.Or(err, r.err)
-			close(r.done)
+		if revision, err = b.catchUp(ctx, a); err != nil {
+			return err
 		}
 	}
-}
-
-// commit appends the reservations that fit. The append fails unless they were judged on the whole account.
-func (b *Book) commit(ctx context.Context, a *account, batch []*reservation) error {
-	revision, err := b.catchUp(ctx, a)
-	if err != nil {
-		return err
-	}
-	entries, keep := a.judge(batch)
-	if len(entries) == 0 {
-		return nil
-	}
-	seq, err := b.log.Append(ctx, a.name, revision, newRecord(entries), keep)
-	if err == nil {
-		a.add(seq, entries)
-	}
-	return err
 }
 
 // judge gives each reservation its verdict, in turn. It returns the entries of those that fit, and how long they matter.

@@ -97,7 +97,7 @@ func (p *Policy) Review(in *intent.Intent, now time.Time) (*Tool, intent.Terms, 
 	}
 	// If the tool has been ungated since, people were still asked, and their answer counts.
 	terms := in.Terms
-	_, err := tool.Readmit(in.Call)
+	_, err := tool.Check(in.Call)
 	if err == nil && tool.Gated() {
 		terms, err = tool.Terms(&in.Request, in.AskedAt, now)
 	}

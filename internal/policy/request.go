@@ -35,6 +35,9 @@ func Foreseen(call intent.Call) *intent.Intent {
 	return &intent.Intent{ID: "INTENT_ID", Request: intent.Request{Call: call}, Decisions: []intent.Decision{{By: approver}}}
 }
 
+// ReadsPreview reports whether the tool's request can be made only once the preview is known.
+func (t *Tool) ReadsPreview() bool { return t.Call.Route != nil && t.Call.Route.Reads("preview") }
+
 // Sendable refuses a call of which no request can be made, before anybody is asked about it.
 // Admit has done that, unless the request reads the preview.
 func (t *Tool) Sendable(call intent.Call) error {

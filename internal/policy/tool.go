@@ -166,6 +166,18 @@ func (t *Tool) limits() arguments.Limits {
 
 // Readmit is Admit for a call whose arguments no longer hold the agent's reason.
 func (t *Tool) Readmit(call intent.Call) (intent.Call, error) {
+	call, err := t.Check(call)
+	if err == nil && !t.ReadsPreview() {
+		err = t.Sendable(call)
+	}
+	if err != nil {
+		return intent.Call{}, err
+	}
+	return call, nil
+}
+
+// Check is Readmit for an executor, which finds out whether a request can be made of the call by making it.
+func (t *Tool) Check(call intent.Call) (intent.Call, error) {
 	caller := call.Caller
 	if !t.Allows(caller) {
 		return intent.Call{}, intent.Refuse(intent.CodeMissingRole, "Calling %s takes the roles %s.", t.Name, strings.Join(t.Spec.Roles, " and "))
@@ -177,14 +189,7 @@ func (t *Tool) Readmit(call intent.Call) (intent.Call, error) {
 	if err != nil {
 		return intent.Call{}, err
 	}
-	call = intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args, Why: call.Why, Account: call.Account}
-	if t.Call.Route == nil || t.Call.Route.Reads("preview") {
-		return call, nil
-	}
-	if err := t.Sendable(call); err != nil {
-		return intent.Call{}, err
-	}
-	return call, nil
+	return intent.Call{Caller: caller, Tool: t.Name, Definition: t.Definition, Arguments: args, Why: call.Why, Account: call.Account}, nil
 }
 
 // Arguments returns raw in canonical form if it fits the limits and the schema. Any error is a Refusal.

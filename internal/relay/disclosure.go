@@ -41,12 +41,12 @@ type Disclosure struct {
 
 // ToApprover returns the link on which a service without the keychain asks the holder of the decision key in force.
 func ToApprover(nc *nats.Conn, key func() ed25519.PublicKey) Link {
-	return Link{nc, addressed{to: key}}
+	return Link{Conn: nc, cipher: addressed{to: key}}
 }
 
 // AsApprover is the other end of ToApprover.
 func AsApprover(nc *nats.Conn, keys func() []ed25519.PrivateKey) Link {
-	return Link{nc, addressed{held: keys}}
+	return Link{Conn: nc, cipher: addressed{held: keys}}
 }
 
 // An addressed request begins with a line that names the key for its reply, which nobody else learns.

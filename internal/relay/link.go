@@ -3,6 +3,9 @@ package relay
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
+	"fmt"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
@@ -13,6 +16,60 @@ import (
 type Link struct {
 	*nats.Conn
 	cipher cipher
+	// local is set if requests need not leave the process.
+	local *local
+}
+
+type handler func(request []byte) (reply []byte, err error)
+
+func (l Link) ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
+	if l.local != nil {
+		return l.local.ask(ctx, subject, request)
+	}
+	sealed, open, err := l.cipher.ask(ctx, subject, request)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	msg, err := l.RequestWithContext(ctx, subject, sealed)
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrMaxPayload) {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return open(msg.Data)
+}
+
+func (l Link) serve(subject string, handle handler) (stop func(), err error) {
+	if l.local != nil {
+		return l.local.serve(subject, handle), nil
+	}
+	var handlers sync.WaitGroup
+	sub, err := l.QueueSubscribe(subject, "executors", func(msg *nats.Msg) {
+		handlers.Go(func() {
+			// Where a request cannot be read or answered, the asker times out.
+			if request, seal, err := l.cipher.answer(subject, msg.Data); err == nil {
+				if reply, err := handle(request); err == nil {
+					_ = msg.Respond(seal(reply))
+				}
+			}
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	// NATS would silently drop what is past a limit, and its asker could not tell that it was never sent.
+	if err := sub.SetPendingLimits(-1, -1); err != nil {
+		return nil, err
+	}
+	drained := make(chan struct{})
+	sub.SetClosedHandler(func(string) { close(drained) })
+	return func() {
+		if !l.IsConnected() || sub.Drain() != nil {
+			_ = sub.Unsubscribe() // Fails only if the subscription is gone.
+		}
+		<-drained
+		handlers.Wait()
+	}, l.Flush()
 }
 
 // A cipher keeps a request and its one reply from NATS, and from its other users.
@@ -22,7 +79,9 @@ type cipher interface {
 }
 
 // Shared returns the link between the services that have the keychain.
-func Shared(nc *nats.Conn, chain *keys.Chain) Link { return Link{nc, shared{chain.Box("relay", nil)}} }
+func Shared(nc *nats.Conn, chain *keys.Chain) Link {
+	return Link{Conn: nc, cipher: shared{chain.Box("relay", nil)}}
+}
 
 type shared struct{ box keys.Box }
 

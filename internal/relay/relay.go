@@ -1,4 +1,4 @@
-// Package relay carries sealed requests between services over core NATS. Nothing in it is
+// Package relay carries requests between services, sealed and over core NATS unless they share a process. Nothing in it is
 // stored or retried, and nothing in it is authority: those who answer check for themselves.
 package relay
 
@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
@@ -69,21 +67,11 @@ func Holding(executor string) Route[string, bool] {
 
 // Ask sends a request to one of the route's servers.
 func (r Route[Request, Reply]) Ask(ctx context.Context, link Link, request Request) (reply Reply, err error) {
-	var open func([]byte) ([]byte, error)
 	data, err := json.Marshal(request)
-	if err == nil {
-		data, open, err = link.cipher.ask(ctx, string(r), data)
-	}
 	if err != nil {
 		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	msg, err := link.RequestWithContext(ctx, string(r), data)
-	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrMaxPayload) {
-		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
-	} else if err != nil {
-		return reply, err
-	}
-	if data, err = open(msg.Data); err != nil {
+	if data, err = link.ask(ctx, string(r), data); err != nil {
 		return reply, err
 	}
 	return reply, json.Unmarshal(data, &reply)
@@ -91,34 +79,11 @@ func (r Route[Request, Reply]) Ask(ctx context.Context, link Link, request Reque
 
 // Serve answers requests concurrently. stop waits for those under way.
 func (r Route[Request, Reply]) Serve(link Link, handle func(Request) Reply) (stop func(), err error) {
-	var handlers sync.WaitGroup
-	sub, err := link.QueueSubscribe(string(r), "executors", func(msg *nats.Msg) {
-		handlers.Go(func() {
-			// Where a request cannot be read or answered, the asker times out.
-			var request Request
-			data, seal, err := link.cipher.answer(string(r), msg.Data)
-			if err != nil || json.Unmarshal(data, &request) != nil {
-				return
-			}
-			if data, err = json.Marshal(handle(request)); err == nil {
-				_ = msg.Respond(seal(data))
-			}
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	// NATS would silently drop what is past a limit, and its asker could not tell that it was never sent.
-	if err := sub.SetPendingLimits(-1, -1); err != nil {
-		return nil, err
-	}
-	drained := make(chan struct{})
-	sub.SetClosedHandler(func(string) { close(drained) })
-	return func() {
-		if !link.IsConnected() || sub.Drain() != nil {
-			_ = sub.Unsubscribe() // Fails only if the subscription is gone.
+	return link.serve(string(r), func(data []byte) ([]byte, error) {
+		var request Request
+		if err := json.Unmarshal(data, &request); err != nil {
+			return nil, err
 		}
-		<-drained
-		handlers.Wait()
-	}, link.Flush()
+		return json.Marshal(handle(request))
+	})
 }

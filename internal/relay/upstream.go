@@ -81,6 +81,9 @@ func Listen(link Link, handle func(jsontext.Value)) (listener string, stop func(
 		}
 	}()
 	return listener, func() {
+		if link.local != nil {
+			_ = link.Flush() // The reply has overtaken whatever NATS still carries.
+		}
 		_ = sub.Unsubscribe() // Fails only if the subscription is gone.
 		close(stopping)
 		<-done

@@ -32,7 +32,7 @@ const (
 // guarded lists the streams whose records keep a call from running twice, or say that it ran.
 var guarded = []string{Intents, Decisions, Ledger, Audit, Keys}
 
-var embeddedStreams = embedded.Streams{Guarded: guarded, Unbroken: []string{Decisions, Audit}, Batched: []string{Intents, Decisions}, Erased: Keys, Followed: Intents}
+var embeddedStreams = embedded.Streams{Guarded: guarded, Unbroken: []string{Decisions, Audit}, Batched: []string{Intents, Decisions, Ledger}, Erased: Keys, Followed: Intents}
 
 // Streams returns the settings of every stream. It begins with DECISIONS, where an unfinished restore is marked.
 //

@@ -136,10 +136,11 @@ func (a *Auditor) entries(r intents.Record) []entry.Entry {
 		} else if errors.Is(err, directives.ErrRetiredKey) {
 			return []entry.Entry{{ID: entry.IDAt(r.Seq), Time: r.At.UTC(), Event: "directive_ignored"}}
 		}
-	case r.Notes != nil:
-		var made []entry.Entry
-		for n, activity := range r.Notes.Activities {
-			made = append(made, entry.FromActivity(r.Seq, n, activity))
+	}
+	if activities, ok := notes.Activities(&r.Record); ok {
+		made := make([]entry.Entry, len(activities))
+		for n, activity := range activities {
+			made[n] = entry.FromActivity(r.Seq, n, activity)
 		}
 		return made
 	}

@@ -21,7 +21,7 @@ func (e *Executor) admit(request relay.Call, fits func(*policy.Tool) bool) (*pol
 	if tool == nil || !fits(tool) {
 		return nil, intent.Call{}, intent.Refuse(intent.CodePolicyChanged, "The executor's policy for this tool is not the gateway's. Try again later.")
 	}
-	call, err := tool.Readmit(request.Call)
+	call, err := tool.Check(request.Call)
 	return tool, call, cmp.Or(intent.AsRefusal(err), tool.Withheld(e.Directives.Known(request.Caller.Tenant).Accepted))
 }
 

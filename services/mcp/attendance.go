@@ -101,7 +101,11 @@ func (s *Server) attend(x *exchange, in *intent.Intent) (leave func()) {
 		if a.held[caller.Ref]--; a.held[caller.Ref] == 0 {
 			delete(a.held, caller.Ref)
 		}
-		a.saw(caller.Ref, x.wanted.Err() == nil)
+		// A caller that was never seen counts as answered when it asked, so a call that was not held needs no note.
+		answered := x.wanted.Err() == nil
+		if _, seen := a.last[caller.Ref]; seen || !answered || time.Since(caller.AskedAt) > time.Second {
+			a.saw(caller.Ref, answered)
+		}
 	}
 }
 

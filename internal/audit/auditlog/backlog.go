@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 // A Backlog is what the audit log has yet to cover.
@@ -36,7 +37,7 @@ func (l *Log) Backlog(ctx context.Context, source *intents.Store) (backlog Backl
 			return backlog, err
 		}
 		// Notes that make no entry do not move the audit log on, and do not wait for it.
-		if batch := source.Parse(*record).Notes; batch == nil || len(batch.Activities) > 0 {
+		if activities, ok := notes.Activities(record); !ok || len(activities) > 0 {
 			backlog.Records, backlog.Age = max(backlog.End, record.Seq)-record.Seq+1, max(time.Since(record.At), 0)
 			break
 		}

@@ -3,7 +3,6 @@ package budgets
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,10 +28,13 @@ func NewRates(ratesLog log.Log) *Rates {
 
 // A meter is the last that this process saw of one caller's rate.
 type meter struct {
-	sync.Mutex
+	queue    ledger.Queue[change]
 	revision uint64
 	rate     ledger.Rate
 }
+
+// A change returns the next rate, or nil for the same.
+type change func(ledger.Rate) *ledger.Rate
 
 // Take counts a call against a named limit, on all replicas together. Calls with one ticket
 // count once, until it is forfeited. If the window is full, Take returns when there will be room.
@@ -44,27 +46,34 @@ func (r *Rates) Take(ctx context.Context, name string, calls int, per time.Durat
 	})
 	return func() {
 		// A client that hangs up must not keep its ticket. If this fails, the next refusal tries again.
-		_ = r.meter(context.WithoutCancel(ctx), subject, per, func(rate ledger.Rate) *ledger.Rate { return rate.Forfeit(ticket) })
+		_ = r.meter(ctx, subject, per, func(rate ledger.Rate) *ledger.Rate { return rate.Forfeit(ticket) })
 	}, full, err
 }
 
-// meter stores what change makes of the current rate, unless that is nil.
-func (r *Rates) meter(ctx context.Context, subject string, ttl time.Duration, change func(ledger.Rate) *ledger.Rate) error {
+// meter stores what a change makes of the current rate, even if ctx ends: others may share the write.
+func (r *Rates) meter(ctx context.Context, subject string, ttl time.Duration, c change) error {
 	m := &meter{}
 	if earlier, known, _ := r.meters.PeekOrAdd(subject, m); known {
 		m = earlier
 	}
-	m.Lock()
-	defer m.Unlock()
+	return m.queue.Do(c, func(changes []change) error { return r.store(context.WithoutCancel(ctx), m, subject, ttl, changes) })
+}
+
+func (r *Rates) store(ctx context.Context, m *meter, subject string, ttl time.Duration, changes []change) error {
 	for fresh := false; ; fresh = true {
-		next := change(m.rate)
-		if next == nil && fresh {
+		rate, changed := m.rate, false
+		for _, change := range changes {
+			if next := change(rate); next != nil {
+				rate, changed = *next, true
+			}
+		}
+		if !changed && fresh {
 			return nil
 		}
-		if next != nil {
-			seq, err := log.PutFor(ctx, r.log, subject, m.revision, next, ttl)
+		if changed {
+			seq, err := log.PutFor(ctx, r.log, subject, m.revision, rate, ttl)
 			if err == nil {
-				m.revision, m.rate = seq, *next
+				m.revision, m.rate = seq, rate
 			}
 			if !errors.Is(err, log.ErrConflict) {
 				return err

@@ -2,6 +2,8 @@ package embedded
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +22,14 @@ const (
 	// maxGather is the longest that a batch waits for more writes.
 	maxGather = 5 * time.Millisecond
 )
+
+// spareProcessor lets one more goroutine run at a time, unless GOMAXPROCS is set. Under load one is
+// nearly always waiting for a sync, and Go is slow to give its place to another.
+var spareProcessor = sync.OnceFunc(func() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	}
+})
 
 // A group commits the writes that wait on one stream together, as an atomic
 // batch. A cluster does as much by itself, but a single server syncs each message alone.

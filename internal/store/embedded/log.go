@@ -20,6 +20,7 @@ type streamLog struct {
 func (s *Server) Log(stream *log.Stream) log.Log {
 	l := &streamLog{Stream: stream, server: s}
 	if staging := s.stagings[stream.Name]; staging != nil {
+		spareProcessor()
 		l.group = &group{writers: &s.writers, log: l, staging: staging}
 	}
 	if stream.Name != s.streams.Followed {

@@ -8,6 +8,7 @@ import (
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/log"
+	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 // What one page of a period may cost, besides maxPageSize.
@@ -48,13 +49,13 @@ func (s *Store) ReadPeriod(ctx context.Context, p Period, from uint64) (page Per
 			continue
 		}
 		switch r := s.Parse(stored); {
-		case r.Notes != nil:
-			for _, activity := range r.Notes.Activities {
+		case r.Event == nil:
+			activities, _ := notes.Activities(&stored)
+			for _, activity := range activities {
 				if activity.Tenant == p.Tenant {
 					page.Activities, size = append(page.Activities, activity), size+256
 				}
 			}
-		case r.Event == nil:
 		case r.Event.Request != nil:
 			request, err := s.retained(ctx, r)
 			if err != nil {

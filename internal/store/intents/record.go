@@ -14,7 +14,6 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
 	"github.com/nodgate/nodgate/internal/store/log"
-	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 const (
@@ -41,8 +40,6 @@ type Record struct {
 	Event *intent.Event
 	// Opening is set for a request, and sealed.
 	Opening []byte
-	// Notes is nil unless this is a batch of them that can be read.
-	Notes *notes.Batch
 
 	slot keysheets.Slot
 	// opened is set once Event has all the text that it ever will, and erased if retention has destroyed that.
@@ -167,16 +164,11 @@ func (s *Store) Parse(stored log.Record) Record {
 		return own.at(stored)
 	}
 	r := Record{Record: stored}
-	switch {
-	case r.OfIntent():
+	if r.OfIntent() {
 		first, _, _ := bytes.Cut(r.Data, []byte("\n"))
 		if l, err := log.Decode[line](first); err == nil && l.Event.About.Intent.Valid() && Subject(l.Event.About.Tenant, l.Event.About.Intent.Key()) == r.Subject {
 			l.Event.Seq = r.Seq
 			r.Event, r.Opening, r.slot = &l.Event, l.Opening, l.Slot
-		}
-	case notes.IsBatch(&stored):
-		if batch, err := log.Decode[notes.Batch](r.Data); err == nil {
-			r.Notes = batch
 		}
 	}
 	return r

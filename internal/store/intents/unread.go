@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/notes"
 )
 
 // An ending is where and when an intent became final.
@@ -16,7 +17,8 @@ type ending struct {
 
 func (v *View[T]) trackUnread(r Record) {
 	ends := r.Event != nil && r.Event.Ends() && time.Since(r.Event.At) < intent.RepeatWindow
-	if !ends && r.Notes == nil {
+	read := notes.Read(&r.Record)
+	if !ends && read == nil {
 		return
 	}
 	v.mu.Lock()
@@ -25,7 +27,7 @@ func (v *View[T]) trackUnread(r Record) {
 		v.unread[r.Event.About.Intent] = ending{Seq: r.Seq, At: r.Event.At}
 		return
 	}
-	for _, id := range r.Notes.Read {
+	for _, id := range read {
 		delete(v.unread, id)
 	}
 }

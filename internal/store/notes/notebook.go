@@ -26,7 +26,7 @@ const (
 	readDelay = 20 * time.Millisecond
 
 	// A batch's entries have to fit one record of AUDIT, on any server that nodgate accepts.
-	notesPerBatch, batchBytes = 100, 24 << 10
+	notesPerBatch, batchBytes = 64, 24 << 10
 	maxBacklog                = 50_000
 )
 
@@ -39,6 +39,26 @@ type Batch struct {
 
 // IsBatch reports whether a record of INTENTS is on a subject of notes.
 func IsBatch(record *log.Record) bool { return strings.HasPrefix(record.Subject, subjects) }
+
+// Activities returns those in a record of INTENTS. ok is false unless that is a batch which can be read.
+func Activities(record *log.Record) (activities []entry.Activity, ok bool) {
+	if !IsBatch(record) {
+		return nil, false
+	}
+	batch, err := log.Decode[Batch](record.Data)
+	return batch.Activities, err == nil
+}
+
+// Read returns the intents whose outcomes a record of INTENTS notes as read.
+func Read(record *log.Record) []intent.ID {
+	if !IsBatch(record) {
+		return nil
+	}
+	batch, _ := log.Decode[struct { // An outcome that is not known to be read is given again.
+		Read []intent.ID `json:"read"`
+	}](record.Data)
+	return batch.Read
+}
 
 // Empty returns the write of a batch that says nothing.
 func Empty() log.Write { return log.NewWrite(subjects+rand.Text(), 0, []byte("{}")) }
