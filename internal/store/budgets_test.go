@@ -112,6 +112,28 @@ func TestRacingReservationsShareRecordsAndStayExact(t *testing.T) {
 	must(t, at.open().Budgets.Afford(t.Context(), caller.Tenant, charge(1, most+1)))
 }
 
+func TestRacingCallsMeetARateExactly(t *testing.T) {
+	t.Parallel()
+	const most = 137
+	at := external(t)
+	processes := []*budgets.Rates{budgets.NewRates(at.open().Store.Log(store.Rates)), budgets.NewRates(at.open().Store.Log(store.Rates))}
+	var admitted atomic.Int32
+	var calls sync.WaitGroup
+	for n := range 5 * most {
+		calls.Go(func() {
+			if _, full, err := processes[n%2].Take(t.Context(), "payments", most, time.Hour, caller, fmt.Sprint(n)); err != nil {
+				t.Error(err)
+			} else if full.IsZero() {
+				admitted.Add(1)
+			}
+		})
+	}
+	calls.Wait()
+	if admitted.Load() != most {
+		t.Errorf("%d calls were admitted, want %d", admitted.Load(), most)
+	}
+}
+
 // fill stores reservations one to a record, and the last event of the intent that succeeded with each.
 func fill(at site, entries int) {
 	s := at.open()

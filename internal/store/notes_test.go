@@ -29,7 +29,8 @@ func TestNothingTooLargeHoldsNotesUp(t *testing.T) {
 	stored := 0
 	for record, err := range log.All(t.Context(), s.Intents.Log, notes.Filter, 1) {
 		must(t, err)
-		for _, activity := range s.Intents.Parse(record).Notes.Activities {
+		activities, _ := notes.Activities(&record)
+		for _, activity := range activities {
 			if activity.Call != fmt.Sprint(stored) {
 				t.Fatalf("note %d is %+v", stored, activity)
 			}

@@ -71,7 +71,7 @@ func (s *Server) admitCall(x *exchange, tool *policy.Tool, arguments []byte) (ca
 			return call, nil, cmp.Or(s.arriveFor(x, tool).Refusal, refusal)
 		}
 	}
-	if call, err = tool.Admit(x.caller, arguments); err != nil && tool.Offers == nil {
+	if call, err = s.admitInTurn(x, tool, arguments); err != nil && tool.Offers == nil {
 		return call, nil, err
 	}
 	arrived := s.arriveFor(x, tool)

@@ -13,6 +13,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/policy"
 )
 
 // maxBatch is how many messages a JSON-RPC batch may have. The SDK starts them all at once.
@@ -80,6 +81,18 @@ func (s *Server) admit(w http.ResponseWriter, caller intent.Principal, body []by
 		web.TooMany(w, "You have too many requests under way, so this one was not read. Retry when some have ended.")
 	}
 	return release
+}
+
+// admitInTurn is [policy.Tool.Admit]. Checking large arguments takes as long as parsing them, so it waits for a turn too.
+func (s *Server) admitInTurn(x *exchange, tool *policy.Tool, arguments []byte) (intent.Call, error) {
+	if len(arguments) > smallRequest {
+		checked, err := s.parsing.Take(x.connection, x.caller)
+		if err != nil {
+			return intent.Call{}, err
+		}
+		defer checked()
+	}
+	return tool.Admit(x.caller, arguments)
 }
 
 // countMessages reads no further into a batch than its limit.

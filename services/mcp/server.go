@@ -76,13 +76,13 @@ type Server struct {
 	calls      quota.Quota[pool]
 	messages   quota.Quota[intent.Party]
 	opensPages *lru.Cache[program, bool]
-	// parsing leaves a processor for small requests while large ones are parsed.
+	// parsing leaves processors for small requests while large ones are parsed.
 	parsing *quota.Slots
 }
 
 // New returns the handler of /mcp, for requests that are already authenticated.
 func New(opts Options) (*Server, error) {
-	s := &Server{Options: opts, open: newPlaces(), attendance: newAttendance(), opensPages: log.NewCache[program, bool](rememberedPrograms), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)-1, 1))}
+	s := &Server{Options: opts, open: newPlaces(), attendance: newAttendance(), opensPages: log.NewCache[program, bool](rememberedPrograms), parsing: quota.NewSlots(max(runtime.GOMAXPROCS(0)/2, 1))}
 	var err error
 	if s.builtins, err = s.newBuiltins(); err != nil {
 		return nil, err

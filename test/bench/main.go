@@ -34,13 +34,13 @@ type bench struct {
 }
 
 var measures = map[string]func(*bench) error{
-	"flows": (*bench).compare, "ungated": (*bench).ungated, "plan": (*bench).plan, "pending": (*bench).pending, "history": (*bench).history,
+	"flows": (*bench).compare, "ungated": (*bench).ungated, "flood": (*bench).flood, "plan": (*bench).plan, "pending": (*bench).pending, "history": (*bench).history,
 	"finished": (*bench).finished, "held": (*bench).held, "tools": (*bench).tools, "interfaces": (*bench).interfaces,
 }
 
 func main() {
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|plan|pending|history|finished|held|tools|interfaces ...]\nAll but history and finished, which are slow, run by default.")
+		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|flood|plan|pending|history|finished|held|tools|interfaces ...]\nAll but history and finished, which are slow, run by default.")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -52,7 +52,7 @@ func main() {
 
 func run(names []string) (err error) {
 	if len(names) == 0 {
-		names = []string{"flows", "ungated", "plan", "pending", "held", "tools", "interfaces"}
+		names = []string{"flows", "ungated", "flood", "plan", "pending", "held", "tools", "interfaces"}
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return measures[name] == nil }); i >= 0 {
 		return fmt.Errorf("there is no measure %q; see -help", names[i])
@@ -63,6 +63,9 @@ func run(names []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	b := &bench{ctx: ctx, binary: *binaryFlag, dir: *dirFlag, sink: newSink()}
+	if orders := os.Getenv(floodVariable); orders != "" {
+		return b.beLoud(orders)
+	}
 	if err := os.MkdirAll(b.dir, 0o755); err != nil {
 		return err
 	}

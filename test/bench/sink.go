@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"time"
 )
 
 // A sink is the backend. It counts effects by idempotency key.
@@ -21,10 +23,15 @@ func newSink() *sink {
 	return s
 }
 
+// slowReference in a request's body delays its answer.
+const slowReference = "take-your-time"
+
 func receipt(key string) string { return `{"done":"` + key + `"}` }
 
 func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body)
+	if body, _ := io.ReadAll(r.Body); bytes.Contains(body, []byte(slowReference)) {
+		time.Sleep(2 * time.Second)
+	}
 	key := r.Header.Get("Idempotency-Key")
 	if r.Method == http.MethodPost {
 		s.mu.Lock()
@@ -32,6 +39,13 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.mu.Unlock()
 	}
 	_, _ = io.WriteString(w, receipt(key))
+}
+
+// forget drops the effects that nobody is going to count.
+func (s *sink) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.effects)
 }
 
 // settle fails unless exactly n intents had one effect each since it was last called.

@@ -10,10 +10,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -21,15 +18,9 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// spawn runs the real binary before a backend that echoes each request after the delay.
-func spawn(b *testing.B, delay time.Duration) (*rig.Rig, *rig.Process) {
+// spawn runs the real binary.
+func spawn(b *testing.B) (*rig.Rig, *rig.Process) {
 	r := rig.Prepare(b, plain)
-	r.Backend.Handle(func(w http.ResponseWriter, request *http.Request) {
-		if request.Header.Get("Nodgate-Tenant") == rig.Tenant {
-			time.Sleep(delay)
-		}
-		_, _ = io.Copy(w, request.Body)
-	})
 	return r, r.Spawn()
 }
 
@@ -41,52 +32,8 @@ func reportPeak(b *testing.B, p *rig.Process) {
 	}
 }
 
-// p99 times one call after another, for as long as more says.
-func p99(b *testing.B, u *rig.User, more func(done int) bool) float64 {
-	var took []time.Duration
-	for ; len(took) == 0 || more(len(took)); time.Sleep(5 * time.Millisecond) {
-		began := time.Now()
-		rig.Contains(b, string(post(u, message(1, "open", numbered(1))).Body), `"structuredContent":{"n":1}`)
-		took = append(took, time.Since(began))
-	}
-	slices.Sort(took)
-	return took[len(took)*99/100].Seconds() * 1000
-}
-
-// BenchmarkFlood has one caller make 1,500 calls at once, while another tenant makes one at a time.
-func BenchmarkFlood(b *testing.B) {
-	for _, c := range []struct {
-		bytes int
-		delay time.Duration
-	}{{65_000, 0}, {65_000, 2 * time.Second}, {10, 2 * time.Second}} {
-		b.Run(fmt.Sprintf("%dB/%v", c.bytes, c.delay), func(b *testing.B) {
-			r, p := spawn(b, c.delay)
-			loud, quiet, call := p.User(r.Token("loud", nil, nil)), p.User(strangerToken(r)), []byte(message(1, "open", sized(c.bytes)))
-			b.ReportMetric(p99(b, quiet, func(done int) bool { return done < 200 }), "idle-p99-ms")
-			const calls = 1500
-			var ended, answered, unknown atomic.Int32
-			var flood sync.WaitGroup
-			for range calls {
-				flood.Go(func() {
-					defer ended.Add(1)
-					if body := loud.Do(http.MethodPost, "/mcp", call).Body; bytes.Contains(body, []byte("Outcome unknown")) {
-						unknown.Add(1)
-					} else if bytes.Contains(body, []byte("structuredContent")) {
-						answered.Add(1)
-					}
-				})
-			}
-			b.ReportMetric(p99(b, quiet, func(int) bool { return ended.Load() < calls }), "quiet-p99-ms")
-			flood.Wait()
-			b.ReportMetric(float64(answered.Load()), "answered")
-			b.ReportMetric(float64(unknown.Load()), "unknown")
-			reportPeak(b, p)
-		})
-	}
-}
-
 func BenchmarkBatch(b *testing.B) {
-	r, p := spawn(b, 0)
+	r, p := spawn(b)
 	post(p.User(r.Token("loud", nil, nil)), batch(5000))
 	reportPeak(b, p)
 }
@@ -116,7 +63,7 @@ func BenchmarkStop(b *testing.B) {
 
 // BenchmarkStalledClient checks the gateway's own write deadline, which is too long to wait for in a test.
 func BenchmarkStalledClient(b *testing.B) {
-	r, p := spawn(b, 0)
+	r, p := spawn(b)
 	r.Backend.Handle(rig.Reply(http.StatusOK, sized(65_000)))
 	r.Node = p.Node
 	calls := batch(100)
