@@ -42,6 +42,15 @@ func (b tab) enter(u *rig.User) {
 	b.until(`document.querySelector(".me")`)
 }
 
+// enrol adds a passkey on the account page, with a code for the subject from the local issuer.
+func (s *site) enrol(b tab, r *rig.Rig, subject string) {
+	var code, notes strings.Builder
+	rig.Equal(b.t, cli.Main(b.t.Context(), []string{"inbox", "code", subject, "--tenant", r.Tenant, "--key", s.issuerKey}, nil, &code, &notes), 0)
+	b.fill("#code", code.String())
+	b.fill("#name", "Work phone")
+	b.click("#enrol")
+}
+
 func order(id string) string { return `{"order_id":"` + id + `"}` }
 
 func payment(cents int) string {
@@ -183,14 +192,16 @@ func TestInABrowser(t *testing.T) {
 		b.inspect("unknown")
 
 		b.open(r.URL + "/inbox/admin")
+		b.writeReason("Suspected fraud")
+		b.leave("location.reload()")
 		b.fill("#tool", "send_payment")
-		b.fill("#reason", "Suspected fraud")
 		b.writeReason("\r")
 		b.see("Halt these calls?")
 		b.inspect("halt")
 		agent.Ask("send_payment", payment(2))
 		b.click("#confirm")
 		b.see("The halt is in force")
+		rig.Equal(t, eval[string](b, `document.querySelector("#reason").value`), "")
 		b.inspect("admin")
 		agent.Call("send_payment", payment(1)).WantRefusal(intent.CodeHalted)
 		b.click("[id^=resume]")
@@ -210,16 +221,9 @@ func TestInABrowser(t *testing.T) {
 		asked, other := agent.Ask("send_payment", payment(250000)), agent.Ask("send_payment", payment(2000))
 		b.enter(r.Person("approver", "Approve"))
 		b.open(r.URL + "/inbox/account")
-		enrol := func(subject string) {
-			var code, notes strings.Builder
-			rig.Equal(t, cli.Main(t.Context(), []string{"inbox", "code", subject, "--tenant", r.Tenant, "--key", s.issuerKey}, nil, &code, &notes), 0)
-			b.fill("#code", code.String())
-			b.fill("#name", "Work phone")
-			b.click("#enrol")
-		}
-		enrol("requester")
+		s.enrol(b, r, "requester")
 		b.see("for somebody else")
-		enrol("approver")
+		s.enrol(b, r, "approver")
 		b.see("Your passkey is ready", "Work phone", "a code from the local issuer")
 		b.inspect("account")
 		b.click("[id^=remove-]")
@@ -303,12 +307,12 @@ func TestInABrowser(t *testing.T) {
 	})
 
 	scene("a long call can be read, and its end is seen from anywhere on the page", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
-		asked := agent.Ask("write_file", fmt.Sprintf(`{"content":%q,"backup":%q,"path":"/etc/shop.conf","mode":420,"title":"Ready\t❤\ufe0f\u00a0now"}`, settings("5s"), settings("30s")))
+		asked := agent.Ask("write_file", fmt.Sprintf(`{"content":%q,"backup":%q,"path":"/etc/shop.conf","mode":420,"title":"Ready\t❤\ufe0f\u00a0now","tags":["❤\ufe0f"]}`, settings("5s"), settings("30s")))
 		b.enter(r.Person("approver", "Approve"))
 		b.open(asked.URL)
 		b.see("1 line added and 1 removed against the preview’s content", "\ttimeout = 5s", "301 lines")
 		b.inspect("edit")
-		rig.Equal(t, eval[string](b, `[...document.querySelectorAll("#call dt, main mark")].map(e => e.textContent).join()`), "mode,path,title,backup,content,content")
+		rig.Equal(t, eval[string](b, `[...document.querySelectorAll("#call dt, main mark")].map(e => e.textContent).join()`), "mode,path,tags[0],title,backup,content,content")
 		rig.Lacks(t, eval[string](b, "document.body.innerText"), "Hidden characters", "option_200")
 
 		b.writeReason("Half a thought")
@@ -391,6 +395,30 @@ func TestInABrowser(t *testing.T) {
 		b.see("4 of 4 steps done", "Left out")
 		b.inspect("planned")
 		r.Backend.WantEffects(4)
+	})
+
+	scene("a passkey approves exactly the steps that it was asked for", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		b.authenticator()
+		plan := askPlan(t, agent, "cancel_order", order("A-1"), "send_payment", payment(2000), "send_payment", payment(3000))
+		b.enter(r.Person("approver", "Approve"))
+		b.open(plan.URL)
+		b.see("takes a passkey, and you have none")
+		b.open(r.URL + "/inbox/account")
+		s.enrol(b, r, "approver")
+		b.see("Your passkey is ready")
+		b.open(plan.URL)
+		b.click("#out-3")
+		b.see("Approve 2 steps with passkey")
+		rig.Equal(t, eval[int](b, `(async () => {
+			const form = document.querySelector("#plan"), body = new URLSearchParams(new FormData(form));
+			const {ticket, options} = await (await fetch(location.pathname + "/challenge", {method: "POST", body})).json();
+			const credential = await navigator.credentials.get({publicKey: PublicKeyCredential.parseRequestOptionsFromJSON(options)});
+			body.delete("out"), body.set("verdict", "approve"), body.set("ticket", ticket), body.set("credential", JSON.stringify(credential));
+			return (await fetch(form.action, {method: "POST", body})).status;
+		})()`), http.StatusForbidden)
+		b.click("#passkey")
+		b.see("2 of 2 steps done", "Left out", "with a passkey")
+		rig.Contains(t, r.Backend.WantEffects(2)[1].Body, "2000")
 	})
 
 	scene("an open call shows a halt when it comes", func(_ *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {

@@ -1,7 +1,10 @@
 package chat_test
 
 import (
+	"flag"
+	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -211,30 +214,36 @@ func TestACardWaitsForItsToolToNameTheChannel(t *testing.T) {
 	}
 }
 
+var burst = flag.Int("burst", 80, "how many calls arrive at once")
+
 func TestABurstIsFoldedIntoADigest(t *testing.T) {
 	r, s := prepareSlack(t, callbacks)
-	configured := r.YAML
-	r.YAML = shop
+	r.YAML += fmt.Sprintf("limits: {open_intents: %d}\n", *burst+1)
 	r.Node = r.Start()
-	const burst = 80
 	agent := r.Agent("requester")
-	for n := range burst {
+	s.fail(down) // However slowly the calls come, they pile up.
+	for n := range *burst {
 		agent.Ask("pay", encode(object{"cents": 1, "memo": strconv.Itoa(n)}))
 	}
-	r.YAML = configured
-	r.Restart()
-	digest := s.await(func(m slackMessage) bool { return m.button("open")["url"] == r.URL+"/inbox" }, "faster than their cards")
-
-	rig.Contains(t, digest.text, "more calls")
+	s.fail(nil)
+	cards := func() int { return len(s.matching(func(m slackMessage) bool { return m.button("approve") != nil })) }
+	folded := func() (sum int) {
+		for _, digest := range s.matching(func(m slackMessage) bool { return m.button("open")["url"] == r.URL+"/inbox" }) {
+			n, err := strconv.Atoi(regexp.MustCompile(`(\d+) more call`).FindStringSubmatch(strings.ReplaceAll(digest.text, ",", ""))[1])
+			rig.Must(t, err)
+			sum += n
+		}
+		return sum
+	}
+	rig.Eventually(t, "a digest", func() bool { return folded() > 0 })
 
 	// A call that comes once the queue is moving gets its card after all that are owed one.
-	cards := func() int { return len(s.matching(func(m slackMessage) bool { return m.button("approve") != nil })) }
 	s.mu.Lock()
 	s.unlimited = true
 	s.mu.Unlock()
 	rig.Eventually(t, "the cards of the queue", func() bool { return cards() >= 25 })
 	s.card(pay(r, 1, "after the burst"))
-	if cards() > burst/2 {
-		t.Errorf("%d of %d calls got cards", cards(), burst)
+	if t.Logf("%d cards, and %d in digests", cards(), folded()); cards() > 40 || cards()+folded() > *burst+1 {
+		t.Errorf("those are too many for %d calls", *burst)
 	}
 }

@@ -33,7 +33,7 @@ func (b *inbox) backendsPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return show(v, "backends", frame{Title: "Your accounts at backends"}, struct {
+	return show(v, "backends", frame{Title: "Your accounts at backends", Tab: accountPath}, struct {
 		Accounts []api.Account
 		// Connected names the one that was just connected.
 		Connected string

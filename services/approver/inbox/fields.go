@@ -124,7 +124,7 @@ func valueFields(path string, value jsontext.Value, depth int) []field {
 		if o := edits.Members(value); len(o) <= maxMembers {
 			inner = objectFields(path, o, depth)
 		}
-	case kind == '[' && (len(value) > edits.LongText || bytes.ContainsAny(value, `{\`) || hides(value)):
+	case kind == '[' && (len(value) > edits.LongText || bytes.ContainsAny(value, `{\`) || inert.Text(string(value)) != string(value)):
 		if json.Unmarshal(value, &items) == nil && len(items) <= maxMembers {
 			for i, item := range items {
 				inner = append(inner, valueFields(fmt.Sprintf("%s[%d]", path, i), item, depth+1)...)

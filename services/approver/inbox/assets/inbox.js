@@ -124,14 +124,14 @@ function dress() {
 }
 
 function arrive() {
+  for (const spent of all("[data-spent]")) remember(spent.dataset.spent, "");
   selection = new Set(recall("selection").split(" ").filter(Boolean));
   dress();
   // A reload, or Back, then neither sends a form again nor repeats what was said of it.
   const { source, posted } = one("main").dataset;
   const address = new URL(posted === undefined ? location : source + location.hash, location);
-  if (posted === undefined && !address.searchParams.has("done")) return;
-  address.searchParams.delete("done");
-  history.replaceState(null, "", address);
+  for (const said of ["done", "connected"]) if (address.searchParams.has(said)) address.searchParams.delete(said);
+  if (address.href !== location.href) history.replaceState(null, "", address);
 }
 arrive();
 addEventListener("pageshow", arrive);
@@ -148,7 +148,7 @@ function identity(node) {
 
 function morph(old, next) {
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue !== next.nodeValue && (old.nodeValue = next.nodeValue));
-  if (old.matches("textarea, time, select:focus, [data-fault], [data-keep]")) return;
+  if (old.matches("textarea, input:not([type]), time, select:focus, [data-fault], [data-keep]")) return;
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     if (name === "open" || old.getAttribute(name) === next.getAttribute(name)) continue;
     if (next.hasAttribute(name)) old.setAttribute(name, next.getAttribute(name));
