@@ -117,7 +117,7 @@ func TestAccountsEnd(t *testing.T) {
 
 	s.connect("ada", "ada-forge")
 	s.User(ada.Token).Do(http.MethodDelete, "/v1/accounts/forge", nil).WantProblem(http.StatusForbidden, intent.CodeWrongClient)
-	rig.Contains(t, s.browser("ada").Open(s.URL+api.AccountsPath).Press("Remove").Text, "Not connected")
+	rig.Contains(t, s.browser("ada").Open(s.URL+api.AccountsPath).Press("Remove").Press("Remove it").Text, "Not connected")
 	ada.Call("whoami", `{}`).WantRefusal(intent.CodeNoAccount)
 	s.wantAudited("account_removed", "ada", "")
 	rig.Equal(t, s.idp.Read().Revocations, 1)

@@ -34,7 +34,7 @@ tools:
       roles: [Approve]
       amend: {fields: [amount]}
       rules: [{name: large, when: 'args.?amount.orValue(0) > 1000', quorum: 2}, {name: never, when: 'args.order == "closed"', refuse: No.}]
-  brief: {<<: *refund, retention: 100ms}
+  brief: {<<: *refund, retention: 48h}
   watched: {<<: *refund, wait: 1m, approval: {roles: [Approve], quorum: 2, observe: true}}
   urgent: {<<: *refund, approval: {roles: [Lead], escalate: [{after: 10ms, any_of: [Approve]}]}}
   export: {<<: *refund, poll: {url: headers.location, succeeded: body.done, every: 5ms}}
@@ -141,15 +141,6 @@ func TestReports(t *testing.T) {
 		rig.Contains(t, a.run("search", "--principal", "auditor"), "access_refused")
 	})
 
-	r.Scene("show what the log keeps of an erased call", func(t *testing.T, r *rig.Rig) {
-		a, agent := auditorAt(t, r.Node), r.Agent("requester")
-		asked := agent.Ask("brief", `{"order":"A-7"}`)
-		rig.As[api.Intent](named(r, "first", "First Approver").Decide(asked, intent.Deny, "no"))
-		agent.Await(asked.ID) // An outcome is kept until it has been read.
-		rig.Eventually(t, "it is erased", func() bool { return a.table("erased", "report")[0] == "true" })
-		rig.Equal(t, a.table("summary denied_by outcome fields", "report", "A-7"), []string{`/First Approver/denied/{"order":"A-7"}`})
-	})
-
 	r.Scene("and receipts keep a finding that was changed", func(t *testing.T, r *rig.Rig) {
 		const arguments = `{"order":"A-1","amount":5000}`
 		a, agent, first, second := auditorAt(t, r.Node), r.Agent("requester"), named(r, "first", "First"), named(r, "second", "Second")
@@ -225,4 +216,19 @@ func TestOneServiceAloneSaysWhatItLacks(t *testing.T) {
 
 	found, said, code := auditorAt(t, r.Start(gateway.Audit)).try("search", "--principal", "approver")
 	rig.Contains(t, fmt.Sprint(found, said, "exit ", code), "decided", "taken for a subject", "exit 0")
+}
+
+func TestAReportShowsWhatTheLogKeepsOfAnErasedCall(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, reported)
+	agent := r.Agent("requester")
+	asked := agent.Ask("brief", `{"order":"A-7"}`)
+	rig.As[api.Intent](named(r, "first", "First Approver").Decide(asked, intent.Deny, "no"))
+	// The call comes due only after it has been read, since an unread outcome is kept for an hour.
+	agent.Await(asked.ID)
+	r.YAML = strings.Replace(r.YAML, "48h", "100ms", 1)
+	r.Restart()
+	a := auditorAt(t, r.Node)
+	rig.Eventually(t, "it is erased", func() bool { return a.table("erased", "report")[0] == "true" })
+	rig.Equal(t, a.table("summary denied_by outcome fields", "report", "A-7"), []string{`/First Approver/denied/{"order":"A-7"}`})
 }

@@ -31,5 +31,9 @@ tools:
 	b.leave("location.reload()")
 	rig.Lacks(t, eval[string](b, "document.body.innerText"), "can now make its call")
 	b.click(`[aria-label="Remove forge"]`)
-	b.until(`!document.body.innerText.includes("ada-at-forge")`)
+	b.see("Remove your account at forge?")
+	b.inspect("backend-remove")
+	b.click("#confirm")
+	b.see("Your accounts at backends")
+	rig.Lacks(t, eval[string](b, "document.body.innerText"), "ada-at-forge")
 }

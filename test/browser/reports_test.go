@@ -33,7 +33,7 @@ tools:
       rules:
         - {name: large, when: 'args.?amount.orValue(0) > 1000', quorum: 2, step_up: true}
         - {name: small, when: 'args.?amount.orValue(0) == 1', quorum: 1}
-  brief: {<<: *refund, retention: 100ms}
+  brief: {<<: *refund, retention: 48h}
   deploy: {permit: true, input: *input, roles: [], wait: 0s, approval: {roles: [Approve]}}
 `
 
@@ -45,9 +45,15 @@ func TestAnAuditorInABrowser(t *testing.T) {
 	named := func(subject, name string) *rig.User {
 		return r.User(r.Token(subject, []string{"Approve"}, identitytest.Claims{"azp": identitytest.ApproverClient, "name": name, "acr": "strong", "auth_time": time.Now().Unix()}))
 	}
-	agent, first, second := r.Connect(r.Token("u1", nil, identitytest.Claims{"name": "<b>Requester"})), named("u2", "First Approver"), named("u3@example.com", "Second Approver")
-	erased := agent.Ask("brief", `{"order":"B-1"}`)
-	rig.As[api.Intent](first.Decide(erased, intent.Deny, "a reason that goes"))
+	requester := r.Token("u1", nil, identitytest.Claims{"name": "<b>Requester"})
+	erased := r.Connect(requester).Ask("brief", `{"order":"B-1"}`)
+	rig.As[api.Intent](named("u2", "First Approver").Decide(erased, intent.Deny, "a reason that goes"))
+	// The call comes due only after it has been read, since an unread outcome is kept for an hour.
+	r.Connect(requester).Await(erased.ID)
+	r.YAML = strings.Replace(r.YAML, "48h", "100ms", 1)
+	r.Restart()
+
+	agent, first, second := r.Connect(requester), named("u2", "First Approver"), named("u3@example.com", "Second Approver")
 	for n := range 10 {
 		first.Approve(agent.Ask("refund", fmt.Sprintf(`{"order":"A-1%d","amount":1}`, n)))
 	}
@@ -58,7 +64,7 @@ func TestAnAuditorInABrowser(t *testing.T) {
 	rig.As[api.Intent](second.Do(http.MethodPost, "/v1/intents/"+string(amended.ID)+"/decisions", api.DecisionRequest{Verdict: intent.Amend, Digest: amended.Digest, Arguments: []byte(`{"order":"C-1","amount":90}`)}))
 	permit := agent.Ask("deploy", `{"order":"D-1"}`)
 	second.Approve(permit)
-	for _, asked := range []api.Handle{erased, large, amended, permit} {
+	for _, asked := range []api.Handle{large, amended, permit} {
 		agent.Await(asked.ID)
 	}
 	rig.As[api.Intent](r.User(agent.Token).Do(http.MethodPost, "/mcp/v1/intents/"+string(permit.ID)+"/report", api.ReportRequest{ExitCode: new(0)}))
@@ -137,4 +143,8 @@ func TestAnAuditorInABrowser(t *testing.T) {
 	b.inspect("audit-overview")
 	b.click("#last-month")
 	b.see("No matches")
+
+	// Other pages have the reader's own time, and say so.
+	b.click(".me")
+	b.see("GMT+14")
 }

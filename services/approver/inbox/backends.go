@@ -17,6 +17,7 @@ func (b *inbox) backendRoutes() map[string]handler {
 		"GET " + one:                      b.signedIn(b.backendPage),
 		"POST " + one:                     b.signedIn(retry(b.beginConnection, b.backendPage)),
 		"GET " + one + "/callback":        b.signedIn(retry(b.finishConnection, b.backendsPage)),
+		"GET " + one + "/remove":          b.signedIn(b.confirmAccountRemoval),
 		"POST " + one + "/remove":         b.signedIn(retry(b.removeAccount, b.backendsPage)),
 		"GET " + one + "/enter/{ticket}":  b.enterPage,
 		"POST " + one + "/enter/{ticket}": b.enterToConnect,
@@ -52,13 +53,21 @@ func (b *inbox) backendPage(v *visit) error {
 	if err := b.checkAddressee(v); err != nil {
 		return err
 	}
+	v.leadsAway()
+	return b.showAccount(v, "backend", "Connect an account")
+}
+
+func (b *inbox) confirmAccountRemoval(v *visit) error {
+	return b.showAccount(v, "backend_remove", "Remove an account")
+}
+
+func (b *inbox) showAccount(v *visit, page, title string) error {
 	reply, err := b.Approver.Backends(v.Context(), v.aboutAccount())
 	i := slices.IndexFunc(reply.Accounts, func(a api.Account) bool { return a.Backend == v.PathValue("backend") })
 	if err != nil || i < 0 {
 		return cmp.Or[error](err, errNoPage)
 	}
-	v.leadsAway()
-	return show(v, "backend", frame{Title: "Connect an account", Bare: true}, reply.Accounts[i])
+	return show(v, page, frame{Title: title, Tab: accountPath, Bare: true}, reply.Accounts[i])
 }
 
 func (b *inbox) beginConnection(v *visit) error {
