@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/examples/shop"
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/identity"
@@ -109,6 +110,15 @@ func (s *Stack) Failed() <-chan error { return s.gateway.Failed() }
 // Token mints a token for one of the sample identities.
 func (s *Stack) Token(who Identity) (string, error) {
 	return s.issuer.Mint(who.Principal, tokenLifetime)
+}
+
+// Client returns a client of the gateway for one of the sample identities.
+func (s *Stack) Client(who Identity) (*client.Client, error) {
+	token, err := s.Token(who)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(s.URL(), token)
 }
 
 // Close stops the gateway first, so that calls in flight still find the shop.

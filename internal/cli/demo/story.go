@@ -37,11 +37,10 @@ type story struct {
 	stack   *Stack
 	clients map[string]*client.Client
 	agent   *client.Agent
-	// payment, and whether it was paid, are carried from scene to scene.
+	// payment is the first one, which a later scene tries to approve again.
 	payment api.Intent
-	paid    bool
-	// payments are the amounts that the shop must have paid.
-	payments []int
+	// paid is the amounts that the shop must have paid.
+	paid []int
 	// trail is what the audit log has to hold by the end.
 	trail []mark
 }
@@ -70,11 +69,7 @@ func Tell(ctx context.Context, opts Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.stack.Close(context.WithoutCancel(ctx))) }()
 	for _, who := range append([]Identity{requester}, Cast...) {
-		token, err := s.stack.Token(who)
-		if err != nil {
-			return err
-		}
-		if s.clients[who.Label], err = client.New(s.stack.URL(), token); err != nil {
+		if s.clients[who.Label], err = s.stack.Client(who); err != nil {
 			return err
 		}
 		defer s.as(who).Close()
@@ -92,11 +87,45 @@ func Tell(ctx context.Context, opts Options) (err error) {
 	}
 	for i, scene := range scenes {
 		fmt.Fprintf(s.Out, "\n%d. %s\n", i+1, scene.title)
-		if err := scene.play(s, ctx); err != nil {
+		if err := attempt(func() { scene.play(s, ctx) }); err != nil {
 			return fmt.Errorf("the demo went wrong in scene %d: %w", i+1, err)
 		}
 	}
 	return nil
+}
+
+// A mishap ends a scene at once, as t.Fatal ends a test, so that scenes read as a script. It never leaves this package.
+type mishap struct{ error }
+
+func attempt(scene func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case mishap:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	scene()
+	return nil
+}
+
+func check(err error) {
+	if err != nil {
+		panic(mishap{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func insist(holds bool, otherwise string, args ...any) {
+	if !holds {
+		check(errors.New(inert.Text(fmt.Sprintf(otherwise, args...))))
+	}
 }
 
 func (s *story) as(who Identity) *client.Client { return s.clients[who.Label] }
@@ -110,79 +139,84 @@ func (s *story) say(who, format string, args ...any) {
 }
 
 // claim says something only if it holds.
-func (s *story) claim(holds bool, who, format string, args ...any) error {
-	if !holds {
-		return fmt.Errorf("not as expected: %s: %s", who, inert.Text(fmt.Sprintf(format, args...)))
-	}
+func (s *story) claim(holds bool, who, format string, args ...any) {
+	insist(holds, "not as expected: %s: %s", who, fmt.Sprintf(format, args...))
 	s.say(who, format, args...)
-	return nil
 }
 
-func (s *story) call(ctx context.Context, tool, arguments string) (client.Result, error) {
+// expect notes an entry that the audit log has to have.
+func (s *story) expect(event intent.EventType, status intent.Status, id intent.ID, by Identity) {
+	s.trail = append(s.trail, mark{event: string(event), status: status, intent: id, by: by.Subject})
+}
+
+// expectRun notes that an executor takes an intent to its end.
+func (s *story) expectRun(id intent.ID, end intent.Status, code intent.Code) {
+	s.trail = append(s.trail,
+		mark{event: string(intent.EventClaimed), status: intent.Running, intent: id},
+		mark{event: string(intent.EventAnswered), status: end, intent: id, code: code})
+}
+
+// expectPayment notes one that the second approver has let through.
+func (s *story) expectPayment(id intent.ID, cents int) {
+	s.expect(intent.EventDecided, intent.Approved, id, approver2)
+	s.expectRun(id, intent.Succeeded, "")
+	s.paid = append(s.paid, cents)
+}
+
+func (s *story) call(ctx context.Context, tool, arguments string) client.Result {
 	s.say(agent.Label, "%s %s", tool, arguments)
-	return s.agent.Call(ctx, client.Call{Tool: tool, Arguments: jsontext.Value(arguments), Wait: new(time.Duration(0))})
+	return must(s.agent.Call(ctx, client.Call{Tool: tool, Arguments: jsontext.Value(arguments), Wait: new(time.Duration(0))}))
 }
 
 // request makes a call that has to wait, and returns it as the approver sees it.
-func (s *story) request(ctx context.Context, tool, arguments string) (api.Intent, error) {
-	result, err := s.call(ctx, tool, arguments)
-	if err != nil {
-		return api.Intent{}, err
-	}
-	if result.Status() != intent.Pending {
-		return api.Intent{}, fmt.Errorf("the call did not wait: %s", inert.Text(result.Text))
-	}
-	id := result.Intent.ID
-	s.asked(id)
-	in, err := s.as(approver).Intent(ctx, string(id))
-	if err == nil {
-		s.say("nodgate", "not run yet: intent %s waits for approval: %s", id.Short(), in.Summary)
-	}
-	return in, err
+func (s *story) request(ctx context.Context, tool, arguments string) api.Intent {
+	result := s.call(ctx, tool, arguments)
+	insist(result.Status() == intent.Pending, "the call did not wait: %s", result.Text)
+	in := must(s.as(approver).Intent(ctx, string(result.Intent.ID)))
+	s.expect(intent.EventRequested, intent.Pending, in.ID, agent)
+	s.say("nodgate", "not run yet: intent %s waits for approval: %s", in.ID.Short(), in.Summary)
+	return in
+}
+
+func (s *story) vote(ctx context.Context, who Identity, in api.Intent, verdict intent.Verdict) (api.Matter, error) {
+	return s.as(who).Cast(ctx, api.Matter{Intent: in}, client.Vote{Verdict: verdict})
+}
+
+// approveAs has a sample approver say yes, which has to leave the intent with the status.
+func (s *story) approveAs(ctx context.Context, who Identity, in api.Intent, status intent.Status) api.Intent {
+	s.say(who.Label, "approves %s", in.ID.Short())
+	s.expect(intent.EventDecided, status, in.ID, who)
+	return must(s.vote(ctx, who, in, intent.Approve)).Intent
 }
 
 // decide has the reader or the sample approver decide, and follows the intent to its end.
-func (s *story) decide(ctx context.Context, in api.Intent) (ran bool, err error) {
+func (s *story) decide(ctx context.Context, in api.Intent) (ran bool) {
 	yes := true
 	if s.Ask == nil {
 		s.say(approver.Label, "approves %s", in.ID.Short())
-	} else if yes, err = s.Ask(line("you", fmt.Sprintf("Approve %s %s?", in.Tool, in.ID.Short()))); err != nil {
-		return false, err
+	} else {
+		yes = must(s.Ask(line("you", fmt.Sprintf("Approve %s %s?", in.Tool, in.ID.Short()))))
 	}
-	verdict, decided, end, words := intent.Approve, intent.Approved, intent.Succeeded, "ran it, and told the agent that it succeeded"
-	if !yes {
-		verdict, decided, end, words = intent.Deny, intent.Denied, intent.Denied, "did not run it, and told the agent that it was denied"
-	}
-	if _, err := s.as(approver).Decide(ctx, in.Handle, verdict, ""); err != nil {
-		return false, err
-	}
-	s.trail = append(s.trail, mark{event: string(intent.EventDecided), status: decided, intent: in.ID, by: approver.Subject})
+	verdict, decided, end, words := intent.Deny, intent.Denied, intent.Denied, "did not run it, and told the agent that it was denied"
 	if yes {
-		s.trail = append(s.trail,
-			mark{event: string(intent.EventClaimed), status: intent.Running, intent: in.ID},
-			mark{event: string(intent.EventAnswered), status: intent.Succeeded, intent: in.ID})
+		verdict, decided, end, words = intent.Approve, intent.Approved, intent.Succeeded, "ran it, and told the agent that it succeeded"
+		s.expectRun(in.ID, intent.Succeeded, "")
 	}
-	result, err := s.agent.Await(ctx, in.ID, patience)
-	if err != nil {
-		return false, err
-	}
-	if result.Status() != end {
-		return false, fmt.Errorf("the intent is %s, not %s: %s", result.Status(), end, inert.Text(result.Text))
-	}
+	must(s.vote(ctx, approver, in, verdict))
+	s.expect(intent.EventDecided, decided, in.ID, approver)
+	result := must(s.agent.Await(ctx, in.ID, patience))
+	insist(result.Status() == end, "the intent is %s, not %s: %s", result.Status(), end, result.Text)
 	s.say("nodgate", "%s", words)
-	return yes, nil
+	return yes
 }
 
 // refuse has somebody send an approval that must be turned down for the given reason.
-func (s *story) refuse(ctx context.Context, who Identity, in api.Intent, code intent.Code) error {
-	_, err := s.as(who).Decide(ctx, in.Handle, intent.Approve, "")
-	if err == nil {
-		return fmt.Errorf("the %s's approval was accepted", who.Label)
-	}
+func (s *story) refuse(ctx context.Context, who Identity, in api.Intent, code intent.Code) {
+	_, err := s.vote(ctx, who, in, intent.Approve)
+	insist(err != nil, "the %s's approval was accepted", who.Label)
 	if client.Code(err) != code {
-		return fmt.Errorf("the %s's approval was not refused as %s: %w", who.Label, code, err)
+		check(fmt.Errorf("the %s's approval was not refused as %s: %w", who.Label, code, err))
 	}
 	s.say("nodgate", "refused: %s", err)
 	s.trail = append(s.trail, mark{string(entry.DecisionRefused), intent.Refused, in.ID, who.Subject, code})
-	return nil
 }
