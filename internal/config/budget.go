@@ -45,12 +45,10 @@ func SameHolders(a, b string) bool {
 	return a == b || !slices.ContainsFunc([]string{a, b}, func(by string) bool { return by == "caller" || by == "tenant" })
 }
 
-func (d *decoder) checkNamedBudgets(c *Config) {
+func (d *decoder) checkReferencedBudgets(c *Config) {
 	for name, limit := range c.Budgets {
 		at := keyPath{"budgets", name}
-		if !backendName.MatchString(name) {
-			d.fail(at, "is not a valid budget name; use only letters, digits, _ and -")
-		}
+		d.checkSpelling("budget", name, at)
 		d.checkCounters(limit, true, at)
 	}
 }
@@ -63,7 +61,7 @@ func (d *decoder) checkBudgets(c *Config, budgets []Budget, at keyPath) {
 			d.checkCounters(budget.Cap, false, at)
 			continue
 		}
-		checkName(d, budget.Name, at.to("budget"), "budget", "budgets", c.Budgets)
+		checkReference(d, budget.Name, at.to("budget"), "budget", "budgets", c.Budgets)
 		budgets[i].Cap = c.Budgets[budget.Name]
 	}
 }

@@ -9,22 +9,21 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
-// AsCaller is nil unless the backend's calls run as their callers.
-func (b Backend) AsCaller() *endpoint.AsCaller {
+// common returns the keys that http and mcp both have, and where they are written.
+func (b Backend) common(name string) (at keyPath, headers map[string]endpoint.Secret, as *endpoint.AsCaller) {
 	switch {
 	case b.MCP != nil:
-		return b.MCP.AsCaller
+		return keyPath{"backends", name, "mcp"}, b.MCP.Headers, b.MCP.AsCaller
 	case b.HTTP != nil:
-		return b.HTTP.AsCaller
+		return keyPath{"backends", name, "http"}, b.HTTP.Headers, b.HTTP.AsCaller
 	}
-	return nil
+	return nil, nil, nil
 }
 
-func (b Backend) asCallerPath(name string) keyPath {
-	if b.MCP != nil {
-		return keyPath{"backends", name, "mcp", "as_caller"}
-	}
-	return keyPath{"backends", name, "http", "as_caller"}
+// AsCaller is nil unless the backend's calls run as their callers.
+func (b Backend) AsCaller() *endpoint.AsCaller {
+	_, _, as := b.common("")
+	return as
 }
 
 // KeepsAccounts reports whether any backend's calls run as their callers.
@@ -38,28 +37,32 @@ func (c *Config) KeepsAccounts() bool {
 }
 
 var (
-	ownParam = regexp.MustCompile(`^(grant_type|client_id|client_secret|redirect_uri|response_type|state|code_challenge(_method)?|scope|subject_token|assertion)$`)
+	// accountParams are those on which the safety of a connection or an exchange rests.
+	accountParams = strings.Fields("grant_type client_id client_secret redirect_uri response_type state code_challenge code_challenge_method scope subject_token assertion")
 	// anyTenant matches Entra's endpoints that belong to no tenant.
 	anyTenant = regexp.MustCompile(`(?i)/(common|organizations)/`)
 )
 
 func (d *decoder) checkAccounts(c *Config) {
 	for name, backend := range c.Backends {
-		as, at := backend.AsCaller(), backend.asCallerPath(name)
+		at, headers, as := backend.common(name)
 		if as == nil {
 			continue
 		}
-		d.checkNothingShared(backend, at)
+		if server := backend.MCP; server != nil && server.URL != "" {
+			address, _, _ := strings.Cut(server.URL, "?")
+			d.checkSecureURL(address, at.to("url"))
+		}
+		at = at.to("as_caller")
+		if api := backend.HTTP; api != nil && (api.OAuth != nil || api.Azure != nil) || slices.ContainsFunc(slices.Collect(maps.Keys(headers)), signsIn.MatchString) {
+			d.fail(at, "cannot go with oauth, azure or a header that signs in, such as Authorization or PRIVATE-TOKEN, since no call may run under a shared credential; keep one")
+		}
 		for key, address := range map[string]string{"authorization_url": as.AuthorizationURL, "token_url": as.TokenURL, "user_url": as.UserURL} {
 			if address, _, _ = strings.Cut(address, "?"); address != "" {
 				d.checkSecureURL(address, at.to(key))
 			}
 		}
-		for param := range as.Params {
-			if ownParam.MatchString(param) {
-				d.fail(at.to("params", param), "is a parameter that nodgate sets itself; remove it")
-			}
-		}
+		d.forbid(at.to("params"), "is a parameter that nodgate sets itself; remove it", accountParams...)
 		switch as.By {
 		case endpoint.Connect:
 			d.checkConnect(c, backend, at)
@@ -69,20 +72,6 @@ func (d *decoder) checkAccounts(c *Config) {
 		if c.Directory != nil && c.Directory.Backend == name {
 			d.fail(keyPath{"directory", "backend"}, "has as_caller, and the directory is asked about approvers too; name a backend with a credential of its own")
 		}
-	}
-}
-
-// checkNothingShared leaves no credential that a call could fall back on.
-func (d *decoder) checkNothingShared(backend Backend, at keyPath) {
-	api := backend.HTTP
-	if server := backend.MCP; server != nil {
-		api = &endpoint.HTTPBackend{Headers: server.Headers}
-		if address, _, _ := strings.Cut(server.URL, "?"); address != "" {
-			d.checkSecureURL(address, slices.Clone(at[:3]).to("url"))
-		}
-	}
-	if api.OAuth != nil || api.Azure != nil || slices.ContainsFunc(slices.Collect(maps.Keys(api.Headers)), signsIn.MatchString) {
-		d.fail(at, "cannot go with oauth, azure or a header that signs in, such as Authorization or PRIVATE-TOKEN, since no call may run under a shared credential; keep one")
 	}
 }
 

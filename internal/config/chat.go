@@ -44,9 +44,8 @@ func (d *decoder) checkChat(c *Config) {
 	}
 	for name, hook := range c.Webhooks {
 		at := keyPath{"webhooks", name}
+		d.checkSpelling("webhook", name, at)
 		switch sends := d.written(at.to("url")); {
-		case !backendName.MatchString(name):
-			d.fail(at, "is not a valid webhook name; use only letters, digits, _ and -")
 		case !sends && hook.Relay == nil:
 			d.fail(at.to("url"), "is missing; give it to send events, or relay to take decisions")
 		case sends && hook.Format == endpoint.Events && !d.written(at.to("secret")):

@@ -11,10 +11,10 @@ import (
 )
 
 var (
-	toolName    = regexp.MustCompile(`^[\w.-]{1,128}$`)
-	backendName = regexp.MustCompile(`^[\w-]+$`)
-	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	ownHeader   = regexp.MustCompile(`(?i)^(Host|Content-Length|Content-Type|Transfer-Encoding|Idempotency-Key|Nodgate-.*)$`)
+	toolName   = regexp.MustCompile(`^[\w.-]{1,128}$`)
+	plainName  = regexp.MustCompile(`^[\w-]+$`)
+	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	ownHeader  = regexp.MustCompile(`(?i)^(Host|Content-Length|Content-Type|Transfer-Encoding|Idempotency-Key|Nodgate-.*)$`)
 
 	computedRole = regexp.MustCompile(`\{[^}]*\b(args|preview|caller)\.`)
 
@@ -31,7 +31,7 @@ func (d *decoder) check(c *Config) {
 	d.checkCheckpoints(c.Checkpoints)
 	d.checkChat(c)
 	d.checkSignIn(c)
-	d.checkNamedBudgets(c)
+	d.checkReferencedBudgets(c)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {
 		c.Limits.ArgumentBytes = min(c.Limits.ArgumentBytes, c.Limits.RequestBytes)
@@ -43,9 +43,7 @@ func (d *decoder) check(c *Config) {
 		if backend.HTTP != nil {
 			d.checkHTTP(backend.HTTP, at.to("http"))
 		}
-		if !backendName.MatchString(name) {
-			d.fail(at, "is not a valid backend name; use only letters, digits, _ and -")
-		}
+		d.checkSpelling("backend", name, at)
 	}
 	for name, tool := range c.Tools {
 		at := keyPath{"tools", name}
@@ -55,7 +53,7 @@ func (d *decoder) check(c *Config) {
 	d.checkUpstreams(c)
 	d.checkAccounts(c)
 	if c.Directory != nil {
-		checkName(d, c.Directory.Backend, keyPath{"directory", "backend"}, "backend", "backends", c.Backends)
+		checkReference(d, c.Directory.Backend, keyPath{"directory", "backend"}, "backend", "backends", c.Backends)
 	}
 }
 
@@ -65,6 +63,12 @@ func inherit[Section any](d *decoder, section *Section, parent Section, at keyPa
 		if !d.written(at.to(key)) {
 			reflect.ValueOf(section).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(parent).FieldByIndex(field.Index))
 		}
+	}
+}
+
+func (d *decoder) checkSpelling(kind, name string, at keyPath) {
+	if !plainName.MatchString(name) {
+		d.fail(at, "is not a valid %s name; use only letters, digits, _ and -", kind)
 	}
 }
 
@@ -103,8 +107,8 @@ func (d *decoder) checkHeaders(headers map[string]endpoint.Secret, at keyPath) {
 	}
 }
 
-// checkName requires the key at a path to name an entry of a top-level section.
-func checkName[Entry any](d *decoder, name string, at keyPath, kind, section string, entries map[string]Entry) {
+// checkReference requires the key at a path to name an entry of a top-level section.
+func checkReference[Entry any](d *decoder, name string, at keyPath, kind, section string, entries map[string]Entry) {
 	if _, known := entries[name]; known || !d.sound(at) || !d.sound(keyPath{section}) {
 		return
 	}
@@ -129,39 +133,26 @@ func (d *decoder) checkToolPolicy(c *Config, p *ToolPolicy, at keyPath) {
 				d.fail(at.to("preview", "optional"), "has %.60q, which is not bound; list it under fields too, spelt the same way", path)
 			}
 		}
-	}
-	if at[0] == "backends" {
-		for _, key := range []keyPath{{"poll"}, {"preview", "absent"}, {"reconcile", "absent"}} {
-			if d.written(at.to(key...)) {
-				d.fail(at.to(key...), "applies only to an http backend; remove it")
-			}
-		}
-	}
-	if p.Preview != nil {
 		d.checkAbsent(p.Preview.Absent, at.to("preview", "absent"))
 	}
 	if p.Reconcile != nil {
 		d.checkAbsent(p.Reconcile.Absent, at.to("reconcile", "absent"))
 	}
 	if p.RateLimit != "" {
-		checkName(d, p.RateLimit, at.to("rate_limit"), "rate limit", "rate_limits", c.RateLimits)
+		checkReference(d, p.RateLimit, at.to("rate_limit"), "rate limit", "rate_limits", c.RateLimits)
 	}
-	if p.Approval == nil {
-		for _, key := range []string{"summary", "preview", "budgets", "unique", "reconcile", "poll"} {
-			if d.written(at.to(key)) && d.sound(at.to("approval")) {
-				d.fail(at.to(key), "applies only to intents; gate the tool, with quorum: 0 if it needs no person")
-			}
-		}
-		return
+	if p.Approval != nil {
+		d.checkApproval(c, p.Approval, at.to("approval"))
+	} else if d.sound(at.to("approval")) {
+		d.forbid(at, "applies only to intents; gate the tool, with quorum: 0 if it needs no person", "summary", "preview", "budgets", "unique", "reconcile", "poll")
 	}
-	d.checkApproval(c, p.Approval, at.to("approval"))
 }
 
 func (d *decoder) checkTool(c *Config, name string, tool *Tool, at keyPath) {
 	if d.written(at.to("permit")) {
 		d.checkPermit(tool, at)
 	} else {
-		checkName(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
+		checkReference(d, tool.Backend, at.to("backend"), "backend", "backends", c.Backends)
 	}
 	d.checkToolPolicy(c, &tool.ToolPolicy, at)
 	d.checkSensitive(tool, at)

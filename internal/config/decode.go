@@ -82,6 +82,15 @@ func (d *decoder) written(at keyPath) bool {
 	return ok
 }
 
+// forbid fails each of the keys that the file has.
+func (d *decoder) forbid(at keyPath, why string, keys ...string) {
+	for _, key := range keys {
+		if d.written(at.to(key)) {
+			d.fail(at.to(key), "%s", why)
+		}
+	}
+}
+
 func (d *decoder) decode(n *node, v reflect.Value, tag reflect.StructTag, at keyPath) {
 	switch kind := v.Kind(); {
 	case kind == reflect.Pointer:
@@ -213,6 +222,16 @@ func keysOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
 			}
 		}
 	}
+}
+
+// kindOf returns the kind of a key's value, which is invalid if the section has no such key.
+func kindOf[Section any](name string) reflect.Kind {
+	for key, field := range keysOf(reflect.TypeFor[Section]()) {
+		if key == name {
+			return field.Type.Kind()
+		}
+	}
+	return reflect.Invalid
 }
 
 // suggest names the known word that was probably meant, or else lists them.

@@ -155,7 +155,7 @@ func (r *treeReader) join(into, from *node, at keyPath) {
 		switch first, next := into.children[key], from.children[key]; {
 		case first == nil:
 			into.add(key, next)
-		case len(at) > 0 || !holdsNames(key):
+		case len(at) > 0 || kindOf[Config](key) != reflect.Map:
 			r.problems = append(r.problems, next.problem(at.to(key), fmt.Errorf("is also defined at %s:%d; keep one of the two", first.file.name, first.line)))
 		case first.null():
 			into.children[key] = next
@@ -163,15 +163,6 @@ func (r *treeReader) join(into, from *node, at keyPath) {
 			r.join(first, next, at.to(key))
 		}
 	}
-}
-
-func holdsNames(section string) bool {
-	for key, field := range keysOf(reflect.TypeFor[Config]()) {
-		if key == section {
-			return field.Type.Kind() == reflect.Map
-		}
-	}
-	return false
 }
 
 // Sets reports whether the files give a key, as opposed to leaving it to its default.

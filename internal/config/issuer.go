@@ -28,10 +28,8 @@ func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 		if s := issuer.SignIn; s != nil && !d.written(at.to("approver_clients")) {
 			issuer.ApproverClients = slices.DeleteFunc([]string{s.ClientID, s.CLIClientID}, func(id string) bool { return id == "" })
 		}
-		for _, key := range []string{"tenant", "same_people_as"} {
-			if d.written(at.to(key)) && d.written(at.to("tenants")) {
-				d.fail(at.to(key), "cannot be used with tenants, each of which is a tenant already; let the other issuers name one of those as their tenant")
-			}
+		if d.written(at.to("tenants")) {
+			d.forbid(at, "cannot be used with tenants, each of which is a tenant already; let the other issuers name one of those as their tenant", "tenant", "same_people_as")
 		}
 		at = at.to("issuer")
 		if !local {
@@ -45,8 +43,8 @@ func (d *decoder) checkIssuers(issuers []endpoint.Issuer) {
 	}
 }
 
-// ownParams are those on which the safety of a sign-in rests.
-var ownParams = []string{
+// signInParams are those on which the safety of a sign-in rests.
+var signInParams = []string{
 	"client_id", "client_secret", "redirect_uri", "response_type", "response_mode", "scope", "state", "nonce", "code_challenge", "code_challenge_method",
 }
 
@@ -71,11 +69,7 @@ func (d *decoder) checkSignIn(c *Config) {
 		if u, err := endpoint.ParseWebURL(s.CLIRedirectURI); err != nil || u.Scheme != "http" || !endpoint.IsLoopback(u.Hostname()) {
 			d.fail(at.to("cli_redirect_uri"), "is not on loopback; write it as http://127.0.0.1:8765/callback")
 		}
-		for _, name := range ownParams {
-			if _, set := s.Params[name]; set {
-				d.fail(at.to("params", name), "is a parameter that nodgate sets itself; remove it")
-			}
-		}
+		d.forbid(at.to("params"), "is a parameter that nodgate sets itself; remove it", signInParams...)
 		for key, id := range map[string]string{"client_id": s.ClientID, "cli_client_id": s.CLIClientID} {
 			if id != "" && !slices.ContainsFunc(issuer.ApproverClients, func(listed string) bool { return strings.EqualFold(listed, id) }) {
 				d.fail(at.to(key), "could sign in but never decide; add it to this issuer's approver_clients")

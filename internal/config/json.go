@@ -36,7 +36,7 @@ func (d *decoder) appendJSON(out []byte, n *node, at keyPath) []byte {
 		// The parser takes a number beyond float64 for text.
 		return append(out, n.Value...)
 	default:
-		return d.appendString(out, n.Value, at)
+		return appendString(out, n.Value)
 	}
 }
 
@@ -46,17 +46,14 @@ func (d *decoder) appendMembers(out []byte, n *node, at keyPath) []byte {
 			out = append(out, ',')
 		}
 		if n.Kind == yaml.MappingNode {
-			out = append(d.appendString(out, key, at), ':')
+			out = append(appendString(out, key), ':')
 		}
 		out = d.appendJSON(out, n.children[key], at.to(key))
 	}
 	return out
 }
 
-func (d *decoder) appendString(out []byte, text string, at keyPath) []byte {
-	out, err := jsontext.AppendQuote(out, text)
-	if err != nil {
-		d.fail(at, "%w; save the file as UTF-8", err)
-	}
+func appendString(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // The YAML parser has refused what is not UTF-8.
 	return out
 }

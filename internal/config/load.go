@@ -6,8 +6,6 @@ import (
 	"io"
 	"os"
 	"reflect"
-
-	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
 // maxBytes bounds a configuration's files together.
@@ -53,20 +51,3 @@ func Parse(path string, data []byte) (*Config, error) {
 	}
 	return c, nil
 }
-
-// NeedRestart returns the keys that differ and that a reload does not apply.
-func NeedRestart(running, next *Config) (keys []string) {
-	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
-	for field := range old.Type().Fields() {
-		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(asWritten(old.FieldByIndex(field.Index)), asWritten(changed.FieldByIndex(field.Index))) {
-			keys = append(keys, field.Tag.Get("yaml"))
-		}
-	}
-	if running.Limits.RequestBytes != next.Limits.RequestBytes {
-		keys = append(keys, "limits.request_bytes")
-	}
-	return keys
-}
-
-// asWritten leaves out where in the file a secret stands, which a new comment changes.
-func asWritten(v reflect.Value) any { return plain(v, endpoint.Secret.Template) }

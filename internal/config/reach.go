@@ -13,28 +13,16 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
-// checkUpstreamHosts finds what is wrong with upstreams on the machine that is to run them.
-func (c *Config) checkUpstreamHosts() (problems Problems) {
-	for name, backend := range c.Backends {
-		server, at := backend.MCP, keyPath{"backends", name, "mcp"}
-		if server == nil {
-			continue
-		}
-		for variable, secret := range server.Env {
-			if _, err := secret.Reveal(); err != nil {
-				problems = append(problems, c.source.problem(at.to("env", variable), errors.Unwrap(err)))
-			}
-		}
-		problems = append(problems, c.checkHeaderSecrets(server.Headers, at)...)
-		dir := server.Dir
-		if server.PerProject {
-			dir = "" // CheckProject looks at relative paths, for each call.
-		}
-		for i, argument := range server.Command {
-			if what := c.reachedBy(argument, dir); what != "" && i > 0 {
-				problems = append(problems, c.source.problem(at.to("command", strconv.Itoa(i)), fmt.Errorf(
-					"gives the upstream a path that reaches nodgate's %s, with which an agent could approve its own calls; narrow the path, or move that elsewhere", what)))
-			}
+// checkCommand finds the arguments that would give an upstream nodgate's own files.
+func (c *Config) checkCommand(server *endpoint.MCPBackend, at keyPath) (problems Problems) {
+	dir := server.Dir
+	if server.PerProject {
+		dir = "" // CheckProject looks at relative paths, for each call.
+	}
+	for i, argument := range server.Command {
+		if what := c.reachedBy(argument, dir); what != "" && i > 0 {
+			problems = append(problems, c.source.problem(at.to(strconv.Itoa(i)), fmt.Errorf(
+				"gives the upstream a path that reaches nodgate's %s, with which an agent could approve its own calls; narrow the path, or move that elsewhere", what)))
 		}
 	}
 	return problems

@@ -7,33 +7,34 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
 
-// CheckSecrets tries every backend's secrets, so that an executor fails at
-// start and not on an approved call. The error is [Problems].
+// CheckSecrets tries every backend's secrets and looks at its command, so that an
+// executor fails at start and not on an approved call. The error is [Problems].
 func (c *Config) CheckSecrets() error {
-	problems := c.checkUpstreamHosts()
+	var problems Problems
+	try := func(at keyPath, reveal func() (string, error)) string {
+		value, err := reveal()
+		if err != nil {
+			problems = append(problems, c.source.problem(at, errors.Unwrap(err)))
+		}
+		return value
+	}
 	for name, backend := range c.Backends {
-		if as := backend.AsCaller(); as != nil {
-			if _, err := as.ClientSecret.RevealToken(); err != nil {
-				problems = append(problems, c.source.problem(backend.asCallerPath(name).to("client_secret"), errors.Unwrap(err)))
+		at, headers, as := backend.common(name)
+		if as != nil {
+			try(at.to("as_caller", "client_secret"), as.ClientSecret.RevealToken)
+		}
+		for header, secret := range headers {
+			if at := at.to("headers", header); strings.ContainsFunc(try(at, secret.Reveal), endpoint.IllegalInHeader) {
+				problems = append(problems, c.source.problem(at, errors.New(
+					"the value has a line break or control character, which a header cannot carry; remove it, looking first at the end of the variable")))
 			}
 		}
-		if backend.HTTP != nil {
-			problems = append(problems, c.checkHeaderSecrets(backend.HTTP.Headers, keyPath{"backends", name, "http"})...)
+		if server := backend.MCP; server != nil {
+			for variable, secret := range server.Env {
+				try(at.to("env", variable), secret.Reveal)
+			}
+			problems = append(problems, c.checkCommand(server, at.to("command"))...)
 		}
 	}
 	return problems.err()
-}
-
-func (c *Config) checkHeaderSecrets(headers map[string]endpoint.Secret, at keyPath) (problems Problems) {
-	for header, secret := range headers {
-		value, err := secret.Reveal()
-		err = errors.Unwrap(err)
-		if strings.ContainsFunc(value, endpoint.IllegalInHeader) {
-			err = errors.New("the value has a line break or control character, which a header cannot carry; remove it, looking first at the end of the variable")
-		}
-		if err != nil {
-			problems = append(problems, c.source.problem(at.to("headers", header), err))
-		}
-	}
-	return problems
 }

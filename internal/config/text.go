@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"reflect"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -56,3 +58,27 @@ func plain(v reflect.Value, secret func(endpoint.Secret) string) any {
 		return v.Interface()
 	}
 }
+
+// Fingerprint changes with any setting, whether a reload or a restart applies it, and not with comments or layout.
+func (c *Config) Fingerprint() string {
+	// fmt sorts the keys of maps.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", asWritten(reflect.ValueOf(*c))))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// NeedRestart returns the keys that differ and that a reload does not apply.
+func NeedRestart(running, next *Config) (keys []string) {
+	old, changed := reflect.ValueOf(*running), reflect.ValueOf(*next)
+	for field := range old.Type().Fields() {
+		if field.IsExported() && field.Tag.Get("reload") == "" && !reflect.DeepEqual(asWritten(old.FieldByIndex(field.Index)), asWritten(changed.FieldByIndex(field.Index))) {
+			keys = append(keys, field.Tag.Get("yaml"))
+		}
+	}
+	if running.Limits.RequestBytes != next.Limits.RequestBytes {
+		keys = append(keys, "limits.request_bytes")
+	}
+	return keys
+}
+
+// asWritten leaves out where in the file a secret stands, which a new comment changes.
+func asWritten(v reflect.Value) any { return plain(v, endpoint.Secret.Template) }

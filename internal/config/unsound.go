@@ -56,18 +56,10 @@ func (u *Unsound) misleads(at keyPath) bool {
 			return false
 		}
 		key := p.at[len(tool)]
-		return !isKey[Tool](key) && !isKey[ExposeRule](key) || len(p.at) == len(tool)+1 && key == "approval" ||
+		unknown := kindOf[Tool](key) == reflect.Invalid && kindOf[ExposeRule](key) == reflect.Invalid
+		return unknown || len(p.at) == len(tool)+1 && key == "approval" ||
 			slices.Contains([]string{"input", "preview", "request", "body", "unsent"}, key)
 	})
-}
-
-func isKey[Section any](name string) bool {
-	for key := range keysOf(reflect.TypeFor[Section]()) {
-		if key == name {
-			return true
-		}
-	}
-	return false
 }
 
 // EachProblem yields the problems among joined errors.

@@ -113,6 +113,10 @@ func (d *decoder) checkUpstreams(c *Config) {
 		}
 		for i := range backend.Expose {
 			rule, at := &backend.Expose[i], at.to("expose", strconv.Itoa(i))
+			const onlyHTTP = "applies only to an http backend; remove it"
+			d.forbid(at, onlyHTTP, "poll")
+			d.forbid(at.to("preview"), onlyHTTP, "absent")
+			d.forbid(at.to("reconcile"), onlyHTTP, "absent")
 			d.checkToolPolicy(c, &rule.ToolPolicy, at)
 			d.checkWas(rule.Was, rule.Match, at.to("was"))
 			if !d.written(at.to("limits", "result_bytes")) && !d.written(keyPath{"limits", "result_bytes"}) {
@@ -134,14 +138,6 @@ func (d *decoder) checkUpstreams(c *Config) {
 	}
 	if c.Directory != nil && c.Backends[c.Directory.Backend].MCP != nil {
 		d.fail(keyPath{"directory", "backend"}, "is an MCP server; name an http backend")
-	}
-}
-
-func (d *decoder) forbid(at keyPath, why string, keys ...string) {
-	for _, key := range keys {
-		if d.written(at.to(key)) {
-			d.fail(at.to(key), "%s", why)
-		}
 	}
 }
 
