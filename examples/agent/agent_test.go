@@ -17,6 +17,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/demo"
 	"github.com/nodgate/nodgate/internal/gateway"
@@ -123,7 +124,7 @@ func TestTheAgentWaitsForApproval(t *testing.T) {
 		if _, id, waiting := strings.Cut(line, "nodgate approve "); waiting {
 			in, err := approver.Intent(t.Context(), strings.TrimSpace(id))
 			must(t, err)
-			_, err = approver.Decide(t.Context(), in.Handle, intent.Approve, "")
+			_, err = approver.Cast(t.Context(), api.Matter{Intent: in}, client.Vote{Verdict: intent.Approve})
 			must(t, err)
 		}
 	})

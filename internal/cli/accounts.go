@@ -29,7 +29,7 @@ type accountsCmd struct {
 	Remove  accountsRemoveCmd  `cmd:"" help:"Remove your account at a backend. Your calls that wait there will not run."`
 }
 
-type accountsListCmd struct{ withGate }
+type accountsListCmd struct{ remote }
 
 func (c *accountsListCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	list, err := client.Get[api.AccountList](ctx, gate, accountsPath, nil)
@@ -51,7 +51,7 @@ func (c *accountsListCmd) Run(ctx context.Context, con *console, gate *client.Cl
 
 type accountsConnectCmd struct {
 	Backend string `arg:"" help:"The backend's name, as nodgate accounts lists it."`
-	withGate
+	remote
 }
 
 func (c *accountsConnectCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
@@ -93,7 +93,7 @@ func findAccount(ctx context.Context, gate *client.Client, backend string) (api.
 
 type accountsRemoveCmd struct {
 	Backend string `arg:"" help:"The backend's name, as nodgate accounts lists it."`
-	withGate
+	remote
 }
 
 func (c *accountsRemoveCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

@@ -19,18 +19,16 @@ type allowCmd struct {
 	For     time.Duration `default:"1h" placeholder:"DURATION" help:"How long it lasts."`
 	Subject string        `help:"Whose calls, by subject, name or email address; by default, those of your own agents."`
 	List    bool          `help:"List the allowances in force."`
-	Revoke  *string       `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`
-	withGate
+	Revoke  word          `placeholder:"ID" help:"End an allowance, and the calls that it approved and that have not started."`
+	remote
 }
 
 func (c *allowCmd) Validate() error {
 	switch giving := c.Tool != "" || c.When != "" || c.Subject != ""; {
-	case giving && (c.List || c.Revoke != nil):
+	case giving && (c.List || c.Revoke != ""):
 		return errors.New("--list and --revoke take no tool, condition or subject")
 	case giving && (c.Tool == "" || c.When == ""):
 		return errors.New("name a tool and, with --when, the calls to allow (--when true for all); or pass --list or --revoke ID")
-	case c.Revoke != nil && strings.TrimSpace(*c.Revoke) == "":
-		return errors.New("--revoke needs an ID, which --list shows")
 	}
 	return nil
 }
@@ -39,8 +37,8 @@ func (c *allowCmd) Run(ctx context.Context, con *console, gate *client.Client) e
 	if c.Tool != "" {
 		return c.give(ctx, con, gate)
 	}
-	if c.Revoke != nil {
-		remaining, err := client.Delete[api.AllowanceList](ctx, gate, "/v1/allowances", strings.ToLower(strings.TrimSpace(*c.Revoke)))
+	if c.Revoke != "" {
+		remaining, err := client.Delete[api.AllowanceList](ctx, gate, "/v1/allowances", strings.ToLower(string(c.Revoke)))
 		if err != nil {
 			return err
 		}

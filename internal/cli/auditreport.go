@@ -50,7 +50,7 @@ var errAuditBehind = intent.Refuse(intent.CodeAuditBehind, "%s", api.AuditBehind
 type auditOverviewCmd struct {
 	From string `placeholder:"TIME" default:"30d" help:"The earliest time, in UTC: such as 2026-03, 7d or 'last month'."`
 	auditRange
-	withGate
+	remote
 }
 
 func (c *auditOverviewCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

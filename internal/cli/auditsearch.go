@@ -50,7 +50,7 @@ type auditListing struct {
 	auditRange
 	Cursor string `help:"Go on from where an earlier list stopped."`
 	CSV    bool   `help:"Write CSV."`
-	withGate
+	remote
 }
 
 // list calls page until that has shown limit rows, or with zero all of them.

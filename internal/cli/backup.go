@@ -18,7 +18,7 @@ import (
 
 type backupFlags struct {
 	File string `arg:"" help:"The backup."`
-	withConfig
+	configFlag
 	format
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,36 +21,40 @@ import (
 // maxArgumentBytes is above what any tool can be configured to take.
 const maxArgumentBytes = 16 << 20
 
+// callArguments is the argument that follows a tool's name.
+type callArguments struct {
+	Arguments string `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input, up to 16 MiB."`
+}
+
+func (c callArguments) ProvideArguments(ctx context.Context, con *console) (jsontext.Value, error) {
+	return readArguments(ctx, con, c.Arguments)
+}
+
 type callCmd struct {
-	Tool           string         `arg:"" optional:"" help:"The tool. Without one, the tools are listed."`
-	Arguments      string         `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input, up to 16 MiB."`
+	Tool string `arg:"" optional:"" help:"The tool. Without one, the tools are listed."`
+	callArguments
 	IdempotencyKey string         `placeholder:"KEY" help:"Calls under one key share one intent, and so one effect. Other arguments under it are refused."`
 	Wait           *time.Duration `placeholder:"DURATION" help:"How long to wait for approval and outcome, such as 0s or 10m; the tool's wait by default."`
 	DryRun         bool           `help:"Show the preview and who would have to approve, and create nothing."`
 	remote
 }
 
-func (c *callCmd) Run(ctx context.Context, con *console) error {
-	arguments, err := readArguments(ctx, con, c.Arguments)
+func (c *callCmd) Run(ctx context.Context, con *console, arguments jsontext.Value, agent *client.Agent) error {
+	defer agent.Close()
+	if c.Tool == "" {
+		return c.listTools(ctx, con, agent)
+	}
+	if c.DryRun {
+		return c.dryRun(ctx, con, agent, c.Tool, arguments)
+	}
+	result, err := c.call(ctx, con, agent, client.Call{Tool: c.Tool, Arguments: arguments, IdempotencyKey: c.IdempotencyKey})
+	if errors.Is(err, context.Canceled) {
+		con.note("Stopping here does not withdraw the call. To find it: %s list --all", self())
+	}
 	if err != nil {
 		return err
 	}
-	return c.withAgent(ctx, func(_ *client.Client, agent *client.Agent) error {
-		if c.Tool == "" {
-			return c.listTools(ctx, con, agent)
-		}
-		if c.DryRun {
-			return c.dryRun(ctx, con, agent, c.Tool, arguments)
-		}
-		result, err := c.call(ctx, con, agent, client.Call{Tool: c.Tool, Arguments: arguments, IdempotencyKey: c.IdempotencyKey})
-		if errors.Is(err, context.Canceled) {
-			con.note("Stopping here does not withdraw the call. To find it: %s list --all", self())
-		}
-		if err != nil {
-			return err
-		}
-		return c.report(con, result)
-	})
+	return c.report(con, result)
 }
 
 func (c *callCmd) call(ctx context.Context, con *console, agent *client.Agent, call client.Call) (client.Result, error) {
@@ -100,11 +105,12 @@ func (c *callCmd) listTools(ctx context.Context, con *console, agent *client.Age
 		return err
 	}
 	if c.JSON {
-		encoded, err := client.ToolsJSON(tools)
+		// The SDK's types are written for encoding/json.
+		encoded, err := jsonv1.Marshal(map[string]any{"tools": tools})
 		if err != nil {
 			return err
 		}
-		return sayJSON(con, encoded)
+		return sayJSON(con, jsontext.Value(encoded))
 	}
 	rows := [][]string{{"TOOL", "DESCRIPTION"}}
 	for _, tool := range tools {
@@ -151,3 +157,50 @@ func (r remote) report(con *console, result client.Result) error {
 }
 
 func short(id intent.ID) string { return inert.Text(id.Short()) }
+
+// named is the argument of the commands about one intent.
+type named struct {
+	ID string `arg:"" help:"The intent's ID, or its first four or more characters."`
+}
+
+type awaitCmd struct {
+	named
+	Wait time.Duration `default:"45s" placeholder:"DURATION" help:"How long to wait."`
+	remote
+}
+
+func (c *awaitCmd) Run(ctx context.Context, con *console, agent *client.Agent) error {
+	defer agent.Close()
+	id, err := agent.Client.ID(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	result, err := agent.Await(ctx, id, c.Wait)
+	if err != nil {
+		return err
+	}
+	return c.report(con, result)
+}
+
+type withdrawCmd struct {
+	named
+	remote
+}
+
+func (c *withdrawCmd) Run(ctx context.Context, con *console, agent *client.Agent) error {
+	defer agent.Close()
+	id, err := agent.Client.ID(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	result, err := agent.Withdraw(ctx, id)
+	if err != nil {
+		return err
+	}
+	if !result.IsError || result.Intent == nil {
+		return c.report(con, result)
+	}
+	// However the intent stands, it is the withdrawal that failed.
+	con.note("nodgate: too late to withdraw: the status is %s; see %s show %s", inert.Text(string(result.Status())), self(), short(id))
+	return exitFailed
+}

@@ -1,5 +1,6 @@
 // Package cli is nodgate's commands. Each is a struct whose tags are its flags
 // and whose Run method is its work, in a file of its own or of its group.
+// Kong fills the parameters of Run from the Provide methods of the flags that the struct embeds.
 // help.txt has its examples and longer help. After a change to either, run "go test ./schemas -update".
 package cli
 
@@ -8,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -66,6 +67,16 @@ type commands struct {
 	Revoke revokeCmd `cmd:"" group:"In an emergency" help:"Void somebody's tokens, calls and decisions so far."`
 }
 
+// A word is trimmed, and cannot be empty. An unset variable in a script is therefore never taken for a flag that was left out.
+type word string
+
+func (w *word) UnmarshalText(text []byte) error {
+	if *w = word(strings.TrimSpace(string(text))); *w == "" {
+		return errors.New("cannot be empty")
+	}
+	return nil
+}
+
 // An exit ends a command that has already said why.
 type exit int
 
@@ -114,7 +125,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		con.note("nodgate: %s; see %s --help", inert.Text(err.Error()), attempted(err))
 		return int(exitUsage)
 	}
-	if err = run(command, con); err == nil {
+	if err = command.Run(con); err == nil {
 		err = con.out.err
 	}
 	code, said := errors.AsType[exit](err)
@@ -127,19 +138,6 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}
 	con.note("nodgate: %s", inert.Lines(err.Error()))
 	return int(exitFailed)
-}
-
-// A supplier is flags that stand for something which Run takes as a parameter, such as a client.
-type supplier interface {
-	supply(run func(parameters ...any) error) error
-}
-
-func run(command *kong.Context, con *console) error {
-	command.Bind(con)
-	if flags, ok := reflect.TypeAssert[supplier](command.Selected().Target.Addr()); ok {
-		return flags.supply(command.Run)
-	}
-	return command.Run()
 }
 
 // attempted names the command whose arguments did not parse.

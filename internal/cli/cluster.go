@@ -32,7 +32,7 @@ func (c *credentialsCmd) Run(con *console) error {
 }
 
 type provisionCmd struct {
-	withConfig
+	configFlag
 	Fresh    bool `xor:"creation" help:"Make an empty store although there has been one. Its halts, revocations, budgets and business keys are forgotten."`
 	Existing bool `xor:"creation" help:"Make no store where there is none, as a job that runs at every start should."`
 }

@@ -27,7 +27,7 @@ type approveCmd struct {
 	Set      []string `sep:"none" placeholder:"FIELD=VALUE" help:"Change an argument, and approve the changed call instead. Repeat it for more. Dots lead into objects. A string stays a string and other values are JSON, as is any after FIELD:=."`
 	Edit     bool     `help:"Change the arguments in VISUAL or EDITOR, or else vi, and approve the changed call instead."`
 	LeaveOut []string `placeholder:"STEPS" help:"Approve a plan without these steps, such as 2,5-7."`
-	withGate
+	remote
 }
 
 func (c *approveCmd) amends() bool { return c.Edit || c.Set != nil }
@@ -191,7 +191,7 @@ func (r remote) screen(con *console) io.Writer {
 type denyCmd struct {
 	IDs    []string `arg:"" name:"id" sep:"none" help:"The IDs of intents or plans, or their first four or more characters."`
 	Reason string   `help:"Why not. The agent is told."`
-	withGate
+	remote
 }
 
 func (c *denyCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
@@ -260,7 +260,7 @@ type resolveCmd struct {
 	named
 	Outcome string `arg:"" enum:"succeeded,failed" help:"What you found at the backend: succeeded, or failed if the call had no effect."`
 	Reason  string `required:"" help:"How you know."`
-	withGate
+	remote
 }
 
 func (c *resolveCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

@@ -40,9 +40,6 @@ func (c *devCmd) Run(ctx context.Context, con *console) (err error) {
 	if err := c.writeTokens(stack); err != nil {
 		return err
 	}
-	if err := c.invite(ctx, con, stack); err != nil {
-		return err
-	}
 	if err := c.welcome(ctx, con, stack); err != nil {
 		return err
 	}
@@ -94,6 +91,16 @@ func (c *devCmd) welcome(ctx context.Context, con *console, stack *demo.Stack) e
 	if err != nil {
 		return err
 	}
+	approver, err := stack.Client(demo.Approver())
+	if err != nil {
+		return err
+	}
+	defer approver.Close()
+	link, err := approver.InboxLink(ctx)
+	if err != nil {
+		return err
+	}
+	con.say("To decide in a browser, open this one-time link (\"approver inbox\", below, prints another):\n\n  %s\n", link.URL)
 	con.say(`nodgate is at %[1]s, in front of a sample shop. Ctrl-C stops it.
 State is in %[2]s, with tokens for: agent, approver, approver2, auditor.
 
@@ -121,5 +128,19 @@ For an MCP client, with the content of %[6]s as TOKEN:
     "url": "%[1]s/mcp",
     "headers": {"Authorization": "Bearer TOKEN"}
   }}}`, stack.URL(), shellWord(filepath.Clean(c.Dir)), shellWord(here), self(), order, filepath.Join(c.Dir, "agent.token"), shellWord(stack.URL()))
+	return nil
+}
+
+type demoCmd struct{}
+
+func (demoCmd) Run(ctx context.Context, con *console) error {
+	opts := demo.Options{Out: con.out, Log: con.logger(slog.LevelError), Version: version()}
+	if con.inTerminal && con.outTerminal {
+		opts.Ask = func(question string) (bool, error) { return con.confirm(ctx, question, nil) }
+	}
+	if err := demo.Tell(ctx, opts); err != nil {
+		return err
+	}
+	con.say("\nTo try it yourself, or with your own agent: %s dev", self())
 	return nil
 }

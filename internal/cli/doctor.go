@@ -10,7 +10,7 @@ import (
 )
 
 type doctorCmd struct {
-	configured
+	processFlags
 	Token                 string   `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"A token to judge, or - to read it from standard input."`
 	NATSMonitor           []string `name:"nats-monitor" placeholder:"URL" help:"The NATS servers' monitoring URLs, to see whether they sync."`
 	NATSSystemCredentials string   `name:"nats-system-credentials" placeholder:"FILE" help:"Credentials of the NATS system account, for the same."`

@@ -19,19 +19,19 @@ import (
 )
 
 type explainCmd struct {
-	Tool      string            `arg:"" help:"The tool."`
-	Arguments string            `arg:"" optional:"" default:"{}" help:"A JSON object, or - to read it from standard input."`
-	Config    string            `short:"c" env:"NODGATE_CONFIG" placeholder:"FILE" help:"Answer from this file. By default the gateway answers if there is a token, and else nodgate.yaml."`
-	As        string            `placeholder:"SUBJECT" help:"From a file: the caller's subject; requester by default."`
-	Roles     []string          `placeholder:"ROLE" help:"From a file: the caller's roles; the tool's by default."`
-	Tenant    string            `help:"From a file: the caller's tenant."`
-	Client    string            `help:"From a file: the caller's client."`
-	Name      string            `help:"From a file: the caller's name."`
-	Email     string            `help:"From a file: the caller's email address."`
-	Claims    map[string]string `placeholder:"NAME=TEXT" help:"From a file: the caller's claims."`
-	App       bool              `help:"From a file: the caller acts for nobody."`
-	Preview   string            `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
-	At        string            `placeholder:"TIME" help:"From a file: when the call is made, in RFC 3339 or as a date in UTC; now by default."`
+	Tool string `arg:"" help:"The tool."`
+	callArguments
+	Config  string            `short:"c" env:"NODGATE_CONFIG" placeholder:"FILE" help:"Answer from this file. By default the gateway answers if there is a token, and else nodgate.yaml."`
+	As      string            `placeholder:"SUBJECT" help:"From a file: the caller's subject; requester by default."`
+	Roles   []string          `placeholder:"ROLE" help:"From a file: the caller's roles; the tool's by default."`
+	Tenant  string            `help:"From a file: the caller's tenant."`
+	Client  string            `help:"From a file: the caller's client."`
+	Name    string            `help:"From a file: the caller's name."`
+	Email   string            `help:"From a file: the caller's email address."`
+	Claims  map[string]string `placeholder:"NAME=TEXT" help:"From a file: the caller's claims."`
+	App     bool              `help:"From a file: the caller acts for nobody."`
+	Preview string            `placeholder:"JSON" help:"From a file: what the backend would answer to the tool's preview."`
+	At      string            `placeholder:"TIME" help:"From a file: when the call is made, in RFC 3339 or as a date in UTC; now by default."`
 	remote
 }
 
@@ -39,15 +39,14 @@ func (c *explainCmd) offline() bool {
 	return c.Token == "" && !c.onlyPersonal() || c.Config+c.As+c.Tenant+c.Client+c.Name+c.Email+c.Preview+c.At != "" || c.Claims != nil || c.Roles != nil || c.App
 }
 
-func (c *explainCmd) Run(ctx context.Context, con *console) error {
-	arguments, err := readArguments(ctx, con, c.Arguments)
-	if err != nil {
-		return err
-	}
+func (c *explainCmd) Run(ctx context.Context, con *console, arguments jsontext.Value) error {
 	if !c.offline() {
-		return c.withAgent(ctx, func(_ *client.Client, agent *client.Agent) error {
-			return c.dryRun(ctx, con, agent, c.Tool, arguments)
-		})
+		agent, err := c.ProvideAgent(ctx)
+		if err != nil {
+			return err
+		}
+		defer agent.Close()
+		return c.dryRun(ctx, con, agent, c.Tool, arguments)
 	}
 	call, err := c.asCase(arguments)
 	if err != nil {

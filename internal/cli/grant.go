@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/view"
@@ -14,35 +16,29 @@ import (
 )
 
 type grantCmd struct {
-	Tool      string `arg:"" help:"The tool."`
-	Arguments string `arg:"" optional:"" default:"{}" help:"The exact arguments: a JSON object, or - to read it from standard input."`
-	For       string `required:"" placeholder:"SUBJECT" help:"Who will make the call: a subject, a name or an email address."`
-	Reason    string `help:"Why you approve."`
-	Yes       bool   `short:"y" help:"Do not ask."`
+	Tool string `arg:"" help:"The tool."`
+	callArguments
+	For    string `required:"" placeholder:"SUBJECT" help:"Who will make the call: a subject, a name or an email address."`
+	Reason string `help:"Why you approve."`
+	Yes    bool   `short:"y" help:"Do not ask."`
 	remote
 }
 
-func (c *grantCmd) Run(ctx context.Context, con *console) error {
-	arguments, err := readArguments(ctx, con, c.Arguments)
+func (c *grantCmd) Run(ctx context.Context, con *console, arguments jsontext.Value, gate *client.Client) error {
+	request := api.GrantRequest{Tool: c.Tool, Arguments: arguments, Subject: strings.TrimSpace(c.For), Reason: c.Reason, DryRun: true}
+	seen, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
+	if err == nil {
+		err = c.review(ctx, con, seen)
+	}
 	if err != nil {
 		return err
 	}
-	return c.withClient(func(gate *client.Client) error {
-		request := api.GrantRequest{Tool: c.Tool, Arguments: arguments, Subject: strings.TrimSpace(c.For), Reason: c.Reason, DryRun: true}
-		seen, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
-		if err == nil {
-			err = c.review(ctx, con, seen)
-		}
-		if err != nil {
-			return err
-		}
-		request.DryRun, request.Digest = false, seen.Digest
-		granted, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
-		if err != nil {
-			return err
-		}
-		return c.answer(con, granted, "Granted. It counts as your approval of this exact call, once, until %s.", granted.ExpiresAt.Local().Format(time.TimeOnly+" MST"))
-	})
+	request.DryRun, request.Digest = false, seen.Digest
+	granted, err := client.Post[api.Granted](ctx, gate, "/v1/grants", request)
+	if err != nil {
+		return err
+	}
+	return c.answer(con, granted, "Granted. It counts as your approval of this exact call, once, until %s.", granted.ExpiresAt.Local().Format(time.TimeOnly+" MST"))
 }
 
 // review shows the call, and returns nil only if it is to be granted.

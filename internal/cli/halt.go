@@ -15,52 +15,25 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// selectors name a halt. They are pointers so that an empty variable in a script is not taken for the whole tenant.
+// selectors name a halt. With none, it is of the whole tenant.
 type selectors struct {
-	Tool    *string `help:"Only the calls of this tool."`
-	Subject *string `help:"Only the calls of this caller: a subject, a name or an email address."`
-	Gateway bool    `help:"Every call of every tenant, which takes one of the configuration's operators."`
-}
-
-func (s selectors) given() bool { return s.Tool != nil || s.Subject != nil || s.Gateway }
-
-func (s selectors) check() error {
-	if s.Gateway && (s.Tool != nil || s.Subject != nil) {
-		return errors.New("--gateway is for every call, so it takes no --tool or --subject")
-	}
-	for _, value := range []*string{s.Tool, s.Subject} {
-		if value != nil && strings.TrimSpace(*value) == "" {
-			return errors.New("--tool and --subject cannot be empty; for the whole tenant, leave both out")
-		}
-	}
-	return nil
-}
-
-func (s selectors) halt() (h control.Halt) {
-	if s.Tool != nil {
-		h.Tool = strings.TrimSpace(*s.Tool)
-	}
-	if s.Subject != nil {
-		h.Subject = strings.TrimSpace(*s.Subject)
-	}
-	return h
+	Tool    word `xor:"tool" help:"Only the calls of this tool."`
+	Subject word `xor:"subject" help:"Only the calls of this caller: a subject, a name or an email address."`
+	Gateway bool `xor:"tool,subject" help:"Every call of every tenant, which takes one of the configuration's operators."`
 }
 
 type haltCmd struct {
 	selectors
-	Reason string `help:"Why. Agents are told."`
-	List   bool   `help:"List the halts in force instead."`
-	withGate
+	Reason string `xor:"reason" help:"Why. Agents are told."`
+	List   bool   `xor:"tool,subject,reason" help:"List the halts in force instead."`
+	remote
 }
 
 func (c *haltCmd) Validate() error {
-	switch {
-	case c.List && (c.given() || c.Reason != ""):
-		return errors.New("--list halts nothing, so it takes no --tool, --subject or --reason")
-	case !c.List && c.Reason == "":
+	if !c.List && c.Reason == "" {
 		return errors.New("give a --reason, or --list to see the halts in force")
 	}
-	return c.check()
+	return nil
 }
 
 func (c *haltCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
@@ -71,8 +44,7 @@ func (c *haltCmd) Run(ctx context.Context, con *console, gate *client.Client) er
 		}
 		return c.answer(con, list, "%s", view.Halts(list.Halts))
 	}
-	scope := c.halt()
-	halted, err := client.Post[api.Halted](ctx, gate, "/v1/halts", api.HaltRequest{Tool: scope.Tool, Subject: scope.Subject, Reason: c.Reason, Gateway: c.Gateway})
+	halted, err := client.Post[api.Halted](ctx, gate, "/v1/halts", api.HaltRequest{Tool: string(c.Tool), Subject: string(c.Subject), Reason: c.Reason, Gateway: c.Gateway})
 	if err != nil {
 		return err
 	}
@@ -110,33 +82,33 @@ func ifUnseen(subject string, whom api.Whom) string {
 }
 
 type resumeCmd struct {
-	ID *string `arg:"" optional:"" help:"The halt's ID. Without one, the halt that was made with the same --tool and --subject."`
+	ID word `arg:"" optional:"" help:"The halt's ID. Without one, the halt that was made with the same --tool and --subject."`
 	selectors
-	withGate
+	remote
 }
 
 func (c *resumeCmd) Validate() error {
-	if c.ID != nil && c.given() {
+	if c.ID != "" && c.selectors != (selectors{}) {
 		return errors.New("name the halt by its ID, or by --tool and --subject, but not both")
 	}
-	return c.check()
+	return nil
 }
 
 func (c *resumeCmd) names(list api.HaltList, h control.Halt) bool {
-	if c.ID != nil {
-		return strings.EqualFold(strings.TrimSpace(*c.ID), h.ID)
+	if c.ID != "" {
+		return strings.EqualFold(string(c.ID), h.ID)
 	}
-	return h.Tool == c.halt().Tool && (h.Subject == c.halt().Subject || list.On != "") && !control.IsGap(h.ID) && h.Gateway == c.Gateway
+	return h.Tool == string(c.Tool) && (h.Subject == string(c.Subject) || list.On != "") && !control.IsGap(h.ID) && h.Gateway == c.Gateway
 }
 
 func (c *resumeCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
-	list, err := client.Get[api.HaltList](ctx, gate, "/v1/halts", url.Values{"subject": {c.halt().Subject}})
+	list, err := client.Get[api.HaltList](ctx, gate, "/v1/halts", url.Values{"subject": {string(c.Subject)}})
 	if err != nil {
 		return err
 	}
-	if c.ID != nil && control.IsGap(*c.ID) {
+	if control.IsGap(string(c.ID)) {
 		// The process that answers may have read the directives before they were lost.
-		list.Halts = append(list.Halts, control.Halt{ID: *c.ID})
+		list.Halts = append(list.Halts, control.Halt{ID: string(c.ID)})
 	}
 	i := slices.IndexFunc(list.Halts, func(h control.Halt) bool { return c.names(list, h) })
 	if i < 0 {
@@ -150,13 +122,13 @@ func (c *resumeCmd) Run(ctx context.Context, con *console, gate *client.Client) 
 }
 
 type revokeCmd struct {
-	Subject string `arg:"" help:"Their subject, name or email address."`
+	Subject word   `arg:"" help:"Their subject, name or email address."`
 	Reason  string `required:"" help:"Why."`
-	withGate
+	remote
 }
 
 func (c *revokeCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
-	revoked, err := client.Post[api.Revoked](ctx, gate, "/v1/revocations", control.Revocation{Subject: strings.TrimSpace(c.Subject), Reason: c.Reason})
+	revoked, err := client.Post[api.Revoked](ctx, gate, "/v1/revocations", control.Revocation{Subject: string(c.Subject), Reason: c.Reason})
 	if err != nil {
 		return err
 	}

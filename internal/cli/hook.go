@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/hook"
 	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/inert"
@@ -19,9 +18,7 @@ type hookCmd struct {
 	Timeout time.Duration `placeholder:"DURATION" help:"The time-out that the agent has for this hook, if not its default. The call is blocked shortly before."`
 	Tools   bool          `xor:"print" help:"Print the permits that a gateway needs, and read no input."`
 	Entry   bool          `xor:"print" help:"Print what makes the agent call this hook with these flags, and read no input."`
-
-	// Flags are those of stdio, which finds a gateway and an agent's token in the same way.
-	Flags stdioCmd `embed:""`
+	agentFlags
 }
 
 // exitBlock is the one exit code after which no agent runs the tool. A wrong command line has it too.
@@ -39,7 +36,7 @@ func (c *hookCmd) Run(ctx context.Context, con *console) error {
 		broken := make(chan os.Signal, 1)
 		signal.Notify(broken, syscall.SIGPIPE)
 		defer signal.Stop(broken)
-		err = hook.Hook{Agent: c.Agent, Timeout: c.Timeout, Own: c.own(), Connect: c.Flags.connect, Version: version()}.Answer(ctx, con.in, con.out)
+		err = hook.Hook{Agent: c.Agent, Timeout: c.Timeout, Own: c.own(), Connect: c.connect, Version: version()}.Answer(ctx, con.in, con.out)
 	}
 	if err != nil {
 		con.note("nodgate: %s", inert.Text(err.Error()))
@@ -48,21 +45,9 @@ func (c *hookCmd) Run(ctx context.Context, con *console) error {
 	return nil
 }
 
-func (c *stdioCmd) connect(ctx context.Context) (*client.Client, error) {
-	url, token, err := c.credentials(ctx)
-	if err != nil {
-		return nil, err
-	}
-	gate, err := client.New(url, token)
-	if err == nil && c.TokenFile != "" && c.Home == "" {
-		gate.Renew(c.TokenFile)
-	}
-	return gate, err
-}
-
 // own lists nodgate's files: the personal gateway, a person's sign-ins and the agent's token.
 func (c *hookCmd) own() (paths []string) {
-	for _, dir := range []string{c.Flags.Home, ""} {
+	for _, dir := range []string{c.Home, ""} {
 		if home, err := personal.Locate(dir); err == nil {
 			paths = append(paths, string(home))
 		}
@@ -70,7 +55,7 @@ func (c *hookCmd) own() (paths []string) {
 	if dir, err := os.UserConfigDir(); err == nil {
 		paths = append(paths, filepath.Join(dir, "nodgate"))
 	}
-	if file, err := filepath.Abs(c.Flags.TokenFile); err == nil && c.Flags.TokenFile != "" {
+	if file, err := filepath.Abs(c.TokenFile); err == nil && c.TokenFile != "" {
 		paths = append(paths, file)
 	}
 	return paths
@@ -82,10 +67,10 @@ func (c *hookCmd) printEntry(con *console) error {
 		return err
 	}
 	var flags []string
-	if c.Flags.URL != "" {
-		flags = append(flags, "--url", c.Flags.URL)
+	if c.URL != "" {
+		flags = append(flags, "--url", c.URL)
 	}
-	for _, flag := range [][2]string{{"--token-file", c.Flags.TokenFile}, {"--home", c.Flags.Home}} {
+	for _, flag := range [][2]string{{"--token-file", c.TokenFile}, {"--home", c.Home}} {
 		if path, err := filepath.Abs(flag[1]); err != nil {
 			return err
 		} else if flag[1] != "" {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api/client"
-	"github.com/nodgate/nodgate/internal/cli/demo"
 	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/inert"
@@ -19,7 +18,7 @@ type inboxCmd struct {
 	Code inboxCodeCmd `cmd:"" help:"Make a code that enrols one passkey, with the local issuer's key."`
 }
 
-type inboxLinkCmd struct{ withGate }
+type inboxLinkCmd struct{ remote }
 
 func (c *inboxLinkCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	link, err := gate.InboxLink(ctx)
@@ -38,7 +37,7 @@ func (c *inboxLinkCmd) Run(ctx context.Context, con *console, gate *client.Clien
 type inboxCodeCmd struct {
 	Subject string `arg:"" optional:"" help:"Who is to enrol a passkey. On a personal gateway, you."`
 	Tenant  string `help:"Their tenant, if the issuer lists tenants."`
-	withIssuer
+	issuerFlag
 }
 
 func (c *inboxCodeCmd) Run(con *console, issuer *identity.Local) error {
@@ -53,19 +52,4 @@ func (c *inboxCodeCmd) Run(con *console, issuer *identity.Local) error {
 	con.note("Paste this on the inbox's account page within ten minutes.")
 	con.say("%s", code)
 	return nil
-}
-
-// invite prints a link that signs dev's approver in.
-func (c *devCmd) invite(ctx context.Context, con *console, stack *demo.Stack) error {
-	token, err := stack.Token(demo.Approver())
-	if err != nil {
-		return err
-	}
-	return remote{URL: stack.URL(), Token: token}.connect(func(gate *client.Client) error {
-		link, err := gate.InboxLink(ctx)
-		if err == nil {
-			con.say("To decide in a browser, open this one-time link (\"approver inbox\", below, prints another):\n\n  %s\n", link.URL)
-		}
-		return err
-	})
 }

@@ -26,7 +26,7 @@ type keysCmd struct {
 
 // replacing is the flags of the commands that replace keys.
 type replacing struct {
-	Config      string        `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
+	configFlag
 	Compromised bool          `help:"The old key may be in other hands: void what rests on it."`
 	Secrets     string        `placeholder:"DIR" help:"A cluster's directory from nodgate credentials. Each new file is copied to its holders there."`
 	Wait        time.Duration `default:"10m" placeholder:"DURATION" help:"How long other processes have to get the new files. After that the command fails, and no key has been replaced."`
@@ -52,11 +52,10 @@ func (c replacing) prepare(con *console, words ...string) (*config.Config, maint
 			return nil, r, fmt.Errorf("there is no key %q; the keys are decision, call, data, audit and account", word)
 		}
 	}
-	file := configured{Config: c.Config}
-	if err := file.likeServed(); err != nil {
+	if err := c.likeServed(); err != nil {
 		return nil, r, err
 	}
-	cfg, err := config.Load(file.Config)
+	cfg, err := config.Load(c.Config)
 	if err == nil && cfg.NATS == nil && c.Secrets != "" {
 		err = errors.New("--secrets is for a cluster, and this gateway's store is embedded")
 	}
@@ -144,7 +143,7 @@ func (c *keysRecoverCmd) confirm(ctx context.Context, con *console, losses []str
 	return con.require(ctx, "Go on?", unchanged, unchanged)
 }
 
-type auditRotateKeyCmd struct{ withConfig }
+type auditRotateKeyCmd struct{ configFlag }
 
 // Run needs no other key, and so works where only the audit service's is at hand.
 func (c *auditRotateKeyCmd) Run(con *console, cfg *config.Config) error {

@@ -17,7 +17,7 @@ type listCmd struct {
 	All    bool   `xor:"status" short:"a" help:"List intents of every status."`
 	Tool   string `help:"List only this tool's."`
 	Limit  int    `short:"n" default:"100" placeholder:"N" help:"How many to list at most."`
-	withGate
+	remote
 }
 
 func (c *listCmd) Validate() error {
@@ -58,7 +58,7 @@ func (c *listCmd) Run(ctx context.Context, con *console, gate *client.Client) er
 type showCmd struct {
 	named
 	Step int `placeholder:"N" help:"Show only this step of a plan, with its history."`
-	withGate
+	remote
 }
 
 func (c *showCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

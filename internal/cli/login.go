@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pkg/browser"
 
@@ -17,26 +16,6 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-// gatewayFlag is what a sign-in is kept under.
-type gatewayFlag struct {
-	URL string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
-}
-
-func (g gatewayFlag) address() (string, error) {
-	return client.Address(cmp.Or(g.URL, "http://"+defaultListen))
-}
-
-// savedToken returns the token that nodgate login kept for the gateway, if any.
-func (g gatewayFlag) savedToken() (string, error) {
-	address, err := g.address()
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	return login.Token(ctx, address)
-}
-
 type loginCmd struct {
 	Issuer string `help:"The issuer to sign in with, if the gateway has several."`
 	Fresh  bool   `help:"Authenticate again, to change account or to approve a call that takes step-up."`
@@ -45,11 +24,12 @@ type loginCmd struct {
 }
 
 func (c *loginCmd) Run(ctx context.Context, con *console) error {
-	address, err := c.address()
+	anybody, err := client.Anonymous(c.address())
 	if err != nil {
 		return err
 	}
-	offered, err := client.Logins(ctx, address)
+	address := anybody.URL()
+	offered, err := client.Get[api.Logins](ctx, anybody, "/v1/logins", nil)
 	if err != nil {
 		return err
 	}
@@ -71,10 +51,11 @@ func (c *loginCmd) Run(ctx context.Context, con *console) error {
 			}
 		},
 		Check: func(token string) error {
-			return remote{URL: address, Token: token}.connect(func(gate *client.Client) error {
+			gate, err := client.New(address, token)
+			if err == nil {
 				me, err = client.Post[api.Identity](ctx, gate, "/v1/logins", struct{}{})
-				return err
-			})
+			}
+			return err
 		},
 	})
 	if err == nil {
@@ -103,15 +84,15 @@ func (c *loginCmd) choose(offered []api.Login) (api.Login, error) {
 type logoutCmd struct{ gatewayFlag }
 
 func (c *logoutCmd) Run(ctx context.Context, con *console) error {
-	address, err := c.address()
+	address, err := client.Address(c.address())
 	if err != nil {
 		return err
 	}
-	if token, _ := c.savedToken(); token != "" { // One that cannot be used has only to be forgotten.
-		err := remote{URL: address, Token: token}.connect(func(gate *client.Client) error {
-			_, err := client.Delete[api.Identity](ctx, gate, "/v1/logins", "current")
-			return err
-		})
+	if token, _ := login.Token(ctx, address); token != "" { // One that cannot be used has only to be forgotten.
+		gate, err := client.New(address, token)
+		if err == nil {
+			_, err = client.Delete[api.Identity](ctx, gate, "/v1/logins", "current")
+		}
 		if err != nil {
 			con.note("The audit log will not show this sign-out: %v", err)
 		}

@@ -124,7 +124,7 @@ func choosePassphrase(con *console) (string, error) {
 // unlockToWatch asks for a personal gateway's passphrase now, before watch takes over the terminal,
 // and says if the policy has changed while nobody watched.
 func (r remote) unlockToWatch(ctx context.Context, con *console) error {
-	home, ok := personalHome("", r.URL+r.Token)
+	home, ok := r.personalHome()
 	if !ok {
 		return nil
 	}

@@ -21,45 +21,32 @@ func personalHome(dir, given string) (personal.Home, bool) {
 	return home, err == nil && (dir != "" || given == "" && home.Exists())
 }
 
-// orPersonal fills in the personal gateway's address and a token, if the command is meant for it. A person's takes the passphrase.
-func (r remote) orPersonal(asAgent bool) (_ remote, err error) {
-	home, ok := personalHome("", r.URL+r.Token)
-	if !ok {
-		return r, nil
-	}
-	if r.URL, r.Token, err = home.AgentOnDemand(context.Background()); err == nil && !asAgent {
-		r.Token, err = personToken(home)
-	}
-	return r, err
-}
-
-func personToken(home personal.Home) (string, error) {
-	key, err := unlock(home)
+// asPerson returns a client that reads without the passphrase, and asks for it to do more.
+func asPerson(ctx context.Context, home personal.Home) (*client.Client, error) {
+	url, _, err := home.AgentOnDemand(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return key.PersonToken()
-}
-
-// asPerson runs do with a client that reads without the passphrase, and asks for it to do more.
-func asPerson(home personal.Home, do func(*client.Client) error) error {
-	url, _, err := home.AgentOnDemand(context.Background())
-	if err != nil {
-		return err
+	person := func() (string, error) {
+		key, err := unlock(home)
+		if err != nil {
+			return "", err
+		}
+		return key.PersonToken()
 	}
-	person := func() (string, error) { return personToken(home) }
 	first := home.ReaderToken
 	if heldKey(home) != nil || !home.Locked() {
 		first = person
 	}
 	token, err := first()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return remote{URL: url, Token: token}.connect(func(gate *client.Client) error {
+	gate, err := client.New(url, token)
+	if err == nil {
 		gate.Escalate(person)
-		return do(gate)
-	})
+	}
+	return gate, err
 }
 
 // onlyPersonal reports whether there is a personal gateway to ask, and no configuration here to read instead.
@@ -69,20 +56,18 @@ func (r remote) onlyPersonal() bool {
 	return ok && err != nil
 }
 
-type homed struct {
+type homeFlag struct {
 	Home string `placeholder:"DIR" help:"The personal gateway's directory; by default NODGATE_HOME, or nodgate in your configuration directory."`
 }
 
+func (h homeFlag) ProvideHome() (personal.Home, error) { return personal.Locate(h.Home) }
+
 type upCmd struct {
-	homed
+	homeFlag
 	Foreground bool `help:"Run it in this process, as a service manager wants."`
 }
 
-func (c *upCmd) Run(ctx context.Context, con *console) error {
-	home, err := personal.Locate(c.Home)
-	if err != nil {
-		return err
-	}
+func (c *upCmd) Run(ctx context.Context, con *console, home personal.Home) error {
 	if c.Foreground {
 		return c.serve(ctx, con, home)
 	}
@@ -105,8 +90,8 @@ func (*upCmd) serve(ctx context.Context, con *console, home personal.Home) error
 	ctx, stop := context.WithCancel(ctx)
 	started, announced := make(chan *gateway.Gateway), make(chan error, 1)
 	go func() { announced <- keepAnnounced(ctx, started, announce); stop() }()
-	serve := serveCmd{configured: configured{Config: home.Path(personal.ConfigFile)}, LogLevel: slog.LevelInfo}
-	serve.address = home.Address
+	serve := serveCmd{LogLevel: slog.LevelInfo, address: home.Address}
+	serve.Config = home.Path(personal.ConfigFile)
 	if separation := home.Separation(); separation != nil {
 		serve.adapt = separation.Adapt
 	}
@@ -152,13 +137,9 @@ func localURL(gate *gateway.Gateway) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
-type downCmd struct{ homed }
+type downCmd struct{ homeFlag }
 
-func (c *downCmd) Run(ctx context.Context, con *console) error {
-	home, err := personal.Locate(c.Home)
-	if err != nil {
-		return err
-	}
+func (c *downCmd) Run(ctx context.Context, con *console, home personal.Home) error {
 	switch stopped, err := home.Down(ctx); {
 	case err != nil:
 		return err

@@ -55,7 +55,7 @@ func (c *testCmd) Run(con *console) error {
 
 // loadBench reads a personal gateway's file with the variables that it is served with.
 func loadBench(path string) (*trial.Bench, error) {
-	file := configured{Config: path}
+	file := configFlag{Config: path}
 	if _, err := os.Stat(path); err == nil {
 		if err := file.likeServed(); err != nil {
 			return nil, err

@@ -3,60 +3,85 @@ package cli
 import (
 	"cmp"
 	"context"
+	"os"
 
 	"github.com/nodgate/nodgate/internal/api/client"
+	"github.com/nodgate/nodgate/internal/cli/login"
+	"github.com/nodgate/nodgate/internal/cli/personal"
 )
 
 const defaultListen = "127.0.0.1:8080"
 
+type gatewayFlag struct {
+	URL string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
+}
+
+func (g gatewayFlag) address() string { return cmp.Or(g.URL, "http://"+defaultListen) }
+
 // remote is the flags of every command that talks to a gateway.
 type remote struct {
-	URL   string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
+	gatewayFlag
 	Token string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The bearer token. Prefer the variable, since other users can see a flag."`
 	format
 }
 
-// withGate is remote for a command whose Run takes a client.
-type withGate struct{ remote }
+func (r remote) personalHome() (personal.Home, bool) { return personalHome("", r.URL+r.Token) }
 
-func (w withGate) supply(run func(...any) error) error {
-	return w.withClient(func(gate *client.Client) error { return run(gate) })
-}
-
-// withClient runs do with a client of the gateway. That of a personal one asks for the passphrase when a request first needs it.
-func (r remote) withClient(do func(*client.Client) error) (err error) {
-	if home, ok := personalHome("", r.URL+r.Token); ok {
-		return asPerson(home, do)
+// ProvideClient returns a person's client. That of a personal gateway asks for the passphrase when a request first needs it.
+func (r remote) ProvideClient(ctx context.Context) (*client.Client, error) {
+	if home, ok := r.personalHome(); ok {
+		return asPerson(ctx, home)
 	}
-	if r.Token == "" {
-		if r.Token, err = (gatewayFlag{r.URL}).savedToken(); err != nil {
-			return err
-		}
+	address, err := client.Address(r.address())
+	if err == nil && r.Token == "" {
+		r.Token, err = login.Token(ctx, address)
 	}
-	return r.connect(do)
-}
-
-func (r remote) connect(do func(*client.Client) error) error {
-	gate, err := client.New(cmp.Or(r.URL, "http://"+defaultListen), r.Token)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer gate.Close()
-	return do(gate)
+	return client.New(address, r.Token)
 }
 
-// withAgent runs do with an MCP session as well. It never uses a person's sign-in, which could decide.
-func (r remote) withAgent(ctx context.Context, do func(*client.Client, *client.Agent) error) error {
-	r, err := r.orPersonal(true)
+// ProvideAgent returns an MCP session. It never uses a person's sign-in, which could decide.
+func (r remote) ProvideAgent(ctx context.Context) (*client.Agent, error) {
+	gate, err := agentFlags{gatewayFlag: r.gatewayFlag, Token: r.Token}.connect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return r.connect(func(gate *client.Client) error {
-		agent, err := gate.Agent(ctx, version())
-		if err != nil {
-			return err
-		}
-		defer agent.Close()
-		return do(gate, agent)
-	})
+	return gate.Agent(ctx, version())
+}
+
+// agentFlags say where an agent finds the gateway and its token.
+type agentFlags struct {
+	gatewayFlag
+	Token     string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The agent's bearer token. Prefer the variable, since other users can see a flag."`
+	TokenFile string `placeholder:"FILE" help:"A file with the agent's token, which is read for every message, so another program can renew it."`
+	Home      string `placeholder:"DIR" help:"Use the personal gateway in this directory, whatever the variables say."`
+}
+
+func (a agentFlags) personalHome() (personal.Home, bool) {
+	return personalHome(a.Home, a.URL+a.Token+a.TokenFile)
+}
+
+func (a agentFlags) credentials(ctx context.Context) (url, token string, err error) {
+	if home, ok := a.personalHome(); ok {
+		return home.AgentOnDemand(ctx)
+	}
+	if a.TokenFile == "" {
+		return a.address(), a.Token, nil
+	}
+	data, err := os.ReadFile(a.TokenFile)
+	return a.address(), string(data), err
+}
+
+func (a agentFlags) connect(ctx context.Context) (*client.Client, error) {
+	url, token, err := a.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	gate, err := client.New(url, token)
+	if err == nil && a.TokenFile != "" && a.Home == "" {
+		gate.Renew(a.TokenFile)
+	}
+	return gate, err
 }

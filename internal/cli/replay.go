@@ -17,7 +17,7 @@ type replayCmd struct {
 	From  string `default:"168h" placeholder:"TIME" help:"The earliest call: RFC 3339, a date in UTC, or an age."`
 	Until string `placeholder:"TIME" help:"The time before which to stop; now by default."`
 	All   bool   `help:"List every call that would be judged differently, as --json does, instead of the 20 commonest kinds."`
-	withGate
+	remote
 }
 
 func (c *replayCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

@@ -30,9 +30,7 @@ type runCmd struct {
 	Arguments string        `arg:"" optional:"" help:"A JSON object."`
 	Command   []string      `arg:"" optional:"" help:"After --, the command."`
 	Wait      time.Duration `placeholder:"DURATION" help:"Give up and withdraw after this long; by default, wait until the call expires."`
-
-	// Flags are those of stdio, which finds a gateway and an agent's token in the same way.
-	Flags stdioCmd `embed:""`
+	agentFlags
 }
 
 func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) error {
@@ -52,7 +50,7 @@ func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) erro
 	if _, err := exec.LookPath(command[0]); err != nil {
 		return err
 	}
-	gate, err := c.Flags.connect(ctx)
+	gate, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +69,7 @@ func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) erro
 
 	// The exit code of an interrupted command belongs on record too. A personal gateway may have moved meanwhile.
 	ctx = context.WithoutCancel(ctx)
-	if gate, err = c.Flags.connect(ctx); err == nil {
+	if gate, err = c.connect(ctx); err == nil {
 		defer gate.Close()
 		err = gate.Report(ctx, permit.ID, code)
 	}

@@ -21,26 +21,19 @@ import (
 	"github.com/nodgate/nodgate/internal/policy"
 )
 
-// withConfig is the flag of a command whose Run takes the configuration.
-type withConfig struct {
+type configFlag struct {
 	Config string `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
 }
 
-func (w withConfig) supply(run func(...any) error) error {
-	cfg, err := policy.Load(w.Config)
-	if err != nil {
-		return err
-	}
-	return run(cfg)
-}
+func (c configFlag) ProvideConfig() (*config.Config, error) { return policy.Load(c.Config) }
 
-// configured is the flags of the commands that read a configuration.
-type configured struct {
-	Config   string   `short:"c" env:"NODGATE_CONFIG" default:"nodgate.yaml" placeholder:"FILE" help:"The configuration file."`
+// processFlags say what a gateway process runs.
+type processFlags struct {
+	configFlag
 	Services []string `placeholder:"NAME" help:"Some of mcp, approver, executor and audit; all by default. A subset needs an external NATS."`
 }
 
-func (c configured) services() (services []gateway.Service) {
+func (c processFlags) services() (services []gateway.Service) {
 	for _, name := range c.Services {
 		services = append(services, gateway.Service(strings.ToLower(strings.TrimSpace(name))))
 	}
@@ -49,7 +42,7 @@ func (c configured) services() (services []gateway.Service) {
 
 // likeServed makes a look at a personal gateway's file see the variables that it is served with.
 // If no file is named and there is none here, that gateway's is the one meant.
-func (c *configured) likeServed() error {
+func (c *configFlag) likeServed() error {
 	dir := filepath.Dir(c.Config)
 	if _, err := os.Stat(c.Config); err != nil && c.Config == personal.ConfigFile {
 		dir = ""
@@ -61,7 +54,7 @@ func (c *configured) likeServed() error {
 	return nil
 }
 
-type checkCmd struct{ configured }
+type checkCmd struct{ processFlags }
 
 func (c *checkCmd) Run(con *console) error {
 	if err := c.likeServed(); err != nil {
@@ -92,7 +85,7 @@ func (c *checkCmd) Run(con *console) error {
 }
 
 type serveCmd struct {
-	configured
+	processFlags
 	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error."`
 	// These are nil but for a personal gateway. started is called once it listens, and after a reload.
 	started func(*gateway.Gateway)

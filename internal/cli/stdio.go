@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -13,12 +12,7 @@ import (
 	"github.com/nodgate/nodgate/internal/cli/bridge"
 )
 
-type stdioCmd struct {
-	URL       string `env:"NODGATE_URL" placeholder:"URL" help:"The gateway's address; http://${listen} by default. Beyond loopback it must be https. Redirects are not followed."`
-	Token     string `env:"NODGATE_TOKEN" placeholder:"TOKEN" help:"The agent's bearer token. Prefer the variable, since other users can see a flag."`
-	TokenFile string `placeholder:"FILE" help:"A file with the agent's token, which is read for every message, so another program can renew it."`
-	Home      string `placeholder:"DIR" help:"Use the personal gateway in this directory, whatever the variables say."`
-}
+type stdioCmd struct{ agentFlags }
 
 func (c *stdioCmd) Run(ctx context.Context, con *console) error {
 	var (
@@ -58,20 +52,8 @@ func (c *stdioCmd) Run(ctx context.Context, con *console) error {
 // project is the directory in which the client has started this, unless that holds the personal gateway itself.
 func (c *stdioCmd) project() string {
 	dir, _ := os.Getwd() // Without one, there is no project.
-	if home, ok := personalHome(c.Home, c.URL+c.Token+c.TokenFile); ok && !home.IsProject(dir) {
+	if home, ok := c.personalHome(); ok && !home.IsProject(dir) {
 		return ""
 	}
 	return dir
-}
-
-func (c *stdioCmd) credentials(ctx context.Context) (url, token string, err error) {
-	if home, ok := personalHome(c.Home, c.URL+c.Token+c.TokenFile); ok {
-		return home.AgentOnDemand(ctx)
-	}
-	url = cmp.Or(c.URL, "http://"+defaultListen)
-	if c.TokenFile == "" {
-		return url, c.Token, nil
-	}
-	data, err := os.ReadFile(c.TokenFile)
-	return url, string(data), err
 }

@@ -22,40 +22,37 @@ type tokenCmd struct {
 	Name     string        `help:"The name that approvers see."`
 	Tenant   string        `help:"The tenant, which counts only if the issuer lists it under tenants."`
 	For      time.Duration `default:"1h" placeholder:"DURATION" help:"How long it is valid."`
-	withIssuer
+	issuerFlag
 }
 
-// withIssuer is the flag of a command whose Run takes the local issuer.
-type withIssuer struct {
+type issuerFlag struct {
 	Key string `default:"issuer.key" placeholder:"FILE" help:"The local issuer's private key. If there is none here, your personal gateway's."`
 }
 
-func (w withIssuer) supply(run func(...any) error) error {
-	if home, ok := w.personalHome(); ok {
+func (f issuerFlag) ProvideIssuer() (*identity.Local, error) {
+	if home, ok := f.personalHome(); ok {
 		key, err := unlock(home)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return run(key.Issuer())
+		return key.Issuer(), nil
 	}
-	issuer, err := identity.OpenLocal(w.Key)
+	issuer, err := identity.OpenLocal(f.Key)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", w.Key)
-	} else if err != nil {
-		return err
+		return nil, fmt.Errorf("there is no issuer key at %s; name it with --key, or make one with nodgate init", f.Key)
 	}
-	return run(issuer)
+	return issuer, err
 }
 
 // personalHome returns the personal gateway whose key is meant, if one's is.
-func (w withIssuer) personalHome() (personal.Home, bool) {
-	_, err := os.Stat(w.Key)
-	dir := filepath.Dir(w.Key)
-	if err != nil && w.Key == "issuer.key" && !personal.Home(".").Exists() {
+func (f issuerFlag) personalHome() (personal.Home, bool) {
+	_, err := os.Stat(f.Key)
+	dir := filepath.Dir(f.Key)
+	if err != nil && f.Key == "issuer.key" && !personal.Home(".").Exists() {
 		dir = ""
 	}
 	home, err := personal.Locate(dir)
-	return home, err == nil && home.Exists() && strings.HasPrefix(filepath.Base(w.Key), "issuer.key")
+	return home, err == nil && home.Exists() && strings.HasPrefix(filepath.Base(f.Key), "issuer.key")
 }
 
 func (c *tokenCmd) Run(con *console, issuer *identity.Local) error {

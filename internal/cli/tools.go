@@ -17,7 +17,7 @@ type toolsCmd struct {
 	Accept toolsAcceptCmd `cmd:"" help:"Read how an upstream's tool has changed, and accept it."`
 }
 
-type toolsListCmd struct{ withGate }
+type toolsListCmd struct{ remote }
 
 func (c *toolsListCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	inventory, err := client.Get[api.Inventory](ctx, gate, "/v1/tools", nil)
@@ -30,7 +30,7 @@ func (c *toolsListCmd) Run(ctx context.Context, con *console, gate *client.Clien
 type toolsAcceptCmd struct {
 	Tools []string `arg:"" optional:"" name:"tool" help:"The withheld tools to review; all of them by default."`
 	Hash  []string `placeholder:"HASH" help:"Accept the definitions with these hashes, which nodgate tools shows, without asking."`
-	withGate
+	remote
 }
 
 func (c *toolsAcceptCmd) Run(ctx context.Context, con *console, gate *client.Client) error {

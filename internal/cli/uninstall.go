@@ -8,14 +8,11 @@ import (
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
-type uninstallCmd struct{ homed }
+type uninstallCmd struct{ homeFlag }
 
 // Run takes the passphrase, since an agent without its hook asks nobody.
-func (c *uninstallCmd) Run(ctx context.Context, con *console) error {
-	home, err := personal.Locate(c.Home)
-	if err != nil {
-		return err
-	} else if !home.Exists() {
+func (c *uninstallCmd) Run(ctx context.Context, con *console, home personal.Home) error {
+	if !home.Exists() {
 		return home.Missing()
 	}
 	if _, err := unlock(home); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli/watch"
 )
 
@@ -20,5 +21,13 @@ func (c *watchCmd) Run(ctx context.Context, con *console) error {
 	if err := c.unlockToWatch(ctx, con); err != nil {
 		return err
 	}
-	return watch.Terminal{In: os.Stdin, Out: os.Stdout, Connect: c.withClient, Quiet: c.Quiet}.Run(ctx)
+	connect := func(do func(*client.Client) error) error {
+		gate, err := c.ProvideClient(ctx)
+		if err != nil {
+			return err
+		}
+		defer gate.Close()
+		return do(gate)
+	}
+	return watch.Terminal{In: os.Stdin, Out: os.Stdout, Connect: connect, Quiet: c.Quiet}.Run(ctx)
 }

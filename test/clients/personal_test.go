@@ -58,6 +58,7 @@ func TestOnlyThePassphraseDecides(t *testing.T) {
 	// A gateway of the agent's own does not take this one's place.
 	rig.Contains(t, l.refused("init", "--personal", "--install", filepath.Join(l.user, "other")), "for another gateway")
 	rig.Contains(t, l.run("", "show", id)+l.run("", "tools")+l.run("", "audit", "tail"), "pending", "agent_shell", "requested")
+	rig.Contains(t, l.run("", "audit", "key"), "nodgate")
 	rig.Contains(t, person.run("", "approve", "-y", id), "Approved")
 	rig.Contains(t, person.run("", "inbox", "code"), "eyJ")
 	rig.Must(t, filepath.WalkDir(l.state, func(path string, entry fs.DirEntry, err error) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -30,12 +31,12 @@ const (
 
 // Get returns the answer of one of the API's routes.
 func Get[Answer any](ctx context.Context, c *Client, path string, query url.Values) (Answer, error) {
-	return send[Answer](ctx, c, http.MethodGet, path+"?"+query.Encode(), nil)
+	return send[Answer](ctx, c, http.MethodGet, path+"?"+query.Encode(), nil, nil)
 }
 
 // Delete removes one member of a collection, and returns the answer.
 func Delete[Answer any](ctx context.Context, c *Client, collection, id string) (Answer, error) {
-	return send[Answer](ctx, c, http.MethodDelete, collection+"/"+url.PathEscape(id), nil)
+	return send[Answer](ctx, c, http.MethodDelete, collection+"/"+url.PathEscape(id), nil, nil)
 }
 
 // Post sends body as JSON, and returns the answer.
@@ -44,21 +45,13 @@ func Post[Answer, Body any](ctx context.Context, c *Client, path string, body Bo
 	if err != nil {
 		return answer, fmt.Errorf("write the request: %w", err)
 	}
-	return send[Answer](ctx, c, http.MethodPost, path, encoded)
+	return send[Answer](ctx, c, http.MethodPost, path, nil, encoded)
 }
 
-func send[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (Answer, error) {
-	return sendWith[Answer](ctx, c, method, path, http.Header{}, body)
-}
-
-func sendWith[Answer any](ctx context.Context, c *Client, method, path string, header http.Header, body []byte) (answer Answer, err error) {
+func send[Answer any](ctx context.Context, c *Client, method, path string, header http.Header, body []byte) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	response, err := c.do(ctx, method, path, header, body)
-	if err != nil {
-		return answer, err
-	}
-	text, err := bodyOf(response, "application/json")
+	text, err := c.open(ctx, method, path, header, body, "application/json")
 	if err != nil {
 		return answer, err
 	}
@@ -70,15 +63,11 @@ func sendWith[Answer any](ctx context.Context, c *Client, method, path string, h
 }
 
 // open returns the body of a successful answer of the media type.
-func (c *Client) open(ctx context.Context, method, path string, body []byte, mediaType string) (io.ReadCloser, error) {
-	response, err := c.do(ctx, method, path, http.Header{}, body)
+func (c *Client) open(ctx context.Context, method, path string, header http.Header, body []byte, mediaType string) (io.ReadCloser, error) {
+	response, err := c.do(ctx, method, path, header, body)
 	if err != nil {
 		return nil, err
 	}
-	return bodyOf(response, mediaType)
-}
-
-func bodyOf(response *http.Response, mediaType string) (io.ReadCloser, error) {
 	if response.StatusCode/100 != 2 || !strings.HasPrefix(response.Header.Get("Content-Type"), mediaType) {
 		defer response.Body.Close()
 		return nil, unexpected(response)
@@ -91,9 +80,9 @@ func (c *Client) do(ctx context.Context, method, path string, header http.Header
 	if err != nil {
 		return nil, err
 	}
-	request.Header = header
+	maps.Copy(request.Header, header)
 	if body != nil {
-		header.Set("Content-Type", "application/json")
+		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
@@ -109,13 +98,16 @@ type Filter struct {
 	Prefix string
 }
 
+func (c *Client) page(ctx context.Context, filter Filter, limit int, cursor string) (api.IntentList, error) {
+	return Get[api.IntentList](ctx, c, "/v1/intents", url.Values{
+		"status": {string(filter.Status)}, "tool": {filter.Tool}, "prefix": {filter.Prefix}, "limit": {strconv.Itoa(min(limit, maxPage))}, "cursor": {cursor},
+	})
+}
+
 // Intents reads pages until it has limit intents or there are no more.
 func (c *Client) Intents(ctx context.Context, filter Filter, limit int) (list api.IntentList, err error) {
 	for {
-		page, err := Get[api.IntentList](ctx, c, "/v1/intents", url.Values{
-			"status": {string(filter.Status)}, "tool": {filter.Tool}, "prefix": {filter.Prefix},
-			"limit": {strconv.Itoa(min(limit-len(list.Intents), maxPage))}, "cursor": {list.Next},
-		})
+		page, err := c.page(ctx, filter, limit-len(list.Intents), list.Next)
 		if err != nil {
 			return list, err
 		}
@@ -144,11 +136,6 @@ func (c *Client) ID(ctx context.Context, prefix string) (intent.ID, error) {
 	case len(list.Intents) == 1:
 		return list.Intents[0].ID, nil
 	}
-	return "", fmt.Errorf("%q starts more than one ID; give more of one of these: %s", prefix, Candidates(list))
-}
-
-// Candidates names a list's intents on one inert line, for a person to choose from.
-func Candidates(list api.IntentList) string {
 	var names []string
 	for _, in := range list.Intents {
 		names = append(names, fmt.Sprintf("%s (%s, %s)", in.ID, in.Tool, in.Status))
@@ -156,7 +143,7 @@ func Candidates(list api.IntentList) string {
 	if list.Next != "" {
 		names = append(names, "...")
 	}
-	return inert.Text(strings.Join(names, ", "))
+	return "", fmt.Errorf("%q starts more than one ID; give more of one of these: %s", prefix, inert.Text(strings.Join(names, ", ")))
 }
 
 // Intent returns the intent with the ID or prefix.
@@ -169,11 +156,6 @@ func (c *Client) Intent(ctx context.Context, prefix string) (api.Intent, error) 
 }
 
 func intentPath(id intent.ID) string { return "/v1/intents/" + url.PathEscape(string(id)) }
-
-// Decide gives a verdict on the exact call that seen describes.
-func (c *Client) Decide(ctx context.Context, seen api.Handle, verdict intent.Verdict, reason string) (api.Intent, error) {
-	return Post[api.Intent](ctx, c, intentPath(seen.ID)+"/decisions", api.DecisionRequest{Verdict: verdict, Digest: seen.Digest, Reason: reason})
-}
 
 // Resolve reports what became of an intent whose outcome is unknown or errored.
 func (c *Client) Resolve(ctx context.Context, prefix string, outcome intent.Status, reason string) (api.Intent, error) {
@@ -196,16 +178,5 @@ func (c *Client) AuditAfter(ctx context.Context, cursor string) (api.AuditTail, 
 
 // InboxLink returns where the token's holder finds the inbox.
 func (c *Client) InboxLink(ctx context.Context) (api.InboxLink, error) {
-	return send[api.InboxLink](ctx, c, http.MethodPost, "/v1/inbox/links", nil)
-}
-
-// Logins asks the gateway at address, without a token, how to get one.
-func Logins(ctx context.Context, address string) (api.Logins, error) {
-	address, err := Address(address)
-	if err != nil {
-		return api.Logins{}, err
-	}
-	c := connect(address, "")
-	defer c.Close()
-	return Get[api.Logins](ctx, c, "/v1/logins", nil)
+	return send[api.InboxLink](ctx, c, http.MethodPost, "/v1/inbox/links", nil, nil)
 }

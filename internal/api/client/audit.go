@@ -21,7 +21,7 @@ import (
 func (c *Client) AuditKey(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	body, err := c.open(ctx, http.MethodGet, "/v1/audit/key", nil, "text/plain")
+	body, err := c.open(ctx, http.MethodGet, "/v1/audit/key", nil, nil, "text/plain")
 	if err != nil {
 		return "", err
 	}
@@ -35,7 +35,7 @@ func (c *Client) AuditKey(ctx context.Context) (string, error) {
 
 // AuditExport copies the export of an origin, or of the newest, to out. It fails unless that ends with a checkpoint.
 func (c *Client) AuditExport(ctx context.Context, origin string, out io.Writer) error {
-	body, err := c.open(ctx, http.MethodGet, "/v1/audit/export?"+url.Values{"origin": {origin}}.Encode(), nil, api.AuditExportType)
+	body, err := c.open(ctx, http.MethodGet, "/v1/audit/export?"+url.Values{"origin": {origin}}.Encode(), nil, nil, api.AuditExportType)
 	if err != nil {
 		return err
 	}

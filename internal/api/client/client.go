@@ -34,9 +34,9 @@ type Client struct {
 
 // Address returns the one spelling of a gateway's address, which must be https or on loopback.
 func Address(address string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(address))
+	u, err := endpoint.ParseWebURL(strings.TrimSpace(address))
 	switch {
-	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "", u.User != nil, strings.ContainsAny(address, "?#"):
+	case err != nil:
 		return "", errors.New("the gateway's address is not a plain http or https URL; set NODGATE_URL or --url to one such as https://gate.example.com")
 	case u.Scheme == "http" && !endpoint.IsLoopback(u.Hostname()):
 		return "", fmt.Errorf("refusing to send a token over plain HTTP to %s; use an https address", inert.Text(u.Host))
@@ -46,16 +46,27 @@ func Address(address string) (string, error) {
 	return u.String(), nil
 }
 
-// New returns a client of the gateway at address.
-func New(address, token string) (*Client, error) {
+// Anonymous returns a client of the gateway at address that sends no token.
+func Anonymous(address string) (*Client, error) {
 	address, err := Address(address)
 	if err != nil {
 		return nil, err
 	}
-	if token, err = bare(token); err != nil {
+	b := &bearer{token: func() (string, error) { return "", nil }, claims: http.Header{}, Transport: http.DefaultTransport.(*http.Transport).Clone()}
+	return &Client{url: address, bearer: b, http: &http.Client{Transport: b}}, nil
+}
+
+// New returns a client of the gateway at address.
+func New(address, token string) (*Client, error) {
+	c, err := Anonymous(address)
+	if err == nil {
+		token, err = bare(token)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return connect(address, token), nil
+	c.bearer.token = func() (string, error) { return token, nil }
+	return c, nil
 }
 
 // bare returns a token without what people paste around it, such as the header's whole value.
@@ -71,11 +82,6 @@ func bare(token string) (string, error) {
 		return "", errors.New("the token has spaces, line breaks or control characters in it; set NODGATE_TOKEN to the token alone")
 	}
 	return words[0], nil
-}
-
-func connect(address, token string) *Client {
-	b := &bearer{token: func() (string, error) { return token, nil }, claims: http.Header{}, Transport: http.DefaultTransport.(*http.Transport).Clone()}
-	return &Client{url: address, bearer: b, http: &http.Client{Transport: b}}
 }
 
 // Renew has each request take its token from a file, which another program keeps fresh. It has to come before the first request.
@@ -94,6 +100,9 @@ func (c *Client) Claim(agent, project string) {
 	c.bearer.claims.Set(api.HeaderAgent, url.PathEscape(agent))
 	c.bearer.claims.Set(api.HeaderProject, url.PathEscape(project))
 }
+
+// URL returns the gateway's [Address].
+func (c *Client) URL() string { return c.url }
 
 // Close releases the client's connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,9 +24,7 @@ type MatterList struct {
 func (c *Client) Matters(ctx context.Context, filter Filter, limit int) (list MatterList, err error) {
 	plans := map[intent.ID]bool{}
 	for cursor := ""; ; {
-		page, err := Get[api.IntentList](ctx, c, "/v1/intents", url.Values{
-			"status": {string(filter.Status)}, "tool": {filter.Tool}, "limit": {strconv.Itoa(min(max(limit, intent.MaxSteps), maxPage))}, "cursor": {cursor},
-		})
+		page, err := c.page(ctx, filter, max(limit, intent.MaxSteps), cursor)
 		if err != nil {
 			return list, err
 		}

@@ -21,7 +21,7 @@ import (
 
 // An Agent calls tools through the official MCP client, as any agent would.
 type Agent struct {
-	client  *Client
+	Client  *Client
 	session *mcp.ClientSession
 }
 
@@ -35,17 +35,20 @@ func (c *Client) Agent(ctx context.Context, version string) (*Agent, error) {
 	if err != nil {
 		return nil, c.explain(err)
 	}
-	return &Agent{client: c, session: session}, nil
+	return &Agent{Client: c, session: session}, nil
 }
 
-// Close ends the session. The gateway keeps none, so there is nothing to fail.
-func (a *Agent) Close() { _ = a.session.Close() }
+// Close ends the session and releases the connections. The gateway keeps no session, so there is nothing to fail.
+func (a *Agent) Close() {
+	_ = a.session.Close()
+	a.Client.Close()
+}
 
 // Tools lists what the token may call.
 func (a *Agent) Tools(ctx context.Context) (tools []*mcp.Tool, err error) {
 	for tool, err := range a.session.Tools(ctx, nil) {
 		if err != nil {
-			return nil, a.client.explain(err)
+			return nil, a.Client.explain(err)
 		}
 		tools = append(tools, tool)
 	}
@@ -101,7 +104,7 @@ func (a *Agent) Call(ctx context.Context, call Call) (Result, error) {
 	if rejected, ok := errors.AsType[*jsonrpc.Error](err); ok && rejected.Code == jsonrpc.CodeInvalidParams {
 		return Result{}, fmt.Errorf("%s; nodgate call with no tool lists them", inert.Text(rejected.Message))
 	} else if err != nil {
-		return Result{}, a.client.explain(err)
+		return Result{}, a.Client.explain(err)
 	}
 	return decode(raw)
 }
@@ -151,11 +154,6 @@ func decode(raw *mcp.CallToolResult) (Result, error) {
 		IsError: raw.IsError, Text: strings.Join(texts, "\n"), Value: wire.Value,
 		Intent: wire.Meta.Intent, Refusal: wire.Meta.Refusal, Verdict: wire.Meta.Verdict, Outcome: wire.Meta.Outcome,
 	}, nil
-}
-
-// ToolsJSON returns tools as MCP's tools/list does.
-func ToolsJSON(tools []*mcp.Tool) (jsontext.Value, error) {
-	return jsonv1.Marshal(map[string][]*mcp.Tool{"tools": tools})
 }
 
 // Forward posts one MCP message as it is. The caller closes the response.

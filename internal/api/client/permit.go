@@ -14,6 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/inert"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/pace"
 )
 
 const (
@@ -33,7 +34,7 @@ func (c *Client) Permit(ctx context.Context, call api.CallRequest, waiting func(
 	}
 	key := rand.Text()
 	ask := func(ctx context.Context, wait string) (api.Intent, error) {
-		return sendWith[api.Intent](ctx, c, http.MethodPost, "/v1/intents?wait="+wait, http.Header{"Idempotency-Key": {key}}, body)
+		return send[api.Intent](ctx, c, http.MethodPost, "/v1/intents?wait="+wait, http.Header{"Idempotency-Key": {key}}, body)
 	}
 	in, err := ask(ctx, "1s")
 	if _, unsent := errors.AsType[Unsent](err); unsent || Code(err) != "" {
@@ -46,7 +47,7 @@ func (c *Client) Permit(ctx context.Context, call api.CallRequest, waiting func(
 		var later api.Intent
 		pause := time.After(askEvery)
 		if later, err = persist(ctx, func() (api.Intent, error) {
-			return send[api.Intent](ctx, c, http.MethodGet, intentPath(in.ID)+"?wait=30s", nil)
+			return send[api.Intent](ctx, c, http.MethodGet, intentPath(in.ID)+"?wait=30s", nil, nil)
 		}); err == nil {
 			// A gateway that holds too many calls answers at once.
 			if in = later; in.Status.Open() {
@@ -66,7 +67,7 @@ func (c *Client) Permit(ctx context.Context, call api.CallRequest, waiting func(
 			return in, err
 		}
 	}
-	if _, failure := send[api.Intent](parting, c, http.MethodPost, intentPath(in.ID)+"/withdrawal", nil); failure != nil {
+	if _, failure := send[api.Intent](parting, c, http.MethodPost, intentPath(in.ID)+"/withdrawal", nil, nil); failure != nil {
 		return in, fmt.Errorf("%w; intent %s could not be withdrawn, and nothing will act on it", err, inert.Text(in.ID.Short()))
 	}
 	return in, err
@@ -116,10 +117,8 @@ func persist(ctx context.Context, request func() (api.Intent, error)) (api.Inten
 			answered && refusal.Status < http.StatusInternalServerError && refusal.Status != http.StatusTooManyRequests {
 			return in, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, askEvery) {
 			return in, err
-		case <-time.After(askEvery):
 		}
 	}
 }

@@ -139,6 +139,8 @@ func Token(ctx context.Context, gateway string) (string, error) {
 	if !exists(gateway) {
 		return "", nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
 	var s saved
 	err := locked(ctx, gateway, func(path string) error {
 		data, err := os.ReadFile(path)
