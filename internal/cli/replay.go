@@ -1,20 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/client"
-	"github.com/nodgate/nodgate/internal/cli/trial"
+	"github.com/nodgate/nodgate/internal/audit/entry"
 )
 
 type replayCmd struct {
 	File  string `arg:"" help:"The candidate configuration."`
-	From  string `default:"168h" placeholder:"TIME" help:"The earliest call: RFC 3339, a date in UTC, or an age."`
+	From  string `default:"168h" placeholder:"TIME" help:"The earliest call, as a time or an age, written as for audit search."`
 	Until string `placeholder:"TIME" help:"The time before which to stop; now by default."`
 	All   bool   `help:"List every call that would be judged differently, as --json does, instead of the 20 commonest kinds."`
 	remote
@@ -22,8 +22,8 @@ type replayCmd struct {
 
 func (c *replayCmd) Run(ctx context.Context, con *console, gate *client.Client) error {
 	now := time.Now()
-	from, fromErr := timeOrAge("--from", c.From, now)
-	until, untilErr := timeOrAge("--until", c.Until, now)
+	from, fromErr := entry.ParseTime("--from", c.From, now)
+	until, untilErr := entry.ParseTime("--until", cmp.Or(c.Until, "now"), now)
 	if err := errors.Join(fromErr, untilErr); err != nil {
 		return err
 	} else if !from.Before(until) {
@@ -51,15 +51,4 @@ func (c *replayCmd) Run(ctx context.Context, con *console, gate *client.Client) 
 		}
 		query.Set("cursor", page.Next)
 	}
-}
-
-func timeOrAge(flag, text string, now time.Time) (time.Time, error) {
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		return now.Add(-age), nil
-	}
-	at, err := trial.ParseTime(text, now)
-	if err != nil {
-		return at, fmt.Errorf("%s %w, or an age such as 24h", flag, err)
-	}
-	return at, nil
 }
