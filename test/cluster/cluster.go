@@ -63,11 +63,17 @@ func Deploy(name string) string {
 func New(t testing.TB, yaml string) *Cluster {
 	t.Helper()
 	c := Prepare(t, yaml)
+	c.Provision()
+	return c
+}
+
+// Provision starts the NATS servers, and makes the streams.
+func (c *Cluster) Provision() {
+	c.T.Helper()
 	Start(c.NATS...)
 	if output, err := c.Command(Provisioner, "provision").CombinedOutput(); err != nil {
-		t.Fatalf("nodgate provision: %v\n%s", err, output)
+		c.T.Fatalf("nodgate provision: %v\n%s", err, output)
 	}
-	return c
 }
 
 // Prepare generates the credentials and lays out the files, and starts nothing.
@@ -90,9 +96,10 @@ func Prepare(t testing.TB, yaml string) *Cluster {
 	peers := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
 	for i, peer := range peers {
 		m, monitor := c.member(fmt.Sprintf("nats-%d", i)), freeAddress(t)
-		m.Dir, m.ready = filepath.Join(c.Dir, m.Name), "http://"+monitor+"/healthz"
+		m.Dir, m.ready, m.peer = filepath.Join(c.Dir, m.Name), "http://"+monitor+"/healthz", peer
+		m.Binary = server
 		m.command = func() *exec.Cmd {
-			return command(home, []string{server, "-c", "nats.conf"},
+			return command(home, []string{m.Binary, "-c", "nats.conf"},
 				"NATS_NAME="+m.Name, "NATS_CLIENTS="+m.Address, "NATS_PEERS="+peer, "NATS_MONITOR="+monitor, "NATS_STORE="+m.Dir,
 				`NATS_ROUTES=["nats://`+strings.Join(peers, `", "nats://`)+`"]`)
 		}
@@ -137,13 +144,22 @@ func (c *Cluster) addresses() (addresses []string) {
 
 // Command returns a nodgate command that has one service's files, and no other's.
 func (c *Cluster) Command(service gateway.Service, args ...string) *exec.Cmd {
-	return command(c.Home(service), append([]string{c.Binary}, args...), "NODGATE_NATS="+natsURL(c.addresses()),
+	return c.commandOf(c.Binary, service, args...)
+}
+
+func (c *Cluster) commandOf(binary string, service gateway.Service, args ...string) *exec.Cmd {
+	return command(c.Home(service), append([]string{binary}, args...), "NODGATE_NATS="+natsURL(c.addresses()),
 		"NODGATE_LISTEN=127.0.0.1:0", "NODGATE_METRICS=127.0.0.1:0", "NODGATE_PUBLIC_URL=https://gate.example.com")
 }
 
-// RotateKeys replaces every key as an operator would.
+// Rotation returns the command with which an operator replaces every key.
+func (c *Cluster) Rotation() *exec.Cmd {
+	return c.Command(Operator, "keys", "rotate", "all", "--secrets", filepath.Join(c.Dir, "secrets"), "--wait", rig.Patience.String())
+}
+
+// RotateKeys runs that.
 func (c *Cluster) RotateKeys() error {
-	output, err := c.Command(Operator, "keys", "rotate", "all", "--secrets", filepath.Join(c.Dir, "secrets"), "--wait", rig.Patience.String()).CombinedOutput()
+	output, err := c.Rotation().CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("nodgate keys rotate: %w\n%s", err, output)
 	}
@@ -155,8 +171,9 @@ func (c *Cluster) Define(service gateway.Service, env ...string) *Member {
 	m, metrics := c.member(string(service)), freeAddress(c.T)
 	m.Service, m.Dir, m.Node = service, c.Home(service), c.At("http://"+m.Address)
 	m.Name, m.ready, m.MetricsURL = m.Name+"@"+m.Address, m.URL+"/readyz", "http://"+metrics+"/metrics"
+	m.Binary = c.Binary
 	m.command = func() *exec.Cmd {
-		cmd := c.Command(service, "serve", "--services", string(service))
+		cmd := c.commandOf(m.Binary, service, "serve", "--services", string(service))
 		cmd.Env = slices.Concat(cmd.Env, []string{"NODGATE_LISTEN=" + m.Address, "NODGATE_METRICS=" + metrics}, env)
 		return cmd
 	}

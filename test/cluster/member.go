@@ -3,10 +3,12 @@
 package cluster
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -28,12 +30,32 @@ type Member struct {
 	Name, Address string
 	// Dir is a NATS server's store, or a nodgate's home.
 	Dir string
+	// Binary is what the next process runs, and Env what it gets besides, as NAME=value.
+	Binary string
+	Env    []string
+
+	// peer is where a NATS server takes routes, and flags follow its command.
+	peer  string
+	flags []string
 
 	rig     *rig.Rig
 	command func() *exec.Cmd
 	ready   string
 	logs    rig.Buffer
 	process atomic.Pointer[rig.Process]
+}
+
+// Embedded returns all services as one process on the rig's embedded store, which has not been started.
+func Embedded(r *rig.Rig, binary string) *Member {
+	m := &Member{Name: "gateway", Address: freeAddress(r.T), Dir: r.Dir, Binary: binary, rig: r}
+	m.Node = r.At("http://" + m.Address)
+	m.ready = m.URL + "/readyz"
+	file := r.ConfigFile()
+	text, err := os.ReadFile(file)
+	rig.Must(r.T, err)
+	rig.Must(r.T, os.WriteFile(file, bytes.Replace(text, []byte("listen: 127.0.0.1:0"), []byte("metrics: {listen: none}\nlisten: "+m.Address), 1), 0o600))
+	m.command = func() *exec.Cmd { return command(r.Dir, []string{m.Binary, "serve"}) }
+	return m
 }
 
 // Start launches the members together, and returns when all are ready.
@@ -47,7 +69,11 @@ func Start(members ...*Member) {
 }
 
 // Launch starts a process, and does not wait for it.
-func (m *Member) Launch() { m.process.Store(m.rig.Launch(m.command(), &m.logs)) }
+func (m *Member) Launch() {
+	cmd := m.command()
+	cmd.Args, cmd.Env = append(cmd.Args, m.flags...), append(cmd.Env, m.Env...)
+	m.process.Store(m.rig.Launch(cmd, &m.logs))
+}
 
 // AwaitReady returns an error if the process ends, or is not ready within rig.Patience.
 func (m *Member) AwaitReady() error {
@@ -68,14 +94,29 @@ func (m *Member) AwaitReady() error {
 	}
 }
 
+// Clock returns the time that the process gives in an answer, if it gives one within a second.
+func (m *Member) Clock() (now time.Time, ok bool) {
+	response, err := (&http.Client{Timeout: time.Second}).Get(m.ready)
+	if err != nil {
+		return now, false
+	}
+	_ = response.Body.Close()
+	now, err = http.ParseTime(response.Header.Get("Date"))
+	return now, err == nil
+}
+
 // Exited is closed once the latest process is gone.
 func (m *Member) Exited() <-chan struct{} { return m.process.Load().Exited() }
 
 // PID is that of the latest process.
 func (m *Member) PID() int { return m.process.Load().PID() }
 
-// Kill is kill -9. It returns once the process is gone.
-func (m *Member) Kill() { m.process.Load().Kill() }
+// Kill is kill -9. It returns once the process is gone, if there has been one.
+func (m *Member) Kill() {
+	if p := m.process.Load(); p != nil {
+		p.Kill()
+	}
+}
 
 // Stop is SIGTERM, and fails the test unless the process exits cleanly.
 func (m *Member) Stop() { m.process.Load().Stop() }

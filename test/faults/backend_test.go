@@ -3,12 +3,15 @@
 package faults_test
 
 import (
+	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/nodgate/nodgate/test/faults"
@@ -41,6 +44,37 @@ tools:
     approval: {roles: [Approve], rules: [{when: "true", quorum: 0}]}
 `
 
+// ungated adds to the bank's tools.
+const ungated = `
+  post: {backend: once, request: "POST /{ref}", input: *ref, roles: [Ask], audit_fields: [ref], approval: none}
+  get: {backend: once, request: "GET /{ref}", input: *ref, roles: [Ask], approval: none}
+`
+
+// accounts adds a tool with a budget of budgetMax for each account, and one with a business key.
+const accounts = `
+  draw: &draw
+    backend: once
+    request: POST /{ref}
+    input: &charge {type: object, required: [ref, account, amount], properties: {ref: {type: string}, account: {type: string}, amount: {type: integer}}}
+    roles: [Ask]
+    wait: 0s
+    audit_fields: [ref]
+    budgets: &drawn [{budget: accounts, sum: args.amount}]
+    approval: &plain {roles: [Approve], decide_within: 30s}
+  settle: {<<: *draw, budgets: [], unique: {key: args.account, for: 24h}}
+`
+
+// permits adds two, of which one shares draw's budget.
+const permits = `
+  deploy: {permit: true, input: *ref, roles: [Ask], wait: 0s, audit_fields: [ref], approval: *plain}
+  release: {permit: true, input: *charge, roles: [Ask], wait: 0s, audit_fields: [ref], budgets: *drawn, approval: *plain}
+`
+
+const (
+	budgetMax  = 100
+	everything = "budgets: {accounts: {max: 100, per: 24h, by: args.account}}\nadmission: {reserve_bytes: 1MiB}" + bank + ungated + accounts + permits
+)
+
 // A mood is a way for the backend to go wrong.
 type mood struct {
 	name             string
@@ -61,8 +95,10 @@ var (
 	}
 )
 
-// A backend keeps the truth about effects.
+// A backend keeps the truth about effects. The rig's would keep every header too.
 type backend struct {
+	url string
+
 	mu       sync.Mutex
 	requests []faults.Request
 	keys     map[string]bool
@@ -72,17 +108,22 @@ type backend struct {
 	dice  *rand.Rand
 }
 
-func newBackend(r *rig.Rig) *backend {
+func newBackend(t *testing.T) *backend {
 	b := &backend{keys: map[string]bool{}, dice: dice("backend")}
-	r.Backend.Handle(b.serve)
+	server := httptest.NewServer(http.HandlerFunc(b.serve))
+	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	b.url = server.URL
 	return b
 }
+
+func (b *backend) behind(yaml string) string { return strings.ReplaceAll(yaml, "{{backend}}", b.url) }
 
 func (b *backend) serve(w http.ResponseWriter, r *http.Request) {
 	got := faults.Request{
 		Intent: r.Header.Get("Nodgate-Intent"), Ref: path.Base(r.URL.Path), Key: r.Header.Get("Idempotency-Key"),
-		Idempotent: strings.HasPrefix(r.URL.Path, "/again/"), At: time.Now(),
+		Idempotent: strings.HasPrefix(r.URL.Path, "/again/"), Read: r.Method == http.MethodGet, At: time.Now(),
 	}
+	_, _ = io.Copy(io.Discard, r.Body) // Until then the server does not notice a client that goes.
 	b.mu.Lock()
 	m, latency := well, time.Duration(b.dice.IntN(40))*time.Millisecond
 	if b.dice.Float64() < b.share {

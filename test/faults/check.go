@@ -23,6 +23,15 @@ const (
 	StaysOut      Rule = "no step that was left out runs"
 	Replaced      Rule = "an amended call never runs"
 	SuccessorOnce Rule = "an amendment has at most one effect"
+
+	WithinBudget Rule = "no budget is overspent"
+	KeyOnce      Rule = "a business key has at most one effect"
+	NoLeak       Rule = "what had no effect holds no budget or business key"
+	Halted       Rule = "a halt stops all that it does not list"
+	Cause        Rule = "no call is refused for a halt, a bad decision or damage that was not there"
+	Recorded     Rule = "an ungated write is audited if it was sent"
+	Permission   Rule = "a permit is given only on approval, and once"
+	Rotated      Rule = "every replaced key is audited"
 )
 
 // Violations holds the cases against each rule that was broken.
@@ -30,23 +39,33 @@ type Violations map[Rule][]string
 
 type checker struct {
 	*History
-	trails map[string][]Entry
+	trails map[string][]*Entry
 	jobs   map[string]*Job
 	// amends holds the intent that each successor was made of.
 	amends map[string]string
-	found  Violations
+	// sent holds the requests for each Ref.
+	sent  map[string][]*Request
+	found Violations
 }
 
 // Check returns every way in which a history breaks the rules.
 func Check(h *History) Violations {
-	c := &checker{History: h, trails: h.Trails(), jobs: map[string]*Job{}, amends: map[string]string{}, found: Violations{}}
+	c := &checker{History: h, trails: h.Trails(), jobs: map[string]*Job{}, amends: map[string]string{}, sent: map[string][]*Request{}, found: Violations{}}
 	c.log()
 	for _, job := range h.Jobs {
 		c.jobs[job.Ref] = job
 		c.answers(job)
 	}
+	for i, r := range c.Requests {
+		c.sent[r.Ref] = append(c.sent[r.Ref], &c.Requests[i])
+	}
 	c.plans()
 	c.amendments()
+	c.accounts()
+	c.halts()
+	c.rotations()
+	c.ungated()
+	c.permits()
 	effects := c.requests()
 	for id, trail := range c.trails {
 		c.trail(id, trail, effects[id])
@@ -79,7 +98,7 @@ func (c *checker) log() {
 // answers finds everything that a job's client was told in the audit log.
 func (c *checker) answers(job *Job) {
 	for _, told := range job.Told {
-		if !slices.ContainsFunc(c.trails[told.Intent], func(e Entry) bool {
+		if !slices.ContainsFunc(c.trails[told.Intent], func(e *Entry) bool {
 			return e.Status == told.Status && (told.Verdict == "" || e.Verdict == told.Verdict) && (told.AuditID == "" || e.ID == told.AuditID)
 		}) {
 			c.report(NothingLost, "a client was told %+v, and the log has %v", told, statuses(c.trails[told.Intent]))
@@ -99,12 +118,14 @@ func (c *checker) requests() (effects map[string]bool) {
 		if job == nil {
 			c.report(Approved, "%s sent %q, which nobody asked for", r.Intent, r.Ref)
 			continue
+		} else if job.Ungated {
+			continue
 		}
 		if at, sent := job.Approvals[cmp.Or(c.amends[r.Intent], r.Intent)]; !job.Unattended && (!sent || r.At.Before(at)) {
 			c.report(Approved, "%s reached the backend before anybody approved it", r.Intent)
 		}
-		if got := statuses(c.trails[r.Intent]); !slices.Contains(got, "approved") || !slices.Contains(got, "running") {
-			c.report(AuditWhole, "%s reached the backend, and the log has only %v", r.Intent, got)
+		if trail := c.trails[r.Intent]; find(trail, "approved") == nil || find(trail, "running") == nil {
+			c.report(AuditWhole, "%s reached the backend, and the log has only %v", r.Intent, statuses(trail))
 		}
 		switch before, again := earlier[r.Intent]; {
 		case r.Idempotent && (r.Key == "" || again && (r.Key != before.Key || r.Ref != before.Ref)):
@@ -126,16 +147,19 @@ var follows = map[string][]string{
 	"":         {"pending", "approved"},
 	"pending":  {"approved", "denied", "amended", "expired", "withdrawn", "refused"},
 	"approved": {"running", "expired", "withdrawn", "refused"},
-	"running":  {"succeeded", "failed", "unknown", "refused"},
-	"unknown":  {"succeeded", "failed"},
+	"running":  {"succeeded", "permitted", "failed", "unknown", "refused"},
+	"unknown":  {"succeeded", "permitted", "failed"},
 }
 
-func (c *checker) trail(id string, trail []Entry, effect bool) {
+func (c *checker) trail(id string, trail []*Entry, effect bool) {
 	status := ""
 	for _, e := range trail {
 		voided := e.Event == "votes_voided" && status == "approved" && e.Status == "pending"
 		if (e.Event == "requested") != (status == "") || e.Status != status && !voided && !slices.Contains(follows[status], e.Status) {
 			c.report(AuditWhole, "%s has steps missing or out of order: %v", id, statuses(trail))
+		}
+		if e.Code == "bad_decision" || e.Code == "unreadable" {
+			c.report(Cause, "%s ended for %s", id, e.Code)
 		}
 		status = e.Status
 	}
@@ -147,7 +171,15 @@ func (c *checker) trail(id string, trail []Entry, effect bool) {
 	}
 }
 
-func statuses(trail []Entry) (all []string) {
+// find returns the first step with a status, or nil.
+func find(trail []*Entry, status string) *Entry {
+	if i := slices.IndexFunc(trail, func(e *Entry) bool { return e.Status == status }); i >= 0 {
+		return trail[i]
+	}
+	return nil
+}
+
+func statuses(trail []*Entry) (all []string) {
 	for _, e := range trail {
 		all = append(all, e.Status)
 	}

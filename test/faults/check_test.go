@@ -130,3 +130,69 @@ func TestCheckerCatchesDoctoredPlansAndAmendments(t *testing.T) {
 		}
 	}
 }
+
+// guarded has a budget that was spent by A and the permit P, a business key that K took, a halt that found A under way, and an ungated write.
+func guarded() *faults.History {
+	budget, key, at := &faults.Account{Name: "budget", Max: 10}, &faults.Account{Name: "key", Max: 1, BusinessKey: true}, time.Unix(100, 0)
+	h := &faults.History{Rotations: 1, Halts: []*faults.Halt{{ID: "H", Caller: "halted", From: at, Until: at.Add(time.Hour), UnderWay: []string{"A"}}}}
+	ran := func(job *faults.Job, ending string) {
+		id := job.Ref
+		job.Approvals, job.Told = map[string]time.Time{id: {}}, []faults.Answer{{Intent: id, Status: ending, At: at}}
+		requested := faults.Entry{Intent: id, Event: "requested", Status: "approved"}
+		requested.Fields.Ref = id
+		h.Jobs, h.Audit = append(h.Jobs, job), append(h.Audit, requested, faults.Entry{Intent: id, Status: "running"}, faults.Entry{Intent: id, Status: ending, ExitCode: job.Exit})
+		if ending != "permitted" {
+			h.Requests = append(h.Requests, faults.Request{Intent: id, Ref: id, At: at.Add(time.Second), Effect: ending == "succeeded", Declined: ending == "failed"})
+		}
+	}
+	ran(&faults.Job{Ref: "A", Caller: "halted", Account: budget, Amount: 6}, "succeeded")
+	ran(&faults.Job{Ref: "P", Account: budget, Amount: 4, Exit: new(3)}, "permitted")
+	ran(&faults.Job{Ref: "F", Account: key, Amount: 1}, "failed")
+	ran(&faults.Job{Ref: "K", Account: key, Amount: 1}, "succeeded")
+	h.Jobs = append(h.Jobs, &faults.Job{Ref: "more", Account: budget, Amount: 1, Alone: true, Refusal: "over_budget"}, &faults.Job{Ref: "U", Ungated: true, Result: "succeeded", Began: at.Add(time.Second)})
+	h.Requests = append(h.Requests, faults.Request{Ref: "U", At: at.Add(time.Minute), Effect: true})
+	started := faults.Entry{Event: "call_started"}
+	started.Fields.Ref = "U"
+	h.Audit = append(h.Audit, started, faults.Entry{Event: "halted", Order: "H"})
+	for _, name := range []string{"decision", "call", "data", "audit"} {
+		h.Audit = append(h.Audit, faults.Entry{Event: "key_replaced", Replaced: name})
+	}
+	for i := range h.Audit {
+		h.Audit[i].Index, h.Audit[i].ID = i, strconv.Itoa(i+1)
+	}
+	return h
+}
+
+func TestCheckerCatchesDoctoredAccountsHaltsAndPermits(t *testing.T) {
+	if found := faults.Check(guarded()); len(found) > 0 {
+		t.Fatalf("an honest history was rejected: %v", found)
+	}
+	type history = *faults.History
+	for name, c := range map[string]struct {
+		rule   faults.Rule
+		doctor func(history)
+	}{
+		"a permit passes the budget":      {faults.WithinBudget, func(h history) { h.Jobs[1].Amount++ }},
+		"a key in doubt is used again":    {faults.KeyOnce, func(h history) { h.Audit[8].Status, h.Requests[1].Declined = "unknown", false }},
+		"a call that fits is refused":     {faults.NoLeak, func(h history) { h.Jobs[1].Amount-- }},
+		"a halt does not list a call":     {faults.Halted, func(h history) { h.Halts[0].UnderWay = nil }},
+		"a call is claimed after a halt":  {faults.Halted, func(h history) { h.Audit[1].Index = 99 }},
+		"an ungated call passes a halt":   {faults.Halted, func(h history) { h.Jobs[5].Caller = "halted" }},
+		"a halt is not audited":           {faults.NothingLost, func(h history) { h.Audit[13].Order = "" }},
+		"somebody else is halted":         {faults.Cause, func(h history) { h.Jobs[4].Refusal = "halted" }},
+		"a good decision is called bad":   {faults.Cause, func(h history) { h.Audit[8].Code = "bad_decision" }},
+		"an ungated write has no start":   {faults.Recorded, func(h history) { h.Audit[12].Event = "called" }},
+		"an ungated write is sent twice":  {faults.Once, func(h history) { h.Requests = append(h.Requests, h.Requests[3]) }},
+		"a refused write had an effect":   {faults.Truthful, func(h history) { h.Jobs[5].Result = "refused" }},
+		"a permit has no approval":        {faults.Permission, func(h history) { h.Jobs[1].Approvals = nil }},
+		"a permit comes before approval":  {faults.Permission, func(h history) { h.Jobs[1].Approvals["P"] = time.Unix(101, 0) }},
+		"an exit code is lost":            {faults.NothingLost, func(h history) { h.Audit[5].ExitCode = nil }},
+		"a key's rotation is not audited": {faults.Rotated, func(h history) { h.Audit = h.Audit[:len(h.Audit)-1] }},
+	} {
+		h := guarded()
+		c.doctor(h)
+		if found := faults.Check(h); len(found[c.rule]) == 0 {
+			t.Errorf("%s: no violation of %q among %v", name, c.rule, found)
+		}
+	}
+}

@@ -18,12 +18,6 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// ungated adds to the bank's tools.
-const ungated = `
-  post: {backend: once, request: "POST /{ref}", input: *ref, roles: [Ask], approval: none}
-  get: {backend: once, request: "GET /{ref}", input: *ref, roles: [Ask], approval: none}
-`
-
 // nodgate runs a command on the rig's configuration.
 func nodgate(r *rig.Rig, args ...string) (said string, code int) {
 	var output rig.Buffer

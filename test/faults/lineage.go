@@ -38,8 +38,8 @@ func (c *checker) plans() {
 }
 
 // firstEnding counts for a plan: one that an unknown outcome has stopped stays so, whatever is found out later.
-func firstEnding(trail []Entry) string {
-	if i := slices.IndexFunc(trail, func(e Entry) bool { return !Open(e.Status) }); i >= 0 {
+func firstEnding(trail []*Entry) string {
+	if i := slices.IndexFunc(trail, func(e *Entry) bool { return !Open(e.Status) }); i >= 0 {
 		return trail[i].Status
 	}
 	return ""
@@ -51,7 +51,7 @@ func (c *checker) amendments() {
 		if r.Effect {
 			effects[r.Ref]++
 		}
-		if slices.Contains(statuses(c.trails[r.Intent]), "amended") {
+		if find(c.trails[r.Intent], "amended") != nil {
 			c.report(Replaced, "%s was amended, and reached the backend", r.Intent)
 		}
 	}

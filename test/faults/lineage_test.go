@@ -25,7 +25,6 @@ func (w *world) amendment(ctx context.Context, dice *rand.Rand) {
 	if h.ID == "" {
 		return
 	}
-	w.intents.Add(1)
 	changed.Approvals[h.ID] = time.Now()
 	amend := func() {
 		f.vote(h, "amend", fmt.Appendf(nil, `{"verdict":"amend","digest":%q,"arguments":{"ref":%q}}`, h.Digest, changed.Ref))
@@ -34,7 +33,7 @@ func (w *world) amendment(ctx context.Context, dice *rand.Rand) {
 	case 0:
 		together(amend, func() { f.decide(h, "approve") })
 	case 1:
-		together(amend, func() { f.call("withdraw_intent", "id", h.ID) })
+		together(amend, func() { f.withdraw(h.ID) })
 	case 2:
 		together(amend, amend, func() { f.ask(tool) })
 	default:
@@ -69,7 +68,7 @@ func (w *world) plan(ctx context.Context, dice *rand.Rand) {
 	}
 	leftOut, pause := dice.IntN(2*len(calls)), between(dice, 0, 100*time.Millisecond)
 	ask := func() handle {
-		return p.callWith("plan_intents", `{"title":"Several","steps":[`+strings.Join(calls, ",")+`]}`, "{}", "")
+		return p.call("plan_intents", `{"title":"Several","steps":[`+strings.Join(calls, ",")+`]}`, "{}", "")
 	}
 	var h handle
 	if repeat {
@@ -84,9 +83,8 @@ func (w *world) plan(ctx context.Context, dice *rand.Rand) {
 			p.steps[i].job.Approvals[step.ID] = time.Now()
 		}
 	}
-	w.intents.Add(int64(len(p.record.Steps)))
 	w.mu.Lock()
-	w.plans = append(w.plans, p.record)
+	w.seen.Plans = append(w.seen.Plans, p.record)
 	w.mu.Unlock()
 
 	approve, deny := func() { p.decide("approve") }, func() { p.decide("deny") }
@@ -100,7 +98,7 @@ func (w *world) plan(ctx context.Context, dice *rand.Rand) {
 	case 3:
 		approve()
 		time.Sleep(pause)
-		p.call("withdraw_intent", "id", p.id)
+		p.withdraw(p.id)
 	default:
 		approve()
 	}

@@ -3,13 +3,10 @@
 package faults_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,44 +15,58 @@ import (
 	"github.com/nodgate/nodgate/test/faults"
 )
 
-// clientTimeout is how long a client waits before it tries another replica.
-const clientTimeout = 5 * time.Second
+// A task is something that a client does.
+type task func(*world, context.Context, *rand.Rand)
 
-// A flow is one job under way. Its client repeats each request until it gets an answer, or ctx ends.
-type flow struct {
-	*world
-	ctx   context.Context
-	token string
-
-	mu  sync.Mutex
-	job *faults.Job
+// A mix is tasks, each with how often it is chosen.
+type mix []struct {
+	task
+	weight int
 }
 
-// A handle is the part of an answer that the harness reads.
-type handle struct {
-	ID      string `json:"id"`
-	Status  string `json:"status"`
-	Digest  string `json:"digest"`
-	AuditID string `json:"audit_id"`
+var allTasks = mix{
+	{(*world).single, 125},
+	{(*world).plan, 20},
+	{(*world).amendment, 14},
+	{(*world).budget, 5},
+	{(*world).businessKey, 5},
+	{(*world).permit, 10},
+	{(*world).ungatedWrite, 10},
+	{(*world).halt, 1},
+	{(*world).revisit, 10},
 }
 
-func (w *world) newFlow(ctx context.Context, keyed bool) *flow {
+func (m mix) choose(dice *rand.Rand) task {
+	total := 0
+	for _, each := range m {
+		total += each.weight
+	}
+	for i, roll := 0, dice.IntN(total); ; i++ {
+		if roll -= m[i].weight; roll < 0 {
+			return m[i].task
+		}
+	}
+}
+
+// remember keeps a call to be made later, when processes and keys may have been replaced.
+func (w *world) remember(call task) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	job := &faults.Job{Ref: fmt.Sprint("job-", len(w.jobs)), Keyed: keyed, Approvals: map[string]time.Time{}}
-	w.jobs = append(w.jobs, job)
-	return &flow{world: w, ctx: ctx, job: job, token: w.agents[len(w.jobs)%len(w.agents)]}
+	w.past = append(w.past, call)
 }
 
-func (w *world) anyJob(ctx context.Context, dice *rand.Rand) {
-	switch kind := dice.IntN(100); {
-	case kind < 12:
-		w.plan(ctx, dice)
-	case kind < 24:
-		w.amendment(ctx, dice)
-	default:
-		w.single(ctx, dice)
+func (w *world) revisit(ctx context.Context, dice *rand.Rand) {
+	w.mu.Lock()
+	past := w.past
+	w.mu.Unlock()
+	if len(past) > 0 {
+		past[dice.IntN(len(past))](w, ctx, dice)
 	}
+}
+
+// rememberKey has a keyed call sent again some time.
+func (f *flow) rememberKey(tool string) {
+	f.remember(func(*world, context.Context, *rand.Rand) { f.ask(tool) })
 }
 
 func anyTool(dice *rand.Rand) string { return []string{"pay", "cancel"}[dice.IntN(2)] }
@@ -76,151 +87,142 @@ func (w *world) single(ctx context.Context, dice *rand.Rand) {
 	} else {
 		h = f.ask(tool)
 	}
-	if h.ID == "" {
-		return
-	}
-	w.intents.Add(1)
-	approve, deny := func() { f.decide(h, "approve") }, func() { f.decide(h, "deny") }
-	withdraw := func() { f.call("withdraw_intent", "id", h.ID) }
 	switch {
+	case h.ID == "":
 	case kind < 10:
-	case kind < 12:
-		return // Nobody answers.
+		f.await(h)
+	case kind < 12: // Nobody answers.
 	case kind < 13:
 		time.Sleep(time.Second) // The approval meets the expiry.
-		approve()
-	case kind < 23:
+		f.approve(h)
+	default:
+		f.answer(h, dice.IntN(100))
+	}
+	if repeat && f.job.Keyed {
+		f.ask(tool)
+		f.rememberKey(tool)
+	}
+}
+
+// answer does to a waiting call what people do, by a roll below 100, and returns its ending.
+func (f *flow) answer(h handle, roll int) handle {
+	approve, deny, withdraw := func() { f.decide(h, "approve") }, func() { f.decide(h, "deny") }, func() { f.withdraw(h.ID) }
+	switch {
+	case h.ID == "":
+	case roll < 11:
 		deny()
-	case kind < 29:
+	case roll < 18:
 		withdraw()
-	case kind < 33:
+	case roll < 23:
 		together(approve, deny)
-	case kind < 37:
+	case roll < 28:
 		together(approve, withdraw)
-	case kind < 41:
+	case roll < 33:
 		approve()
 		withdraw()
 	default:
 		approve()
 	}
-	if f.await(h); repeat && f.job.Keyed {
-		f.ask(tool)
-	}
+	return f.await(h)
 }
+
+func (f *flow) approve(h handle) handle { return f.answer(h, 99) }
 
 // succeeds takes a new call all the way, and returns its ID if it ran.
 func (w *world) succeeds(ctx context.Context) (id string, ok bool) {
 	f := w.newFlow(ctx, true)
-	h := f.ask("pay")
-	if h.ID == "" {
-		return "", false
+	h := f.approve(f.ask("pay"))
+	return h.ID, h.Status == "succeeded"
+}
+
+// permit asks for one, and reports an exit code if it is given.
+func (w *world) permit(ctx context.Context, dice *rand.Rand) {
+	f, exit := w.newFlow(ctx, true), dice.IntN(256)
+	h := f.answer(f.ask("deploy"), dice.IntN(100))
+	if f.rememberKey("deploy"); h.Status != "permitted" {
+		return
 	}
-	f.decide(h, "approve")
-	return h.ID, f.await(h).Status == "succeeded"
-}
-
-func together(acts ...func()) {
-	var all sync.WaitGroup
-	for _, act := range acts {
-		all.Go(act)
-	}
-	all.Wait()
-}
-
-func (f *flow) told(h handle, verdict string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.job.Told = append(f.job.Told, faults.Answer{Intent: h.ID, Status: h.Status, AuditID: h.AuditID, Verdict: verdict})
-}
-
-func (f *flow) ask(tool string) handle { return f.call(tool, "ref", f.job.Ref) }
-
-func (f *flow) await(h handle) handle {
-	for id := h.ID; faults.Open(h.Status); {
-		h = f.call("await_intent", "id", id)
-	}
-	return h
-}
-
-// call returns the zero handle if ctx ends, or the intent is said not to exist.
-func (f *flow) call(tool, name, value string) handle {
-	meta := "{}"
-	if name == "ref" && f.job.Keyed {
-		meta = fmt.Sprintf(`{"nodgate/idempotency_key":%q}`, value)
-	}
-	return f.callWith(tool, fmt.Sprintf(`{%q:%q}`, name, value), meta, value)
-}
-
-// callWith returns a plan's handle too. about is the ID that the call names, if it names one.
-func (f *flow) callWith(tool, arguments, meta, about string) (h handle) {
-	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":%s}}`, tool, arguments, meta)
-	f.send(gateway.MCP, f.token, http.MethodPost, "/mcp", request, func(_ int, body []byte) bool {
-		var answer struct {
-			Result struct {
-				Meta struct {
-					Intent  handle `json:"nodgate/intent"`
-					Plan    handle `json:"nodgate/plan"`
-					Refusal struct {
-						Code string `json:"code"`
-					} `json:"nodgate/refusal"`
-				} `json:"_meta"`
-			} `json:"result"`
+	f.send(gateway.MCP, f.token, http.MethodPost, "/mcp/v1/intents/"+h.ID+"/report", fmt.Appendf(nil, `{"exit_code":%d}`, exit), func(status int, _ []byte) bool {
+		if status == http.StatusOK {
+			f.job.Exit = &exit
 		}
-		if _, event, _ := bytes.Cut(body, []byte("data: ")); json.Unmarshal(event, &answer) != nil {
+		return status == http.StatusOK
+	})
+}
+
+func (w *world) ungatedWrite(ctx context.Context, _ *rand.Rand) {
+	w.newFlow(ctx, false).callUngated("post")
+}
+
+// callUngated sends the call once, so that any second request at the backend is nodgate's doing.
+func (f *flow) callUngated(tool string) {
+	f.job.Ungated = true
+	var answer struct {
+		Code    string `json:"code"`
+		Outcome struct {
+			Status string `json:"status"`
+		} `json:"outcome"`
+	}
+	status, body := f.sendOnce(gateway.MCP, f.token, http.MethodPost, "/mcp/v1/intents", fmt.Appendf(nil, `{"tool":%q,"arguments":{"ref":%q}}`, tool, f.job.Ref))
+	switch err := json.Unmarshal(body, &answer); {
+	case err == nil && status == http.StatusOK:
+		f.job.Result = answer.Outcome.Status
+	case err == nil && answer.Code != "":
+		f.job.Result, f.job.Refusal = "refused", answer.Code
+	default:
+		rest(f.ctx, 100*time.Millisecond)
+	}
+}
+
+// halt stops a caller who has calls at every stage. Some halts are left in force for the rest of the run.
+func (w *world) halt(ctx context.Context, dice *rand.Rand) {
+	desk, delay, stays := w.newFlow(ctx, false), between(dice, 0, 40*time.Millisecond), dice.IntN(8) == 0
+	who := w.newCaller("caller-of-" + desk.job.Ref)
+	record := &faults.Halt{Caller: who.subject}
+	w.mu.Lock()
+	w.seen.Halts = append(w.seen.Halts, record)
+	w.mu.Unlock()
+	ask := func(tool string) (approve func()) {
+		f := w.newFlow(ctx, true).as(who)
+		h := f.ask(tool)
+		return func() { f.approve(h) }
+	}
+	knock := func(w *world, ctx context.Context, _ *rand.Rand) {
+		w.newFlow(ctx, false).as(who).callUngated("get")
+		w.newFlow(ctx, false).as(who).callUngated("post")
+		ask("pay")()
+	}
+	racing, waiting := ask(anyTool(dice)), []func(){ask(anyTool(dice)), ask("deploy"), func() { knock(w, ctx, nil) }}
+	together(racing, func() {
+		time.Sleep(delay)
+		desk.impose(record)
+		together(waiting...)
+	})
+	if stays {
+		for range 10 { // They are few among all that is remembered.
+			w.remember(knock)
+		}
+		return
+	}
+	record.Until = time.Now()
+	desk.send(gateway.Approver, w.admin, http.MethodDelete, "/v1/halts/"+record.ID, nil, func(status int, _ []byte) bool {
+		return status == http.StatusOK || status == http.StatusNotFound
+	})
+}
+
+func (f *flow) impose(record *faults.Halt) {
+	f.send(gateway.Approver, f.admin, http.MethodPost, "/v1/halts", fmt.Appendf(nil, `{"subject":%q,"reason":"A test."}`, record.Caller), func(status int, body []byte) bool {
+		var answer struct {
+			ID       string   `json:"id"`
+			UnderWay []handle `json:"under_way"`
+		}
+		if status/100 != 2 || json.Unmarshal(body, &answer) != nil {
 			return false
 		}
-		switch h = answer.Result.Meta.Intent; {
-		case answer.Result.Meta.Plan.ID != "":
-			h = answer.Result.Meta.Plan
-		case h.ID != "":
-			f.told(h, "")
-		case answer.Result.Meta.Refusal.Code == "not_found":
-			f.told(handle{ID: about, Status: faults.Missing}, "")
-		default:
-			return answer.Result.Meta.Refusal.Code == "wrong_status"
+		record.ID, record.From = answer.ID, time.Now()
+		for _, h := range answer.UnderWay {
+			record.UnderWay = append(record.UnderWay, h.ID)
 		}
 		return true
 	})
-	return h
-}
-
-func (f *flow) decide(h handle, verdict string) {
-	if verdict == "approve" {
-		f.job.Approvals[h.ID] = time.Now()
-	}
-	f.vote(h, verdict, fmt.Appendf(nil, `{"verdict":%q,"digest":%q}`, verdict, h.Digest))
-}
-
-func (f *flow) vote(h handle, verdict string, request []byte) {
-	f.send(gateway.Approver, f.approver, http.MethodPost, "/v1/intents/"+h.ID+"/decisions", request, func(status int, body []byte) bool {
-		var now handle
-		switch {
-		case status/100 == 2 && json.Unmarshal(body, &now) == nil:
-			f.told(now, verdict)
-		case status == http.StatusNotFound:
-			f.told(handle{ID: h.ID, Status: faults.Missing}, "")
-		default:
-			return status == http.StatusConflict
-		}
-		return true
-	})
-}
-
-func (f *flow) send(service gateway.Service, token, method, path string, body []byte, answered func(status int, body []byte) bool) {
-	for ; f.ctx.Err() == nil; rest(f.ctx, 100*time.Millisecond) {
-		// Like a load balancer, clients avoid a replica that is down. Requests that it already has are stuck there.
-		up := slices.DeleteFunc(slices.Clone(f.replicas[service]), func(r *replica) bool { return r.down.Load() })
-		ctx, cancel := context.WithTimeout(f.ctx, clientTimeout)
-		response := up[rand.N(len(up))].User(token).Do(method, path, body, func(r *http.Request) { *r = *r.WithContext(ctx) })
-		if cancel(); answered(response.Status, response.Body) {
-			return
-		}
-	}
-}
-
-func rest(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

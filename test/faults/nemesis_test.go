@@ -5,7 +5,6 @@ package faults_test
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,8 +23,7 @@ type fault struct {
 	inject func(dice *rand.Rand)
 }
 
-// A lane injects its faults one at a time, while other lanes do the same. So
-// each service keeps one replica, and NATS a majority.
+// A lane injects its faults one at a time, while other lanes do the same.
 type lane struct {
 	name   string
 	faults []fault
@@ -56,15 +54,8 @@ func between(dice *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(dice.Int64N(int64(most-least)))
 }
 
-func (w *world) lanes() []lane {
-	return []lane{
-		w.natsLane(), w.leaderLane(), w.backendLane(), w.keysLane(), w.serviceLane(gateway.Executor, 6*time.Second),
-		w.serviceLane(gateway.MCP, 20*time.Second), w.serviceLane(gateway.Approver, 20*time.Second), w.serviceLane(gateway.Audit, 12*time.Second),
-	}
-}
-
-func (w *world) backendLane() lane {
-	l := lane{name: "backend", calm: 10 * time.Second}
+func (w *world) backendLane(calm time.Duration) lane {
+	l := lane{name: "backend", calm: calm}
 	for _, m := range moods {
 		l.faults = append(l.faults, fault{m.name, func(dice *rand.Rand) {
 			w.backend.set(m, 0.3)
@@ -77,98 +68,73 @@ func (w *world) backendLane() lane {
 
 // keysLane runs the command again when another fault has interrupted it, as an operator is told to.
 func (w *world) keysLane() lane {
-	return lane{name: "keys", calm: 20 * time.Second, faults: []fault{{"rotate all", func(*rand.Rand) {
-		var err error
-		for range 5 {
-			if err = w.RotateKeys(); err == nil {
-				w.T.Logf("the keys were replaced by intent %d", w.intents.Load())
+	return lane{name: "keys", calm: 80 * time.Second, faults: []fault{{"rotate all", func(*rand.Rand) {
+		for giveUp := time.Now().Add(3 * rig.Patience); ; time.Sleep(time.Second) {
+			output, err := w.rotation().CombinedOutput()
+			if err == nil {
+				w.seen.Rotations++
 				return
 			}
-			w.T.Log(err)
+			if w.T.Logf("nodgate keys rotate: %v: %s", err, tail(string(output))); time.Now().After(giveUp) {
+				w.T.Error("the keys could not be replaced")
+				return
+			}
 		}
-		w.T.Error(err)
 	}}}}
 }
 
-func (w *world) serviceLane(service gateway.Service, calm time.Duration) lane {
-	on := func(name string, harm func(*replica, *rand.Rand)) fault {
-		return fault{name, func(dice *rand.Rand) {
-			r := w.replicas[service][dice.IntN(len(w.replicas[service]))]
-			r.down.Store(true)
-			defer r.down.Store(false)
-			harm(r, dice)
-		}}
-	}
-	return lane{name: string(service), calm: calm, faults: []fault{
-		on("kill", func(r *replica, dice *rand.Rand) {
+func tail(text string) string { return text[max(len(text)-300, 0):] }
+
+// processFaults are those that any process of nodgate can have.
+func (w *world) processFaults(service gateway.Service, pause, away time.Duration) []fault {
+	return []fault{
+		w.toAReplica(service, "kill", func(r *replica, dice *rand.Rand) {
 			r.Kill()
-			time.Sleep(between(dice, 0, 3*time.Second))
+			time.Sleep(between(dice, 0, away))
 			w.revive(r.Member)
 		}),
-		on("pause", func(r *replica, _ *rand.Rand) {
+		w.toAReplica(service, "pause", func(r *replica, _ *rand.Rand) {
 			r.Pause()
-			time.Sleep(pastLease)
+			time.Sleep(pause)
 			r.Resume()
 		}),
-		on("restart", func(r *replica, _ *rand.Rand) {
+		w.toAReplica(service, "restart", func(r *replica, _ *rand.Rand) {
 			if err := r.Terminate(); err != nil {
 				w.T.Error(err)
 			}
 			w.revive(r.Member)
 		}),
-		on("cut its connections", func(r *replica, _ *rand.Rand) { r.proxy.Cut() }),
-		on("stall its connections", func(r *replica, dice *rand.Rand) {
-			r.proxy.Stall()
-			time.Sleep(between(dice, time.Second, pastLease))
-			r.proxy.Heal()
-		}),
+	}
+}
+
+func (w *world) toAReplica(service gateway.Service, name string, harm func(*replica, *rand.Rand)) fault {
+	return fault{name, func(dice *rand.Rand) {
+		r := w.replicas[service][dice.IntN(len(w.replicas[service]))]
+		r.down.Store(true)
+		defer r.down.Store(false)
+		harm(r, dice)
 	}}
 }
 
-// revive starts a process as a supervisor would: again, if it gives up while NATS is electing.
+// revive starts a process as a supervisor would: again, if it gives up while NATS is away.
 func (w *world) revive(m *cluster.Member) {
-	var err error
-	for range 5 {
+	for giveUp := time.Now().Add(4 * rig.Patience); ; time.Sleep(200 * time.Millisecond) {
 		m.Kill()
+		before := len(m.Logs())
 		m.Launch()
-		if err = m.AwaitReady(); err == nil {
+		err := m.AwaitReady()
+		if err == nil {
 			return
 		}
-		logs := m.Logs()
-		if strings.Contains(logs, "has lost data") {
+		logs := m.Logs()[before:]
+		if w.T.Logf("%v: %s", err, tail(logs)); strings.Contains(logs, "has lost data") {
 			w.T.Errorf("%s took a whole store for a damaged one", m.Name)
 		}
-		w.T.Logf("%v: %s", err, logs[max(len(logs)-300, 0):])
-	}
-	w.T.Error(err)
-}
-
-// natsLane takes away the leader of INTENTS, which is the worst node to lose, or any node.
-func (w *world) natsLane() lane {
-	victim := func(dice *rand.Rand) *cluster.Member {
-		i, anyNode := dice.IntN(len(w.NATS)), dice.IntN(4) == 0
-		ctx, cancel := context.WithTimeout(w.T.Context(), time.Second)
-		defer cancel()
-		if stream, err := w.js.Stream(ctx, "INTENTS"); err == nil && !anyNode {
-			i = max(0, slices.IndexFunc(w.NATS, func(m *cluster.Member) bool { return m.Name == stream.CachedInfo().Cluster.Leader }))
+		if time.Now().After(giveUp) {
+			w.T.Error(err)
+			return
 		}
-		return w.NATS[i]
 	}
-	return lane{name: "nats", calm: 22 * time.Second, faults: []fault{
-		{"kill", func(dice *rand.Rand) {
-			m := victim(dice)
-			w.outage("service resumed after a NATS node was killed", m.Kill)
-			w.revive(m)
-		}},
-		{"pause", func(dice *rand.Rand) {
-			m := victim(dice)
-			w.outage("service resumed after a NATS node was paused", m.Pause)
-			m.Resume()
-			if err := m.AwaitReady(); err != nil {
-				w.T.Error(err)
-			}
-		}},
-	}}
 }
 
 // outage times how long it is until a call made after the harm has been approved, run and answered.
@@ -190,17 +156,4 @@ func (w *world) outage(name string, harm func()) {
 	}
 	probes.Wait()
 	first.Do(func() { w.T.Errorf("no %s", name) })
-}
-
-func (w *world) leaderLane() lane {
-	l := lane{name: "leader", calm: 20 * time.Second}
-	for _, stream := range []string{"INTENTS", "KV_DECISIONS", "AUDIT", "LEDGER"} {
-		l.faults = append(l.faults, fault{"step down from " + stream, func(dice *rand.Rand) {
-			time.Sleep(between(dice, 0, 3*time.Second))
-			for giveUp := time.Now().Add(rig.Patience); !w.stepDown(stream) && time.Now().Before(giveUp); {
-				time.Sleep(time.Second)
-			}
-		}})
-	}
-	return l
 }

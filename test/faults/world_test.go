@@ -3,15 +3,18 @@
 package faults_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
 	"hash/crc64"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,7 +22,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/test/cluster"
@@ -27,21 +29,27 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// A world is a cluster, its clients and its backend, with all that they have seen.
+// A world is a deployment, its clients and its backend, with all that they have seen.
 type world struct {
-	*cluster.Cluster
-	js       jetstream.JetStream
+	*rig.Rig
+	// members are all processes, and replicas those of each service.
+	members  []*cluster.Member
 	replicas map[gateway.Service][]*replica
 	backend  *backend
-	agents   []string
-	approver string
-	intents  atomic.Int64
-	// job is what each client does, again and again.
-	job func(*world, context.Context, *rand.Rand)
+	// rotation returns the command that replaces every key.
+	rotation func() *exec.Cmd
+
+	tasks mix
+	// spenders are the tools that share a budget.
+	spenders        []string
+	agents          []caller
+	approver, admin string
+	// intents counts those that clients have been told of.
+	intents, accounts atomic.Int64
 
 	mu      sync.Mutex
-	jobs    []*faults.Job
-	plans   []*faults.Plan
+	seen    faults.History
+	past    []task
 	faults  []injected
 	timings map[string][]time.Duration
 }
@@ -62,32 +70,28 @@ func dice(purpose string) *rand.Rand {
 	return rand.New(rand.NewPCG(*seed, crc64.Checksum([]byte(purpose), crc64.MakeTable(crc64.ISO))))
 }
 
-// newWorld runs binary, or nodgate as it is if that is empty.
-func newWorld(t *testing.T, binary string) *world {
-	c := cluster.New(t, bank)
-	if binary != "" {
-		c.Binary = binary
+// newWorld returns one without processes.
+func newWorld(r *rig.Rig, b *backend) *world {
+	w := &world{
+		Rig: r, backend: b, tasks: allTasks, spenders: []string{"draw", "draw", "release"},
+		replicas: map[gateway.Service][]*replica{}, timings: map[string][]time.Duration{},
+		approver: r.At("").Person("approver", "Approve").Token, admin: r.At("").Person("admin", "Nodgate.Admin").Token,
 	}
-	w := &world{job: (*world).anyJob, Cluster: c, js: c.JetStream(), backend: newBackend(c.Rig), replicas: map[gateway.Service][]*replica{}, timings: map[string][]time.Duration{}}
-	var starts []func()
-	for service, count := range map[gateway.Service]int{gateway.MCP: 2, gateway.Approver: 2, gateway.Audit: 2, gateway.Executor: 3} {
-		for range count {
-			m, proxy := c.DefineProxied(service)
-			m.Launch()
-			w.replicas[service] = append(w.replicas[service], &replica{Member: m, proxy: proxy})
-			starts = append(starts, func() {
-				if m.AwaitReady() != nil {
-					w.revive(m)
-				}
-			})
-		}
-	}
-	together(starts...)
 	for i := range 32 {
-		w.agents = append(w.agents, c.Token(fmt.Sprint("requester-", i), []string{"Ask"}, nil))
+		w.agents = append(w.agents, w.newCaller(fmt.Sprint("requester-", i)))
 	}
-	w.approver = w.replicas[gateway.Approver][0].Person("approver", "Approve").Token
+	r.T.Cleanup(func() {
+		for _, m := range w.members {
+			if r.T.Failed() {
+				rig.Must(r.T, os.WriteFile(filepath.Join(r.T.ArtifactDir(), m.Name+".log"), []byte(m.Logs()), 0o600))
+			}
+		}
+	})
 	return w
+}
+
+func (w *world) newCaller(subject string) caller {
+	return caller{subject, w.Token(subject, []string{"Ask"}, nil)}
 }
 
 func (w *world) note(fault string) {
@@ -104,33 +108,36 @@ func (w *world) measure(name string, took time.Duration) {
 	w.T.Logf("%s: %.1f s", name, took.Seconds())
 }
 
-func (w *world) stepDown(stream string) bool {
-	reply, err := w.js.Conn().Request("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nil, time.Second)
-	return err == nil && bytes.Contains(reply.Data, []byte(`"success":true`))
+// A size is how much a run is to do.
+type size struct {
+	clients, intents int
+	// lasts is how long the lanes go on, if that is longer than it takes for the intents and for each fault once.
+	lasts time.Duration
 }
 
-// endure keeps clients busy while the lanes run, until there have been enough intents and faults or the time is up.
-func (w *world) endure(lanes []lane, clients, intents, least int, limit time.Duration) {
-	giveUp := time.Now().Add(limit)
+// endure keeps clients busy while the lanes run.
+func (w *world) endure(lanes []lane, s size) {
+	began := time.Now()
 	more := func() bool {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		return (int(w.intents.Load()) < intents || len(w.faults) < least) && time.Now().Before(giveUp) && !w.T.Failed()
+		spent := time.Since(began)
+		return (spent < s.lasts || int(w.intents.Load()) < s.intents && spent < rig.Patience) && !w.T.Failed()
 	}
 	ctx, cancel := context.WithCancel(w.T.Context())
 	defer cancel()
 	var load, nemesis sync.WaitGroup
 	var over atomic.Bool
-	for i := range clients {
+	for i := range s.clients {
 		load.Go(func() {
-			for dice := dice(fmt.Sprint("client ", i)); !over.Load(); {
-				if w.job(w, ctx, dice); !more() {
+			dice := dice(fmt.Sprint("client ", i))
+			// However short the run, every task is done.
+			for next := w.tasks[i%len(w.tasks)].task; !over.Load(); next = w.tasks.choose(dice) {
+				if next(w, ctx, dice); !more() {
 					time.Sleep(200 * time.Millisecond) // The lanes only need something to disturb.
 				}
 			}
 		})
 	}
-	for w.intents.Load() < int64(clients) && time.Now().Before(giveUp) {
+	for w.intents.Load() < int64(min(s.clients, s.intents)) && more() {
 		time.Sleep(10 * time.Millisecond)
 	}
 	for _, l := range lanes {
@@ -146,27 +153,24 @@ func (w *world) endure(lanes []lane, clients, intents, least int, limit time.Dur
 func (w *world) history() *faults.History {
 	ctx, cancel := context.WithTimeout(w.T.Context(), 2*rig.Patience)
 	defer cancel()
-	person := w.replicas[gateway.Approver][0].User(w.approver)
+	f := w.newFlow(ctx, false)
 	for _, status := range []string{"pending", "approved", "running"} {
-		for ; ctx.Err() == nil; rest(ctx, 250*time.Millisecond) {
+		f.send(gateway.Approver, w.approver, http.MethodGet, "/v1/intents?status="+status, nil, func(status int, body []byte) bool {
 			var page struct {
 				Intents []handle `json:"intents"`
 			}
-			response := person.Do(http.MethodGet, "/v1/intents?status="+status, nil)
-			if response.Status == http.StatusOK && json.Unmarshal(response.Body, &page) == nil && len(page.Intents) == 0 {
-				break
-			}
-		}
+			return status == http.StatusOK && json.Unmarshal(body, &page) == nil && len(page.Intents) == 0
+		})
 	}
 
 	// The log is in order, so an export with the end of one last intent has all that came before.
 	ctx, cancel = context.WithTimeout(w.T.Context(), 2*rig.Patience)
 	defer cancel()
 	last, _ := w.succeeds(ctx)
-	h := &faults.History{Jobs: w.jobs, Plans: w.plans}
+	h := &w.seen
 	for ; ctx.Err() == nil; rest(ctx, 500*time.Millisecond) {
-		h.Audit, h.AuditError = export(w.T, w.Binary, w.replicas[gateway.Audit][0].Node)
-		if trail := h.Trails()[last]; len(trail) > 0 && !faults.Open(trail[len(trail)-1].Status) {
+		h.Audit, h.AuditError = export(w.T, w.replicas[gateway.Audit][0].Member)
+		if slices.ContainsFunc(h.Audit, func(e faults.Entry) bool { return e.Intent == last && !faults.Open(e.Status) }) {
 			break
 		}
 	}
@@ -175,26 +179,36 @@ func (w *world) history() *faults.History {
 }
 
 // export does as an auditor would, and returns the entries or what went wrong.
-func export(t testing.TB, binary string, node *rig.Node) (entries []faults.Entry, complaint string) {
-	env := append(os.Environ(), "NODGATE_URL="+node.URL, "NODGATE_TOKEN="+node.Person("auditor", "Nodgate.Audit").Token)
-	audit := func(args ...string) []byte {
+func export(t testing.TB, m *cluster.Member) (entries []faults.Entry, complaint string) {
+	env := append(os.Environ(), "NODGATE_URL="+m.URL, "NODGATE_TOKEN="+m.Person("auditor", "Nodgate.Audit").Token)
+	audit := func(output io.Writer, args ...string) {
 		var stderr bytes.Buffer
-		cmd := exec.Command(binary, append([]string{"audit"}, args...)...)
-		cmd.Env, cmd.Stderr = env, &stderr
-		output, err := cmd.Output()
-		if err != nil {
-			complaint += fmt.Sprintf("audit %s: %v: %s%s", args[0], err, &stderr, output[max(0, len(output)-200):])
+		cmd := exec.Command(m.Binary, append([]string{"audit"}, args...)...)
+		cmd.Env, cmd.Stdout, cmd.Stderr = env, output, &stderr
+		if output == nil {
+			cmd.Stdout = &stderr
 		}
-		return output
+		if err := cmd.Run(); err != nil {
+			complaint += fmt.Sprintf("audit %s: %v: %.1000s", args[0], err, &stderr)
+		}
 	}
-	lines, file := audit("export"), filepath.Join(t.TempDir(), "audit.jsonl")
-	rig.Must(t, os.WriteFile(file, lines, 0o600))
-	audit("verify", "--key", strings.TrimSpace(string(audit("key"))), file)
-	for line := range bytes.Lines(lines) {
+	file, err := os.Create(filepath.Join(t.ArtifactDir(), "audit.jsonl"))
+	rig.Must(t, err)
+	defer file.Close()
+	var key strings.Builder
+	audit(file, "export")
+	audit(&key, "key")
+	audit(nil, "verify", "--key", strings.TrimSpace(key.String()), file.Name())
+
+	_, err = file.Seek(0, io.SeekStart)
+	rig.Must(t, err)
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
 		var e faults.Entry
-		if json.Unmarshal(line, &e) == nil && e.Event != "" {
+		if json.Unmarshal(lines.Bytes(), &e) == nil && e.Event != "" {
 			entries = append(entries, e)
 		}
 	}
+	rig.Must(t, lines.Err())
 	return entries, complaint
 }
