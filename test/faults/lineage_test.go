@@ -76,7 +76,9 @@ func (w *world) plan(ctx context.Context, dice *rand.Rand) {
 	} else {
 		h = ask()
 	}
-	p.id = h.ID
+	if p.id = h.ID; p.id == "" {
+		return
+	}
 	for i, step := range p.read().Steps {
 		p.record.Steps = append(p.record.Steps, faults.Step{Intent: step.ID, LeftOut: i == leftOut})
 		if i != leftOut && kind != 0 {
