@@ -112,8 +112,8 @@ func (c compiler) call(t *Tool, spec config.Tool, backend *Backend) *Operation {
 	}
 	op := c.operation(spec.Operation, backend, env, t.Schema, route.Rest{Send: true, Except: spec.Unsent})
 	op.AnswerBytes = int(spec.Limits.ResultBytes)
-	// The default spares a model's context, and the room that the store keeps for each intent. An ungated image takes little of either.
-	if !t.Gated() && !c.cfg.Sets("limits", "result_bytes") && !c.cfg.Sets("tools", t.Name, "limits", "result_bytes") {
+	// The default spares a model's context, of which a file takes little. A gated call's answer cannot be had a second time.
+	if !c.cfg.Sets("limits", "result_bytes") && !c.cfg.Sets("tools", t.Name, "limits", "result_bytes") {
 		op.BinaryBytes = config.UpstreamResultBytes
 	}
 	if op.Route.Method != "" {

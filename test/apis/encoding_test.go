@@ -106,9 +106,10 @@ func TestALargeImage(t *testing.T) {
 	agent := r.Agent("requester")
 	png := "\x89PNG" + strings.Repeat("\x00", 400<<10)
 	r.Backend.Handle(rig.Reply(http.StatusOK, png, "Content-Type", "image/png"))
-	agent.Call("gated", `{}`).Want(intent.Succeeded, "image/png", "raise the tool's result_bytes")
 	rig.Contains(t, agent.Call("small", `{}`).Text, "raise the tool's result_bytes")
-	rig.Equal(t, agent.Call("find", `{}`).Raw.Content, []mcp.Content{&mcp.ImageContent{Data: []byte(png), MIMEType: "image/png"}})
+	for _, tool := range []string{"find", "gated"} {
+		rig.Equal(t, agent.Call(tool, `{}`).Raw.Content, []mcp.Content{&mcp.ImageContent{Data: []byte(png), MIMEType: "image/png"}})
+	}
 	r.Backend.Handle(ok(strings.Repeat("text", 20<<10)))
 	rig.Contains(t, agent.Call("find", `{}`).Text, "Ask for less")
 }
