@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -34,7 +35,7 @@ func (a *Approver) amend(ctx context.Context, v Vote) intents.Step {
 	}
 }
 
-// voteOnSuccessor has the changed call made, and approves it where the amender has a say in that.
+// voteOnSuccessor has the changed call made, and approves it where the amender has a say in that and has seen all that it shows.
 // After a crash before this, the agent's wait makes the call, which then needs its votes like any other.
 func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, v Vote) error {
 	made, err := a.askMCP(ctx, amended, nil)
@@ -45,7 +46,7 @@ func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, 
 	_, err = a.opts.Intents.Change(ctx, intent.Ref{Tenant: v.By.Tenant, ID: amended.Amendment().Successor}, func(next *intent.Intent) (*intent.Event, error) {
 		// The vote is for what the amender wrote, whatever the mcp service has stored.
 		tool := a.opts.Policy.Current().Tool(amended.Tool)
-		if tool == nil {
+		if tool == nil || !tool.Gated() || showsMore(next, amended, tool.Spec.Approval.Repeatable) {
 			return nil, nil
 		}
 		if meant, err := tool.Amend(amended, v.Arguments); err != nil || !meant.Repeats(next.Call) {
@@ -57,6 +58,12 @@ func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, 
 		return nil //nolint:nilerr // It needs nobody, or somebody else.
 	}
 	return err
+}
+
+// showsMore reports whether a changed call has another preview than the one that its amender read, or repeats a call that may have run.
+func showsMore(next, amended *intent.Intent, repeatable bool) bool {
+	repeats := next.Repeat.NeedsPerson(next.AskedAt) && next.Repeat.Status.MayHaveHadEffect() && !repeatable
+	return repeats || !bytes.Equal(next.Preview, amended.Preview)
 }
 
 // askMCP returns only Refusals.

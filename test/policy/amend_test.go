@@ -103,3 +103,26 @@ func TestAnAmendedCallStaysEscalated(t *testing.T) {
 	rig.As[api.Intent](amend(onCall, asked, `{"amount":50}`))
 	agent.Await(asked.ID).Want(intent.Succeeded)
 }
+
+func TestAnAmendersVoteCoversOnlyWhatTheySaw(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, amendable+"  previewed: {<<: *pay, preview: {request: GET /account}, approval: *amend}")
+	agent, approver := r.Agent("requester"), r.Person("approver", "Approve")
+	halve := func(asked api.Handle) api.Intent {
+		return approver.Intent(rig.As[api.Intent](amend(approver, asked, `{"amount":50}`)).Successor)
+	}
+	r.Backend.Handle(rig.Reply(http.StatusOK, `{"owner":"ann"}`))
+	asked := agent.Ask("previewed", `{"amount":100}`)
+	r.Backend.Handle(rig.Reply(http.StatusOK, `{"owner":"bob"}`))
+	moved := halve(asked)
+	rig.Equal(t, []any{moved.Status, len(moved.Decisions)}, []any{intent.Pending, 0})
+	approver.Approve(moved.Handle)
+	agent.Await(asked.ID).Want(intent.Succeeded)
+
+	repeat := halve(agent.Ask("previewed", `{"amount":101}`))
+	rig.Equal(t, []any{repeat.Status, repeat.Repeat.ID}, []any{intent.Pending, moved.ID})
+
+	asked = agent.Ask("previewed", `{"amount":102}`)
+	rig.As[api.Intent](amend(approver, asked, `{"amount":51}`))
+	agent.Await(asked.ID).Want(intent.Succeeded)
+}
