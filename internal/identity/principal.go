@@ -49,7 +49,7 @@ func (i *issuer) principal(c claims) (p intent.Principal, refusal *Error) {
 		return intent.Principal{}, invalid("", "the claims that its issuer lists under claims are larger than 4 KiB together")
 	}
 	p.Roles = union(p.Roles, i.grantedRoles(c))
-	return p, nil
+	return p.AlsoCalled(slices.DeleteFunc(c.names(), func(name string) bool { return len(name) > maxEmailBytes })...), nil
 }
 
 // seat gives p its tenant and subject.

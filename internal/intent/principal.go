@@ -35,10 +35,12 @@ type Principal struct {
 	// ByAlias is set if the credential gives that as its sub.
 	Alias   string `json:"alias,omitempty"`
 	ByAlias bool   `json:"by_alias,omitzero"`
-	// Name, Email and Claims are text: they are stored only sealed, and never reach audit or logs.
+	// Name, Email, OtherNames and Claims are text: they are stored only sealed, and never reach audit or logs.
 	// Name is for display, and can be an email address.
 	Name  string `json:"name,omitempty"`
 	Email string `json:"email,omitempty"`
+	// OtherNames are what else a person is called, such as their login. People can choose these, so they serve only to exclude.
+	OtherNames []string `json:"other_names,omitempty"`
 	// Claims is an object of the claims that the issuer's configuration passes to expressions.
 	Claims jsontext.Value `json:"claims,omitzero"`
 
@@ -57,7 +59,17 @@ type Principal struct {
 
 // Bare returns p without its text, as a clear record may hold it.
 func (p Principal) Bare() Principal {
-	p.Name, p.Email, p.Claims, p.Agent, p.Project = "", "", nil, "", ""
+	p.Name, p.Email, p.OtherNames, p.Claims, p.Agent, p.Project = "", "", nil, nil, "", ""
+	return p
+}
+
+// AlsoCalled returns p with those of the names that it lacks.
+func (p Principal) AlsoCalled(names ...string) Principal {
+	for _, name := range names {
+		if name != p.Name && name != p.Email && !slices.Contains(p.OtherNames, name) {
+			p.OtherNames = append(slices.Clip(p.OtherNames), name)
+		}
+	}
 	return p
 }
 

@@ -12,7 +12,7 @@ type Terms struct {
 	Roles []string `json:"roles"`
 	// AnyOf, unless it is empty, lists roles of which each approver needs one too.
 	AnyOf []string `json:"any_of,omitempty"`
-	// Exclude names people who have no say, by subject, name or email address.
+	// Exclude names people who have no say, by subject, name, login or email address.
 	Exclude []string `json:"exclude,omitempty"`
 	// Escalations widen who may decide, in turn. Escalated counts those that have taken effect.
 	Escalations []Escalation `json:"escalations,omitempty"`
@@ -61,10 +61,14 @@ func (t Terms) erased() bool { return t.Computed && len(t.Roles)+len(t.AnyOf) ==
 
 // excludes also holds for somebody whose credential has no email address to compare with one that is excluded.
 func (t Terms) excludes(p Principal) bool {
-	known := []string{p.Subject, p.Alias, p.Name, p.Email}
+	known := append([]string{p.Subject, p.Alias, p.Name, p.Email}, p.OtherNames...)
 	isAddress := func(text string) bool { return strings.Contains(text, "@") }
 	return slices.ContainsFunc(t.Exclude, func(excluded string) bool {
-		return slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, excluded) }) ||
+		named := func(name string) bool {
+			login, _, _ := strings.Cut(name, "@") // A backend often knows ann@example.com as ann.
+			return strings.EqualFold(name, excluded) || strings.EqualFold(login, excluded)
+		}
+		return slices.ContainsFunc(known, named) ||
 			// People choose their own names, so one that looks like an address rules nothing out.
 			isAddress(excluded) && !isAddress(p.Subject+p.Alias+p.Email)
 	})
@@ -146,6 +150,9 @@ func (t Terms) quorate(voters []Principal, caller Principal) bool {
 }
 
 func (t Terms) lack(voters []Principal, caller Principal) Lack {
+	if t.Observed != nil {
+		return Lack{}
+	}
 	var people []Principal
 	for _, p := range voters {
 		if t.Admit(p, caller) == nil && !slices.ContainsFunc(people, p.Is) {

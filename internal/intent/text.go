@@ -8,10 +8,11 @@ import (
 
 // Text is what agents, backends and people wrote in one event. It is stored sealed, and erased by retention.
 type Text struct {
-	// Name, Email and Claims are those of the event's actor.
-	Name   string         `json:"name,omitempty"`
-	Email  string         `json:"email,omitempty"`
-	Claims jsontext.Value `json:"claims,omitzero"`
+	// Name, Email, OtherNames and Claims are those of the event's actor.
+	Name       string         `json:"name,omitempty"`
+	Email      string         `json:"email,omitempty"`
+	OtherNames []string       `json:"other_names,omitempty"`
+	Claims     jsontext.Value `json:"claims,omitzero"`
 
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	Preview   jsontext.Value `json:"preview,omitzero"`
@@ -68,6 +69,7 @@ func (e Event) swapped(t *Text) *Event {
 	}
 	if actor := e.Actor(); actor != nil {
 		actor.Name, actor.Email, actor.Claims, t.Name, t.Email, t.Claims = t.Name, t.Email, t.Claims, actor.Name, actor.Email, actor.Claims
+		actor.OtherNames, t.OtherNames = t.OtherNames, actor.OtherNames
 	}
 	if e.Outcome == nil {
 		t.Result = Result{}

@@ -76,7 +76,7 @@ func (t *Tool) Terms(request *intent.Request, askedAt, now time.Time) (intent.Te
 		terms.Quorum = max(terms.Quorum, 1)
 	}
 	if a.Observe {
-		terms.Observed, terms.Quorum, terms.OneFromEach = new(terms.Quorum), 0, nil
+		terms.Observed, terms.Quorum = new(terms.Quorum), 0
 	}
 	if request.Place != nil {
 		return request.Place.Stretch(terms), nil

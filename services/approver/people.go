@@ -53,8 +53,8 @@ func (a *Approver) whom(ctx context.Context, tenant, text string) (people.Match,
 	}
 }
 
-// WithAlias adds the other subject of somebody whose credential gives only one, as a chat mapping does. Use it only
-// to refuse: it shows that a call or a vote is their own, or that they were revoked. Their Subject stays as it is.
+// WithAlias adds the other subject and names of somebody whose credential gives only some, as a chat mapping does. Use it only
+// to refuse: it shows that a call or a vote is their own, or that they were revoked or excluded. Their Subject stays as it is.
 func (a *Approver) WithAlias(ctx context.Context, p intent.Principal) (intent.Principal, error) {
 	if p.Alias != "" {
 		return p, nil
@@ -65,5 +65,5 @@ func (a *Approver) WithAlias(ctx context.Context, p intent.Principal) (intent.Pr
 			p.Alias = person.Subject
 		}
 	}
-	return p, err
+	return p.AlsoCalled(person.Names...), err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -42,7 +43,7 @@ tools:
       roles: [Lead]
       rules: [{when: 'now.getFullYear("Europe/Berlin") > 2000 && now >= timestamp(args.repo)', refuse: The freeze has begun.}]
   reasoned: {<<: *merge, approval: {roles: [Lead], require_reason: true}}
-  watched: {<<: *merge, wait: 1m, approval: {roles: [Lead], quorum: 2, observe: true, rules: [{when: args.n > 100, refuse: Too many.}]}}
+  watched: {<<: *merge, wait: 1m, approval: {roles: [Lead], one_from_each: [Finance, Legal], observe: true, rules: [{when: args.n > 100, refuse: Too many.}]}}
 `
 
 func TestOneOfSeveralRolesIsEnough(t *testing.T) {
@@ -65,7 +66,13 @@ func TestWhoDecidesCanComeFromTheCallAndStaysSealed(t *testing.T) {
 	author := r.User(r.Token("7", []string{"repo-canary-owners"}, identitytest.Claims{"azp": identitytest.ApproverClient, "name": "author-canary"}))
 	author.Decide(asked, intent.Approve, "").WantProblem(http.StatusForbidden, intent.CodeExcluded)
 	rig.Equal(t, len(author.Intents("status=pending")), 1)
-	r.Person("operator", "ops").Approve(byTeam)
+	// A login counts beside a display name, also when only an earlier token has shown it.
+	for i, claim := range []identitytest.Claims{{"preferred_username": "author-canary"}, {"upn": "author-canary@example.com"}, {"email": "author-canary@example.com"}} {
+		claim["azp"], claim["name"] = identitytest.ApproverClient, "Ann Author"
+		r.User(r.Token(strconv.Itoa(i), []string{"ops"}, claim)).Decide(asked, intent.Approve, "").WantProblem(http.StatusForbidden, intent.CodeExcluded)
+		r.Person(strconv.Itoa(i), "ops").Decide(asked, intent.Approve, "").WantProblem(http.StatusForbidden, intent.CodeExcluded)
+	}
+	r.User(r.Token("operator", []string{"ops"}, identitytest.Claims{"azp": identitytest.ApproverClient, "name": "Operator", "preferred_username": "login-canary"})).Approve(byTeam)
 	agent.Await(byTeam.ID).Want(intent.Succeeded)
 
 	// Without an address of their own, somebody could be the one whose address is excluded.
@@ -134,6 +141,7 @@ func TestAnObservedToolAsksNobodyAndRecordsWhomItWould(t *testing.T) {
 	for range 2 {
 		agent.Call("watched", `{"n":1}`).Want(intent.Succeeded)
 	}
+	rig.Contains(t, r.User(agent.Token).Intents("")[0].Approval.Enforced().Who(), "2 people", "one from each of Finance, Legal")
 	agent.Call("watched", `{"n":1000}`).WantRefusal(intent.CodeRule)
 	r.Backend.WantEffects(2)
 	requested := slices.DeleteFunc(r.Audit(), func(e entry.Entry) bool { return e.Event != "requested" })

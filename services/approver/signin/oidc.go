@@ -207,7 +207,7 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (c identity.Cred
 	}
 	// An access token need not say these.
 	access.Name, access.Email, access.IssuedAt = cmp.Or(access.Name, id.Name), cmp.Or(access.Email, id.Email), cmp.Or(access.IssuedAt, id.IssuedAt)
-	access.Names = slices.Concat(id.Names, access.Names)
+	access.Names, access.Principal = slices.Concat(id.Names, access.Names), access.AlsoCalled(id.OtherNames...)
 	// Only an ID token has to say when the person authenticated. Entra may sign the access token as its other issuer.
 	access.Issuer, access.AuthTime, access.Contexts = id.Issuer, id.AuthTime, slices.Concat(id.Contexts, access.Contexts)
 	return access, tokens, err

@@ -172,6 +172,6 @@ func (d *Desk) refresh(ctx context.Context, s *Session) error {
 	}
 	// It keeps the date of the sign-in, so that no renewal escapes a revocation or passes for a recent sign-in.
 	c.IssuedAt, c.Name, c.Email = s.Person.IssuedAt, cmp.Or(c.Name, s.Person.Name), cmp.Or(c.Email, s.Person.Email)
-	s.Person, s.Tokens = c.Principal, keep(tokens, c.Expires)
+	s.Person, s.Tokens = c.AlsoCalled(s.Person.OtherNames...), keep(tokens, c.Expires)
 	return nil
 }
