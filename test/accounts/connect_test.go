@@ -96,7 +96,9 @@ func TestTheWrongAccount(t *testing.T) {
 	same, previewed, plain := ada.Ask("merge", `{"n":1}`), ada.Ask("merge", `{"n":2}`), ada.Ask("close", `{}`)
 	s.connect("ada", "ada-forge")
 	s.approved(ada, same).Want(intent.Succeeded, "ada-forge")
+	rig.Equal(t, s.idp.Read().Revocations, 0)
 	s.connect("ada", "root")
+	rig.Equal(t, s.idp.Read().Revocations, 1)
 	s.approved(ada, previewed).Want(intent.Refused, "another account")
 	s.approved(ada, plain).Want(intent.Failed, "another account")
 }

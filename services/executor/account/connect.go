@@ -99,7 +99,18 @@ func (k *Keeper) Finish(ctx context.Context, spec *policy.Backend, person intent
 	if err := k.audit(ctx, entry.Access(entry.AccountConnected, person, channel), next.Account); err != nil {
 		return next, err
 	}
-	return k.Vault.Change(ctx, next.Key, func(r *accounts.Record) bool { *r = next; return true })
+	var replaced accounts.Record
+	stored, err := k.Vault.Change(ctx, next.Key, func(r *accounts.Record) bool { replaced, *r = *r, next; return true })
+	if err == nil && grantedApart(replaced, next) {
+		k.tellProvider(ctx, spec, replaced)
+	}
+	return stored, err
+}
+
+// grantedApart reports whether two connections are known to be of different clients or users.
+// Otherwise a provider may keep one grant for both, and revoking the old tokens would end the new ones.
+func grantedApart(old, next accounts.Record) bool {
+	return old.Client.ID != next.Client.ID || old.Account.Name != "" && next.Account.Name != "" && old.Account.ID != next.Account.ID
 }
 
 // identify says whose the tokens are. If the provider does not, each connection counts as another account.

@@ -203,12 +203,20 @@ func (k *Keeper) remove(ctx context.Context, spec *policy.Backend, old accounts.
 		}
 		return removed.Exists()
 	})
-	if err == nil && connected && spec != nil && spec.Realm == removed.Realm {
-		if err := revoke(ctx, spec, removed); err != nil {
-			k.Log.Warn("an account was removed, but its provider has not revoked its tokens", "backend", spec.Name, "error", err)
-		}
+	if err == nil && connected && spec != nil {
+		k.tellProvider(ctx, spec, removed)
 	}
 	return err
+}
+
+// tellProvider has the tokens of an account that is gone revoked. In another realm, the client's secret may be another provider's.
+func (k *Keeper) tellProvider(ctx context.Context, spec *policy.Backend, gone accounts.Record) {
+	if spec.Realm != gone.Realm {
+		return
+	}
+	if err := revoke(ctx, spec, gone); err != nil {
+		k.Log.Warn("an account was removed, but its provider has not revoked its tokens", "backend", spec.Name, "error", err)
+	}
 }
 
 // exchangedFor is how long an exchanged token is kept after its last renewal, which outlasts any call and its job.
