@@ -61,6 +61,7 @@ func (c *restoreCmd) Run(ctx context.Context, con *console, cfg *config.Config) 
 	}
 	con.say("Restored the backup of %s. The audit log goes on as %s.", done.Taken.Format(time.RFC3339), inert.Text(done.Origin))
 	con.say("%s now unknown. Grants and allowances are void, and every tenant is halted.", english.Plural(done.Unknown, "open intent is", "open intents are"))
+	con.say("People have to sign in again, and to connect their MCP clients and accounts.")
 	if done.Format == 1 {
 		con.say("The file is of format 1: it is not encrypted, and only its directives and audit log could be checked against the keys.")
 		con.say("The store is sealed. Keep a copy of its data key with the other keys, take a new backup, and then destroy this one.")

@@ -16,7 +16,9 @@ import (
 	"github.com/nodgate/nodgate/internal/keys"
 	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
+	"github.com/nodgate/nodgate/internal/store/accounts"
 	"github.com/nodgate/nodgate/internal/store/backup"
+	"github.com/nodgate/nodgate/internal/store/channels"
 	"github.com/nodgate/nodgate/internal/store/embedded"
 	"github.com/nodgate/nodgate/internal/upgrade"
 	"github.com/nodgate/nodgate/services/audit"
@@ -123,7 +125,7 @@ func Restore(ctx context.Context, cfg *config.Config, path string, trusted bool,
 	return done, nil
 }
 
-// disarm halts every tenant, and ends every open intent as unknown.
+// disarm halts every tenant, ends every open intent as unknown, and drops the credentials that may have been withdrawn since.
 func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from backup.Info, logger *slog.Logger) (done Restored, err error) {
 	done.Info = from
 	if err := conn.Complete(ctx); err != nil {
@@ -137,6 +139,10 @@ func disarm(ctx context.Context, cfg *config.Config, conn *store.Conn, from back
 		return done, err
 	}
 	if err := give(ctx, s, control.Event{Restore: &control.Restore{Checksum: from.Checksum, Taken: from.Taken}}); err != nil {
+		return done, err
+	}
+	// No provider is told, since this may be a drill beside the gateway that still uses those tokens.
+	if err := errors.Join(accounts.Forget(ctx, s.Store.Stream(store.Meta)), channels.SignEverybodyOut(ctx, s.Store.Stream(store.Channels))); err != nil {
 		return done, err
 	}
 	if done.Replaced, err = replacedSince(ctx, s); err != nil {

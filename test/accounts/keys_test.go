@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 	"github.com/nodgate/nodgate/test/rig/command"
@@ -45,6 +46,21 @@ func TestTheAccountKey(t *testing.T) {
 	rig.Contains(t, s.run("keys", "recover", "account", "--yes"), "connect their accounts", "account.4.key")
 	s.Node = s.Start()
 	s.Agent("ada").Call("whoami", `{}`).WantRefusal(intent.CodeNoAccount)
+	s.connect("ada", "ada-forge")
+}
+
+func TestARestoreBringsBackNoAccountAndNoSession(t *testing.T) {
+	s := start(t, connecting)
+	s.connect("ada", "ada-forge")
+	browser, file := s.browser("ada"), filepath.Join(t.TempDir(), "backup")
+	s.run("backup", file)
+	s.Stop()
+	rig.Must(t, os.RemoveAll(filepath.Join(s.Dir, "data", "jetstream")))
+	rig.Contains(t, s.run("restore", file), "sign in again")
+	s.Node = s.Start()
+	rig.Equal(t, s.accounts("ada")[0].Status, api.NotConnected)
+	rig.Contains(t, browser.Open(s.accounts("ada")[0].URL).Text, "Sign in")
+	rig.Equal(t, s.idp.Read().Revocations, 0)
 	s.connect("ada", "ada-forge")
 }
 

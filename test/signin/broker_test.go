@@ -276,6 +276,25 @@ func TestTokensFollowTheKeys(t *testing.T) {
 	rig.Equal(t, s.status(a.connect()), http.StatusOK)
 }
 
+func TestARestoreBringsBackNoClient(t *testing.T) {
+	t.Parallel()
+	s, file := newSite(t), filepath.Join(t.TempDir(), "backup")
+	run := func(name string) {
+		if said, code := command.Run(t, name, file, "-c", s.ConfigFile()); code != 0 {
+			t.Fatal(said)
+		}
+	}
+	a := s.app("Editor")
+	before := a.connect()
+	run("backup")
+	s.Stop()
+	rig.Must(t, os.RemoveAll(filepath.Join(s.Dir, "data", "jetstream")))
+	run("restore")
+	s.start()
+	rig.Equal(t, a.refresh(before).Error, "invalid_grant")
+	rig.Equal(t, s.status(a.connect()), http.StatusOK)
+}
+
 func TestASessionRenews(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -13,6 +14,11 @@ import (
 )
 
 const subjects = "$KV.META.account."
+
+// Forget removes every record, without opening any or telling a provider.
+func Forget(ctx context.Context, meta log.Remover) error {
+	return meta.Purge(ctx, subjects+"*", math.MaxInt64)
+}
 
 // A Key names a record.
 type Key struct {

@@ -3,6 +3,7 @@ package channels
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
@@ -10,6 +11,23 @@ import (
 )
 
 const subjects = "$KV.CHANNELS."
+
+// The kinds that sign somebody in.
+const (
+	Sessions    = "session"
+	Invitations = "invitation"
+	Grants      = "grant"
+)
+
+// SignEverybodyOut removes every value of those kinds.
+func SignEverybodyOut(ctx context.Context, channelsLog log.Remover) error {
+	for _, kind := range []string{Sessions, Invitations, Grants} {
+		if err := channelsLog.Purge(ctx, subjects+kind+".*", math.MaxInt64); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // A Bucket is one kind of value.
 type Bucket[T any] struct {

@@ -65,7 +65,7 @@ func New(opts Options) *Broker {
 	tickets := opts.Approver.Tickets()
 	b := &Broker{
 		opts: opts, requests: seal.New[Request](tickets, "authorization"), codes: seal.New[code](tickets, "code"), refreshes: seal.New[refreshToken](tickets, "refresh"),
-		grants: signin.NewStore[grant](opts.Desk, "grant", "grant"), lists: channels.NewBucket[[]string](tickets.Channels, "grants"),
+		grants: signin.NewStore[grant](opts.Desk, channels.Grants, "grant"), lists: channels.NewBucket[[]string](tickets.Channels, "grants"),
 	}
 	if !slices.ContainsFunc(b.Providers(), func(p *signin.Provider) bool { return !p.SignIn.ClientDocuments }) {
 		b.documents = newDocuments()

@@ -14,6 +14,7 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/channels"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/services/approver/seal"
@@ -84,8 +85,8 @@ func New(opts Options) (*Desk, error) {
 		}
 	}
 	trust := intent.Hash(slices.Sorted(slices.Values(trusted))...)
-	d.sessions = NewStore[Session](d, "session", "session "+trust)
-	d.links, d.invitations = seal.New[string](opts.Tickets, "entry "+trust), NewStore[Session](d, "invitation", "invitation "+trust)
+	d.sessions = NewStore[Session](d, channels.Sessions, "session "+trust)
+	d.links, d.invitations = seal.New[string](opts.Tickets, "entry "+trust), NewStore[Session](d, channels.Invitations, "invitation "+trust)
 	d.flows = seal.New[flow](opts.Tickets, "flow")
 	return d, nil
 }
