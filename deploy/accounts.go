@@ -45,6 +45,7 @@ var store = []grant{
 	{Subject: "$KV.META.people.*.*", to: "mcp approver"},
 	{Subject: "$KV.META.catalog.*", to: "executor"},
 	{Subject: "$KV.META.account.*", to: "executor"},
+	{Subject: "$KV.META.home.*", to: "executor"},
 	{Subject: "$KV.META.policy.*", to: everyone},
 	{Subject: "$KV.META.audit.>", to: "audit"},
 	{Subject: "$KV.META.retention.*", to: "audit"},

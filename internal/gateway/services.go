@@ -12,6 +12,7 @@ import (
 	"github.com/nodgate/nodgate/internal/relay"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/budgets"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/services/approver"
 	"github.com/nodgate/nodgate/services/approver/httpapi"
 	"github.com/nodgate/nodgate/services/approver/reports"
@@ -84,7 +85,12 @@ func (g *Gateway) startExecutor(ctx context.Context) (err error) {
 	if err := g.establishAccountKey(ctx, g.cfg); err != nil {
 		return err
 	}
+	var homes log.Log
+	if s.Store.Embedded == nil {
+		homes = g.log(store.Meta)
+	}
 	g.executor, err = executor.Start(executor.Options{
+		Homes: homes,
 		Relay: g.link, View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
 		Accounts: executor.AccountOptions{
 			Vault: s.Accounts, Directives: s.Directives, Notes: g.notes, Relay: g.link, Address: g.browserAddress(), Issuers: g.cfg.Issuers, Log: g.opts.Log,

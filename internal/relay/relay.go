@@ -62,7 +62,15 @@ func Window(ctx context.Context, timeout time.Duration) (deadline time.Time, wai
 
 // Holding asks an executor whether it is still working on the claim with an ID.
 func Holding(executor string) Route[string, bool] {
-	return Route[string, bool]("nodgate.relay.holding." + intent.Hash(executor)[:24])
+	return Route[string, bool]("nodgate.relay.holding").At(executor)
+}
+
+// Hosting asks an executor whether it may still have upstream sessions of a group.
+const Hosting Route[string, bool] = "nodgate.relay.hosting"
+
+// At returns the route that only one executor serves, and only the others can reach.
+func (r Route[Request, Reply]) At(executor string) Route[Request, Reply] {
+	return r + Route[Request, Reply]("."+intent.Hash(executor)[:24])
 }
 
 // Ask sends a request to one of the route's servers.

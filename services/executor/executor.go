@@ -20,6 +20,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/decisions"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
 	"github.com/nodgate/nodgate/internal/telemetry"
 	"github.com/nodgate/nodgate/services/executor/account"
@@ -51,6 +52,8 @@ type Options struct {
 	// CheckProject says why an upstream may not run in a caller's project.
 	CheckProject func(server endpoint.MCPBackend, project string) error
 	Tracer       *telemetry.Tracer
+	// Homes records which executor has whose sessions. It is nil where there can be no other executor.
+	Homes log.Log
 	// Alive ends when attempts are to be cut off. Those that were sent then have unknown outcomes.
 	Alive context.Context
 }
@@ -65,6 +68,8 @@ type Executor struct {
 	lanes  *lanes
 	agenda *agenda.Agenda[intent.Ref]
 	claims claimSet
+
+	hosting hosting
 
 	// draining ends when no more intents are to be taken up, and alive when attempts are to be cut off.
 	draining, alive context.Context
@@ -81,7 +86,7 @@ func Start(opts Options) (*Executor, error) {
 	e.lanes.accounts = account.New(e.alive, opts.Accounts)
 	e.agenda = agenda.New(e.attend)
 	e.SyncUpstreams()
-	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), serve(e, relay.Ungated, e.callUngated), serve(e, relay.Preview, e.preview), serve(e, relay.Read, e.read),
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), e.serveCalls(),
 		serve(e, relay.Arrive, e.arrive), serve(e, relay.Accounts, e.manageAccounts)); err != nil {
 		e.Close()
 		return nil, err
@@ -153,6 +158,9 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	defer func() { r.leave() }()
 	if tool := e.Policy.Current().Tool(seen.Call().Tool); tool != nil {
 		caller := intent.Principal{Tenant: ref.Tenant, Subject: seen.Call().Caller}
+		if !e.isHome(tool, caller.Party()) {
+			return time.Now().Add(lookAgain)
+		}
 		if r.enter(tool, caller) != nil {
 			return time.Time{}
 		}

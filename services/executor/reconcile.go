@@ -44,6 +44,9 @@ func (e *Executor) reconcile(ref intent.Ref) time.Time {
 	if tool == nil || tool.Reconcile == nil || tool.Definition != in.Definition || !in.HasText() || tool.Withheld(e.Directives.Known(ref.Tenant).Accepted) != nil {
 		return again
 	}
+	if !e.isHome(tool, in.Caller.Party()) {
+		return again
+	}
 	scope := policy.Scope(in.Call, in.ID)
 	answer := e.lookInTurn(telemetry.Continue(e.draining, in.Trace), e.draining, backend.Call{Operation: tool.Reconcile.Operation, Caller: in.Caller, Account: in.Account, Scope: scope})
 	status := tool.Reconcile.Judge(scope, answer.Outcome)

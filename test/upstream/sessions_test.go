@@ -2,12 +2,14 @@ package upstream_test
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/identity/identitytest"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
@@ -67,6 +69,31 @@ func TestSessions(t *testing.T) {
 		bob.Call("one_keep", `{}`).WantText("[]")
 		approved(r, bob, bob.Ask("one_append", `{"path":"b"}`)).Want(intent.Succeeded, "[b]")
 	})
+}
+
+func TestACallerKeepsItsSessionAmongSeveralExecutors(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, `backends: {up: {mcp: `+newProgram(t, tool("keep", ""), tool("append", "")).yaml("30s")+`,
+  expose: [{match: append, `+gated+`, preview: {tool: keep}}, {match: "*", `+ungated+`}]}}`)
+	r.StartNATS()
+	first := r.Start(gateway.Executor)
+	r.Node = r.Start(gateway.MCP, gateway.Approver, gateway.Audit)
+	ann := r.Agent("ann")
+	ann.Call("keep", `{"path":"a"}`).WantText("[a]")
+	r.Start(gateway.Executor)
+	r.Start(gateway.Executor)
+	goOn := func(state string) {
+		for range 5 {
+			ann.Call("keep", `{}`).WantText("[" + state + "]")
+			asked := ann.Call("append", `{"path":"`+strconv.Itoa(len(state))+`"}`).Want(intent.Pending, "["+state+"]")
+			state += strconv.Itoa(len(state))
+			approved(r, ann, asked.Handle).Want(intent.Succeeded, "["+state+"]")
+		}
+	}
+	goOn("a")
+	first.Stop()
+	ann.Call("keep", `{"path":"bbbbbb"}`).WantText("[bbbbbb]")
+	goOn("bbbbbb")
 }
 
 func TestAProgramThatWasUpdatedWhileItRanIsListedAnew(t *testing.T) {
