@@ -190,7 +190,7 @@
     argument_bytes: Largest arguments of one call. It cannot be above `request_bytes`, which also caps the default.
     depth: Deepest nesting of arguments.
     array_length: Longest array in arguments.
-    result_bytes: Largest result. A larger one is dropped, and its status is kept. Unless it is set, an ungated tool's binary answer can have 4MiB.
+    result_bytes: Largest result. A larger one is dropped, and its status is kept. Unless it is set, a binary answer can have 4MiB.
 
 - heading: '## Backends'
   under: backends.NAME
@@ -382,7 +382,7 @@
   keys:
     roles: Roles that an approver must hold, all of them. Give this, `any_of` or both. A role can be [computed](policy.md#the-right-person), as in `{args.repo}-owners`.
     any_of: Roles of which an approver must hold one.
-    exclude: 'CEL for the people who have no say, by subject, name or email address: `[preview.author]`.'
+    exclude: 'CEL for the people who have no say, by subject, name, login or email address: `[preview.author]`.'
     escalate: Steps that let more people decide on a call that waits.
     escalate[].after: The time since the call was asked for.
     escalate[].any_of: Roles whose holders may then decide too.
