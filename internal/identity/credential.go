@@ -2,12 +2,9 @@ package identity
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -67,18 +64,10 @@ func CredentialFrom(ctx context.Context) Credential {
 	return c
 }
 
-// Inspect is [Verifier.Verify] with the rest of the token.
-func (v *Verifier) Inspect(ctx context.Context, token string) (Credential, error) {
-	c, err := v.verify(ctx, token)
-	if err != nil {
-		return c, err
-	}
-	return c, nil
-}
-
-// InspectID verifies the ID token that an issuer gave a client for a person's sign-in.
-func (v *Verifier) InspectID(ctx context.Context, issuer, client, token string) (Credential, error) {
-	c, err := v.named(issuer).verifyFor(ctx, client, token)
+// VerifyID verifies the ID token that the named issuer gave a client for a person's sign-in.
+func (v *Verifier) VerifyID(ctx context.Context, name, client, token string) (Credential, error) {
+	named := slices.IndexFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == name })
+	c, err := v.issuers[named].verifyFor(ctx, client, token)
 	if err != nil {
 		return c, err
 	}
@@ -103,10 +92,6 @@ func (c Credential) Alone(accessToken string) (Credential, error) {
 	return c, nil
 }
 
-func (v *Verifier) named(name string) *issuer {
-	return v.issuers[slices.IndexFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == name })]
-}
-
 // verifyFor verifies a token that is meant for another audience than the API.
 func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credential, error) {
 	i = new(*i)
@@ -120,29 +105,4 @@ func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credent
 		return Credential{}, failure
 	}
 	return result.credential, nil
-}
-
-// enrolmentAudience keeps an enrolment code from being a token, and a token from being a code.
-const enrolmentAudience = "urn:nodgate:enrolment"
-
-// EnrolmentCode lets a person enrol one passkey, on the word of whoever holds the issuer's key.
-func (l *Local) EnrolmentCode(tenant, subject string, lifetime time.Duration) (string, error) {
-	now := time.Now()
-	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{
-		"iss": LocalIssuer, "aud": enrolmentAudience, "tid": tenant, "sub": subject,
-		"jti": rand.Text(), "iat": now.Unix(), "exp": now.Add(lifetime).Unix(),
-	}).SignedString(l.key)
-}
-
-// InspectEnrolment verifies a code from [Local.EnrolmentCode].
-func (v *Verifier) InspectEnrolment(ctx context.Context, code string) (Credential, bool) {
-	for _, i := range v.issuers {
-		if i.PublicKey == "" {
-			continue
-		}
-		if c, err := i.verifyFor(ctx, enrolmentAudience, code); err == nil {
-			return c, true
-		}
-	}
-	return Credential{}, false
 }

@@ -23,13 +23,8 @@ func From(ctx context.Context) intent.Principal {
 // Require passes only authenticated requests to next. It answers the others
 // itself, after telling refused, which may be nil.
 func (v *Verifier) Require(resourceMetadataURL string, refused func(*Error), next http.Handler) http.Handler {
-	var issuers []endpoint.Issuer
-	for _, i := range v.issuers {
-		issuers = append(issuers, i.Issuer)
-	}
-	_, scopes := advertised("", issuers)
 	challenge := "Bearer " + parameter("resource_metadata", resourceMetadataURL)
-	if len(scopes) > 0 {
+	if _, scopes := advertised("", v.configured); len(scopes) > 0 {
 		challenge += ", " + parameter("scope", strings.Join(scopes, " "))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

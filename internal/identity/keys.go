@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
@@ -22,13 +21,14 @@ import (
 
 const (
 	refreshEvery = time.Hour
-	retryAtMost  = 30 * time.Second
 	// Anyone can send an unknown key ID, so the fetches that it causes are rationed.
 	refetchEvery = time.Minute
 	refetchBurst = 3
 	// refetchWait is the longest that a request waits for a fetch.
 	refetchWait = 3 * time.Second
 )
+
+var retryPause = pace.Backoff{First: 500 * time.Millisecond, Longest: 30 * time.Second}
 
 // A key checks signatures. Empty fields do not restrict its use.
 type key struct {
@@ -70,11 +70,8 @@ type keySource struct {
 	log          *slog.Logger
 	refreshEvery time.Duration
 	refetches    *rate.Limiter
-
-	mu sync.Mutex
-	// fetching is closed when the fetch under way ends, and is nil if there is none.
-	fetching chan struct{}
-	failing  atomic.Bool
+	fetching     singleflight.Group
+	failing      atomic.Bool
 }
 
 func newKeySource(cfg endpoint.Issuer, log *slog.Logger) (*keySource, error) {
@@ -102,57 +99,43 @@ func newKeySource(cfg endpoint.Issuer, log *slog.Logger) (*keySource, error) {
 
 // keepFresh fetches until ctx ends, and calls tried after each attempt.
 func (s *keySource) keepFresh(ctx context.Context, tried func()) {
-	retry := backoff.NewExponentialBackOff()
-	retry.MaxInterval = retryAtMost
-	for ctx.Err() == nil {
+	for failures := 0; ; failures++ {
 		select {
 		case <-s.fetch(ctx, func() bool { return true }):
 		case <-ctx.Done():
 		}
 		tried()
-		pause := s.refreshEvery
-		if s.failing.Load() {
-			pause = retry.NextBackOff()
-		} else {
-			retry.Reset()
+		pause := retryPause.After(failures)
+		if !s.failing.Load() {
+			pause, failures = s.refreshEvery, 0
 		}
-		pace.Sleep(ctx, pause)
+		if !pace.Sleep(ctx, pause) {
+			return
+		}
 	}
-	tried()
 }
 
 // refetch looks for new keys on behalf of a request, if the ration allows. It
 // reports whether the keys are as fresh as the issuer was able to make them.
 func (s *keySource) refetch(ctx context.Context) bool {
+	select {
 	// Other requests share the fetch, so it must outlive this one.
-	if done := s.fetch(context.WithoutCancel(ctx), s.refetches.Allow); done != nil {
-		select {
-		case <-done:
-		case <-time.After(refetchWait):
-			return false
-		case <-ctx.Done():
-			return false
-		}
+	case <-s.fetch(context.WithoutCancel(ctx), s.refetches.Allow):
+		return !s.failing.Load()
+	case <-time.After(refetchWait):
+	case <-ctx.Done():
 	}
-	return !s.failing.Load()
+	return false
 }
 
-// fetch joins the fetch under way, or starts one if allowed. It returns a
-// channel that is closed when that ends, or nil if there is no fetch.
-func (s *keySource) fetch(ctx context.Context, allowed func() bool) <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.fetching == nil && allowed() {
-		s.fetching = make(chan struct{})
-		go func() {
+// fetch joins the fetch under way, or starts one if allowed. The channel yields when there is none any more.
+func (s *keySource) fetch(ctx context.Context, allowed func() bool) <-chan singleflight.Result {
+	return s.fetching.DoChan("", func() (any, error) {
+		if allowed() {
 			s.update(ctx)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			close(s.fetching)
-			s.fetching = nil
-		}()
-	}
-	return s.fetching
+		}
+		return nil, nil
+	})
 }
 
 func (s *keySource) update(ctx context.Context) {

@@ -226,7 +226,7 @@ func TestMultiTenantEntra(t *testing.T) {
 	}
 	t.Run("v1 and v2 are one directory", func(t *testing.T) {
 		v := run(t, newVerifier(issuerAt(p, url+"/common", tenantA), issuerAt(p, url+"/common/v2.0", tenantA)))
-		if a, b := must(v.Verify(t.Context(), v1(tenantA))), must(v.Verify(t.Context(), v2(tenantA, tenantA))); !a.Is(b) {
+		if a, b := must(v.Verify(t.Context(), v1(tenantA))), must(v.Verify(t.Context(), v2(tenantA, tenantA))); !a.Is(b.Principal) {
 			t.Errorf("%v and %v differ", a, b)
 		}
 	})

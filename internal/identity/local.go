@@ -1,7 +1,9 @@
 package identity
 
 import (
+	"context"
 	"crypto/ed25519"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -26,13 +28,16 @@ type Local struct {
 	key ed25519.PrivateKey
 }
 
+// NewLocal returns the local issuer of a key.
+func NewLocal(key ed25519.PrivateKey) *Local { return &Local{key: key} }
+
 // CreateLocal makes a local issuer with a new key pair. It never overwrites a file.
 func CreateLocal(privatePath, publicPath string) (*Local, error) {
 	key, err := keyfile.Create(privatePath, publicPath)
 	if err != nil {
 		return nil, err
 	}
-	return &Local{key: key}, nil
+	return NewLocal(key), nil
 }
 
 // OpenLocal opens a local issuer that [CreateLocal] made.
@@ -41,7 +46,7 @@ func OpenLocal(privatePath string) (*Local, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Local{key: key}, nil
+	return NewLocal(key), nil
 }
 
 // Mint returns a token for p. As with any issuer, p.Tenant counts only if the
@@ -77,4 +82,29 @@ func (l *Local) Mint(p intent.Principal, lifetime time.Duration) (string, error)
 		return "", fmt.Errorf("a token's kind must be person, agent or app, not %q", p.Kind)
 	}
 	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, c).SignedString(l.key)
+}
+
+// enrolmentAudience keeps an enrolment code from being a token, and a token from being a code.
+const enrolmentAudience = "urn:nodgate:enrolment"
+
+// EnrolmentCode lets a person enrol one passkey, on the word of whoever holds the issuer's key.
+func (l *Local) EnrolmentCode(tenant, subject string, lifetime time.Duration) (string, error) {
+	now := time.Now()
+	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{
+		"iss": LocalIssuer, "aud": enrolmentAudience, "tid": tenant, "sub": subject,
+		"jti": rand.Text(), "iat": now.Unix(), "exp": now.Add(lifetime).Unix(),
+	}).SignedString(l.key)
+}
+
+// VerifyEnrolment verifies a code from [Local.EnrolmentCode].
+func (v *Verifier) VerifyEnrolment(ctx context.Context, code string) (Credential, bool) {
+	for _, i := range v.issuers {
+		if i.PublicKey == "" {
+			continue
+		}
+		if c, err := i.verifyFor(ctx, enrolmentAudience, code); err == nil {
+			return c, true
+		}
+	}
+	return Credential{}, false
 }

@@ -39,7 +39,7 @@ func TestLocalTokensGiveBackTheirPrincipal(t *testing.T) {
 		} {
 			want.Tenant, want.IssuedAt = "shop", time.Now()
 			got, err := v.Verify(t.Context(), must(local.Mint(want, time.Hour)))
-			if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			if diff := cmp.Diff(want, got.Principal); err != nil || diff != "" {
 				t.Errorf("error %v, -want +got:\n%s", err, diff)
 			}
 		}

@@ -41,13 +41,13 @@ func TestOnePersonHasOneSubject(t *testing.T) {
 		{"Entra's ID token", claims{"sub": "pairwise", "oid": "o", "tid": "t", "uti": "u", "scp": nil}, "o pairwise"},
 		{"Entra without oid", entra, "refused"},
 	} {
-		if got := describe(verifier.Inspect(t.Context(), provider.Token(c.claims))); got != c.want {
+		if got := describe(verifier.Verify(t.Context(), provider.Token(c.claims))); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
 	for want, id := range map[string]claims{"00u1 ann@example.com": {"sub": "00u1"}, "00u2": {"sub": "00u2"}, "refused": entra} {
 		id["aud"], id["azp"] = "inbox", "inbox"
-		c, err := verifier.InspectID(t.Context(), provider.URL, "inbox", provider.Token(id))
+		c, err := verifier.VerifyID(t.Context(), provider.URL, "inbox", provider.Token(id))
 		if err != nil {
 			t.Fatal(err)
 		}

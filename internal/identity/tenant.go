@@ -88,16 +88,6 @@ func seatsOf(issuer endpoint.Issuer, all []endpoint.Issuer) (seats []Seat, err e
 	return []Seat{seat}, err
 }
 
-// Tenants returns those that the issuers admit, in order.
-func Tenants(issuers []endpoint.Issuer) (tenants []string) {
-	seats, _ := Seats(issuers) // NewVerifier reports it.
-	for _, seat := range seats {
-		tenants = append(tenants, seat.Tenant)
-	}
-	slices.Sort(tenants)
-	return slices.Compact(tenants)
-}
-
 // IsOperator reports whether the file names p as one who may halt every tenant.
 func (v *Verifier) IsOperator(p intent.Principal) bool {
 	for _, i := range v.issuers {
@@ -113,7 +103,11 @@ func (v *Verifier) IsOperator(p intent.Principal) bool {
 
 // Tenant returns the one that a setting names, or the only one that there is.
 func Tenant(issuers []endpoint.Issuer, named string) (string, error) {
-	tenants := Tenants(issuers)
+	var tenants []string
+	seats, _ := Seats(issuers) // NewVerifier reports it.
+	for _, seat := range seats {
+		tenants = union(tenants, []string{seat.Tenant})
+	}
 	switch named = CanonicalID(named); {
 	case slices.Contains(tenants, named):
 		return named, nil

@@ -15,7 +15,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
-	"github.com/nodgate/nodgate/internal/intent"
 )
 
 const (
@@ -27,7 +26,8 @@ const (
 
 // A Verifier checks tokens against the configured issuers. It is safe for concurrent use.
 type Verifier struct {
-	issuers []*issuer
+	configured []endpoint.Issuer
+	issuers    []*issuer
 	// cache is keyed by hash, so that memory holds no usable tokens.
 	cache *lru.Cache[[sha256.Size]byte, verified]
 	tried chan struct{}
@@ -58,7 +58,7 @@ func NewVerifier(issuers []endpoint.Issuer, log *slog.Logger) (*Verifier, error)
 		return nil, err
 	}
 	seats, seatsErr := Seats(issuers)
-	v := &Verifier{cache: cache, tried: make(chan struct{})}
+	v := &Verifier{configured: issuers, cache: cache, tried: make(chan struct{})}
 	for _, cfg := range issuers {
 		if slices.ContainsFunc(v.issuers, func(i *issuer) bool { return i.Issuer.Issuer == cfg.Issuer }) {
 			return nil, fmt.Errorf("issuer %s is listed twice: merge the entries", cfg.Issuer)
@@ -93,10 +93,13 @@ func (v *Verifier) Run(ctx context.Context) {
 // Tried is closed once Run has asked each issuer for its keys, with or without success.
 func (v *Verifier) Tried() <-chan struct{} { return v.tried }
 
-// Verify returns the principal that token stands for. Every failure is an [*Error].
-func (v *Verifier) Verify(ctx context.Context, token string) (intent.Principal, error) {
-	c, err := v.Inspect(ctx, token)
-	return c.Principal, err
+// Verify returns whom a token stands for. Every failure is an [*Error].
+func (v *Verifier) Verify(ctx context.Context, token string) (Credential, error) {
+	c, err := v.verify(ctx, token)
+	if err != nil {
+		return c, err
+	}
+	return c, nil
 }
 
 func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error) {

@@ -150,7 +150,7 @@ func TestPrincipal(t *testing.T) {
 			cfg.Tenants, cfg.ApproverClients = tc.tenants, tc.approvers
 			tc.claims["iat"], tc.want.IssuedAt, tc.want.Kind = issued.Unix(), issued, intent.Person
 			got, err := run(t, newVerifier(cfg)).Verify(t.Context(), p.Token(tc.claims))
-			if diff := cmp.Diff(tc.want, got); err != nil || diff != "" {
+			if diff := cmp.Diff(tc.want, got.Principal); err != nil || diff != "" {
 				t.Errorf("error %v, -want +got:\n%s", err, diff)
 			}
 		})

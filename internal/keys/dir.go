@@ -172,7 +172,7 @@ func (d Dir) add(name Name, besideOthers bool) (path string, err error) {
 		case Decision, Account:
 			_, err = keyfile.Create(path, d.file(name, number, public))
 		case Audit:
-			err = keyfile.CreatePrivate(path)
+			_, err = keyfile.CreatePrivate(path)
 		default:
 			_, err = keyfile.CreateSecret(path)
 		}

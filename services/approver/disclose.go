@@ -28,7 +28,7 @@ func (a *Approver) disclose(ask relay.Inquiry) relay.Disclosure {
 }
 
 func (a *Approver) lookUp(ctx context.Context, ask relay.Inquiry) (found relay.Disclosure, err error) {
-	auditor, err := a.opts.Verifier.Inspect(ctx, ask.Token)
+	auditor, err := a.opts.Verifier.Verify(ctx, ask.Token)
 	if err != nil || !auditor.Has(intent.RoleAudit) || a.opts.Directives.Known(auditor.Tenant).Void(auditor.Principal, time.Now()) || !ask.Intent.Valid() {
 		return found, a.Audited(auditor.Principal, intent.Refuse(intent.CodeMissingRole, "The approver service does not take this token for an auditor's."))
 	}

@@ -167,7 +167,8 @@ func TestDoctorOnExternalNATS(t *testing.T) {
 		node.Stop()
 		auditKey := filepath.Join(r.Dir, "data", "keys", "audit.1.key")
 		rig.Must(t, os.Remove(auditKey))
-		rig.Must(t, keyfile.CreatePrivate(auditKey))
+		_, err = keyfile.CreatePrivate(auditKey)
+		rig.Must(t, err)
 		examine(t, file, "").want("key audit", doctor.Failed, "not the key that this store uses")
 	}
 }

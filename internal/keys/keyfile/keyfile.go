@@ -28,9 +28,9 @@ const (
 
 // Create generates a key pair and stores its halves at the two paths.
 func Create(privatePath, publicPath string) (ed25519.PrivateKey, error) {
-	private := newPrivate()
 	// The private half goes first, so a crash cannot leave a public key that nobody can sign for.
-	if err := writePrivate(privatePath, private); err != nil {
+	private, err := CreatePrivate(privatePath)
+	if err != nil {
 		return nil, err
 	}
 	if err := WritePublic(publicPath, private.Public().(ed25519.PublicKey)); err != nil {
@@ -52,19 +52,13 @@ func WritePublic(path string, key ed25519.PublicKey) error {
 func WriteSecret(path string, secret []byte) error { return write(path, secretBlock, secret, 0o600) }
 
 // CreatePrivate generates a key whose public half needs no file.
-func CreatePrivate(path string) error { return writePrivate(path, newPrivate()) }
-
-func newPrivate() ed25519.PrivateKey {
+func CreatePrivate(path string) (ed25519.PrivateKey, error) {
 	_, private, _ := ed25519.GenerateKey(nil) // The system's source of randomness never fails.
-	return private
-}
-
-func writePrivate(path string, private ed25519.PrivateKey) error {
 	der, err := x509.MarshalPKCS8PrivateKey(private)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return write(path, privateBlock, der, 0o600)
+	return private, write(path, privateBlock, der, 0o600)
 }
 
 // ReadPrivate reads a private key from a file that only its owner can access.

@@ -230,7 +230,7 @@ func (b *Broker) Disconnect(ctx context.Context, by intent.Principal, id string)
 
 // grantOf returns the ID of an access token's grant, or "".
 func (b *Broker) grantOf(ctx context.Context, accessToken string) string {
-	c, _ := b.opts.Verifier.With(b.opts.Broker).Inspect(ctx, accessToken) // A bad token has no grant.
+	c, _ := b.opts.Verifier.With(b.opts.Broker).Verify(ctx, accessToken) // A bad token has no grant.
 	return c.Grant
 }
 

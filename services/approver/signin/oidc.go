@@ -45,9 +45,7 @@ type discovery struct {
 func newProvider(issuer endpoint.Issuer) (p *Provider, err error) {
 	address, _ := url.Parse(issuer.Issuer) // The configuration checked it.
 	p = &Provider{Issuer: issuer, Label: cmp.Or(issuer.SignIn.Label, address.Hostname())}
-	if secret := issuer.SignIn.ClientSecret; secret.Template() != "" {
-		p.secret, err = secret.Reveal()
-	}
+	p.secret, err = issuer.SignIn.ClientSecret.Reveal()
 	return p, err
 }
 
@@ -187,7 +185,7 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (c identity.Cred
 	if tokens, err = client.Redeem(ctx, f.Attempt, d.callback(), code); err != nil {
 		return c, nil, ProviderError{err}
 	}
-	id, err := d.opts.Verifier.InspectID(ctx, f.Issuer, client.ClientID, identity.IDTokenOf(tokens))
+	id, err := d.opts.Verifier.VerifyID(ctx, f.Issuer, client.ClientID, identity.IDTokenOf(tokens))
 	switch {
 	case err != nil:
 		return c, nil, err
@@ -197,7 +195,7 @@ func (d *Desk) redeem(ctx context.Context, f flow, code string) (c identity.Cred
 		c, err = id.Alone(tokens.AccessToken)
 		return c, tokens, err
 	}
-	access, err := d.opts.Verifier.Inspect(ctx, tokens.AccessToken)
+	access, err := d.opts.Verifier.Verify(ctx, tokens.AccessToken)
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
 		return c, nil, intent.Refuse(intent.CodeUnauthenticated,
 			"Your identity provider's access token was refused: %s. Whoever runs this gateway has to check sign_in.scopes, or set sign_in.token to id.", failure)

@@ -160,8 +160,8 @@ func (d *Desk) refresh(ctx context.Context, s *Session) error {
 	}
 	var c identity.Credential
 	if !client.GoesByID(tokens.AccessToken) {
-		c, err = d.opts.Verifier.Inspect(ctx, tokens.AccessToken)
-	} else if c, err = d.opts.Verifier.InspectID(ctx, s.Issuer, client.ClientID, identity.IDTokenOf(tokens)); err == nil {
+		c, err = d.opts.Verifier.Verify(ctx, tokens.AccessToken)
+	} else if c, err = d.opts.Verifier.VerifyID(ctx, s.Issuer, client.ClientID, identity.IDTokenOf(tokens)); err == nil {
 		c, err = c.Alone(tokens.AccessToken)
 	}
 	if failure, ok := errors.AsType[*identity.Error](err); ok && failure.Code == identity.IssuerUnavailable {

@@ -135,7 +135,7 @@ func (c *Checker) permit(ctx context.Context, s signin.Session, code string) (pe
 	}
 	var p permit
 	v, err := c.codes.Peek(ctx, code)
-	if local, ok := c.opts.Verifier.InspectEnrolment(ctx, code); ok {
+	if local, ok := c.opts.Verifier.VerifyEnrolment(ctx, code); ok {
 		v = voucher{Tenant: local.Tenant, Subject: local.Subject, By: local.Issuer.Issuer, At: local.IssuedAt}
 		p.spend, err = func() error { return c.codes.Mark(ctx, local.ID, local.Expires) }, c.codes.Unmarked(ctx, local.ID)
 	} else {
