@@ -53,7 +53,7 @@ func (g *Gateway) startAudit(ctx context.Context) error {
 		Records: s.Retention(), View: g.views.audit, Policy: &g.plan.policy, Purged: g.observer.Purged, Log: g.opts.Log,
 		Audited: func(ctx context.Context) (uint64, error) { return audit.Through(ctx, s.Audit, auditKeys) },
 	}).Run)
-	auditor.Route(g.router, g.closing.Done())
+	auditor.Route(g.closing, g.router)
 	return nil
 }
 

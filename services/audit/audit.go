@@ -71,10 +71,8 @@ type Auditor struct {
 	allExports quota.Quota[struct{}]
 	keyReads   singleflight.Group
 
-	mu sync.Mutex
-	// through is the last record known to be audited; advanced is closed when that changes.
-	through  uint64
-	advanced chan struct{}
+	// audited is the last record of INTENTS that is known to be.
+	audited log.Progress
 }
 
 // A source is the entries that one record of INTENTS makes. They stay in one batch.
@@ -93,7 +91,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	}
 	a := &Auditor{
 		opts: opts, chain: chain{log: opts.Audit, keys: opts.Keys, shared: opts.Shared}, witnesses: witnesses,
-		records: make(chan source, 2*batchEntries), advanced: make(chan struct{}), hurry: make(chan uint64),
+		records: make(chan source, 2*batchEntries), hurry: make(chan uint64),
 	}
 	head, err := a.refresh(ctx)
 	if err == nil {
@@ -103,7 +101,7 @@ func Start(ctx context.Context, opts Options) (*Auditor, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.through = head.Through
+	a.audited.Raise(head.Through)
 	alive, cancel := context.WithCancel(context.Background())
 	unfollow, err := opts.Intents.Follow(ctx, head.Through, func(r intents.Record) {
 		opts.Directives.See(alive, &r.Record)
@@ -179,11 +177,10 @@ func (a *Auditor) refresh(ctx context.Context) (*head, error) {
 	return h, err
 }
 
+// remember keeps a head, unless a later one has been seen.
 func (a *Auditor) remember(h *head) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if known := a.head.Load(); known == nil || known.Seq < h.Seq {
-		a.head.Store(h)
+	for known := a.head.Load(); known == nil || known.Seq < h.Seq; known = a.head.Load() {
+		a.head.CompareAndSwap(known, h)
 	}
 }
 
@@ -193,11 +190,7 @@ func (a *Auditor) run(ctx context.Context) {
 		if ctx.Err() != nil || !a.append(ctx, sources) {
 			return
 		}
-		a.mu.Lock()
-		a.through = max(a.head.Load().Through, sources[len(sources)-1].seq)
-		close(a.advanced)
-		a.advanced = make(chan struct{})
-		a.mu.Unlock()
+		a.audited.Raise(max(a.head.Load().Through, sources[len(sources)-1].seq))
 	}
 }
 
@@ -273,13 +266,6 @@ func (h *head) covering(sources []source, size int) (*draft, error) {
 	return next, nil
 }
 
-// progress returns how far auditing has come, and a channel that is closed when it goes on.
-func (a *Auditor) progress() (through uint64, advanced <-chan struct{}) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.through, a.advanced
-}
-
 // catchUp waits a moment for what has happened so far to be audited.
 func (a *Auditor) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -288,15 +274,11 @@ func (a *Auditor) catchUp(ctx context.Context) {
 		return
 	}
 	end, _ := a.opts.Intents.End(ctx) // Zero, and so no wait, if it cannot be read.
-	hurry := a.hurry
-	for through, advanced := a.progress(); through < end; through, advanced = a.progress() {
+	for seq := a.audited.Seq(); seq < end && ctx.Err() == nil; seq = a.audited.Seq() {
 		select {
-		case hurry <- end:
-			hurry = nil
-		case <-advanced:
-			hurry = a.hurry
+		case a.hurry <- end:
+			_ = a.audited.Reach(ctx, seq+1) // It fails only once ctx has ended.
 		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -33,47 +33,44 @@ func (a *Auditor) beginExport(viewer intent.Principal) (end func()) {
 	return quota.Both(own, a.allExports.Take(struct{}{}, 1, exportsInAll))
 }
 
-func (a *Auditor) serveExport(router web.Router) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, viewer := r.Context(), identity.From(r.Context())
-		if err := a.admit(viewer); err != nil {
-			router.Fail(w, r, err)
-			return
-		}
-		release := a.beginExport(viewer)
-		if release == nil {
-			web.TooMany(w, fmt.Sprintf("A caller may have %d exports under way, a tenant %d, and all together %d. Retry when one has ended.",
-				exportsPerCaller, exportsPerTenant, exportsInAll))
-			return
-		}
-		defer release()
-		h, err := a.headFor(ctx, viewer)
-		var last *auditlog.Batch
-		if err == nil {
-			origin := r.URL.Query().Get("origin")
-			last, err = a.chain.lastBatch(ctx, h, func(b *auditlog.Batch) bool { return origin == "" || b.Origin == origin })
-		}
-		if err != nil {
-			router.Fail(w, r, err)
-			return
-		}
-		w.Header().Set("Content-Type", api.AuditExportType)
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if err = a.chain.export(ctx, w, h, last, viewer.Tenant); err == nil || ctx.Err() != nil {
-			return
-		}
-		// The status has gone, so say why, and break the connection for the clients that read no further.
-		a.opts.Log.Error("exporting the audit log", "error", err)
-		failure := api.AuditExportFailure{Error: "The audit log could not be read."}
-		if refusal := intent.AsRefusal(err); refusal != nil {
-			failure.Error = refusal.Message
-		}
-		line, _ := json.Marshal(failure) // The text is nodgate's own.
-		_, _ = w.Write(append(line, '\n'))
-		_ = http.NewResponseController(w).Flush()
-		panic(http.ErrAbortHandler)
+func (a *Auditor) serveExport(w http.ResponseWriter, r *http.Request) error {
+	ctx, viewer := r.Context(), identity.From(r.Context())
+	release := a.beginExport(viewer)
+	if release == nil {
+		web.TooMany(w, fmt.Sprintf("A caller may have %d exports under way, a tenant %d, and all together %d. Retry when one has ended.",
+			exportsPerCaller, exportsPerTenant, exportsInAll))
+		return nil
 	}
+	defer release()
+	h, err := a.currentHead(ctx)
+	if err != nil {
+		return err
+	}
+	origin := r.URL.Query().Get("origin")
+	last, err := a.chain.lastBatch(ctx, h, func(b *auditlog.Batch) bool { return origin == "" || b.Origin == origin })
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", api.AuditExportType)
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := a.chain.export(ctx, w, h, last, viewer.Tenant); err != nil && ctx.Err() == nil {
+		a.abortExport(w, err)
+	}
+	return nil
+}
+
+// abortExport comes after the status has gone. It says why, and breaks the connection for the clients that read no further.
+func (a *Auditor) abortExport(w http.ResponseWriter, err error) {
+	a.opts.Log.Error("exporting the audit log", "error", err)
+	failure := api.AuditExportFailure{Error: "The audit log could not be read."}
+	if refusal := intent.AsRefusal(err); refusal != nil {
+		failure.Error = refusal.Message
+	}
+	line, _ := json.Marshal(failure) // The text is nodgate's own.
+	_, _ = w.Write(append(line, '\n'))
+	_ = http.NewResponseController(w).Flush()
+	panic(http.ErrAbortHandler)
 }
 
 // lastBatch returns the last batch of the newest origin that is wanted.

@@ -27,7 +27,7 @@ func (a *Auditor) evidence(r *http.Request, viewer intent.Principal) (*proof.Rec
 
 func (a *Auditor) prove(r *http.Request, viewer intent.Principal, withEvidence bool) (*proof.Receipt, error) {
 	ctx := r.Context()
-	h, err := a.headFor(ctx, viewer)
+	h, err := a.currentHead(ctx)
 	if err != nil {
 		return nil, err
 	}

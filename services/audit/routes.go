@@ -8,20 +8,23 @@ import (
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/entry"
+	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// Route adds the audit routes. A request that is waiting for entries returns when closing is closed.
-func (a *Auditor) Route(router web.Router, closing <-chan struct{}) {
+// Route adds the audit routes. A request that is waiting for entries returns when closing ends.
+func (a *Auditor) Route(closing context.Context, router web.Router) {
+	router.Mux.HandleFunc("GET /v1/audit/key", a.serveKeys)
+	authenticate := router.Authenticate
+	router.Authenticate = func(next http.Handler) http.Handler { return authenticate(a.auditorsOnly(next)) }
 	web.Handle(router, "GET /v1/audit/tail", func(r *http.Request, viewer intent.Principal) (api.AuditTail, error) {
-		return a.tail(r, viewer, closing)
+		return a.tail(closing, r, viewer)
 	})
 	web.Handle(router, "GET /v1/audit/entries", a.search)
 	web.Handle(router, "GET /v1/audit/checkpoint", a.checkpoint)
 	web.Handle(router, "GET /v1/audit/receipts/{id}", a.receipt)
 	web.Handle(router, "GET /v1/audit/evidence/{id}", a.evidence)
-	router.Mux.Handle("GET /v1/audit/export", router.Authenticate(a.serveExport(router)))
-	router.Mux.HandleFunc("GET /v1/audit/key", a.serveKeys)
+	router.Mux.Handle("GET /v1/audit/export", router.Authenticate(router.Handler(a.serveExport)))
 }
 
 // serveKeys reads the head again, so that a list fetched just after a rotation marks what that revoked.
@@ -37,25 +40,25 @@ func (a *Auditor) serveKeys(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, h.KeyList(h.Seq))
 }
 
-func (a *Auditor) admit(viewer intent.Principal) error {
-	if viewer.Has(intent.RoleAudit) {
-		return nil
-	}
-	a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, viewer, intent.CodeMissingRole))
-	return intent.Refuse(intent.CodeMissingRole, "Reading the audit log takes the role %s.", intent.RoleAudit)
+func (a *Auditor) auditorsOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if viewer := identity.From(r.Context()); !viewer.Has(intent.RoleAudit) {
+			a.opts.Notes.Note(entry.Refusal(entry.AccessRefused, viewer, intent.CodeMissingRole))
+			web.Refuse(w, r, intent.Refuse(intent.CodeMissingRole, "Reading the audit log takes the role %s.", intent.RoleAudit))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
-// headFor returns, to an auditor, a head that covers what has happened so far.
-func (a *Auditor) headFor(ctx context.Context, viewer intent.Principal) (*head, error) {
-	if err := a.admit(viewer); err != nil {
-		return nil, err
-	}
+// currentHead returns one that covers what has happened so far.
+func (a *Auditor) currentHead(ctx context.Context) (*head, error) {
 	a.catchUp(ctx)
 	return a.refresh(ctx)
 }
 
-func (a *Auditor) checkpoint(r *http.Request, viewer intent.Principal) (api.AuditCheckpoint, error) {
-	h, err := a.headFor(r.Context(), viewer)
+func (a *Auditor) checkpoint(r *http.Request, _ intent.Principal) (api.AuditCheckpoint, error) {
+	h, err := a.currentHead(r.Context())
 	if err != nil {
 		return api.AuditCheckpoint{}, err
 	}
@@ -63,9 +66,6 @@ func (a *Auditor) checkpoint(r *http.Request, viewer intent.Principal) (api.Audi
 }
 
 func (a *Auditor) search(r *http.Request, viewer intent.Principal) (found api.AuditEntries, err error) {
-	if err := a.admit(viewer); err != nil {
-		return found, err
-	}
 	params := r.URL.Query()
 	filter, err := entry.ParseFilter(viewer.Tenant, params.Get)
 	if err != nil {

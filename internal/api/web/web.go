@@ -24,13 +24,12 @@ type Router struct {
 
 // Handle routes a pattern to a function whose result is the JSON response.
 func Handle[Response any](router Router, pattern string, handle func(*http.Request, intent.Principal) (Response, error)) {
-	router.Mux.Handle(pattern, router.Authenticate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	router.Mux.Handle(pattern, router.Authenticate(router.Handler(func(w http.ResponseWriter, r *http.Request) error {
 		response, err := handle(r, identity.From(r.Context()))
-		if err != nil {
-			router.Fail(w, r, err)
-			return
+		if err == nil {
+			WriteJSON(w, response)
 		}
-		WriteJSON(w, response)
+		return err
 	})))
 }
 
@@ -42,8 +41,8 @@ func WriteJSON[Response any](w http.ResponseWriter, response Response) {
 	_ = json.MarshalWrite(w, response) // This fails only if the client has gone.
 }
 
-// Signed serves a route that takes no token, because handle checks a signature itself.
-func (router Router) Signed(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+// Handler serves a route that writes its own response, and answers for it if it fails. It checks no token.
+func (router Router) Handler(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := handle(w, r); err != nil {
 			router.Fail(w, r, err)

@@ -20,6 +20,8 @@ type Page struct {
 	Places []Place
 	// Next continues the search, and is empty at its end. A page can be short and still have one.
 	Next string
+	// Head is the newest batch that there was.
+	Head uint64
 }
 
 // A Place is a line of a batch.
@@ -42,6 +44,7 @@ func (l *Log) Browse(ctx context.Context, filter entry.Filter, cursor string, li
 
 // Search returns up to limit entries from the cursor back, or from the head.
 func (r Reader) Search(ctx context.Context, filter entry.Filter, cursor string, limit int) (page Page, err error) {
+	page.Head = r.head.Seq
 	seq, below := r.head.Seq, math.MaxInt
 	if cursor != "" {
 		if _, err := fmt.Sscanf(cursor, "%d-%d", &seq, &below); err != nil || seq > r.head.Seq || below < 0 {

@@ -33,6 +33,10 @@ const (
 	AccountRemoved   Action = "account_removed"
 	// EvidenceExported is the action of reading an intent's arguments through the audit log.
 	EvidenceExported Action = "evidence_exported"
+	// ReportRead is the action of reading calls' summaries in a report.
+	ReportRead Action = "report_read"
+	// CallsReplayed is the action of reading stored calls for a replay. Count says how many were shown.
+	CallsReplayed Action = "calls_replayed"
 )
 
 // An Activity is an ungated call or a refusal.

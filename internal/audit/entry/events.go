@@ -10,9 +10,6 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 )
 
-// ReportRead is the action of reading calls' summaries in a report.
-const ReportRead Action = "report_read"
-
 // Events lists what an entry's Event can be.
 var Events = strings.Fields(`
 	requested decided escalated votes_voided withdrawn expired refused claimed answered answered_late accepted job_ended

@@ -35,8 +35,8 @@ func New(cfg endpoint.Mattermost) (*Bot, error) {
 // Open adds the bot's routes, and returns the work that it does in the background.
 func (b *Bot) Open(ctx context.Context, opts chat.Options, tenant string, router web.Router) (func(context.Context), error) {
 	b.desk = &chat.Desk{Options: opts, Channel: "mattermost", Tenant: tenant, Team: b.cfg.URL, Approvers: b.cfg.Approvers, Home: b.cfg.Channel}
-	router.Mux.Handle("POST "+actionsPath, router.Signed(b.click))
-	router.Mux.Handle("POST "+dialogsPath, router.Signed(b.submit))
+	router.Mux.Handle("POST "+actionsPath, router.Handler(b.click))
+	router.Mux.Handle("POST "+dialogsPath, router.Handler(b.submit))
 	notifier, err := chat.NewBoardNotifier(ctx, b.desk, board{b}, b.cfg.RemindBefore)
 	return notifier.Run, err
 }

@@ -46,7 +46,7 @@ func (a *App) Open(ctx context.Context, opts chat.Options, tenant string, router
 		return nil, err
 	}
 	if a.signingSecret != "" {
-		router.Mux.Handle("POST /slack/interactions", router.Signed(a.callback))
+		router.Mux.Handle("POST /slack/interactions", router.Handler(a.callback))
 	}
 	alive, stop := context.WithCancel(context.Background())
 	a.alive = alive
