@@ -198,12 +198,9 @@ type UnderWay struct {
 	Caller string    `json:"caller"`
 }
 
-// NewUnderWay describes running intents.
-func NewUnderWay(running []*intent.Intent) (calls []UnderWay) {
-	for _, in := range running {
-		calls = append(calls, UnderWay{ID: in.ID, Tool: in.Tool, Caller: in.Caller.Subject})
-	}
-	return calls
+// NewUnderWay describes a running intent.
+func NewUnderWay(in *intent.Intent) UnderWay {
+	return UnderWay{ID: in.ID, Tool: in.Tool, Caller: in.Caller.Subject}
 }
 
 // HaltList answers GET /v1/halts and DELETE /v1/halts/{id} with the halts in force.

@@ -28,16 +28,22 @@ func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
 	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || caller.Named(h.Subject) || caller.Named(h.Alias))
 }
 
-// Seconded returns the halt with the reason for which somebody has asked for it again, or nil if it has that already.
+// Repeats reports whether somebody has asked for the same halt as one in force. A halt that is
+// redone after a gap or a restore has to outlast the resumption of that, so it repeats neither.
+func (h Halt) Repeats(inForce Halt) bool {
+	return h.Tool == inForce.Tool && h.Subject == inForce.Subject && h.Alias == inForce.Alias && h.Gateway == inForce.Gateway &&
+		!IsGap(inForce.ID) && inForce.ID != RestoreHalt
+}
+
+// Seconded returns the halt with the reason for which somebody has asked for it again, unless it has that already.
 // It stays one halt, which one resumption lifts. Of many reasons it keeps the first ones and the last.
-func (h Halt) Seconded(by, reason string) *Halt {
+func (h Halt) Seconded(by, reason string) Halt {
 	const kept, between = 2000, " · "
 	again := "Again, by " + by + ": " + reason
-	if given := strings.Split(h.Reason, between); h.Reason == reason || given[0] == reason || slices.Contains(given, again) {
-		return nil
+	if given := strings.Split(h.Reason, between); h.Reason != reason && given[0] != reason && !slices.Contains(given, again) {
+		h.Reason = fmt.Sprintf("%.*s", kept, h.Reason) + between + again
 	}
-	h.Reason = fmt.Sprintf("%.*s", kept, h.Reason) + between + again
-	return &h
+	return h
 }
 
 // Halted returns the refusal of a call that a halt covers, or nil.

@@ -19,13 +19,14 @@ const (
 )
 
 // Allow records a standing vote. It also applies to the calls that are already waiting.
-func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.AllowRequest) (allowance control.Allowance, whom people.Match, err error) {
+func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.AllowRequest) (given api.Allowance, err error) {
 	allowance, lasts, err := a.draft(by, ask)
-	if err == nil {
-		whom, err = a.address(ctx, &allowance, ask.Subject)
-	}
 	if err != nil {
-		return allowance, whom, a.Audited(by, err)
+		return given, a.Audited(by, err)
+	}
+	whom, err := a.address(ctx, &allowance, ask.Subject)
+	if err != nil {
+		return given, a.Audited(by, err)
 	}
 	err = a.give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
 		if len(state.AllowancesBy(by, now)) >= maxAllowances {
@@ -35,10 +36,12 @@ func (a *Approver) Allow(ctx context.Context, by intent.Principal, ask api.Allow
 		return &control.Event{Allow: &allowance}, nil
 	})
 	if err != nil {
-		return allowance, whom, a.Audited(by, err)
+		return given, a.Audited(by, err)
 	}
 	a.attendSoon(by.Tenant, allowance.MayFit)
-	return allowance, whom, nil
+	given = api.NewAllowance(allowance)
+	given.Whom = api.NewWhom(whom)
+	return given, nil
 }
 
 // address says whose calls an allowance is for. Only those who may give it get this far, and learn who has been seen.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
@@ -84,10 +85,9 @@ func (a *Approver) attend(ref intent.Ref) time.Time {
 	// A step of a plan takes no standing vote: somebody has to see the steps together.
 	// Nor does an amended call, since that vote was for the agent's calls and not for what an approver writes.
 	if err == nil && in.Place == nil && in.Amends == nil {
-		err = a.useGrant(a.alive, in)
-	}
-	if err == nil && in.Place == nil && in.Amends == nil {
-		err = a.useAllowances(a.alive, in)
+		if err = a.useGrant(a.alive, in); err == nil {
+			err = a.useAllowances(a.alive, in)
+		}
 	}
 	switch {
 	case err == nil && in.Waiting():
@@ -111,7 +111,7 @@ func (a *Approver) attendSoon(tenant string, mayFit func(*intent.Intent, time.Ti
 
 // endVoided ends the intents that a directive has just voided, and returns those that have started.
 // Executors would refuse them in any case. Ending them now tells the agent, and spares approvers.
-func (a *Approver) endVoided(ctx context.Context, tenant string) (running []*intent.Intent, err error) {
+func (a *Approver) endVoided(ctx context.Context, tenant string) (running []api.UnderWay, err error) {
 	err = a.opts.View.CatchUp(ctx)
 	state := a.opts.Directives.Known(tenant)
 	for in := range a.outlines(tenant, intent.Pending, intent.Approved, intent.Running) {
@@ -119,7 +119,7 @@ func (a *Approver) endVoided(ctx context.Context, tenant string) (running []*int
 			continue
 		}
 		if a.attend(in.Ref()); in.Status == intent.Running {
-			running = append(running, in)
+			running = append(running, api.NewUnderWay(in))
 		}
 	}
 	return running, err

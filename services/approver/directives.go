@@ -1,13 +1,13 @@
 package approver
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -15,8 +15,6 @@ import (
 )
 
 const maxHalts = 1000
-
-var errNoHalt = intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
 
 func newDirectiveID() string { return strings.ToLower(rand.Text()[:12]) }
 
@@ -64,75 +62,66 @@ func requireReason(reason string) error {
 	return checkReason(reason)
 }
 
-// An Effect is whom a halt or a revocation turned out to be for, and the calls that were under way.
-type Effect struct {
-	Whom    people.Match
-	Running []*intent.Intent
-}
-
-// Halt stops every matching attempt that has not passed its final check, and
-// returns the calls that may have. Any credential with the role will do, so that monitors can halt.
-func (a *Approver) Halt(ctx context.Context, by intent.Principal, tool, subject, reason string) (halt control.Halt, effect Effect, err error) {
-	if subject != "" {
-		if effect.Whom, err = a.Whom(ctx, by, subject); err != nil {
-			return halt, effect, err
+// Halt stops every matching attempt that has not passed its final check, and shows the calls of the person's
+// tenant that may have. Any credential with the role will do, so that monitors can halt.
+func (a *Approver) Halt(ctx context.Context, by intent.Principal, ask api.HaltRequest) (halted api.Halted, err error) {
+	give, id := a.administer, newDirectiveID()
+	var whom people.Match
+	switch {
+	case ask.Gateway && (ask.Tool != "" || ask.Subject != ""):
+		return halted, intent.Refuse(intent.CodeInvalid, "A halt of the whole gateway takes no tool and no subject.")
+	case ask.Gateway:
+		give, id = a.operate, gatewayHaltPrefix+id
+	case ask.Subject != "":
+		if whom, err = a.Whom(ctx, by, ask.Subject); err != nil {
+			return halted, err
 		}
 	}
-	halt = control.Halt{Tool: tool, Subject: effect.Whom.Subject, Alias: effect.Whom.Alias}
-	err = a.administer(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
-		if err := requireReason(reason); err != nil {
+	halted = api.Halted{Tenant: by.Tenant, Whom: api.NewWhom(whom)}
+	err = give(ctx, by, func(state control.State, now time.Time) (*control.Event, error) {
+		if err := requireReason(ask.Reason); err != nil {
 			return nil, err
 		}
 		// A misspelt halt would stop nothing.
-		if tool != "" && a.opts.Policy.Current().Tool(tool) == nil {
-			return nil, intent.Refuse(intent.CodeInvalid, "There is no tool %.128q.", tool)
+		if ask.Tool != "" && a.opts.Policy.Current().Tool(ask.Tool) == nil {
+			return nil, intent.Refuse(intent.CodeInvalid, "There is no tool %.128q.", ask.Tool)
 		}
-		// A halt that is redone after a gap or a restore has to outlast the resumption of that.
-		same := func(h control.Halt) bool {
-			return h.Tool == tool && h.Subject == halt.Subject && h.Alias == halt.Alias && !control.IsGap(h.ID) && h.ID != control.RestoreHalt && !h.Gateway
-		}
-		if i := slices.IndexFunc(state.Halts, same); i >= 0 {
-			return second(&halt, state.Halts[i], by, reason), nil
-		}
-		if len(state.Halts) >= maxHalts && (tool != "" || subject != "") {
+		halt := control.Halt{ID: id, Tool: ask.Tool, Subject: whom.Subject, Alias: whom.Alias, Gateway: ask.Gateway, Reason: ask.Reason, By: by.Label(), At: now}
+		if i := slices.IndexFunc(state.Halts, halt.Repeats); i >= 0 {
+			halt = state.Halts[i].Seconded(halt.By, halt.Reason)
+		} else if len(state.Halts) >= maxHalts && (ask.Tool != "" || ask.Subject != "") {
 			return nil, intent.Refuse(intent.CodeTooManyOpen, "There are %d halts, which is the limit. Halt the tenant, or resume some.", maxHalts)
 		}
-		halt.ID, halt.Reason, halt.By, halt.At = newDirectiveID(), reason, by.Label(), now
+		if halted.Halt = halt; slices.Contains(state.Halts, halt) {
+			return nil, nil
+		}
 		return &control.Event{Halt: &halt}, nil
 	})
 	if err != nil {
-		return halt, effect, err
+		return halted, err
 	}
 	err = a.opts.View.CatchUp(ctx) // The halt is in force already.
 	for in := range a.outlines(by.Tenant, intent.Running) {
-		if halt.Covers(in.Caller, in.Tool, a.opts.Policy.Current().Names(in.Tool)...) {
-			effect.Running = append(effect.Running, in)
+		if halted.Covers(in.Caller, in.Tool, a.opts.Policy.Current().Names(in.Tool)...) {
+			halted.UnderWay = append(halted.UnderWay, api.NewUnderWay(in))
 		}
 	}
-	return halt, effect, err
-}
-
-// second sets halt to the one in force, and returns the directive that adds a new reason to that, if one is needed.
-func second(halt *control.Halt, inForce control.Halt, by intent.Principal, reason string) *control.Event {
-	seconded := inForce.Seconded(by.Label(), reason)
-	if *halt = *cmp.Or(seconded, &inForce); seconded == nil {
-		return nil
-	}
-	return &control.Event{Halt: seconded}
+	return halted, err
 }
 
 // Resume lifts a halt. Unlike halting, it takes a person.
 func (a *Approver) Resume(ctx context.Context, by intent.Principal, id string) error {
+	give := a.administer
 	if strings.HasPrefix(id, gatewayHaltPrefix) {
-		return a.resumeGateway(ctx, by, id)
+		give = a.operate
 	}
-	return a.administer(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+	return give(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}
 		halt, ok := state.Resumable(id)
 		if !ok {
-			return nil, errNoHalt
+			return nil, intent.Refuse(intent.CodeNotFound, "There is no such halt in force.")
 		}
 		return &control.Event{Resume: &halt}, nil
 	})
@@ -168,18 +157,20 @@ func (a *Approver) HaltsOn(ctx context.Context, by intent.Principal, subject str
 	return append(exact, slices.DeleteFunc(on(whom.Principal()), func(h control.Halt) bool { return h.Subject == subject })...), nil
 }
 
-// Revoke voids a subject's earlier tokens, intents and decisions, and returns when.
-func (a *Approver) Revoke(ctx context.Context, by intent.Principal, subject, reason string) (at time.Time, effect Effect, err error) {
-	if effect.Whom, err = a.Whom(ctx, by, subject); err != nil {
-		return at, effect, err
-	}
-	err = a.administer(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
-		at = now
-		return &control.Event{Revocation: &control.Revocation{Subject: effect.Whom.Subject, Alias: effect.Whom.Alias, Reason: reason}}, requireReason(reason)
-	})
+// Revoke voids a subject's earlier tokens, intents and decisions.
+func (a *Approver) Revoke(ctx context.Context, by intent.Principal, ask control.Revocation) (api.Revoked, error) {
+	whom, err := a.Whom(ctx, by, ask.Subject)
 	if err != nil {
-		return at, effect, err
+		return api.Revoked{}, err
 	}
-	effect.Running, err = a.endVoided(ctx, by.Tenant)
-	return at, effect, err
+	ask.Subject, ask.Alias = whom.Subject, whom.Alias
+	revoked := api.Revoked{Revocation: ask, Tenant: by.Tenant, Whom: api.NewWhom(whom)}
+	err = a.administer(ctx, by, func(_ control.State, now time.Time) (*control.Event, error) {
+		revoked.At = now
+		return &control.Event{Revocation: &ask}, requireReason(ask.Reason)
+	})
+	if err == nil {
+		revoked.UnderWay, err = a.endVoided(ctx, by.Tenant)
+	}
+	return revoked, err
 }

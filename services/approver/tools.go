@@ -121,8 +121,8 @@ func changes(p *policy.Policy, accepted catalog.Accepted) (list []api.Change) {
 }
 
 // Accept makes the definition that an administrator has read the one that their tenant may use. It takes a person.
-func (a *Approver) Accept(ctx context.Context, by intent.Principal, seen api.Acceptance) error {
-	return a.administer(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
+func (a *Approver) Accept(ctx context.Context, by intent.Principal, seen api.Acceptance) (api.Acceptance, error) {
+	return seen, a.administer(ctx, by, func(state control.State, _ time.Time) (*control.Event, error) {
 		if err := by.InPerson(); err != nil {
 			return nil, err
 		}

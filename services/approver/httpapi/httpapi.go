@@ -2,6 +2,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -30,20 +31,23 @@ func Route(router web.Router, a *approver.Approver, publicURL string) {
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
 	web.Handle(router, "POST /v1/intents/{id}/resolutions", h.onIntent(h.resolve))
-	web.Handle(router, "GET /v1/plans/{id}", h.plan)
-	web.Handle(router, "POST /v1/plans/{id}/decisions", withBody(h.decidePlan))
+	web.Handle(router, "GET /v1/plans/{id}", h.onPlan(h.plan))
+	web.Handle(router, "POST /v1/plans/{id}/decisions", h.onPlan(h.decidePlan))
 	web.Handle(router, "GET /v1/tools", h.tools)
-	web.Handle(router, "POST /v1/tools/acceptances", withBody(h.acceptTool))
-	web.Handle(router, "POST /v1/grants", withBody(h.grant))
+	web.Handle(router, "POST /v1/tools/acceptances", withBody(a.Accept))
+	web.Handle(router, "POST /v1/grants", withBody(a.Grant))
 	web.Handle(router, "GET /v1/allowances", h.allowances)
-	web.Handle(router, "POST /v1/allowances", withBody(h.allow))
+	web.Handle(router, "POST /v1/allowances", withBody(a.Allow))
 	web.Handle(router, "DELETE /v1/allowances/{id}", h.disallow)
 	web.Handle(router, "GET /v1/halts", h.halts)
-	web.Handle(router, "POST /v1/halts", withBody(h.halt))
+	web.Handle(router, "POST /v1/halts", withBody(a.Halt))
 	web.Handle(router, "DELETE /v1/halts/{id}", h.resume)
-	web.Handle(router, "POST /v1/revocations", withBody(h.revoke))
-	h.routeReports(router)
-	h.routeReplay(router)
+	web.Handle(router, "POST /v1/revocations", withBody(a.Revoke))
+	web.Handle(router, "GET /v1/replay/calls", h.storedCalls)
+	// These keep clear of /v1/audit, which a proxy sends to the audit service.
+	web.Handle(router, "GET /v1/reports/calls", h.reportCalls)
+	web.Handle(router, "GET /v1/reports/overview", h.reportOverview)
+	web.Handle(router, "GET /v1/reports/people", h.reportPeople)
 }
 
 func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.IntentList, err error) {
@@ -84,13 +88,13 @@ func (h handlers) warn(r *http.Request, poller intent.Principal, all []*intent.I
 }
 
 // withBody serves a route that takes JSON.
-func withBody[Body, Response any](handle func(*http.Request, intent.Principal, Body) (Response, error)) func(*http.Request, intent.Principal) (Response, error) {
+func withBody[Body, Response any](handle func(context.Context, intent.Principal, Body) (Response, error)) func(*http.Request, intent.Principal) (Response, error) {
 	return func(r *http.Request, by intent.Principal) (response Response, err error) {
 		body, err := web.Body[Body](r)
 		if err != nil {
 			return response, err
 		}
-		return handle(r, by, body)
+		return handle(r.Context(), by, body)
 	}
 }
 

@@ -7,13 +7,8 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
 )
-
-func (h handlers) routeReplay(router web.Router) {
-	web.Handle(router, "GET /v1/replay/calls", h.storedCalls)
-}
 
 func (h handlers) storedCalls(r *http.Request, by intent.Principal) (api.StoredCalls, error) {
 	params := r.URL.Query()

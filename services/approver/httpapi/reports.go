@@ -12,13 +12,6 @@ import (
 	"github.com/nodgate/nodgate/services/approver/reports"
 )
 
-// routeReports keeps clear of /v1/audit, which a proxy sends to the audit service.
-func (h handlers) routeReports(router web.Router) {
-	web.Handle(router, "GET /v1/reports/calls", h.reportCalls)
-	web.Handle(router, "GET /v1/reports/overview", h.reportOverview)
-	web.Handle(router, "GET /v1/reports/people", h.reportPeople)
-}
-
 func (h handlers) reportCalls(r *http.Request, viewer intent.Principal) (page api.CallReport, err error) {
 	params := r.URL.Query()
 	q, err := reports.ParseQuery(viewer.Tenant, params.Get)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/control"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/people"
@@ -81,7 +82,7 @@ func (b *inbox) confirmHalt(v *visit) error {
 }
 
 func (b *inbox) halt(v *visit) error {
-	halt, _, err := b.Approver.Halt(v.Context(), v.Person, v.field("tool"), v.field("subject"), v.field("reason"))
+	halt, err := b.Approver.Halt(v.Context(), v.Person, api.HaltRequest{Tool: v.field("tool"), Subject: v.field("subject"), Reason: v.field("reason")})
 	return v.done(err, withQuery(adminPath, nil, "halted", halt.ID))
 }
 
