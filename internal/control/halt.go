@@ -28,11 +28,11 @@ func (h Halt) Covers(caller intent.Principal, tool string, was ...string) bool {
 	return (h.Tool == "" || h.Tool == tool || slices.Contains(was, h.Tool)) && (h.Subject == "" || caller.Named(h.Subject) || caller.Named(h.Alias))
 }
 
-// Repeats reports whether somebody has asked for the same halt as one in force. A halt that is
-// redone after a gap or a restore has to outlast the resumption of that, so it repeats neither.
+// Repeats reports whether somebody has asked for the same halt as one in force. One that nodgate put there
+// itself, after a gap, a restore or the loss of keys, is never the same: a person's halt has to outlast its resumption.
 func (h Halt) Repeats(inForce Halt) bool {
 	return h.Tool == inForce.Tool && h.Subject == inForce.Subject && h.Alias == inForce.Alias && h.Gateway == inForce.Gateway &&
-		!IsGap(inForce.ID) && inForce.ID != RestoreHalt
+		!IsGap(inForce.ID) && inForce.ID != RestoreHalt && inForce.ID != LostKeysHalt
 }
 
 // Seconded returns the halt with the reason for which somebody has asked for it again, unless it has that already.
