@@ -35,7 +35,7 @@ func (g *Gateway) ReloadFile(path string) {
 func (g *Gateway) Reload(cfg *config.Config) error {
 	p, err := g.plan.compile(cfg)
 	if err == nil {
-		err = p.CheckRecordSize(cfg, int(g.state.Store.MaxPayload()))
+		err = p.CheckRecordSize(int(g.state.Store.MaxPayload()))
 	}
 	if err == nil {
 		err = g.establishAccountKey(context.WithoutCancel(g.draining), cfg)

@@ -62,7 +62,7 @@ func (g *Gateway) openState(ctx context.Context) error {
 		g.people = roster.New(roster.Options{Meta: g.log(store.Meta), Chain: g.state.Keys.Chain, MetaKeys: g.state.Store.MetaKeys, Logger: g.opts.Log})
 		g.background(g.people.Run)
 	}
-	return g.plan.policy.Current().CheckRecordSize(g.cfg, int(conn.MaxPayload()))
+	return g.plan.policy.Current().CheckRecordSize(int(conn.MaxPayload()))
 }
 
 // establishAccountKey leaves a gateway without as_caller as it is, whether or not it has the key.

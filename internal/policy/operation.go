@@ -182,7 +182,7 @@ func checkPlaceholders(template *route.Template, schema *arguments.Schema) error
 		if !schema.Required(name) {
 			return fmt.Errorf("{%s} needs an argument in every call; declare it in input and list it under required", name)
 		}
-		if types := schema.Types(name); slices.Contains(types, "object") || slices.Contains(types, "array") {
+		if schema.Nests(name) {
 			return fmt.Errorf("{%s} cannot hold an object or array; make it a string, number or boolean", name)
 		}
 	}

@@ -13,8 +13,8 @@ const recordOverhead = 64 << 10
 // ResultRoom is the size of the largest result that fits in a NATS message.
 func ResultRoom(maxPayload int64) int { return int(maxPayload) - recordOverhead }
 
-// CheckRecordSize refuses limits under which a record could be larger than NATS takes. cfg is what the policy was compiled from.
-func (p *Policy) CheckRecordSize(cfg *config.Config, most int) (err error) {
+// CheckRecordSize refuses limits under which a record could be larger than NATS takes.
+func (p *Policy) CheckRecordSize(most int) (err error) {
 	check := func(spec config.ToolPolicy, at ...string) {
 		limits := spec.Limits
 		need := max(limits.ArgumentBytes, limits.ResultBytes) + recordOverhead
@@ -22,7 +22,7 @@ func (p *Policy) CheckRecordSize(cfg *config.Config, most int) (err error) {
 			need = limits.ArgumentBytes + limits.ResultBytes + recordOverhead
 		}
 		if int(need) > most && err == nil {
-			err = cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
+			err = p.cfg.Problem(fmt.Errorf("its limits need NATS messages of %d bytes and the server allows %d; raise max_payload there, or lower the limits",
 				need, most), at...)
 		}
 	}

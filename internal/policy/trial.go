@@ -42,9 +42,7 @@ func (p *Policy) Suppose(name string) (*Tool, error) {
 
 // standIn cannot fail, since Compile has tried each rule in the same way.
 func (p *Policy) standIn(backend *Backend, rule int, own string) *Tool {
-	c := compiler{cfg: p.cfg, problems: new([]error), offered: func(tool string) *catalog.Offer {
-		return &catalog.Offer{Pin: catalog.Pin{Tool: tool, Definition: jsontext.Value(`{"inputSchema":{"type":"object"}}`)}}
-	}}
+	c := compiler{cfg: p.cfg, problems: new([]error), offered: takesAnything}
 	return c.at("backends", backend.Name, "expose", strconv.Itoa(rule)).exposed(backend, backend.Expose[rule], own, catalog.SafeName(backend.Prefix, own))
 }
 

@@ -79,9 +79,7 @@ func (c compiler) checkUpstreams(p *Policy) (versions []string) {
 		p.upstreams, versions = append(p.upstreams, backend), append(versions, backend.Version)
 		for i, rule := range backend.Expose {
 			c, own := c.at("backends", name, "expose", strconv.Itoa(i)), string(rule.Match)
-			c.offered = func(tool string) *catalog.Offer {
-				return &catalog.Offer{Pin: catalog.Pin{Tool: tool, Definition: jsontext.Value(`{"inputSchema":{"type":"object"}}`)}}
-			}
+			c.offered = takesAnything
 			safe := catalog.SafeName(backend.Prefix, own)
 			c.exposed(backend, rule, own, safe)
 			if exposed := backend.Prefix + safe; !strings.Contains(own, "*") {
@@ -96,6 +94,11 @@ func (c compiler) checkUpstreams(p *Policy) (versions []string) {
 		}
 	}
 	return versions
+}
+
+// takesAnything stands in for a tool that no upstream has been asked about.
+func takesAnything(tool string) *catalog.Offer {
+	return &catalog.Offer{Pin: catalog.Pin{Tool: tool, Definition: jsontext.Value(`{"inputSchema":{"type":"object"}}`)}}
 }
 
 func errClash(name, owner string) error {

@@ -11,21 +11,10 @@ import (
 // Required reports whether the schema requires a top-level property, whichever branch is taken.
 func (s *Schema) Required(name string) bool { return s.property(name)&absent == 0 }
 
-// Types lists, sorted, the JSON Schema types that a top-level property can have.
-// It is nil if the property is undeclared or can have any type. "number" includes "integer".
-func (s *Schema) Types(name string) []string {
+// Nests reports whether a top-level property is declared as one that can be an object or an array.
+func (s *Schema) Nests(name string) bool {
 	possible := s.property(name) &^ absent
-	if possible == anyType {
-		return nil
-	}
-	var names []string
-	for name, set := range typeSets {
-		if possible&set == set && (name != "integer" || possible&fractionType == 0) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+	return possible != anyType && possible&(arrayType|objectType) != 0
 }
 
 // A typeSet is what a property can be, which includes not being there.

@@ -3,7 +3,6 @@ package arguments_test
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -184,25 +183,25 @@ func TestAdvertisedSchema(t *testing.T) {
 
 func TestTopLevelProperties(t *testing.T) {
 	t.Parallel()
-	schema := compile(t, `"$defs":{"id":{"type":"string"}},"required":["ref"],
-		"properties":{"ref":{"$ref":"#/$defs/id"},"enum":{"enum":["a",1]},"any":{},"n":{"type":"number"},
-			"nullable":{"anyOf":[{"type":"number"},{"const":null}]}},
+	schema := compile(t, `"$defs":{"ids":{"type":"array"}},"required":["ref"],
+		"properties":{"ref":{"$ref":"#/$defs/ids"},"enum":{"enum":["a",{}]},"any":{},"n":{"type":["number","array"]},
+			"nullable":{"anyOf":[{"type":"object"},{"const":null}]},"flat":{"enum":["a",1,null]}},
 		"allOf":[{"required":["n"],"properties":{"n":{"type":"integer"}}}],
 		"oneOf":[{"required":["enum","any"]},{"required":["enum"]}]`)
 	for _, tt := range []struct {
-		name     string
-		required bool
-		types    []string
+		name            string
+		required, nests bool
 	}{
-		{"ref", true, []string{"string"}},
-		{"n", true, []string{"integer"}},
-		{"enum", true, []string{"integer", "string"}},
-		{"nullable", false, []string{"null", "number"}},
-		{"any", false, nil},
-		{"undeclared", false, nil},
+		{"ref", true, true},
+		{"n", true, false},
+		{"enum", true, true},
+		{"nullable", false, true},
+		{"flat", false, false},
+		{"any", false, false},
+		{"undeclared", false, false},
 	} {
-		if required, types := schema.Required(tt.name), schema.Types(tt.name); required != tt.required || !slices.Equal(types, tt.types) {
-			t.Errorf("%s: got %t %v, want %t %v", tt.name, required, types, tt.required, tt.types)
+		if required, nests := schema.Required(tt.name), schema.Nests(tt.name); required != tt.required || nests != tt.nests {
+			t.Errorf("%s: got %t %t, want %t %t", tt.name, required, nests, tt.required, tt.nests)
 		}
 	}
 }

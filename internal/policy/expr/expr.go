@@ -9,16 +9,18 @@ import (
 	"maps"
 	"math"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"cel.dev/cel-go/common/types/traits"
+	"time"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
 
 	"github.com/nodgate/nodgate/internal/policy/arguments"
@@ -106,18 +108,47 @@ func (e *Env) Compile(source string, want Want) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	ast, issues := env.Compile(source)
+	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message, _, _ := strings.Cut(first.Message, " (in container")
 		return nil, fmt.Errorf("%s, at column %d; the variables here are %s", message, first.Location.Column()+1, e.shapes)
 	}
-	if got := ast.OutputType(); want.kinds != nil && got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
+	if got := checked.OutputType(); want.kinds != nil && got.Kind() != types.DynKind && !slices.Contains(want.kinds, got.Kind()) {
 		return nil, fmt.Errorf("is of type %s; it has to be %s", got, want.name)
 	}
-	program, err := env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
-	x := &Expr{program: program, shapes: e.shapes, ast: ast}
+	program, err := env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(compareStrictly))
+	x := &Expr{program: program, shapes: e.shapes, ast: checked}
 	return x, cmp.Or(err, x.checkPaths(e.check), x.checkZones())
+}
+
+// checkPaths covers has() too, where a wrong key is no error and leaves a rule that never matches.
+func (x *Expr) checkPaths(check func(Path) error) (err error) {
+	for _, path := range x.Paths() {
+		if spelling := x.shapes[path[0]].Spelling; spelling != nil {
+			err = cmp.Or(err, spelling().Check(path[1:]))
+		}
+		if check != nil {
+			err = cmp.Or(err, check(path))
+		}
+	}
+	return err
+}
+
+// zonedGetter matches the functions of a timestamp that take a time zone.
+var zonedGetter = regexp.MustCompile(`^get(FullYear|Month|Date|DayOf\w+|Hours|Minutes|Seconds)$`)
+
+// checkZones finds a misspelt time zone, which would otherwise refuse every call.
+func (x *Expr) checkZones() error {
+	for _, at := range ast.MatchDescendants(x.root(), ast.KindMatcher(ast.CallKind)) {
+		if call := at.AsCall(); zonedGetter.MatchString(call.FunctionName()) && len(call.Args()) == 1 {
+			zone, literal := call.Args()[0].AsLiteral().(types.String)
+			if _, err := time.LoadLocation(string(zone)); literal && err != nil && !strings.Contains(string(zone), ":") {
+				return fmt.Errorf("%q is not a time zone; write one such as Europe/Berlin, or +01:00", zone)
+			}
+		}
+	}
+	return nil
 }
 
 func (x *Expr) eval(scope Scope) (ref.Val, error) {
