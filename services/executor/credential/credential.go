@@ -10,7 +10,7 @@ import (
 
 // Check loads a backend's credentials, without asking anybody for a token. place puts an error at one of the backend's keys.
 func Check(api endpoint.HTTPBackend, place func(err error, key string) error) error {
-	_, err := loadTLS(api.TLS, onlyCA)
+	_, err := clientTLS{files: api.TLS}.load()
 	problems := []error{place(err, "tls")}
 	if api.OAuth != nil {
 		_, err := api.OAuth.ClientSecret.Reveal()

@@ -19,41 +19,40 @@ import (
 // ConnectTimeout bounds connecting to a backend, and its TLS handshake.
 const ConnectTimeout = 4 * time.Second
 
-// A DialFunc is an http.Transport's DialTLSContext.
-type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
-
 // Dialer connects with the files as they are at that moment, so a rotation needs no reload. It speaks HTTP/1.1.
-func Dialer(files *endpoint.ClientTLS) DialFunc { return dialer(files, onlyCA) }
-
-// roots returns the pool that a configured CA is added to.
-type roots func() (*x509.CertPool, error)
-
-func onlyCA() (*x509.CertPool, error)      { return x509.NewCertPool(), nil }
-func systemAndCA() (*x509.CertPool, error) { return x509.SystemCertPool() }
-
-func dialer(files *endpoint.ClientTLS, trusted roots) DialFunc {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		settings, err := loadTLS(files, trusted)
-		if err != nil {
-			return nil, err
-		}
-		conn, err := (&tls.Dialer{NetDialer: &net.Dialer{Timeout: ConnectTimeout}, Config: settings}).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return &watchedConn{Conn: conn, heard: make(chan struct{})}, nil
-	}
+func Dialer(files *endpoint.ClientTLS) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return clientTLS{files: files}.dial
 }
 
-func loadTLS(files *endpoint.ClientTLS, trusted roots) (*tls.Config, error) {
-	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+type clientTLS struct {
+	// files is nil if the backend has none.
+	files *endpoint.ClientTLS
+	// public has the system's CAs count beside a configured one.
+	public bool
+}
+
+func (c clientTLS) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	settings, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := (&tls.Dialer{NetDialer: &net.Dialer{Timeout: ConnectTimeout}, Config: settings}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &watchedConn{Conn: conn, heard: make(chan struct{})}, nil
+}
+
+func (c clientTLS) load() (*tls.Config, error) {
+	files, settings := c.files, &tls.Config{MinVersion: tls.VersionTLS12}
 	if files == nil {
 		return settings, nil
 	}
 	if files.CA != "" {
 		authorities, err := readPEM(files.CA)
-		if err == nil {
-			settings.RootCAs, err = trusted()
+		settings.RootCAs = x509.NewCertPool()
+		if err == nil && c.public {
+			settings.RootCAs, err = x509.SystemCertPool()
 		}
 		if err != nil {
 			return nil, err

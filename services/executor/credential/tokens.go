@@ -22,11 +22,9 @@ const (
 // ErrRefused marks a failure that asking again would not cure.
 var ErrRefused = errors.New("the identity provider refused")
 
-type fetcher func(context.Context) (*oauth2.Token, error)
-
 // Tokens holds one backend's access token. However many calls need a new one, it is fetched once.
 type Tokens struct {
-	fetch    fetcher
+	fetch    func(context.Context) (*oauth2.Token, error)
 	fetching singleflight.Group
 
 	mu    sync.Mutex
@@ -54,7 +52,7 @@ func For(api endpoint.HTTPBackend) *Tokens {
 // A backend with a private CA may still get its tokens from a public provider.
 func TokenClient(files *endpoint.ClientTLS) *http.Client {
 	return &http.Client{
-		Transport:     newTransport(files, systemAndCA, &http.Transport{DisableKeepAlives: true}),
+		Transport:     clientTLS{files: files, public: true}.transport(&http.Transport{DisableKeepAlives: true}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }

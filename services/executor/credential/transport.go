@@ -1,7 +1,9 @@
 package credential
 
 import (
+	"net"
 	"net/http"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 )
@@ -10,30 +12,36 @@ import (
 type Transport struct {
 	*http.Transport
 
-	// files is nil if the backend has none.
-	files   *endpoint.ClientTLS
-	trusted roots
+	tls clientTLS
 }
 
-// NewTransport takes over base. files may be nil.
-func NewTransport(files *endpoint.ClientTLS, base *http.Transport) Transport {
-	return newTransport(files, onlyCA, base)
+// NewTransport returns one for calls, which keeps up to idle connections to a host. files may be nil.
+func NewTransport(files *endpoint.ClientTLS, idle int) Transport {
+	return clientTLS{files: files}.transport(&http.Transport{
+		DialContext:         (&net.Dialer{Timeout: ConnectTimeout}).DialContext,
+		TLSHandshakeTimeout: ConnectTimeout,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: idle,
+		// Shorter than servers keep connections: a request that meets one closing has an unknown outcome.
+		IdleConnTimeout:        time.Second,
+		MaxResponseHeaderBytes: 64 << 10,
+	})
 }
 
-func newTransport(files *endpoint.ClientTLS, trusted roots, base *http.Transport) Transport {
-	if base.Proxy = http.ProxyFromEnvironment; files != nil {
-		base.DialTLSContext = dialer(files, trusted)
+func (c clientTLS) transport(base *http.Transport) Transport {
+	if base.Proxy = http.ProxyFromEnvironment; c.files != nil {
+		base.DialTLSContext = c.dial
 	}
-	return Transport{Transport: base, files: files, trusted: trusted}
+	return Transport{Transport: base, tls: c}
 }
 
 // RoundTrip implements [http.RoundTripper].
 func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if proxy, _ := t.Proxy(r); proxy == nil || t.files == nil { // RoundTrip reports a proxy that is no URL.
+	if proxy, _ := t.Proxy(r); proxy == nil || t.tls.files == nil { // RoundTrip reports a proxy that is no URL.
 		return t.Transport.RoundTrip(r)
 	}
 	// Within a tunnel net/http makes the handshake itself, so the files are read for a transport that lasts one request.
-	settings, err := loadTLS(t.files, t.trusted)
+	settings, err := t.tls.load()
 	if err != nil {
 		return nil, err
 	}

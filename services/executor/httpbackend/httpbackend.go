@@ -32,17 +32,7 @@ type Backend struct {
 
 // New returns a backend that has not connected yet.
 func New(cfg endpoint.HTTPBackend, concurrency int, maxPayload func() int64) *Backend {
-	b := &Backend{cfg: cfg, tokens: credential.For(cfg), maxPayload: maxPayload}
-	b.transport = credential.NewTransport(cfg.TLS, &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: credential.ConnectTimeout}).DialContext,
-		TLSHandshakeTimeout: credential.ConnectTimeout,
-		ForceAttemptHTTP2:   true,
-		MaxIdleConnsPerHost: concurrency,
-		// Shorter than servers keep connections: a request that meets one closing has an unknown outcome.
-		IdleConnTimeout:        time.Second,
-		MaxResponseHeaderBytes: 64 << 10,
-	})
-	return b
+	return &Backend{cfg: cfg, transport: credential.NewTransport(cfg.TLS, concurrency), tokens: credential.For(cfg), maxPayload: maxPayload}
 }
 
 // Close drops idle connections.

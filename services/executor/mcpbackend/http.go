@@ -7,34 +7,29 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tmaxmax/go-sse"
 
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/services/executor/backend"
+	"github.com/nodgate/nodgate/services/executor/credential"
 )
 
 const (
-	connectTimeout = 4 * time.Second
 	revisionHeader = "Mcp-Protocol-Version"
 	sessionHeader  = "Mcp-Session-Id"
 	maxRedirects   = 5
 	complaintBytes = 2 << 10
 )
 
-// connections are dropped sooner than servers drop them: a request that meets one closing has an unknown outcome.
-var connections = &http.Transport{
-	Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
-	ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second, MaxResponseHeaderBytes: 64 << 10,
-}
+// connections serve all upstreams.
+var connections = credential.NewTransport(nil, 64)
 
 // A roundTripper carries one session's requests. It adds the upstream's own credentials, and tells each exchange how far it got.
 //
