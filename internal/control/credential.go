@@ -17,11 +17,6 @@ type Account struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Is reports whether a and other are the same account, whatever they are called.
-func (a Account) Is(other Account) bool {
-	return a.Channel == other.Channel && a.Team == other.Team && a.User == other.User
-}
-
 // A Link lets a chat account decide as the person who signed in to confirm it.
 type Link struct {
 	ID      string    `json:"id"`

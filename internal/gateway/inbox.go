@@ -20,7 +20,7 @@ func (g *Gateway) browserAddress() string { return inbox.Address(g.url, g.cfg.Pu
 func (g *Gateway) startInbox(a *approver.Approver) error {
 	address := g.browserAddress()
 	desk, err := signin.New(signin.Options{
-		Address: address, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), Saw: a.Saw, Notes: g.notes,
+		Address: address, Issuers: g.cfg.Issuers, SessionFor: g.cfg.Inbox.SessionFor, Verifier: g.plan.verifier, Directives: g.state.Directives, Tickets: a.Tickets(), People: g.people, Notes: g.notes,
 	})
 	if err != nil {
 		return err

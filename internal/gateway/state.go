@@ -105,41 +105,31 @@ func (v *views) seq() uint64 {
 func (g *Gateway) openViews(ctx context.Context) error {
 	v, s := &g.views, g.state.Intents
 	var opening errgroup.Group
-	opened := make([]intents.AnyView, len(Services))
-	for i, each := range []struct {
-		service Service
-		open    func() (intents.AnyView, error)
-	}{
-		{Audit, func() (_ intents.AnyView, err error) { v.audit, err = janitor.OpenView(ctx, s); return v.audit, err }},
-		{Executor, func() (_ intents.AnyView, err error) {
-			v.executor, err = executor.OpenView(ctx, s)
-			return v.executor, err
-		}},
-		{Approver, func() (_ intents.AnyView, err error) {
-			v.approver, err = approver.OpenView(ctx, s, g.people)
-			return v.approver, err
-		}},
-		{MCP, func() (_ intents.AnyView, err error) { v.mcp, err = mcp.OpenView(ctx, s); return v.mcp, err }},
+	for service, open := range map[Service]func() error{
+		Audit:    func() (err error) { v.audit, err = janitor.OpenView(ctx, s); return err },
+		Executor: func() (err error) { v.executor, err = executor.OpenView(ctx, s); return err },
+		Approver: func() (err error) { v.approver, err = approver.OpenView(ctx, s, g.people); return err },
+		MCP:      func() (err error) { v.mcp, err = mcp.OpenView(ctx, s); return err },
 	} {
-		if g.plan.runs(each.service) {
-			opening.Go(func() error {
-				view, err := each.open()
-				if err == nil {
-					opened[i] = view
-				}
-				return err
-			})
+		if g.plan.runs(service) {
+			opening.Go(open)
 		}
 	}
 	err := opening.Wait()
-	for _, view := range opened {
-		if view != nil {
-			v.all = append(v.all, view)
-			g.whileWritable(func(ctx context.Context) { _ = view.SaveBookmark(ctx) }) // Without it, the next start reads a little more.
-			g.onShutdown(func(context.Context) { view.Close() })
-		}
-	}
+	keepView(g, v.audit)
+	keepView(g, v.executor)
+	keepView(g, v.approver)
+	keepView(g, v.mcp)
 	return err
+}
+
+// keepView takes charge of a view, unless it has not been opened.
+func keepView[T any](g *Gateway, view *intents.View[T]) {
+	if view != nil {
+		g.views.all = append(g.views.all, view)
+		g.whileWritable(func(ctx context.Context) { _ = view.SaveBookmark(ctx) }) // Without it, the next start reads a little more.
+		g.onShutdown(func(context.Context) { view.Close() })
+	}
 }
 
 // ErrStoreRecovered is what [Gateway.Failed] yields when the embedded store has stopped writing, and its disk works again. Another Start mends it.

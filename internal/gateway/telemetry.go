@@ -30,14 +30,6 @@ func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
 	o.tracer.Appended(before, after, e)
 }
 
-// MetricsURL is where Prometheus can scrape this process, or "".
-func (g *Gateway) MetricsURL() string {
-	if g.observer.metricsAddress == "" {
-		return ""
-	}
-	return "http://" + g.observer.metricsAddress + "/metrics"
-}
-
 // AdmissionSettings returns the configuration's.
 func AdmissionSettings(cfg *config.Config) admission.Settings {
 	a := cfg.Admission

@@ -19,9 +19,10 @@ import (
 // Metrics counts what this process stored. Each event is stored by one process,
 // once, so counters add up across replicas and no replay moves them.
 type Metrics struct {
-	registry                                   *prometheus.Registry
-	asked, outcomes, ungated, refusals, purged *prometheus.CounterVec
-	deciding                                   *prometheus.HistogramVec
+	registry                           *prometheus.Registry
+	asked, outcomes, ungated, refusals *prometheus.CounterVec
+	purged                             prometheus.Counter
+	deciding                           *prometheus.HistogramVec
 }
 
 // NewMetrics returns metrics whose gauges come from read, at each scrape.
@@ -31,20 +32,18 @@ func NewMetrics(read func(context.Context) State) *Metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	m := &Metrics{
+	return &Metrics{
 		registry: registry,
 		asked:    counter("nodgate_intents_requested_total", "Intents made.", "tool"),
 		outcomes: counter("nodgate_outcomes_total", "Intents that reached a status which is not open. One that is unknown or errored and then settled counts under both.", "tool", "status"),
 		ungated:  counter("nodgate_ungated_calls_total", "Calls that needed no approval.", "tool", "status"),
 		refusals: counter("nodgate_refusals_total", "Refused requests, calls, decisions and intents.", "stage", "reason"),
-		purged:   counter("nodgate_purged_intents_total", "Intents that retention removed.", "method"),
+		purged:   counter("nodgate_purged_intents_total", "Intents that retention removed.", "method").WithLabelValues("overwritten"),
 		deciding: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "nodgate_decision_seconds", Help: "Time from a request until people had approved or denied it.",
 			Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600},
 		}, []string{"tool", "status"}),
 	}
-	m.Purged(0)
-	return m
 }
 
 // AnyPort is an address on loopback that is always free.
@@ -101,4 +100,4 @@ func (m *Metrics) Noted(a entry.Activity) {
 }
 
 // Purged counts the intents whose keys were overwritten on disk.
-func (m *Metrics) Purged(intents int) { m.purged.WithLabelValues("overwritten").Add(float64(intents)) }
+func (m *Metrics) Purged(intents int) { m.purged.Add(float64(intents)) }

@@ -12,9 +12,6 @@ import (
 
 const searchLimit = 10 * time.Second
 
-// Saw adds somebody to the people whom directives can name.
-func (a *Approver) Saw(c identity.Credential) { a.opts.People.Saw(c.Principal, c.Names...) }
-
 // Whom returns the person whom an administrator means by a subject, a name or an email address.
 func (a *Approver) Whom(ctx context.Context, by intent.Principal, text string) (people.Match, error) {
 	if err := requireAdmin(by); err != nil {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/nodgate/nodgate/test/rig"
@@ -104,7 +103,7 @@ func TestNoCanaryReachesLogsTracesMetricsOrAudit(t *testing.T) {
 
 	d := newDriver(r, chat)
 	d.everyPath()
-	metrics := r.At(r.Gateway.MetricsURL()).User("").Do(http.MethodGet, "", nil, func(r *http.Request) { r.Header.Del("Accept") })
+	metrics := r.At("http://"+r.Gateway.Addresses().Metrics+"/metrics").User("").Do(http.MethodGet, "", nil, func(r *http.Request) { r.Header.Del("Accept") })
 	r.Stop()
 
 	stray, err := os.ReadFile(strayed.Name())

@@ -28,7 +28,7 @@ func metricsOf(t *testing.T, nodes ...*rig.Node) scrape {
 	t.Helper()
 	sum := scrape{}
 	for _, node := range nodes {
-		response, err := http.Get(node.Gateway.MetricsURL())
+		response, err := http.Get("http://" + node.Gateway.Addresses().Metrics + "/metrics")
 		rig.Must(t, err)
 		body, err := io.ReadAll(response.Body)
 		rig.Must(t, err)

@@ -101,7 +101,7 @@ func TestMetricsListenerIsAsConfigured(t *testing.T) {
 		t.Errorf("starting on a chosen address that is taken gave %v", err)
 	}
 	r.YAML = rig.Shop + "metrics: {listen: none}"
-	if url := r.Start().Gateway.MetricsURL(); url != "" {
+	if url := r.Start().Gateway.Addresses().Metrics; url != "" {
 		t.Errorf("metrics are served at %s", url)
 	}
 }

@@ -151,7 +151,7 @@ func (d *Desk) Finish(w http.ResponseWriter, r *http.Request) (Session, Errand, 
 		return Session{}, f.Errand, intent.Refuse(intent.CodeStepUpRequired,
 			"Your identity provider's token does not show that you signed in just now, in the way that is required (auth_time, acr).")
 	}
-	d.opts.Saw(c)
+	d.opts.People.Saw(c.Principal, c.Names...)
 	s, err := sessionOf(c)
 	if err != nil {
 		return s, f.Errand, err

@@ -17,6 +17,7 @@ import (
 	"github.com/nodgate/nodgate/internal/store/channels"
 	"github.com/nodgate/nodgate/internal/store/directives"
 	"github.com/nodgate/nodgate/internal/store/notes"
+	"github.com/nodgate/nodgate/internal/store/roster"
 	"github.com/nodgate/nodgate/services/approver/seal"
 )
 
@@ -38,8 +39,7 @@ type Options struct {
 	Directives *directives.Book
 	Tickets    seal.Press
 	Notes      *notes.Notebook
-	// Saw is told of each person who signs in with a provider.
-	Saw func(identity.Credential)
+	People     *roster.Roster
 }
 
 // A Desk signs people in. What one replica's begins, another's can finish.
