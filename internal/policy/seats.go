@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/nodgate/nodgate/internal/identity"
 )
 
@@ -15,7 +17,16 @@ func (p *Policy) Seats() []identity.Seat {
 }
 
 // CheckSeats refuses to move people to another tenant or subject, where they would leave their controls behind.
-func (p *Policy) CheckSeats(before []identity.Seat, stakes Stakes) error {
+// stored is the earlier Seats in JSON, at a revision of the store. To go on when those cannot be read is a lapse like any other.
+func (p *Policy) CheckSeats(stored []byte, revision uint64, stakes Stakes) error {
+	var before []identity.Seat
+	if json.Unmarshal(stored, &before) != nil {
+		return p.refuse([]lapse{{
+			name:  lapseName("tenants", settings(revision)),
+			cause: "the record of the earlier issuers cannot be read, so a change that frees spending, keys or halts would go unnoticed",
+			fix:   "check that no issuer has changed its name, tenant or subjects since the last start",
+		}})
+	}
 	now := p.Seats()
 	var lapses []lapse
 	for _, old := range before {

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nodgate/nodgate/internal/audit/entry"
-	"github.com/nodgate/nodgate/internal/identity"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/log"
 	"github.com/nodgate/nodgate/internal/store/notes"
@@ -35,37 +33,20 @@ func (l *Loader) admitPolicy(ctx context.Context, p *policy.Policy) error {
 
 // admitTenants comes before a start, since no reload changes them.
 func (l *Loader) admitTenants(ctx context.Context, p *policy.Policy) error {
-	seats, err := log.Encode(p.Seats())
-	for l.Stakes != nil && err == nil {
-		before, revision, err := l.Notes.Memo(ctx, notes.Tenants)
-		if err != nil || bytes.Equal(before, seats) {
-			return err
-		}
-		if len(before) > 0 {
-			stakes, err := l.Stakes(ctx)
-			if err == nil {
-				err = p.CheckSeats(decodeSeats(before), stakes)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if err := l.Notes.PutMemo(ctx, notes.Tenants, revision, seats); !errors.Is(err, log.ErrConflict) {
-			return err
-		}
+	if l.Stakes == nil {
+		return nil
 	}
-	return err
-}
-
-// decodeSeats also reads a list of tenants, one on each line, where each is an issuer or a tid.
-func decodeSeats(memo []byte) (seats []identity.Seat) {
-	if decoded, err := log.Decode[[]identity.Seat](memo); err == nil {
-		return *decoded
-	}
-	for tenant := range strings.SplitSeq(string(memo), "\n") {
-		seats = append(seats, identity.Seat{Issuer: tenant, Tenant: tenant})
-	}
-	return seats
+	return l.updateMemo(ctx, notes.Tenants, func(stored []byte, revision uint64) ([]byte, error) {
+		seats, err := log.Encode(p.Seats())
+		if err != nil || revision == 0 || bytes.Equal(stored, seats) {
+			return seats, err
+		}
+		stakes, err := l.Stakes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return seats, p.CheckSeats(stored, revision, stakes)
+	})
 }
 
 // rememberListed adds the tools that upstreams have listed since the policy was admitted.
@@ -80,52 +61,52 @@ func (l *Loader) rememberListed(ctx context.Context, p *policy.Policy) {
 	}
 }
 
-// updateBaseline is a compare-and-set, so that of two processes with different files one is checked against the other's.
-func (l *Loader) updateBaseline(ctx context.Context, p *policy.Policy, step func(policy.Baseline) (policy.Baseline, error)) error {
+// updateMemo is a compare-and-set, so that of two processes with different files one is checked against the other's.
+func (l *Loader) updateMemo(ctx context.Context, memo notes.Memo, step func(stored []byte, revision uint64) ([]byte, error)) error {
 	for {
-		stored, revision, err := l.Notes.Memo(ctx, notes.Baseline)
+		stored, revision, err := l.Notes.Memo(ctx, memo)
 		if err != nil {
 			return err
 		}
-		baseline, err := p.DecodeBaseline(stored, revision)
-		if err != nil {
+		next, err := step(stored, revision)
+		if err != nil || bytes.Equal(next, stored) {
 			return err
 		}
-		if baseline, err = step(baseline); err != nil {
-			return err
-		}
-		data, err := baseline.Encode()
-		if err != nil || bytes.Equal(data, stored) {
-			return err
-		}
-		if err := l.Notes.PutMemo(ctx, notes.Baseline, revision, data); !errors.Is(err, log.ErrConflict) {
+		if err := l.Notes.PutMemo(ctx, memo, revision, next); !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}
+}
+
+func (l *Loader) updateBaseline(ctx context.Context, p *policy.Policy, step func(policy.Baseline) (policy.Baseline, error)) error {
+	return l.updateMemo(ctx, notes.Baseline, func(stored []byte, revision uint64) ([]byte, error) {
+		baseline, err := p.DecodeBaseline(stored, revision)
+		if err == nil {
+			baseline, err = step(baseline)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return baseline.Encode()
+	})
 }
 
 // auditPolicy records a change, unless another process or an earlier start has. The entry
 // is on disk before the note that says so: a crash between them repeats it, and never loses it.
 func (l *Loader) auditPolicy(ctx context.Context, p *policy.Policy) error {
 	settings, noted := []byte(p.Settings()+l.access), false
-	for {
-		audited, revision, err := l.Notes.Memo(ctx, notes.AuditedPolicy)
-		if err != nil || bytes.Equal(audited, settings) {
-			return err
-		}
-		end, err := l.Intents.End(ctx)
-		if err != nil {
-			return err
+	return l.updateMemo(ctx, notes.AuditedPolicy, func(audited []byte, revision uint64) ([]byte, error) {
+		if noted || bytes.Equal(audited, settings) {
+			return settings, nil
 		}
 		// The first policy of an empty store changes nothing.
-		if !noted && (revision > 0 || end > 0) {
-			if err := l.Notes.Record(ctx, entry.Activity{Action: entry.Reloaded, Policy: p.Version}); err != nil {
-				return fmt.Errorf("auditing the change of policy: %w", err)
-			}
-			noted = true
+		if end, err := l.Intents.End(ctx); err != nil || revision == 0 && end == 0 {
+			return settings, err
 		}
-		if err := l.Notes.PutMemo(ctx, notes.AuditedPolicy, revision, settings); !errors.Is(err, log.ErrConflict) {
-			return err
+		if err := l.Notes.Record(ctx, entry.Activity{Action: entry.Reloaded, Policy: p.Version}); err != nil {
+			return nil, fmt.Errorf("auditing the change of policy: %w", err)
 		}
-	}
+		noted = true
+		return settings, nil
+	})
 }
