@@ -136,14 +136,6 @@ func (k Keys) VotesVoid(in *intent.Intent) bool {
 		slices.ContainsFunc(in.Decisions, func(d intent.Decision) bool { return !d.SignedBy(k.VoteKeys(in)) })
 }
 
-// TicketGrace is how long the sessions and links that a decision key sealed outlast it.
-const TicketGrace = 24 * time.Hour
-
-// TicketKeys returns the keys whose sessions and links count, newest first.
-func (k Keys) TicketKeys(now time.Time) []ed25519.PublicKey {
-	return k.InForceSince(now.Add(-TicketGrace))
-}
-
 // InForceSince returns the decision keys that have been in force since a time and are still trusted, newest first.
 func (k Keys) InForceSince(since time.Time) []ed25519.PublicKey {
 	first := len(k.decision) - 1

@@ -35,13 +35,16 @@ func (c *Chain) CheckDataKey(ctx context.Context, latest string) error {
 	return err
 }
 
-// DataKeys and CallKeys return the fingerprints of all that the store has had, oldest first. That of a lost call key is empty.
+// DataKeys returns the fingerprints of all that the store has had, oldest first.
 func (c *Chain) DataKeys() []string { return c.current.Load().Roots }
 
-func (c *Chain) CallKeys() (all []string) {
-	for _, key := range c.current.Load().Calls {
-		if all = append(all, ""); len(key) > 0 {
-			all[len(all)-1] = Fingerprint(key)
+// CallKeys is DataKeys for the call keys. The fingerprint of a lost one is empty.
+func (c *Chain) CallKeys() []string {
+	calls := c.current.Load().Calls
+	all := make([]string, len(calls))
+	for i, key := range calls {
+		if len(key) > 0 {
+			all[i] = Fingerprint(key)
 		}
 	}
 	return all

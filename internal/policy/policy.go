@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,8 @@ type Policy struct {
 	Directory *Directory
 	// Version changes with any tool's.
 	Version string
-
+	// Fingerprint identifies the whole configuration. Its first call reads all of that.
+	Fingerprint func() string
 	// Catalog and Unusable are set by With.
 	Catalog  catalog.Catalog
 	Unusable []Unusable
@@ -48,6 +50,7 @@ func (s *Source) Set(p *Policy) { s.current.Store(p) }
 // Compile reports every problem, each with its place in the file.
 func Compile(cfg *config.Config) (*Policy, error) {
 	p := &Policy{cfg: cfg, Limits: cfg.Limits, Retention: newRetention(cfg), backends: map[string]*Backend{}, tools: map[string]*Tool{}, names: map[string][]string{}}
+	p.Fingerprint = sync.OnceValue(cfg.Fingerprint)
 	for name, backend := range cfg.Backends {
 		p.backends[name] = newBackend(name, backend)
 	}

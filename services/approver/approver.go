@@ -90,14 +90,23 @@ func (a *Approver) Close() {
 	a.agenda.Stop()
 }
 
+// PolicyInForce returns the policy that calls are judged by now.
+func (a *Approver) PolicyInForce() *policy.Policy { return a.opts.Policy.Current() }
+
+// Reports returns what answers auditors.
+func (a *Approver) Reports() *reports.Reporter { return a.opts.Reports }
+
 // Tickets returns what seals the values that are handed to browsers and chats.
 func (a *Approver) Tickets() seal.Press {
 	return seal.Press{Keys: a.ticketKeys, Channels: a.opts.Channels}
 }
 
+// ticketGrace is how long the sessions and links that a decision key sealed outlast it.
+const ticketGrace = 24 * time.Hour
+
 // ticketKeys returns the decision key in force, and those replaced so lately that what they sealed still counts.
 func (a *Approver) ticketKeys() (held []ed25519.PrivateKey) {
-	for _, public := range a.opts.Directives.Keys().TicketKeys(time.Now()) {
+	for _, public := range a.opts.Directives.Keys().InForceSince(time.Now().Add(-ticketGrace)) {
 		if key, err := a.opts.Keys.Signer(public); err == nil {
 			held = append(held, key)
 		}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/relay"
 )
 
@@ -37,6 +36,3 @@ func (a *Approver) Unattended(ctx context.Context, poller intent.Principal, inte
 	}
 	return since
 }
-
-// PolicyInForce returns the policy that calls are judged by now.
-func (a *Approver) PolicyInForce() *policy.Policy { return a.opts.Policy.Current() }

@@ -56,6 +56,9 @@ func (a *Approver) lookUp(ctx context.Context, ask relay.Inquiry) (found relay.D
 	for _, d := range in.Decisions {
 		found.Approvers = append(found.Approvers, proof.Approver{Subject: d.By.Subject, Name: d.By.Name, Verdict: d.Verdict, Reason: d.Reason})
 	}
-	found.Findings, err = a.findings(ctx, in)
+	findings, err := a.Findings(ctx, in)
+	for _, r := range findings {
+		found.Findings = append(found.Findings, proof.Finding{Subject: r.By.Subject, Name: r.By.Name, Outcome: r.Status, Reason: r.Reason})
+	}
 	return found, err
 }

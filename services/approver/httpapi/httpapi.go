@@ -21,12 +21,11 @@ const channel = "api"
 type handlers struct {
 	approver  *approver.Approver
 	publicURL string
-	settings  *fingerprint
 }
 
 // Route adds the API's routes.
 func Route(router web.Router, a *approver.Approver, publicURL string) {
-	h := handlers{approver: a, publicURL: publicURL, settings: &fingerprint{}}
+	h := handlers{approver: a, publicURL: publicURL}
 	web.Handle(router, "GET /v1/intents", h.list)
 	web.Handle(router, "GET /v1/intents/{id}", h.onIntent(h.get))
 	web.Handle(router, "POST /v1/intents/{id}/decisions", h.onIntent(h.decide))
@@ -71,7 +70,7 @@ func (h handlers) list(r *http.Request, viewer intent.Principal) (list api.Inten
 	}
 	h.warn(r, intent.Principal{}, page.Intents, list.Intents)
 	if list.Next = page.Next; viewer.InPerson() == nil {
-		list.Settings = h.settings.of(h.approver.PolicyInForce())
+		list.Settings = h.approver.PolicyInForce().Fingerprint()
 	}
 	return list, nil
 }
