@@ -87,7 +87,7 @@ func (e *exam) token(ctx context.Context) {
 	} else if compiled, err := policy.Compile(e.cfg); err == nil {
 		allowed := 0
 		for _, tool := range compiled.Tools() {
-			if tool.Allows(p) {
+			if tool.Allows(p.Principal) {
 				allowed++
 			}
 		}
