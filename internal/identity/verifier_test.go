@@ -128,7 +128,7 @@ func TestPrincipal(t *testing.T) {
 			[]string{strings.ToUpper(tenantA)},
 			[]string{strings.ToUpper(tenantC)},
 			claims{"tid": tenantA, "oid": "object", "azp": tenantC, "name": "Approver", "preferred_username": "approver@example.com"},
-			intent.Principal{Tenant: tenantA, Subject: "object", Name: "Approver", Client: tenantC, ApproverClient: true},
+			intent.Principal{Tenant: tenantA, Subject: "object", Name: "Approver", OtherNames: []string{"approver@example.com"}, Client: tenantC, ApproverClient: true},
 		},
 		"Entra v1": {
 			[]string{tenantA},

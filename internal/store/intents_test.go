@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/state"
+	"github.com/nodgate/nodgate/internal/search"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
@@ -130,7 +131,7 @@ func TestAViewFromABookmarkMissesNothing(t *testing.T) {
 	if listed := list(intents.Query{}); !slices.Equal(listed, open) {
 		t.Errorf("the list has %d intents, and is not the %d open ones, newest first", len(listed), len(open))
 	}
-	if found := list(intents.Query{Prefix: all[2].ID.Short(), Words: []string{"x2x"}}); !slices.Equal(found, []intent.ID{all[2].ID}) {
+	if found := list(intents.Query{Prefix: all[2].ID.Short(), Words: []string{"x2x"}, Match: search.Exact}); !slices.Equal(found, []intent.ID{all[2].ID}) {
 		t.Errorf("a search for the oldest found %v", found)
 	}
 	if diff := cmp.Diff(intent.Census{{Tool: "pay", Status: intent.Pending}: {Count: len(open), Since: all[2].AskedAt}}, view.Census()); diff != "" {

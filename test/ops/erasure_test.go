@@ -131,12 +131,13 @@ func (h hookedLog) Append(ctx context.Context, w log.Write) (uint64, error) {
 
 func TestABackupThatBeginsAsASheetIsRewrittenKeepsTheOldCopy(t *testing.T) {
 	t.Parallel()
-	r := rig.Prepare(t, "retention: 1ms\n"+retained)
+	r := rig.Prepare(t, retained)
 	r.Node = r.Start()
 	agent := r.Agent("requester")
 	id := agent.Call(api.ToolWithdraw, rig.ByID(agent.Ask("plain", `{}`).ID)).Want(intent.Withdrawn).ID
 	agent.Await(id)
 	r.Stop()
+	r.YAML = "retention: 1ms\n" + retained // Only now, or the gateway's own janitor could come first.
 	s := newSweeper(r)
 	salt := s.saltOf(id)
 	s.skipAudit()

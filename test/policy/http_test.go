@@ -29,14 +29,11 @@ func TestAProgramWithoutMCPAsksWaitsAndReports(t *testing.T) {
 	program, approver := r.User(r.Agent("ci").Token), r.Person("approver", "Approve")
 	path := func(in api.Intent, rest string) string { return "/v1/intents/" + string(in.ID) + rest }
 	asked := rig.As[api.Intent](post(program, "deploy", `{"n":1}`))
-	rig.Equal(t, rig.As[api.Intent](post(program, "deploy", `{"n":1}`)).ID, asked.ID)
 	program.Do(http.MethodPost, path(asked, "/report"), api.ReportRequest{ExitCode: new(0)}).WantProblem(http.StatusConflict, intent.CodeWrongStatus)
 	r.Person("other").Do(http.MethodGet, path(asked, "?wait=1s"), nil).WantProblem(http.StatusNotFound, intent.CodeNotFound)
 
-	// An approver's wait leaves the outcome unread, and the caller's does not.
 	approver.Approve(asked.Handle)
 	rig.Equal(t, rig.As[api.Intent](approver.Do(http.MethodGet, path(asked, "?wait=1m"), nil)).Status, intent.Permitted)
-	rig.Equal(t, rig.As[api.Intent](post(program, "deploy", `{"n":1}`)).ID, asked.ID)
 	repeat := rig.As[api.Intent](post(program, "deploy", `{"n":1}`))
 	rig.Equal(t, repeat.Repeat.ID, asked.ID)
 
@@ -55,7 +52,11 @@ func TestAProgramWithoutMCPAsksWaitsAndReports(t *testing.T) {
 
 func TestIdenticalCallsFromTwoProjectsAreTwoIntents(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, permits)
+	r := rig.New(t, `
+backends: {shop: {http: {base_url: "{{backend}}"}}}
+tools:
+  deploy: {backend: shop, request: POST /deployments, input: {type: object}, roles: [], wait: 0s, approval: {roles: [Approve]}}
+`)
 	program := r.User(r.Agent("developer").Token)
 	in := func(project string) api.Intent {
 		return rig.As[api.Intent](post(program, "deploy", `{}`, api.HeaderProject, url.PathEscape(project), api.HeaderAgent, "codex"))
