@@ -63,7 +63,7 @@ func (a *Approver) voteOnSuccessor(ctx context.Context, amended *intent.Intent, 
 // showsMore reports whether a changed call has another preview than the one that its amender read, or repeats a call that may have run.
 func showsMore(next, amended *intent.Intent, repeatable bool) bool {
 	repeats := next.Repeat.NeedsPerson(next.AskedAt) && next.Repeat.Status.MayHaveHadEffect() && !repeatable
-	return repeats || !bytes.Equal(next.Preview, amended.Preview)
+	return repeats || !bytes.Equal(next.Preview, amended.Preview) || !bytes.Equal(next.Shown, amended.Shown)
 }
 
 // askMCP returns only Refusals.

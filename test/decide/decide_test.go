@@ -139,6 +139,10 @@ func TestAnAmendmentIsShownAndThenRuns(t *testing.T) {
 	rig.Contains(t, payer.run(0, "", "list", "--all"), "amended to "+second.Short())
 	rig.Contains(t, payer.run(0, "", "show", second.Short()), "Amends     "+first.Short(), "amount from 100 to 50")
 	agent.Call(api.ToolList, `{}`).WantText(`"successor":"` + string(second))
+
+	// The same change of another call repeats what has run.
+	agent.Ask("pay", `{"to":"a","amount":101}`)
+	rig.Contains(t, payer.run(0, "y\n", "approve", "--set", "amount=50"), "not approved yet: it waits for you")
 }
 
 func TestShowSaysWhoDecidesAndWhatCameOfIt(t *testing.T) {

@@ -106,7 +106,7 @@ func TestAnAmendedCallStaysEscalated(t *testing.T) {
 
 func TestAnAmendersVoteCoversOnlyWhatTheySaw(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, amendable+"  previewed: {<<: *pay, preview: {request: GET /account}, approval: *amend}")
+	r := rig.New(t, amendable+"  previewed: {<<: *pay, preview: {request: GET /account, fields: [owner], show: [balance]}, approval: *amend}")
 	agent, approver := r.Agent("requester"), r.Person("approver", "Approve")
 	halve := func(asked api.Handle) api.Intent {
 		return approver.Intent(rig.As[api.Intent](amend(approver, asked, `{"amount":50}`)).Successor)
@@ -125,4 +125,9 @@ func TestAnAmendersVoteCoversOnlyWhatTheySaw(t *testing.T) {
 	asked = agent.Ask("previewed", `{"amount":102}`)
 	rig.As[api.Intent](amend(approver, asked, `{"amount":51}`))
 	agent.Await(asked.ID).Want(intent.Succeeded)
+
+	asked = agent.Ask("previewed", `{"amount":103}`)
+	r.Backend.Handle(rig.Reply(http.StatusOK, `{"owner":"bob","balance":-900}`))
+	unbound := approver.Intent(rig.As[api.Intent](amend(approver, asked, `{"amount":52}`)).Successor)
+	rig.Equal(t, []any{unbound.Status, len(unbound.Decisions)}, []any{intent.Pending, 0})
 }

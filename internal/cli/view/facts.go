@@ -110,6 +110,8 @@ func Decided(before, after api.Matter, verdict intent.Verdict) string {
 		return "Denied " + Title(before.Intent) + ". It will not run."
 	case after.Successor != "":
 		return fmt.Sprintf("Changed %s into %s.", Title(before.Intent), after.Successor.Short())
+	case verdict == intent.Amend && after.VoteHelps != nil && *after.VoteHelps:
+		return fmt.Sprintf("Changed %s into %s, which is not approved yet: it waits for you to read it.", Title(before.Intent), after.ID.Short())
 	case verdict == intent.Amend:
 		said = fmt.Sprintf("Changed %s into %s", Title(before.Intent), after.ID.Short())
 	case after.Plan != nil && leftOut(*after.Plan) > 0:
