@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -114,7 +115,7 @@ func (c *callCmd) listTools(ctx context.Context, con *console, agent *client.Age
 	}
 	rows := [][]string{{"TOOL", "DESCRIPTION"}}
 	for _, tool := range tools {
-		rows = append(rows, []string{tool.Name, view.Clip(tool.Description, 100)})
+		rows = append(rows, []string{tool.Name, view.Clip(strings.Join(strings.Fields(tool.Description), " "), 100)})
 	}
 	return con.print(view.Columns("", rows))
 }

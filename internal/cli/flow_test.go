@@ -15,7 +15,7 @@ func TestACallWaitsIsApprovedAndRunsOnce(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
 	const exact = "9007199254740993"
-	tm.agent.run("call").want(0, "cancel_order", "await_intent")
+	tm.agent.run("call").want(0, "cancel_order", "await_intent", " A call waits for a person")
 	tm.agent.run("call", "--json").want(0, `"inputSchema"`)
 	tm.approver.run("list").want(0, "no pending intents")
 

@@ -45,7 +45,7 @@ func SameHolders(a, b string) bool {
 	return a == b || !slices.ContainsFunc([]string{a, b}, func(by string) bool { return by == "caller" || by == "tenant" })
 }
 
-func (d *decoder) checkReferencedBudgets(c *Config) {
+func (d *decoder) checkNamedBudgets(c *Config) {
 	for name, limit := range c.Budgets {
 		at := keyPath{"budgets", name}
 		d.checkSpelling("budget", name, at)

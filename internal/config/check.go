@@ -31,7 +31,7 @@ func (d *decoder) check(c *Config) {
 	d.checkCheckpoints(c.Checkpoints)
 	d.checkChat(c)
 	d.checkSignIn(c)
-	d.checkReferencedBudgets(c)
+	d.checkNamedBudgets(c)
 
 	if !d.written(keyPath{"limits", "argument_bytes"}) {
 		c.Limits.ArgumentBytes = min(c.Limits.ArgumentBytes, c.Limits.RequestBytes)
