@@ -157,6 +157,7 @@ const faults = `[
 	document.querySelectorAll("h1").length == 1 ? [] : "not one heading",
 	document.documentElement.classList.contains("scripted") ? [] : "the script did not run",
 	[...document.querySelectorAll(".bar nav")].some(e => e.scrollWidth > e.clientWidth) ? "a tab is cut off" : [],
+	[...document.querySelectorAll(".utc")].some(e => e.scrollWidth > e.closest("p, td, li").clientWidth) ? "a time is cut off" : [],
 	document.documentElement.scrollWidth <= innerWidth ? [] : "wider than the screen",
 )`
 
