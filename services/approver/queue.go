@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -186,6 +185,9 @@ func (s *survey) consider(seen *item) {
 			return
 		}
 	}
+	if len(s.line) == cap(s.line) {
+		s.line = slices.Grow(s.line, 3*len(s.line)) // Append grows a long line in small steps, and so copies it often.
+	}
 	s.line = append(s.line, position{kind: k, rank: rank(seen, s.Soonest), item: seen})
 }
 
@@ -254,20 +256,17 @@ func (a *Approver) readPage(ctx context.Context, s *survey) error {
 	return nil
 }
 
-// behind yields the intents that a position stands for: a plan's candidates, or the one call.
-func (s *survey) behind(p position) iter.Seq[*item] {
-	return func(yield func(*item) bool) {
-		if place := p.item.Data.place; place != nil && p.item.Status == intent.Pending {
-			slices.Values(s.Plans[place.Plan].candidates)(yield)
-		} else {
-			yield(p.item)
-		}
+// behind returns the intents that a position stands for: a plan's candidates, or the one call.
+func (s *survey) behind(p position) []*item {
+	if place := p.item.Data.place; place != nil && p.item.Status == intent.Pending {
+		return s.Plans[place.Plan].candidates
 	}
+	return []*item{p.item}
 }
 
 // readAt returns the intent at a position, or nil unless it has the query's words, and how many reads that took.
 func (a *Approver) readAt(ctx context.Context, s *survey, p position) (_ *intent.Intent, reads int, err error) {
-	for seen := range s.behind(p) {
+	for _, seen := range s.behind(p) {
 		reads++
 		in, err := a.opts.Intents.GetAsOf(ctx, seen.Ref(), seen.Revision)
 		if err != nil && !errors.Is(err, intent.ErrNotFound) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 
@@ -55,37 +54,43 @@ type counter struct {
 func newCounter() *counter { return &counter{counted: log.NewCache[string, matches](16)} }
 
 // sift takes out of the line what lacks the words. If that takes too many reads, it leaves the unread in, and has them counted for next time.
-func (a *Approver) sift(ctx context.Context, s *survey) (err error) {
+func (a *Approver) sift(ctx context.Context, s *survey) error {
 	key := intent.Hash(append([]string{s.Viewer.Tenant, s.Viewer.Subject, s.Tool, s.Caller, string(s.Status)}, s.Words...)...)
 	counted, _ := a.counter.counted.Get(key)
-	unread := slices.DeleteFunc(slices.Clone(s.candidates), func(seen *item) bool {
-		_, known := counted[seen.Revision]
-		return known
-	})
-	var read matches
+	unread := s.narrow(counted, nil)
 	if s.Rough = len(unread) > maxSearched; s.Rough {
 		a.count(key, s.candidates, s.Words, counted)
-	} else if read, err = a.match(ctx, unread, s.Words, nil); err != nil {
-		return err
+	} else if len(unread) > 0 {
+		read, err := a.match(ctx, unread, s.Words, nil)
+		if err != nil {
+			return err
+		}
+		s.narrow(counted, read)
 	}
-	sifted := s.line[:0]
+	return nil
+}
+
+// narrow takes out of the line what is known to lack the words, and returns the intents of which nothing is known.
+func (s *survey) narrow(counted, read matches) (unread []*item) {
+	kept := s.line[:0]
 	for _, p := range s.line {
 		best := search.NoMatch
-		for seen := range s.behind(p) {
+		for _, seen := range s.behind(p) {
 			match, known := counted[seen.Revision]
 			if !known {
 				match, known = read[seen.Revision]
 			}
-			if best = max(best, match); !known {
-				best = search.Exact
+			if !known {
+				match, unread = search.Exact, append(unread, seen)
 			}
+			best = max(best, match)
 		}
 		if p.partial = best == search.Partial; best != search.NoMatch {
-			sifted = append(sifted, p)
+			kept = append(kept, p)
 		}
 	}
-	s.line = sifted
-	return nil
+	s.line = kept
+	return unread
 }
 
 func (a *Approver) count(key string, candidates []*item, words []string, earlier matches) {
