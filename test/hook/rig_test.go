@@ -46,13 +46,14 @@ func newDesk(t *testing.T, tools string) *desk {
 	for _, file := range []string{
 		".config/nodgate/issuer.key", ".ssh/id", "notes.txt", "project/main.go", "project/sub/a.go", "project/.git/config",
 		"project/.claude/settings.json", "project/bare/HEAD", "project/traps/--output=x", "project/bin/cat",
+		"download/.git/config", "project/nested/.git/config", "project/scripts/$p", "project/scripts/1e id",
 	} {
 		write(t, filepath.Join(d.home, file), "")
 	}
 	for link, target := range map[string]string{"gate": "../.config/nodgate", "out": "..", "dangling": "../new.txt", "loop": "loop", "deep": "../.config/nodgate/data"} {
 		rig.Must(t, os.Symlink(target, filepath.Join(d.project, link)))
 	}
-	t.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Join(d.project, "bin"))
+	t.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Join(d.project, "bin")+":"+filepath.Join(d.project, "unmade"))
 	d.Rig = rig.New(t, "tools:\n  "+strings.ReplaceAll(tools, "\n", "\n  "))
 	d.approver = d.Person("approver", "Personal.Approve")
 	t.Setenv("NODGATE_URL", d.URL)

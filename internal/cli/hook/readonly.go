@@ -100,7 +100,8 @@ func sedPrints(dir string, args []string) bool {
 	for len(args) > 0 && slices.Contains([]string{"-n", "-E", "-r"}, args[0]) {
 		args = args[1:]
 	}
-	return len(args) > 0 && each(command+`(?:; ?`+command+`)*`)(dir, args[:1]) && each(`[^-].*`)(dir, args[1:])
+	// A script that is also a file may have come from a glob, whose order depends on the locale.
+	return len(args) > 0 && !exists(from(dir, args[0])) && each(command+`(?:; ?`+command+`)*`)(dir, args[:1]) && each(`[^-].*`)(dir, args[1:])
 }
 
 // gitOptions takes off the harmless options before git's command, and returns the directory that git then works in.
@@ -118,7 +119,7 @@ func gitOptions(dir string, args []string) (string, []string) {
 }
 
 func gitReads(dir string, args []string) bool {
-	if _, ordinary := repository(dir); !ordinary || len(args) == 0 {
+	if len(args) == 0 {
 		return false
 	}
 	switch args[0] {
@@ -132,15 +133,18 @@ func gitReads(dir string, args []string) bool {
 	return false
 }
 
-// repository returns the top of the work tree around dir. Git also takes any directory with a HEAD for
-// a repository, and runs the programs that its config names. An agent could write such a one without asking.
-func repository(dir string) (top string, ordinary bool) {
-	for top = last(resolve(dir)); !exists(filepath.Join(top, ".git")); top = filepath.Dir(top) {
+// repository returns the top of the work tree around dir, and whether that is one of the project's. Git runs the programs
+// that a repository's config names. It takes any directory with a HEAD for one, which an agent could write without asking.
+func (p *places) repository(dir string) (top string, trusted bool) {
+	dir = last(resolve(dir))
+	for top = dir; !exists(filepath.Join(top, ".git")); top = filepath.Dir(top) {
 		if exists(filepath.Join(top, "HEAD")) {
 			return dir, false
 		} else if top == filepath.Dir(top) {
 			return dir, true
 		}
 	}
-	return top, true
+	_, around := below(top, p.project)
+	_, inside := below(p.project, top)
+	return top, around || inside
 }

@@ -42,7 +42,7 @@ var builtins = map[string]map[string]builtin{
 		"MultiEdit":    {permit: EditPermit, path: "file_path"},
 		"NotebookEdit": {permit: EditPermit, path: "notebook_path"},
 		"Read":         {permit: ReadPermit, path: "file_path"},
-		"Glob":         {permit: ReadPermit, path: "path"},
+		"Glob":         {permit: ReadPermit, path: "path", text: "pattern"},
 		"Grep":         {permit: ReadPermit, path: "path", use: searches},
 	},
 	"codex": {
@@ -56,7 +56,7 @@ var builtins = map[string]map[string]builtin{
 		"replace":             {permit: EditPermit, path: "file_path"},
 		"read_file":           {permit: ReadPermit, path: "file_path"},
 		"list_directory":      {permit: ReadPermit, path: "dir_path"},
-		"glob":                {permit: ReadPermit, path: "dir_path"},
+		"glob":                {permit: ReadPermit, path: "dir_path", text: "pattern"},
 		"grep_search":         {permit: ReadPermit, path: "dir_path", use: searches},
 		"search_file_content": {permit: ReadPermit, path: "dir_path", use: searches},
 		"read_many_files":     {permit: ReadPermit, text: "include", use: searches},
@@ -70,7 +70,7 @@ var builtins = map[string]map[string]builtin{
 		"apply_patch": {permit: EditPermit, text: "patchText"},
 		"read":        {permit: ReadPermit, path: "filePath"},
 		"list":        {permit: ReadPermit, path: "path"},
-		"glob":        {permit: ReadPermit, path: "path"},
+		"glob":        {permit: ReadPermit, path: "path", text: "pattern"},
 		"grep":        {permit: ReadPermit, path: "path", use: searches},
 	},
 }
@@ -89,11 +89,12 @@ func (in input) text(name string) (text string, err error) {
 	return text, nil
 }
 
-func (in input) equal(other input) bool {
-	return maps.EqualFunc(in, other, func(a, b jsontext.Value) bool {
-		a, b = a.Clone(), b.Clone()
-		return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
-	})
+func (in input) equal(other input) bool { return maps.EqualFunc(in, other, SameJSON) }
+
+// SameJSON compares values, however they are spelled.
+func SameJSON(a, b jsontext.Value) bool {
+	a, b = a.Clone(), b.Clone()
+	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
 }
 
 // A request is the arguments of a permit.
@@ -221,13 +222,14 @@ func (c *call) describeEdit(f *footprint, in input, path string) error {
 }
 
 func (c *call) describeRead(f *footprint, in input, path string) error {
-	if c.text == "" {
-		f.touch(c.Dir, path, c.use)
-		return nil
-	}
 	var globs []string
-	if json.Unmarshal(in[c.text], &globs) != nil {
+	if one, err := in.text(c.text); err == nil {
+		globs = []string{one}
+	} else if json.Unmarshal(in[c.text], &globs) != nil {
 		return fmt.Errorf("the tool's %s is not a list of strings", c.text)
+	}
+	if path != "" {
+		f.touch(c.Dir, path, c.use)
 	}
 	for _, glob := range globs {
 		// A glob stays below the directory before its first wildcard, unless it climbs out or offers another start.
@@ -237,7 +239,9 @@ func (c *call) describeRead(f *footprint, in input, path string) error {
 			}
 			glob = glob[:strings.LastIndex(glob[:at], "/")+1]
 		}
-		f.touch(c.Dir, glob, c.use)
+		if glob != "" || path == "" {
+			f.touch(from(c.Dir, path), glob, c.use)
+		}
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ var (
 	// Shells and the parser may disagree on a comment that ends in a backslash, and on zsh's own expansions.
 	ambiguous     = regexp.MustCompile(`#.*\\\n|\$[~=^+][\w{(]|\*\*\*/`)
 	plainVariable = regexp.MustCompile(`^\$(\w+|\{\w+\})$`)
+	plainBrackets = regexp.MustCompile(`\\.|\[([\w.]+|\d-\d)\]`)
+	plainEscapes  = strings.NewReplacer(`\n`, "", `\r`, "", `\t`, "")
 	// forPeople is the commands of nodgate that decide, hand out authority or take the gate away.
 	forPeople = []string{"approve", "deny", "allow", "grant", "resolve", "resume", "watch", "inbox", "token", "keys", "restore", "init", "uninstall"}
 )
@@ -133,8 +135,10 @@ func (s *script) call(source string, words []*syntax.Word, depth int) {
 // run notes what a program touches from dir, and reports whether it only reads.
 func (s *script) run(dir, name string, args []string) (readOnly bool) {
 	r, known := readers[name]
+	start := dir
 	if name == "git" {
 		dir, args = gitOptions(dir, args)
+		start, known = s.repository(dir)
 	}
 	how := r.use
 	if readOnly = known && r.accepts(dir, args); !readOnly {
@@ -149,11 +153,8 @@ func (s *script) run(dir, name string, args []string) (readOnly bool) {
 	switch {
 	case readOnly && r.textOnly:
 		return true
-	case readOnly && name == "git":
-		top, _ := repository(dir)
-		s.weigh(top, ".", searches)
 	case readOnly:
-		s.weigh(dir, ".", how)
+		s.weigh(start, ".", how)
 	default:
 		s.weigh(dir, ".", reads)
 	}
@@ -247,17 +248,22 @@ func (s *script) expand(source, dir string, words []*syntax.Word) (fields []stri
 	for _, name := range []string{"NODGATE_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"} {
 		variables = append(variables, name+"="+os.Getenv(name))
 	}
-	config := &expand.Config{Env: expand.ListEnviron(variables...), ReadDir2: s.list, GlobStar: true}
+	config := &expand.Config{Env: expand.ListEnviron(variables...), ReadDir2: s.list}
 	exact = true
 	for _, word := range words {
 		literal, guessable := dependence(source, word)
 		var expanded []string
-		if guessable {
-			var err error
-			if expanded, err = fieldsOf(config, word, maxWords-len(fields)); err != nil || s.listings > maxListings {
+		// ** goes deep in some shells, and through links in the others.
+		for _, config.GlobStar = range slices.Compact([]bool{false, strings.Contains(text(source, word), "**")}) {
+			if !guessable {
+				break
+			}
+			more, err := fieldsOf(config, word, maxWords-len(fields))
+			if err != nil || s.listings > maxListings {
 				s.add(unknown, false, "too many words")
 				return append(fields, clip(text(source, word))), false
 			}
+			expanded = append(expanded, slices.DeleteFunc(more, func(field string) bool { return slices.Contains(expanded, field) })...)
 		}
 		if !literal {
 			// The variable makes the script wait in any case. The guess is for refusing $HOME/.config/nodgate.
@@ -305,12 +311,21 @@ func dependence(source string, word *syntax.Word) (literal, guessable bool) {
 	// ~+ and ~name are other directories.
 	literal = !strings.HasPrefix(written, "~") || written == "~" || strings.HasPrefix(written, "~/")
 	guessable = true
+	quoted := map[syntax.Node]bool{}
 	syntax.Walk(word, func(node syntax.Node) bool {
 		switch n := node.(type) {
-		case nil, *syntax.Word, *syntax.SglQuoted, *syntax.DblQuoted:
+		case nil, *syntax.Word:
 			return true
+		case *syntax.DblQuoted:
+			for _, part := range n.Parts {
+				quoted[part] = true
+			}
+			return true
+		case *syntax.SglQuoted:
+			// Shells differ on the other escapes of $'...'.
+			literal = literal && (!n.Dollar || !strings.Contains(plainEscapes.Replace(n.Value), `\`))
 		case *syntax.Lit:
-			literal = literal && !strings.Contains(n.Value, "{~") && !strings.Contains(n.Value, ",~")
+			literal = literal && (quoted[n] || isPlain(n.Value, written))
 		case *syntax.ParamExp:
 			literal, guessable = false, guessable && plainVariable.MatchString(text(source, n))
 		default:
@@ -319,6 +334,13 @@ func dependence(source string, word *syntax.Word) (literal, guessable bool) {
 		return false
 	})
 	return literal, guessable
+}
+
+// isPlain is for an unquoted part of a word. A ~ counts after braces and in what looks like an
+// assignment, and shells and locales differ on all but the plainest brackets.
+func isPlain(part, word string) bool {
+	return !(strings.Contains(part, "{") && strings.Contains(word[1:], "~") || strings.Contains(part, "=~") || strings.Contains(part, ":~") ||
+		word != "[" && strings.Contains(plainBrackets.ReplaceAllString(part, ""), "["))
 }
 
 func text(source string, node syntax.Node) string {
