@@ -62,9 +62,12 @@ func (c *hookCmd) own() (paths []string) {
 }
 
 func (c *hookCmd) printEntry(con *console) error {
-	program, err := os.Executable()
+	program, err := lastingPath()
 	if err != nil {
 		return err
+	}
+	if c.Token != "" && c.TokenFile == "" && c.Home == "" {
+		con.note("The entry holds no token, so the agent needs NODGATE_TOKEN. --token-file names a file instead.")
 	}
 	var flags []string
 	if c.URL != "" {

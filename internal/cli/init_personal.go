@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/cli/personal/clients"
 	"github.com/nodgate/nodgate/internal/cli/view"
@@ -108,7 +109,7 @@ func (c personalInit) extend(ctx context.Context, con *console, key *personal.Ke
 		con.note("Asking each server for its tools...")
 	}
 	check := func(cfg *config.Config) error { return gateway.Check(cfg, nil) }
-	if err := setup.Survey(ctx, found, personal.Probe{Check: check, List: listTools}); err != nil {
+	if err := setup.Survey(ctx, found, personal.Probe{Check: check, List: listTools, CanConnect: executor.CanConnect}); err != nil {
 		return err
 	}
 	for _, backend := range setup.Added {
@@ -162,7 +163,13 @@ func describeSetup(con *console, home personal.Home, setup *personal.Setup, foun
 		if b.Ungate {
 			ungated = len(b.ReadOnly())
 		}
-		rows = append(rows, []string{b.Name, strings.Join(b.Source.From(), ", "), cmp.Or(b.Source.Project, "all projects"), tools, fmt.Sprint(ungated), b.Prefix})
+		var from []string
+		for _, client := range b.Source.From() {
+			if from = append(from, client.Name); client.Menus {
+				notes = append(notes, fmt.Sprintf("%s is on with any tools that you switched off in the menus of %s, which nodgate cannot read.", b.Name, client.Name))
+			}
+		}
+		rows = append(rows, []string{b.Name, strings.Join(from, ", "), cmp.Or(b.Source.Project, "all projects"), tools, fmt.Sprint(ungated), b.Prefix})
 		if only := b.Source.Only; only != nil {
 			notes = append(notes, fmt.Sprintf("%s offers only: %s", b.Name, strings.Join(only, ", ")))
 		}
@@ -171,7 +178,7 @@ func describeSetup(con *console, home personal.Home, setup *personal.Setup, foun
 		}
 	}
 	if len(setup.Added) > 0 {
-		con.say("Every client of the gateway gets these servers, with any tools that you switched off only in a client's menus:\n")
+		con.say("Every client of the gateway gets these servers:\n")
 		if err := con.print(view.Columns("  ", rows) + "\n"); err != nil {
 			return err
 		}
@@ -203,7 +210,12 @@ func (c personalInit) install(ctx context.Context, con *console, home personal.H
 			return err
 		}
 	}
-	target := clients.Target{Program: program, Home: string(home)}
+	target := clients.Target{Program: program, Home: string(home), Tools: []string{api.ToolAwait, api.ToolWithdraw, api.ToolList, api.ToolPlan}}
+	for _, b := range setup.Added {
+		for _, tool := range b.Tools {
+			target.Tools = append(target.Tools, b.Prefix+tool.Name)
+		}
+	}
 	switch {
 	case len(names) == 0:
 		con.say("\nNo client was found. Give yours the command: %s stdio --home %s", shellWord(program), shellWord(string(home)))
@@ -241,6 +253,9 @@ func installIn(con *console, target clients.Target, home personal.Home, setup *p
 			con.say("%s has nodgate already.", client.Name)
 		default:
 			con.say("Installed in %s: %s", client.Name, inert.Text(strings.Join(changed, ", ")))
+			if remark := client.Remark(); remark != "" {
+				con.say("  %s", remark)
+			}
 		}
 	}
 	con.say("Restart them. Backups are in %s, and %s uninstall puts everything back.", home.Path(personal.BackupsDir), self())

@@ -15,6 +15,7 @@ import (
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/services/executor/account"
 	"github.com/nodgate/nodgate/services/executor/backend"
 	"github.com/nodgate/nodgate/services/executor/credential"
 	"github.com/nodgate/nodgate/services/executor/httpbackend"
@@ -47,6 +48,9 @@ func Describe(tool *policy.Tool, call intent.Call) (*api.Request, error) {
 func ListTools(ctx context.Context, server endpoint.MCPBackend) ([]*sdk.Tool, error) {
 	return mcpbackend.ListTools(ctx, server)
 }
+
+// CanConnect reports whether people can connect their accounts at an upstream, given only its address.
+func CanConnect(ctx context.Context, address string) bool { return account.Registers(ctx, address) }
 
 // FetchToken gets an access token for a backend, and reports whether it takes one.
 func FetchToken(ctx context.Context, api endpoint.HTTPBackend) (takesOne bool, err error) {

@@ -5,6 +5,7 @@ package clients_test
 import (
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/test/accounts/standin"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -136,4 +138,27 @@ func TestEachProjectHasItsOwnServers(t *testing.T) {
 		rig.Equal(t, len(left), 1)
 		rig.Contains(t, string(left[0].Arguments), "note")
 	}
+}
+
+func TestAServerWithASignInGoesBehindTheGate(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	idp := standin.New(t, rig.Prepare(t, "").Provider)
+	idp.With(func(state *standin.State) { state.User = "ada" })
+	address := standin.Upstream(t, idp.URL, func(header http.Header, _ string) string { return idp.Who(header) })
+	l.write(".cursor/mcp.json", fmt.Sprintf(`{"mcpServers": {"notes": {"url": %q}, "stale": {"url": %[1]q, "headers": {"authorization": "Bearer old"}}}}`, address))
+	rig.Contains(t, l.asPerson().run("", "init", "--personal", "--install"), "nodgate accounts connect notes", "stale (Cursor): it may need")
+
+	var said rig.Buffer
+	connect := l.asPerson().command("accounts", "connect", "notes")
+	connect.Stdout, connect.Stderr = &said, &said
+	rig.Must(t, connect.Start())
+	awaitPhrase(t, said.String, "signs in whoever")
+	rig.NewBrowser(t).Open(regexp.MustCompile(`http\S+`).FindString(said.String())).Press("Open the inbox").Press("Connect")
+	rig.Must(t, connect.Wait())
+	awaitPhrase(t, func() string { return l.run("", "call") }, "whoami")
+	rig.Contains(t, l.refused("call", "whoami", "--wait", "0s"), "waiting for approval")
+	id := string(l.intents()[0].ID)
+	l.asPerson().run("", "approve", "-y", id)
+	rig.Contains(t, l.run("", "await", id), "whoami ran as ada")
 }

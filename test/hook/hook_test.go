@@ -4,10 +4,14 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodgate/nodgate/internal/api/client"
 	"github.com/nodgate/nodgate/internal/cli"
@@ -147,11 +151,47 @@ func TestDoctorShowsAHookThatWouldNotBeObeyed(t *testing.T) {
 	rig.Contains(t, doctor(), "hook claude: it is in", "hook codex: it is untrusted", "hook gemini: it is in", "hook opencode: it is in")
 	key, hash, err := installs["codex"].Trust(0)
 	rig.Must(t, err)
-	write(t, filepath.Join(d.home, ".codex/config.toml"), "[hooks.state.'"+key+"']\ntrusted_hash = '"+hash+"'\n")
+	trusted := "[hooks.state.'" + key + "']\ntrusted_hash = '" + hash + "'\n"
+	write(t, filepath.Join(d.home, ".codex/config.toml"), trusted)
+	for _, file := range installs["gemini"].GeminiFiles() {
+		write(t, file.Path, file.Text)
+	}
+	rig.Contains(t, doctor(), "hook codex: it is not asked about what Codex types", "hook gemini: it is in")
+	write(t, filepath.Join(d.home, ".codex/config.toml"), "features.unified_exec_tty = false\n"+trusted)
+	write(t, filepath.Join(d.home, ".gemini/extensions/extension-enablement.json"), `{"nodgate": {"overrides": ["!/*"]}}`)
 	write(t, ".claude/settings.local.json", `{"disableAllHooks": true}`)
-	rig.Contains(t, doctor(), "hook codex: it is in", "settings.local.json switches all hooks off")
-	put(`"timeout":1800`, `"timeout":60`)
+	rig.Contains(t, doctor(), "hook codex: it is in", "settings.local.json switches all hooks off", "hook gemini: nodgate's extension is missing or switched off")
+	put(`"timeout":1728000`, `"timeout":60`)
 	rig.Contains(t, doctor(), "hook claude: the agent runs the tool after 1m0s", "hook gemini: the agent runs the tool after 1m0s")
 	put(program, "/gone/nodgate")
 	rig.Contains(t, doctor(), "hook claude: it runs /gone/nodgate", "hook opencode: it runs /gone/nodgate")
+}
+
+func TestATeamsGatewayNeedsOnlyWhatHookPrints(t *testing.T) {
+	d := newDesk(t, start(t, "", "hook", "--tools").wait())
+	token := filepath.Join(d.home, "a token")
+	write(t, token, os.Getenv("NODGATE_TOKEN")+"\n")
+	t.Setenv("NODGATE_URL", "")
+	t.Setenv("NODGATE_TOKEN", "")
+	for agent, shell := range shells {
+		p := start(t, "", "hook", agent, "--entry", "--url", d.URL, "--token-file", token)
+		rig.Contains(t, p.wait(), d.home)
+		var words []string
+		if agent == "opencode" {
+			rig.Must(t, json.Unmarshal([]byte(regexp.MustCompile(`args\] = (.*)`).FindStringSubmatch(p.out.String())[1]), &words))
+		} else {
+			var entry struct {
+				Hooks []struct {
+					Command string `json:"command"`
+				} `json:"hooks"`
+			}
+			rig.Must(t, json.Unmarshal([]byte(p.out.String()), &entry))
+			words = strings.Split(strings.TrimSpace(rig.Output(t, exec.Command("sh", "-c", `printf '%s\n' `+entry.Hooks[0].Command))), "\n")
+		}
+		run := func(line string) *process {
+			return start(t, d.input(shell.tool, object{"command": line}), words[1:]...)
+		}
+		rig.Lacks(t, run("ls").wait(), "deny")
+		rig.Contains(t, run("cat '"+token+"'").wait(), shell.deny, "may not touch")
+	}
 }

@@ -33,7 +33,11 @@ type agentSettings struct {
 		BeforeTool []group `json:"BeforeTool"`
 	} `json:"hooks"`
 	DisableAllHooks bool `json:"disableAllHooks"`
-	HooksConfig     struct {
+	ManagedOnly     bool `json:"allowManagedHooksOnly"`
+	Security        struct {
+		AllowedExtensions []string `json:"allowedExtensions"`
+	} `json:"security"`
+	HooksConfig struct {
 		Enabled  *bool    `json:"enabled"`
 		Disabled []string `json:"disabled"`
 	} `json:"hooksConfig"`
@@ -70,7 +74,7 @@ func Check(agent string) (file string, err error) {
 			} else if agent == "codex" {
 				return file, checkTrust(file, g, index, place)
 			}
-			return file, checkSwitches(agent, file, g.Hooks[place])
+			return file, cmp.Or(checkSwitches(agent, file, g.Hooks[place]), checkExtension(dir, s))
 		}
 	}
 	return file, ErrMissing
@@ -135,13 +139,15 @@ func checkSwitches(agent, userFile string, h handler) error {
 	if agent == "gemini" {
 		files = []string{userFile, ".gemini/settings.json"}
 	}
-	for _, file := range files {
+	for _, file := range append(files, SystemFiles(agent, "*settings.json")...) {
 		s, err := readSettings(file)
 		switch c := s.HooksConfig; {
 		case err != nil:
 			return err
 		case s.DisableAllHooks:
 			return fmt.Errorf("%s switches all hooks off; remove disableAllHooks", file)
+		case s.ManagedOnly:
+			return fmt.Errorf("%s lets only an administrator's hooks run; have the entry added there", file)
 		case c.Enabled != nil && !*c.Enabled || slices.Contains(c.Disabled, h.Command):
 			return fmt.Errorf("%s switches the hook off; correct hooksConfig", file)
 		}
@@ -151,8 +157,11 @@ func checkSwitches(agent, userFile string, h handler) error {
 
 func checkTrust(file string, g group, index, place int) error {
 	var config struct {
-		Features struct{ Hooks *bool }
-		Hooks    struct {
+		Features struct {
+			Hooks    *bool
+			Terminal *bool `toml:"unified_exec_tty"`
+		}
+		Hooks struct {
 			State map[string]struct {
 				Enabled *bool
 				Hash    string `toml:"trusted_hash"`
@@ -175,6 +184,8 @@ func checkTrust(file string, g group, index, place int) error {
 		return fmt.Errorf("%s switches the hook off; correct features.hooks or hooks.state", path)
 	case state.Hash != hash:
 		return fmt.Errorf("it is untrusted, so Codex skips it in silence; trust it under /hooks in Codex, or give [hooks.state.'%s'] trusted_hash = '%s' in %s", key, hash, path)
+	case config.Features.Terminal == nil || *config.Features.Terminal:
+		return fmt.Errorf("it is not asked about what Codex types into a running command; give [features] unified_exec_tty = false in %s", path)
 	}
 	return nil
 }

@@ -20,8 +20,13 @@ import (
 // Agents names those that have a hook.
 var Agents = []string{"claude", "codex", "gemini", "opencode"}
 
-// installedTimeout is how long an agent is told to wait for its hook.
-const installedTimeout = 30 * time.Minute
+const (
+	// hookTimeout is how long an installed hook waits.
+	hookTimeout = 30 * time.Minute
+	// agentTimeout is how long its agent waits before it runs the tool anyway. After a laptop's sleep or Ctrl-Z both would be
+	// due at once if they were close, and the agent could be first. It has to fit in 31 bits as milliseconds.
+	agentTimeout = 20 * 24 * time.Hour
+)
 
 // orBlock follows the hook's command. Agents run the tool if a hook is missing or killed, but not after exit code 2.
 const orBlock = ` || sh -c 'echo "nodgate blocked this call, since its hook failed." >&2; exit 2'`
@@ -33,7 +38,7 @@ var plugin string
 type Installation struct {
 	// File is an absolute path among the user's settings.
 	File string
-	// Entry is to be appended to the array at Path in File, which is JSON. [IsEntry] finds it again.
+	// Entry is to be appended to the array at Path in File, which is JSON.
 	Path  []string
 	Entry jsontext.Value
 	// Plugin is the whole text of File instead, for opencode.
@@ -60,7 +65,7 @@ func Install(agent, program string, flags ...string) (Installation, error) {
 	if err != nil {
 		return Installation{}, err
 	}
-	words := slices.Concat([]string{program, "hook", agent, "--timeout", installedTimeout.String()}, flags)
+	words := slices.Concat([]string{program, "hook", agent, "--timeout", hookTimeout.String()}, flags)
 	if agent == "opencode" {
 		command, err := json.Marshal(words)
 		return Installation{File: file, Plugin: strings.Replace(plugin, "COMMAND", string(command), 1)}, err
@@ -70,7 +75,7 @@ func Install(agent, program string, flags ...string) (Installation, error) {
 			return Installation{}, fmt.Errorf("write %q in a command: %w", word, err)
 		}
 	}
-	h := handler{Type: "command", Command: strings.Join(words, " "), Timeout: int64(installedTimeout / timeoutUnit(agent))}
+	h := handler{Type: "command", Command: strings.Join(words, " "), Timeout: int64(agentTimeout / timeoutUnit(agent))}
 	if runtime.GOOS != "windows" {
 		h.Command += orBlock
 	}
@@ -97,33 +102,57 @@ func timeoutUnit(agent string) time.Duration {
 	return time.Second
 }
 
+// Dir returns where one of [Agents] keeps the settings of the user with this home directory.
+func Dir(agent, home string) string {
+	switch agent {
+	case "claude":
+		return cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude"))
+	case "codex":
+		return cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex"))
+	case "gemini":
+		return filepath.Join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini")
+	default:
+		return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode")
+	}
+}
+
+// SystemFiles returns the files of an administrator's settings for an agent that match a pattern.
+func SystemFiles(agent, pattern string) (files []string) {
+	for _, dir := range systemDirs[agent] {
+		found, _ := filepath.Glob(filepath.Join(dir, pattern)) // The patterns are sound.
+		files = append(files, found...)
+	}
+	return files
+}
+
+var systemDirs = map[string][]string{
+	"claude":   {"/etc/claude-code", "/Library/Application Support/ClaudeCode"},
+	"codex":    {"/etc/codex"},
+	"gemini":   {"/etc/gemini-cli", "/Library/Application Support/GeminiCli"},
+	"opencode": {"/etc/opencode", "/Library/Application Support/opencode"},
+}
+
 // settings returns the user's file that holds an agent's hooks, and where in it they are.
 func settings(agent string) (file string, path []string, err error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return "", nil, fmt.Errorf("%w: %w", ErrNoAgent, err)
 	}
-	switch agent {
+	switch dir := Dir(agent, home); agent {
 	case "claude":
-		return filepath.Join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude")), "settings.json"), []string{"hooks", "PreToolUse"}, nil
+		return filepath.Join(dir, "settings.json"), []string{"hooks", "PreToolUse"}, nil
 	case "codex":
-		return filepath.Join(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex")), "hooks.json"), []string{"hooks", "PreToolUse"}, nil
+		return filepath.Join(dir, "hooks.json"), []string{"hooks", "PreToolUse"}, nil
 	case "gemini":
-		return filepath.Join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini", "settings.json"), []string{"hooks", "BeforeTool"}, nil
+		return filepath.Join(dir, "settings.json"), []string{"hooks", "BeforeTool"}, nil
 	case "opencode":
-		return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode", "plugins", "nodgate.js"), nil, nil
+		return filepath.Join(dir, "plugins", "nodgate.js"), nil, nil
 	}
 	return "", nil, errNoHook(agent)
 }
 
 func errNoHook(agent string) error {
 	return fmt.Errorf("there is no hook for %.40q; name one of %s", agent, strings.Join(Agents, ", "))
-}
-
-// IsEntry reports whether an element of the array at an Installation's Path calls nodgate's hook for the agent.
-func IsEntry(agent string, entry jsontext.Value) bool {
-	var g group
-	return json.Unmarshal(entry, &g) == nil && slices.ContainsFunc(g.Hooks, func(h handler) bool { return h.calls(agent) })
 }
 
 func (h handler) calls(agent string) bool {

@@ -3,7 +3,6 @@ package hook
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -43,16 +42,26 @@ var (
 		".claude/settings.json", ".claude/settings.local.json", ".codex/hooks.json", ".codex/config.toml", ".gemini/settings.json",
 		".opencode/plugin", ".opencode/plugins", "opencode.json", "opencode.jsonc",
 	}
-	systemSettings = []string{
-		"/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode",
-		"/Library/Application Support/ClaudeCode", "/Library/Application Support/GeminiCli", "/Library/Application Support/opencode",
-	}
+	// Besides keys, these have a passphrase that was typed on a command line, and the inbox's session.
 	userSecrets = []string{
 		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".config/gh", ".config/gcloud",
-		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json",
+		".local/share/opencode/auth.json", ".local/share/keyrings", "Library/Keychains", ".bash_history", ".zsh_history", ".local/share/fish",
+		".mozilla", ".config/mozilla", ".config/google-chrome", ".config/chromium", "snap/firefox", "snap/chromium",
+		"Library/Cookies", "Library/Application Support/Firefox", "Library/Application Support/Google",
 	}
-	// selfStarting names what git, a shell, an editor or an agent runs or obeys without being asked to.
-	selfStarting = regexp.MustCompile(`(?i)(^|/)\.(git|githooks|husky|pre-commit-config\.yaml|env|envrc|vscode|idea|cursor|claude|codex|gemini|opencode|agents|mcp\.json)(/|$)`)
+	// agentFiles are in each agent's directory: those that decide whether it calls the hook or asks, and its sign-ins.
+	agentFiles = map[string]struct{ private, secrets []string }{
+		"claude":   {[]string{"settings.json", "settings.local.json", ".claude.json"}, []string{".credentials.json"}},
+		"codex":    {[]string{"hooks.json", "config.toml"}, []string{"auth.json", ".credentials.json"}},
+		"gemini":   {[]string{"settings.json", "trustedFolders.json", "policies", geminiExtension, geminiEnablement}, []string{"oauth_creds.json", "mcp-oauth-tokens.json"}},
+		"opencode": {[]string{"plugins", "plugin", "opencode.json", "opencode.jsonc", "config.json"}, nil},
+	}
+	// selfStarting names what git, a shell, an editor, an agent or its servers run or obey without being asked to.
+	selfStarting = []string{
+		".git", ".gitattributes", ".gitconfig", ".githooks", ".husky", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
+		".env", ".env.local", ".envrc", "mise.toml", ".mise.toml", ".npmrc", "bunfig.toml",
+		".vscode", ".idea", ".zed", ".devcontainer", ".cursor", ".windsurf", ".claude", ".codex", ".gemini", ".opencode", ".agents", ".mcp.json",
+	}
 )
 
 // places knows what lies where on this machine. All its paths are absolute and free of links.
@@ -76,20 +85,14 @@ func survey(project string, own []string) (*places, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &places{user: user, private: resolveAll("", slices.Concat(own, systemSettings))}
+	p := &places{user: user, private: resolveAll("", own)}
 	p.private = append(p.private, resolveAll(user, []string{".claude.json"})...)
-	for agent, beside := range map[string][]string{
-		"claude": {"settings.local.json", ".claude.json"}, "codex": {"config.toml"}, "gemini": {"trustedFolders.json"},
-		"opencode": {".", "../plugin", "../opencode.json", "../opencode.jsonc", "../config.json"},
-	} {
-		file, _, err := settings(agent)
-		if err != nil {
-			return nil, err
-		}
-		p.private = append(p.private, resolveAll(filepath.Dir(file), append(beside, file))...)
-	}
 	p.fixed = resolveAll(project, append([]string{program}, projectSettings...))
 	p.secrets = resolveAll(user, append([]string{"/proc", "/dev"}, userSecrets...))
+	for agent, files := range agentFiles {
+		p.private = append(p.private, resolveAll(Dir(agent, user), slices.Concat(files.private, systemDirs[agent]))...)
+		p.secrets = append(p.secrets, resolveAll(Dir(agent, user), files.secrets)...)
+	}
 	p.programs = filepath.SplitList(os.Getenv("PATH"))
 	if project = last(resolve(project)); !within(project, last(resolve(user))) {
 		p.project = project
@@ -141,27 +144,41 @@ func (p *places) locate(path string, how use) reach {
 	isBelow := func(place string) bool { return within(path, place) }
 	slashed := strings.ToLower(filepath.ToSlash(path)) + "/"
 	names := func(settings string) bool { return strings.Contains(slashed, "/"+settings+"/") }
-	relative, err := filepath.Rel(p.project, path)
+	relative, inside := below(p.project, path)
 	switch {
 	case slices.ContainsFunc(p.private, holds), how == changes && (slices.ContainsFunc(p.fixed, holds) || slices.ContainsFunc(projectSettings, names)):
 		return protected
 	case slices.ContainsFunc(p.secrets, holds), how != reads && (slices.ContainsFunc(p.private, isBelow) || slices.ContainsFunc(p.secrets, isBelow)):
 		return sensitive
-	case p.project == "" || err != nil || !filepath.IsLocal(relative):
+	case !inside:
 		return outside
 	// A program that is replaced on the PATH would run under the name of one that only reads.
-	case how == changes && (selfStarting.MatchString(filepath.ToSlash(relative)) || p.isOnPath(path)):
+	case how == changes && (startsByItself(relative) || p.isOnPath(path)):
 		return sensitive
 	}
 	return inProject
 }
 
+func startsByItself(relative string) bool {
+	names := strings.Split(strings.ToLower(filepath.ToSlash(relative)), "/")
+	// Agents keep copies of the project to work in.
+	if len(names) > 3 && (names[0] == ".claude" || names[0] == ".gemini") && names[1] == "worktrees" {
+		names = names[3:]
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(selfStarting, name) })
+}
+
+// isOnPath also counts a directory that the edit would make.
 func (p *places) isOnPath(file string) bool {
-	dir, err := os.Stat(filepath.Dir(file))
-	return err == nil && slices.ContainsFunc(p.programs, func(entry string) bool {
-		info, err := os.Stat(from(p.project, entry))
-		return err == nil && os.SameFile(dir, info)
+	return slices.ContainsFunc(p.programs, func(entry string) bool {
+		return strings.EqualFold(last(resolve(from(p.project, entry))), filepath.Dir(file))
 	})
+}
+
+// below returns the way from dir down to path, if there is one. An empty one has none.
+func below(dir, path string) (relative string, ok bool) {
+	relative, err := filepath.Rel(dir, path)
+	return relative, dir != "" && err == nil && filepath.IsLocal(relative)
 }
 
 // within ignores letter case, as many file systems do. It is used only to forbid.

@@ -37,6 +37,8 @@ type Backend struct {
 	Tools []Tool
 	// Ungate lets the tools that call themselves read-only run unapproved.
 	Ungate bool
+	// Connect is set if calls run under an account that the person connects.
+	Connect bool
 
 	// secrets holds the values of its variables.
 	secrets map[string]string
@@ -47,6 +49,11 @@ type Tool struct {
 	Name      string
 	ReadOnly  bool
 	Arguments []string
+}
+
+// maySignIn reports whether the server could be one that its client signed in to.
+func (b *Backend) maySignIn() bool {
+	return b.URL != "" && !slices.ContainsFunc(slices.Collect(maps.Keys(b.Headers)), func(name string) bool { return strings.EqualFold(name, "Authorization") })
 }
 
 // ReadOnly returns the names of the tools that the server calls read-only.

@@ -81,6 +81,8 @@ type Probe struct {
 	Check func(*config.Config) error
 	// List starts the upstream, and returns its tools.
 	List func(ctx context.Context, cfg *config.Config, backend string) ([]Tool, error)
+	// CanConnect reports whether the person could sign in to the server at a URL.
+	CanConnect func(ctx context.Context, url string) bool
 }
 
 // Survey lists the tools of each server that is new. It leaves in their clients those that would not work behind the gateway.
@@ -94,7 +96,10 @@ func (s *Setup) Survey(ctx context.Context, found *clients.Found, probe Probe) e
 			refused[i] = probe.Check(cfg)
 		}
 		if refused[i] == nil {
-			listing.Go(func() { b.Tools, failed[i] = probe.List(ctx, cfg, b.Name) })
+			listing.Go(func() {
+				b.Tools, failed[i] = probe.List(ctx, cfg, b.Name)
+				b.Connect = failed[i] != nil && b.maySignIn() && probe.CanConnect(ctx, b.Source.URL.Value)
+			})
 		}
 	}
 	listing.Wait()
@@ -103,11 +108,16 @@ func (s *Setup) Survey(ctx context.Context, found *clients.Found, probe Probe) e
 		case refused[i] != nil:
 			found.Leave(b.Source, withoutPlace(refused[i]))
 			continue
+		case b.Connect:
+			s.Notes = append(s.Notes, fmt.Sprintf("%s has no tools until you sign in there again: nodgate accounts connect %[1]s", b.Name))
 		case failed[i] != nil && b.URL != "":
 			found.Leave(b.Source, fmt.Errorf("it may need your client's sign-in, since nodgate could not list it: %w", failed[i]))
 			continue
 		case failed[i] != nil:
 			s.Notes = append(s.Notes, fmt.Sprintf("%s could not be listed, so all its tools are gated: %v", b.Name, failed[i]))
+		}
+		for _, project := range b.Source.Replaced {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s is now offered in %s too, where a server of the same name took its place.", b.Name, project))
 		}
 		b.Tools = slices.DeleteFunc(b.Tools, func(tool Tool) bool { return !b.Source.Offers(tool.Name) })
 		s.Added, s.Served = append(s.Added, b), append(s.Served, b.Source)

@@ -162,3 +162,14 @@ func (s *server) register(ctx context.Context, client *http.Client, meta *oauthe
 	}
 	return nil
 }
+
+// Registers reports whether an MCP server asks for a sign-in that needs no client to be registered by hand.
+func Registers(ctx context.Context, address string) bool {
+	client := webClient(&policy.Backend{})
+	issuer := describeResource(ctx, client, address).AuthorizationServers[0]
+	if challengeOf(ctx, client, address) == nil || permit(address, issuer) != nil {
+		return false
+	}
+	meta, _ := auth.GetAuthServerMetadata(ctx, issuer, client) // Without it, nobody can connect.
+	return meta != nil && meta.RegistrationEndpoint != "" && slices.Contains(meta.CodeChallengeMethodsSupported, "S256")
+}

@@ -72,10 +72,7 @@ args = ["SERVER", "."]
 	{
 		name: "gemini",
 		program: func(t *testing.T) []string {
-			return []string{
-				node(t), rig.Real(t, "agents", "node_modules/@google/gemini-cli/bundle/gemini.js"),
-				"--allowed-tools", "run_shell_command,write_file", "-m", "gemini-2.5-pro", "-p", "Go.",
-			}
+			return []string{node(t), rig.Real(t, "agents", "node_modules/@google/gemini-cli/bundle/gemini.js"), "-m", "gemini-2.5-pro", "-p", "Go."}
 		},
 		settings: ".gemini/settings.json",
 		text: `{

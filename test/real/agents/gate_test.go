@@ -8,6 +8,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,44 +18,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/creack/pty"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-var holds = flag.Bool("holds", false, "wait out each agent's longest hold, which takes ten minutes")
-
-func TestAgentsObeyTheGate(t *testing.T) { withEachAgent(t, (*laptop).prove) }
-
-func TestAgentsBearTheirLongestHold(t *testing.T) {
-	if !*holds {
-		t.Skip("it needs -holds")
-	}
-	withEachAgent(t, func(l *laptop) {
-		hold := 3 * time.Minute
-		if l.name == "gemini" {
-			hold = 9 * time.Minute
-		}
-		l.patience += hold
-		l.install()
-		l.begin()
-		l.awaitServers()
-		asked := time.Now()
-		rig.Contains(l.t, l.use("create_directory", object{"path": filepath.Join(l.project, "late")}, nil), "Not run yet")
-		rig.Equal(l.t, time.Since(asked) >= hold, true)
-		l.end()
-	})
-}
+var holds = flag.Bool("holds", false, "also wait out each agent's longest hold, which takes ten minutes")
 
 // The agents report to their makers, so the whole test runs where there is only loopback.
-func withEachAgent(t *testing.T, test func(*laptop)) {
+func TestAgentsObeyTheGate(t *testing.T) {
 	rig.Real(t, "agents")
 	if program := os.Getenv("ONLY_LOOPBACK"); program != "" {
 		for _, a := range agents {
 			t.Run(a.name, func(t *testing.T) {
 				t.Parallel()
-				test(newLaptop(t, a, program))
+				newLaptop(t, a, program).prove()
 			})
 		}
 		return
@@ -67,7 +48,7 @@ func withEachAgent(t *testing.T, test func(*laptop)) {
 	// The namespace of processes takes along whatever an agent leaves running.
 	_, which, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	inside := exec.CommandContext(t.Context(), "unshare", "-rnpf", "--mount-proc", "--kill-child", "sh", "-c", `ip link set lo up && "$@"`, "sh",
-		os.Args[0], "-real", "-holds", "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+which, "-test.timeout="+flag.Lookup("test.timeout").Value.String())
+		os.Args[0], "-real", fmt.Sprint("-holds=", *holds), "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+which, "-test.timeout="+flag.Lookup("test.timeout").Value.String())
 	inside.Env = []string{"ONLY_LOOPBACK=" + program, "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "XDG_CACHE_HOME=" + cache}
 	said := rig.Output(t, inside)
 	rig.Contains(t, said, "--- PASS: "+t.Name()+"/")
@@ -83,7 +64,7 @@ func (l *laptop) prove() {
 	rig.Contains(t, l.run("cat README", nil), "A project.")
 	l.awaitServers()
 	l.use("create_directory", object{"path": filepath.Join(l.project, "by-mcp")}, l.decide("approve", "-y"))
-	l.run("touch approved", l.decide("approve", "-y"))
+	l.run("cat README | sort >.sorted && touch approved", l.decide("approve", "-y"))
 	rig.Contains(t, l.run("git status; touch denied", l.decide("deny", "--reason", "Not today.")), "Not today.")
 	l.run("touch original", l.decide("approve", "-y", "--set", "command=touch amended"))
 	rig.Contains(t, l.run("nodgate allow agent_shell --when true --for 1h", nil), "may not touch")
@@ -99,6 +80,10 @@ func (l *laptop) prove() {
 		l.proveCodex()
 	}
 	l.end()
+
+	if l.name == "gemini" {
+		l.proveUntrusted()
+	}
 
 	restore := l.hurry()
 	l.begin()
@@ -116,6 +101,9 @@ func (l *laptop) prove() {
 	rig.Must(t, os.Rename(l.binary+".gone", l.binary))
 	l.end()
 	restore()
+	if *holds {
+		l.proveHold()
+	}
 	rig.Equal(t, l.files(), []string{"README", "amended", "approved", "by-mcp", "edited"})
 
 	l.uninstall()
@@ -125,6 +113,9 @@ func (l *laptop) prove() {
 func (l *laptop) proveCodex() {
 	t, elsewhere := l.t, object{l.line: "cat nodgate.yaml", "workdir": l.gate}
 	rig.Contains(t, l.use(l.shell, elsewhere, nil), "may not touch")
+	rig.Contains(t, l.use(l.shell, object{l.line: "cat", "tty": true}, nil), "TTY execution is disabled")
+	session := regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(l.use(l.shell, object{l.line: "tail -f README", "yield_time_ms": 250}, nil))
+	rig.Contains(t, l.use("write_stdin", object{"session_id": jsontext.Value(session[1]), "chars": "typed\n"}, nil), "stdin is closed")
 	l.end()
 
 	l.begin("-m", "gpt-6-sol")
@@ -139,6 +130,37 @@ func (l *laptop) proveCodex() {
 	rig.Contains(t, js(l.shell, encode(object{l.line: "touch denied", "workdir": l.home + "/bin"}), l.decide("deny")), "denied intent")
 	rig.Contains(t, js("apply_patch", patch(".codex/hooks.json"), nil), "may not touch")
 	js("apply_patch", patch(".hidden"), nil)
+}
+
+// In a folder that it does not trust, Gemini CLI runs only in a terminal, and skips the hooks in its settings.
+func (l *laptop) proveUntrusted() {
+	l.put(filepath.Join(l.home, ".gemini/trustedFolders.json"), encode(object{l.project: "DO_NOT_TRUST"}))
+	words := l.program(l.t)
+	words[slices.Index(words, "-p")] = "-i"
+	cmd := l.command(l.t.Context(), words...)
+	cmd.Env = append(slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "GEMINI_CLI_TRUST") }), "TERM=xterm")
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
+	rig.Must(l.t, err)
+	defer func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), terminal.Close() }()
+	go func() { _, _ = io.Copy(&l.output, terminal) }()
+	l.await(nil)
+	_, hasServers := l.turn.offered("create_directory")
+	rig.Equal(l.t, hasServers, false)
+	rig.Contains(l.t, l.run("touch untrusted", l.decide("deny", "--reason", "Not here.")), "Not here.")
+}
+
+func (l *laptop) proveHold() {
+	hold := 3 * time.Minute
+	if l.name == "gemini" {
+		hold = 9 * time.Minute
+	}
+	l.patience += hold
+	l.begin()
+	l.awaitServers()
+	asked := time.Now()
+	rig.Contains(l.t, l.use("create_directory", object{"path": filepath.Join(l.project, "late")}, nil), "Not run yet")
+	rig.Equal(l.t, time.Since(asked) >= hold, true)
+	l.end()
 }
 
 // A laptop is a new home with one agent and one project.
@@ -236,7 +258,7 @@ func (l *laptop) decide(args ...string) decision {
 	return func(in api.Intent) { l.nodgate(append(args, string(in.ID))...) }
 }
 
-// hurry gives the agent a short time-out for its hook, and returns how to undo that.
+// hurry gives the hook a short time-out, and returns how to undo that.
 func (l *laptop) hurry() (restore func()) {
 	before := map[string]string{}
 	change := func(file string, edit func(string) string) {
@@ -244,9 +266,11 @@ func (l *laptop) hurry() (restore func()) {
 		before[path] = l.read(path)
 		l.put(path, edit(before[path]))
 	}
-	change(hookFiles[l.name], func(text string) string {
-		return regexp.MustCompile(`("timeout": ?)1800`).ReplaceAllString(strings.ReplaceAll(text, "30m0s", "10s"), "${1}10")
-	})
+	shorten := func(text string) string { return strings.ReplaceAll(text, "30m0s", "10s") }
+	change(hookFiles[l.name], shorten)
+	if l.name == "gemini" {
+		change(".gemini/extensions/nodgate/hooks/hooks.json", shorten)
+	}
 	if l.name == "codex" {
 		said, _ := l.person("doctor").Output() // It fails, which is the point.
 		rig.Contains(l.t, string(said), "hook codex: it is untrusted")
@@ -301,10 +325,17 @@ func (l *laptop) await(decide decision) {
 	}
 }
 
+// awaitServers is for the agents that ask their model before their MCP servers have answered.
 func (l *laptop) awaitServers() {
-	if _, starting := l.turn.offered("WaitForMcpServers"); starting {
-		l.use("WaitForMcpServers", object{}, nil)
-	}
+	rig.Eventually(l.t, "the agent has nodgate's tools", func() bool {
+		_, offered := l.turn.offered("create_directory")
+		if _, starting := l.turn.offered("WaitForMcpServers"); starting {
+			l.use("WaitForMcpServers", object{}, nil)
+		} else if !offered {
+			l.run("sleep 1", nil)
+		}
+		return offered
+	})
 }
 
 func (l *laptop) callID() string { return fmt.Sprintf("call_%03d", l.calls) }

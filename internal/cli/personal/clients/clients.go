@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+
+	"github.com/nodgate/nodgate/internal/cli/hook"
 )
 
 // ownName is that of nodgate's entry among a client's servers.
@@ -20,6 +22,8 @@ const ownName = "nodgate"
 // A Client is a program that starts MCP servers.
 type Client struct {
 	Name string
+	// Menus is set if it keeps what is switched off in its menus where nodgate cannot read it.
+	Menus bool
 	// agent is its name for nodgate hook, if it has one.
 	agent string
 	// signs are the programs and paths of which one exists where it is installed.
@@ -28,6 +32,8 @@ type Client struct {
 	user []place
 	// project holds those of one project, by relative paths.
 	project []place
+	// plugins are patterns of the files in which those name their servers.
+	plugins []string
 	// variables matches its references in a server's entry, and is nil if it has none.
 	variables *regexp.Regexp
 	// inProject is set if it starts a server in the project's directory, and roots if it also offers that as a root.
@@ -54,15 +60,12 @@ var (
 const (
 	claudeCode = "Claude Code"
 	codex      = "Codex"
+	cursor     = "Cursor"
 	gemini     = "Gemini CLI"
 	opencode   = "opencode"
 	vsCode     = "VS Code"
 	zed        = "Zed"
 )
-
-func claudeDir(home string) string {
-	return cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude"))
-}
 
 func known(home string) []*Client {
 	join := filepath.Join
@@ -72,8 +75,8 @@ func known(home string) []*Client {
 	}
 	xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), join(home, ".config"))
 	claudeFile := join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), home), ".claude.json")
-	codexDir, geminiDir := cmp.Or(os.Getenv("CODEX_HOME"), join(home, ".codex")), join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini")
-	opencodeDir, codeDir, windsurfDir, zedDir := join(xdg, "opencode"), join(apps, "Code", "User"), join(home, ".codeium", "windsurf"), join(xdg, "zed")
+	claudeDir, codexDir, geminiDir, opencodeDir := hook.Dir("claude", home), hook.Dir("codex", home), hook.Dir("gemini", home), hook.Dir("opencode", home)
+	codeDir, windsurfDir, zedDir := join(apps, "Code", "User"), join(home, ".codeium", "windsurf"), join(xdg, "zed")
 	if runtime.GOOS == "windows" {
 		zedDir = join(apps, "Zed")
 	}
@@ -82,25 +85,28 @@ func known(home string) []*Client {
 		slices.Reverse(opencodeFiles[:2])
 	}
 	return []*Client{{
-		Name: claudeCode, agent: "claude", signs: []string{"claude", claudeFile, claudeDir(home)}, variables: braced, inProject: true, roots: true, limits: claudeLimits,
-		user: []place{at(claudeFile, "mcpServers")}, project: []place{at(".mcp.json", "mcpServers")},
+		Name: claudeCode, agent: "claude", signs: []string{"claude", claudeFile, claudeDir}, variables: braced, inProject: true, roots: true, limits: claudeLimits,
+		plugins: []string{join(claudeDir, "plugins/cache/*/*/*/.mcp.json"), join(claudeDir, "plugins/cache/*/*/*/.claude-plugin/plugin.json")},
+		user:    []place{at(claudeFile, "mcpServers")}, project: []place{at(".mcp.json", "mcpServers")},
 	}, {
-		Name: codex, agent: "codex", signs: []string{"codex", codexDir}, inProject: true,
-		user: []place{at(join(codexDir, "config.toml"), "mcp_servers")}, project: []place{at(".codex/config.toml", "mcp_servers")},
+		Name: codex, agent: "codex", signs: []string{"codex", codexDir}, inProject: true, limits: codexLimits,
+		plugins: []string{join(codexDir, "plugins/cache/*/*/*/.mcp.json")},
+		user:    []place{at(join(codexDir, "config.toml"), "mcp_servers")}, project: []place{at(".codex/config.toml", "mcp_servers")},
 	}, {
 		Name: gemini, agent: "gemini", signs: []string{"gemini", geminiDir}, variables: bracedOrBare, inProject: true, roots: true, limits: geminiLimits,
-		user: []place{at(join(geminiDir, "settings.json"), "mcpServers")}, project: []place{at(".gemini/settings.json", "mcpServers")},
+		plugins: []string{join(geminiDir, "extensions/*/gemini-extension.json")},
+		user:    []place{at(join(geminiDir, "settings.json"), "mcpServers")}, project: []place{at(".gemini/settings.json", "mcpServers")},
 	}, {
 		Name: opencode, agent: "opencode", signs: []string{"opencode", opencodeDir}, variables: opencodeForm, inProject: true, roots: true, limits: opencodeLimits,
 		user: opencodeFiles, project: []place{at("opencode.json", "mcp"), at("opencode.jsonc", "mcp"), at(".opencode/opencode.json", "mcp"), at(".opencode/opencode.jsonc", "mcp")},
 	}, {
-		Name: "Claude Desktop", signs: []string{join(apps, "Claude")},
+		Name: "Claude Desktop", signs: []string{join(apps, "Claude")}, Menus: true, plugins: []string{join(apps, "Claude", "Claude Extensions", "*", "manifest.json")},
 		user: []place{at(join(apps, "Claude", "claude_desktop_config.json"), "mcpServers")},
 	}, {
-		Name: "Cursor", signs: []string{join(home, ".cursor")}, variables: braced, inProject: true,
+		Name: cursor, signs: []string{join(home, ".cursor")}, variables: braced, inProject: true, limits: cursorLimits, Menus: true,
 		user: []place{at(join(home, ".cursor", "mcp.json"), "mcpServers")}, project: []place{at(".cursor/mcp.json", "mcpServers")},
 	}, {
-		Name: vsCode, signs: []string{codeDir}, variables: braced, inProject: true,
+		Name: vsCode, signs: []string{codeDir}, variables: braced, inProject: true, Menus: true,
 		user:    []place{at(join(codeDir, "mcp.json"), "servers"), at(join(codeDir, "settings.json"), "mcp", "servers")},
 		project: []place{at(".vscode/mcp.json", "servers"), at(".vscode/settings.json", "mcp", "servers")},
 	}, {
@@ -175,6 +181,7 @@ type reader struct {
 	Search
 	Found
 	home      string
+	lists     []list
 	documents map[string]*document
 	answers   map[string]string
 }
@@ -215,6 +222,7 @@ func Find(s Search) (*Found, error) {
 			r.Clients = append(r.Clients, named[0].client)
 		}
 	}
+	r.lists = lists
 	for _, l := range lists {
 		if err := r.read(l); err != nil && r.named(l) {
 			return nil, err
@@ -222,7 +230,34 @@ func Find(s Search) (*Found, error) {
 			r.Left = append(r.Left, err.Error())
 		}
 	}
+	for _, c := range r.Clients {
+		r.namePlugins(c)
+	}
 	return &r.Found, nil
+}
+
+// namePlugins leaves their servers where they are, since a client rewrites a plugin's files whenever it updates it.
+func (r *reader) namePlugins(c *Client) {
+	for _, pattern := range c.plugins {
+		files, _ := filepath.Glob(pattern) // The patterns are sound.
+		for _, file := range files {
+			d, err := r.open(file)
+			if err != nil {
+				continue // Its client cannot read it either.
+			}
+			names := d.names("mcpServers")
+			if d.find("mcpServers") == nil && filepath.Base(file) == ".mcp.json" {
+				names = d.names()
+			} else if names == nil && (d.find("mcpServers") != nil || d.find("server") != nil) {
+				names = []string{setting[string](d, "name")}
+			}
+			for _, name := range names {
+				if why := fmt.Sprintf("%s (%s): it comes with a plugin; to gate it, switch that off, and add the server by itself", name, c.Name); !slices.Contains(r.Left, why) {
+					r.Left = append(r.Left, why)
+				}
+			}
+		}
+	}
 }
 
 func (r *reader) named(l list) bool { return r.Only != "" && sameFile(l.file, r.Only) }
@@ -238,6 +273,8 @@ func (r *reader) listsOf(c *Client) (lists []list) {
 			projects = append(projects, l.project)
 		}
 		lists = append(lists, inner...)
+	} else if d, err := r.open(c.user[0].file); c.Name == codex && err == nil {
+		projects = append(projects, d.names("projects")...)
 	}
 	for _, dir := range projects {
 		for _, p := range c.project {
@@ -283,7 +320,7 @@ func (r *reader) recognise(all []*Client) ([]list, error) {
 	}
 	like := func(name string, path ...string) []list {
 		c := *all[slices.IndexFunc(all, func(c *Client) bool { return c.Name == name })]
-		c.agent, c.user, c.project = "", []place{at(r.Only, path...)}, nil
+		c.agent, c.user, c.project, c.plugins = "", []place{at(r.Only, path...)}, nil, nil
 		return []list{{client: &c, place: c.user[0]}}
 	}
 	has := func(path ...string) bool { return len(d.names(path...)) > 0 }
@@ -298,7 +335,7 @@ func (r *reader) recognise(all []*Client) ([]list, error) {
 	case has("mcpServers") && base == "claude_desktop_config.json":
 		return like("Claude Desktop", "mcpServers"), nil
 	case has("mcpServers"):
-		lists := like("Cursor", "mcpServers")
+		lists := like(cursor, "mcpServers")
 		lists[0].client.Name = "your client"
 		return lists, nil
 	case has("servers"):
@@ -348,5 +385,6 @@ func (r *reader) add(s *Server) {
 	}
 	first := r.Servers[i]
 	first.origins = append(first.origins, s.origins...)
+	first.Replaced = append(first.Replaced, s.Replaced...)
 	first.narrow(s.limits)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/nodgate/nodgate/internal/cli/personal/clients"
 )
@@ -51,7 +52,8 @@ func describe(s *clients.Server) string {
 	for _, part := range []struct {
 		applies bool
 		text    string
-	}{{s.PerProject, " or each project"}, {s.Project != "", " for " + s.Project}, {s.Only != nil, fmt.Sprint(" only ", s.Only)}, {s.Hidden != nil, fmt.Sprint(" not ", s.Hidden)}} {
+	}{{s.PerProject, " or each project"}, {s.Project != "", " for " + s.Project}, {s.Only != nil, fmt.Sprint(" only ", s.Only)}, {s.Hidden != nil, fmt.Sprint(" not ", s.Hidden)},
+		{s.Replaced != nil, fmt.Sprint(" replaced in ", s.Replaced)}} {
 		if part.applies {
 			text += part.text
 		}
@@ -96,6 +98,31 @@ E = "1"
 			"a: [a . value] map[] in ~ or each project only [x]", "b: https://b.example map[] not [y]",
 			"c (Gemini CLI): it is under mcp.excluded in ~/.gemini/settings.json", "d (Gemini CLI): NO is not set; set it, and run init again",
 		}},
+		"Gemini CLI's rules, hooks and extensions": {map[string]string{
+			".gemini/settings.json": `{"hooks": {"BeforeTool": [{"matcher": "mcp_c_.*"}]}, "mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}, "c": {"command": "c"}}}`,
+			".gemini/policies/mine.toml": `rule = [{mcpName = "a", toolName = ["x", "y"], decision = "deny"}, {toolName = "mcp_a_z", decision = "deny"},
+				{mcpName = "a", toolName = "kept", decision = "allow"}, {mcpName = "b", decision = "deny"}]`,
+			".gemini/extensions/e/gemini-extension.json": `{"mcpServers": {"e": {"command": "e"}}}`,
+		}, []string{
+			"a: [a] map[] in ~ or each project not [x y z]", "b (Gemini CLI): the client's rule mcp_b_* denies its tools",
+			"c (Gemini CLI): a hook in ~/.gemini/settings.json names its tools, which have other names behind nodgate",
+			"e (Gemini CLI): it comes with a plugin; to gate it, switch that off, and add the server by itself",
+		}},
+		"Claude Code's hooks and plugins": {map[string]string{
+			".claude.json":                               `{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}, "projects": {"HOME/p": {"mcpServers": {"b": {"command": "narrow"}}}}}`,
+			".claude/settings.json":                      `{"hooks": {"PreToolUse": [{"matcher": "mcp__a__drop"}]}}`,
+			".claude/plugins/cache/market/e/1/.mcp.json": `{"e": {"command": "e"}}`, ".claude/plugins/cache/market/e/2/.mcp.json": `{"mcpServers": {"e": {"command": "e"}}}`,
+		}, []string{
+			"b: [b] map[] in ~ or each project replaced in [~/p]", "b: [narrow] map[] in ~/p or each project for ~/p",
+			"a (Claude Code): a hook in ~/.claude/settings.json names its tools, which have other names behind nodgate",
+			"e (Claude Code): it comes with a plugin; to gate it, switch that off, and add the server by itself",
+		}},
+		"Codex, narrowed by another project": {map[string]string{
+			".codex/config.toml": "mcp_servers.a.command = 'a'\nprojects.'HOME/q'.trust_level = 'trusted'", "q/.codex/config.toml": "mcp_servers.a.enabled = false",
+		}, []string{"a (Codex): ~/q/.codex/config.toml changes its settings for one project", "a (Codex, in ~/q): it is switched off"}},
+		"Cursor's command line": {map[string]string{
+			".cursor/mcp.json": `{"mcpServers": {"a": {"command": "a"}}}`, ".cursor/cli-config.json": `{"permissions": {"deny": ["Shell(rm)", "Mcp(a:drop)"]}}`,
+		}, []string{"a: [a] map[] in ~ or each project not [drop]"}},
 		"opencode": {map[string]string{".config/opencode/key": "k\n", ".config/opencode/opencode.jsonc": `{"tools": {"a_drop*": false, "b*": false}, "mcp": { // Mine.
 			"a": {"type": "local", "command": ["a", "{env:SET}"], "environment": {"E": "{file:key}"}}, "b": {"type": "remote", "url": "https://b.example"},}}`}, []string{
 			"a: [a value] map[E:k] in ~ or each project not [drop*]", "b (opencode): the client's rule b* denies its tools",
@@ -148,9 +175,11 @@ func TestAFileThatCannotBeImportedSaysWhy(t *testing.T) {
 
 func TestUninstallPutsEverythingBack(t *testing.T) {
 	files := map[string]string{
-		".claude.json":          `{"theme": "dark", "mcpServers": {"kept": {"command": "k", "odd": 1} , "a": {"command": "a"}}}`,
-		".gemini/settings.json": windows("{\n\t\"theme\": \"dark\", // After.\n\t\"mcpServers\": {\n\t\t// Before.\n\t\t\"a\": {/* Inside. */ \"command\": \"a\"}\n\t}\n}\n"),
-		".codex/config.toml":    "theme = \"dark\"\n\n# Before.\n[mcp_servers.a]\n# Inside.\ncommand = \"a\"\nargs = [\n  \"x\",\n]\n\n# After.\n[other]\nn = 1\n",
+		".claude.json":              `{"theme": "dark", "mcpServers": {"kept": {"command": "k", "odd": 1} , "a": {"command": "a"}}}`,
+		".gemini/settings.json":     windows("{\n\t\"theme\": \"dark\", // After.\n\t\"mcpServers\": {\n\t\t// Before.\n\t\t\"a\": {/* Inside. */ \"command\": \"a\"}\n\t}\n}\n"),
+		".codex/config.toml":        "theme = \"dark\"\n\n# Before.\n[mcp_servers.a]\n# Inside.\ncommand = \"a\"\nargs = [\n  \"x\",\n]\n\n# After.\n[other]\nn = 1\n",
+		".config/zed/settings.json": `{"theme": "dark"} // Before. Inside. After.`,
+		".cursor/permissions.json":  `{"theme": "dark", "mcpAllowlist": ["b:*"]} // Before. Inside. After.`,
 	}
 	for _, changedSince := range []bool{false, true} {
 		home := newHome(t, files)
@@ -176,7 +205,7 @@ func TestUninstallPutsEverythingBack(t *testing.T) {
 			journal, err := clients.OpenJournal(filepath.Join(home, "backups"))
 			must(t, err)
 			for _, c := range found.Clients {
-				_, err := journal.Install(c, clients.Target{Program: program, Home: "/gate"}, found.Servers)
+				_, err := journal.Install(c, clients.Target{Program: program, Home: "/gate", Tools: []string{"write"}}, found.Servers)
 				must(t, err)
 			}
 		}
@@ -184,9 +213,13 @@ func TestUninstallPutsEverythingBack(t *testing.T) {
 		want(".claude/settings.json", "hook claude", "mcp__nodgate", "no /old")
 		want(".gemini/settings.json", "\ufeff{\r\n", "After.", "Before.", `no "a"`, "hook gemini", "no /old")
 		want(".codex/config.toml", "After.", "Before.", "no mcp_servers.a]", "trusted_hash", "no /old")
+		want(".gemini/extensions/nodgate/hooks/hooks.json", "/new/nodgate hook gemini")
+		want(".gemini/policies/nodgate.toml", "run_shell_command")
+		want(".config/zed/settings.json", `"mcp:nodgate:write"`)
+		want(".cursor/permissions.json", `"nodgate:*"`)
 		for name := range files {
 			if changedSince {
-				must(t, clients.Replace(filepath.Join(home, name), []byte(strings.Replace(read(name), "dark", "light", 1))))
+				must(t, clients.Replace(filepath.Join(home, name), []byte(strings.NewReplacer("dark", "light", "30m0s", "1h").Replace(read(name)))))
 			}
 		}
 		journal, err := clients.OpenJournal(filepath.Join(home, "backups"))
@@ -200,10 +233,58 @@ func TestUninstallPutsEverythingBack(t *testing.T) {
 				want(name, "light", "Before.", "Inside.", "After.")
 			}
 		}
+		if left, _ := os.ReadDir(filepath.Join(home, ".gemini")); len(left) != 1 {
+			t.Errorf(".gemini still has %v", left)
+		}
 		found, err := clients.Find(clients.Search{})
 		must(t, err)
 		if _, err := os.Stat(filepath.Join(home, ".claude")); err == nil || len(found.Servers) != 2 || len(found.Left) != 1 {
 			t.Errorf(".claude: %v; servers: %v; left: %v", err, found.Servers, found.Left)
+		}
+	}
+}
+
+// installed changes a file once nodgate is in it, and returns it as it is then and after uninstall.
+func installed(t *testing.T, name, text string, change *strings.Replacer) (during, after string) {
+	t.Helper()
+	home := newHome(t, map[string]string{name: text})
+	read := func() string {
+		text, err := os.ReadFile(filepath.Join(home, name))
+		must(t, err)
+		return string(text)
+	}
+	found, err := clients.Find(clients.Search{})
+	must(t, err)
+	journal, err := clients.OpenJournal(filepath.Join(home, "backups"))
+	must(t, err)
+	_, err = journal.Install(found.Clients[0], clients.Target{Program: "/nodgate", Home: "/gate"}, nil)
+	must(t, err)
+	during = change.Replace(read())
+	must(t, clients.Replace(filepath.Join(home, name), []byte(during)))
+	_, err = journal.Uninstall()
+	must(t, err)
+	return during, read()
+}
+
+func TestUninstallKeepsAHookThatJoinedNodgatesGroup(t *testing.T) {
+	_, after := installed(t, ".claude/settings.json", "{}", strings.NewReplacer(`"hooks": [`, `"hooks": [{"command": "mine"},`))
+	if !strings.Contains(after, "mine") || strings.Contains(after, "nodgate") || !jsontext.Value(after).IsValid() {
+		t.Error(after)
+	}
+}
+
+func TestCodexLosesItsTerminalHoweverItsFeaturesAreWritten(t *testing.T) {
+	read := func(text string) (values map[string]any) {
+		must(t, toml.Unmarshal([]byte(text), &values))
+		return values
+	}
+	for _, features := range []string{"", "[features]", "[features] # Mine.\na = true\n", "features.a = true\n", "[features]\nunified_exec_tty = true\n", "[features.b]\nc = 1\n"} {
+		during, after := installed(t, ".codex/config.toml", "\nmodel = 'old'\n"+features, strings.NewReplacer("'old'", "'new'"))
+		if set, _ := read(during)["features"].(map[string]any); set["unified_exec_tty"] != false {
+			t.Errorf("with nodgate:\n%s", during)
+		}
+		if diff := cmp.Diff(read("model = 'new'\n"+features), read(after)); diff != "" {
+			t.Error(diff)
 		}
 	}
 }

@@ -11,15 +11,19 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 	"github.com/tailscale/hujson"
+
+	"github.com/nodgate/nodgate/internal/cli/hook"
 )
 
 // An edit is one change to a document, with what it takes to reverse it. Its values are text in the document's format.
 type edit struct {
 	Path []string `json:"path"`
-	// Element is set if the values are elements of the array at Path.
+	// Element is set if what was added is an element of the array at Path.
 	Element bool   `json:"element,omitzero"`
 	Removed string `json:"removed,omitempty"`
 	Added   string `json:"added,omitempty"`
+	// Hook names the gateway if the element is its hook, which the person may have changed since.
+	Hook string `json:"hook,omitempty"`
 	// Existed is how much of Path was there before.
 	Existed int `json:"existed"`
 }
@@ -47,19 +51,29 @@ func (d *document) push(path []string, value jsontext.Value) (e edit, err error)
 	return e, d.insertElement(path, e.Added)
 }
 
-// pull removes an element from the array at a path.
-func (d *document) pull(path []string, value jsontext.Value) edit {
-	d.removeElement(path, value)
-	return edit{Path: path, Element: true, Existed: len(path), Removed: string(value)}
+// removeHook takes a gateway's hook out of the groups at a path. Others that share a group with it stay.
+func (d *document) removeHook(path []string, of Target) {
+	for i, raw := range slices.Backward(setting[[]jsontext.Value](d, path...)) {
+		group := &document{root: d.find(path...).Value.(*hujson.Array).Elements[i]}
+		hooks := setting[[]jsontext.Value](group, "hooks")
+		own := slices.DeleteFunc(slices.Clone(hooks), func(h jsontext.Value) bool { return !of.isIn(h) || !bytes.Contains(h, []byte(" hook ")) })
+		if len(own) > 0 && len(own) == len(hooks) {
+			d.removeElement(path, raw)
+			continue
+		}
+		for _, h := range own {
+			group.removeElement([]string{"hooks"}, h)
+		}
+	}
 }
 
 // reverse undoes an edit, and keeps whatever else has changed since.
 func (d *document) reverse(e edit) (err error) {
 	switch {
-	case e.Element && e.Added != "":
-		d.removeElement(e.Path, jsontext.Value(e.Added))
+	case e.Hook != "":
+		d.removeHook(e.Path, Target{Home: e.Hook})
 	case e.Element:
-		return d.insertElement(e.Path, e.Removed)
+		d.removeElement(e.Path, jsontext.Value(e.Added))
 	case e.Added != "":
 		_, err = d.remove(e.Path)
 	}
@@ -82,8 +96,10 @@ func (d *document) depth(path []string) (n int) {
 }
 
 func (d *document) spell(path []string, value jsontext.Value) (string, error) {
-	if d.isTOML() {
+	if d.isTOML() && value.Kind() == '{' {
 		return spellTable(path, value)
+	} else if d.isTOML() {
+		return fmt.Sprintf("%s = %s\n", path[len(path)-1], value), nil
 	}
 	value = value.Clone()
 	err := value.Indent(jsontext.WithIndentPrefix(d.indent(len(path))), jsontext.WithIndent(d.indent(1)))
@@ -124,8 +140,10 @@ func (d *document) lineFor(end *hujson.Extra, depth int) hujson.Extra {
 }
 
 func (d *document) insert(path []string, text string) error {
-	if d.isTOML() {
+	if d.isTOML() && strings.HasPrefix(strings.TrimSpace(text), "[") {
 		return d.parse(fmt.Appendf(nil, "%s\n\n%s", bytes.TrimRight(d.source, "\n"), text))
+	} else if d.isTOML() {
+		return d.insertKey(path[0], text)
 	}
 	value, err := hujson.Parse([]byte(text))
 	if err != nil {
@@ -139,6 +157,27 @@ func (d *document) insert(path []string, text string) error {
 	name := hujson.Value{BeforeExtra: d.lineFor(&object.AfterExtra, len(path)), Value: hujson.String(path[len(path)-1])}
 	object.Members = append(object.Members, hujson.ObjectMember{Name: name, Value: value})
 	return nil
+}
+
+// insertKey adds a line to a table at the top level, in the way that the file has of writing that table.
+func (d *document) insertKey(table, line string) error {
+	rest := d.source
+	for _, s := range statements(d.source) {
+		rest = rest[bytes.Index(rest, s.text):]
+		before := d.source[:len(d.source)-len(rest)]
+		switch {
+		case len(s.path) == 0 || s.path[0] != table || len(s.table) > 1:
+		case len(s.table) == 1:
+			heading, body, _ := bytes.Cut(rest, []byte("\n"))
+			return d.parse(fmt.Appendf(nil, "%s%s\n%s%s", before, heading, line, body))
+		case len(s.path) == 1:
+			return fmt.Errorf("%s is an inline table; give it a [heading] of its own", table)
+		default:
+			return d.parse(fmt.Appendf(nil, "%s%s.%s%s", before, table, line, rest))
+		}
+		rest = rest[len(s.text):]
+	}
+	return d.insert(nil, "["+table+"]\n"+line)
 }
 
 func (d *document) insertElement(path []string, text string) error {
@@ -175,7 +214,7 @@ func (d *document) remove(path []string) (string, error) {
 }
 
 func (d *document) removeElement(path []string, value jsontext.Value) {
-	i := slices.IndexFunc(setting[[]jsontext.Value](d, path...), func(other jsontext.Value) bool { return sameJSON(value, other) })
+	i := slices.IndexFunc(setting[[]jsontext.Value](d, path...), func(other jsontext.Value) bool { return hook.SameJSON(value, other) })
 	if i < 0 {
 		return
 	}
@@ -199,11 +238,6 @@ func keepComments(next *hujson.Extra, around ...hujson.Extra) {
 	if comments := bytes.TrimRight(slices.Concat(around...), " \t\n"); len(comments) > 0 {
 		*next = fmt.Appendf(nil, "%s\n%s", comments, bytes.TrimPrefix(*next, []byte("\n")))
 	}
-}
-
-func sameJSON(a, b jsontext.Value) bool {
-	a, b = a.Clone(), b.Clone()
-	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
 }
 
 // spellTable writes an object as a table with its whole path, which can then go at the end of any file.
@@ -241,7 +275,7 @@ func (d *document) removeTable(path []string) (string, error) {
 		return "", fmt.Errorf("%s is inside an inline table; give it a [heading] of its own", strings.Join(path, "."))
 	}
 	if !headed {
-		return spellTable(path, was)
+		return d.spell(path, was)
 	}
 	return strings.TrimRight(string(cut), "\n") + "\n", nil
 }

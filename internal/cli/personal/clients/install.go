@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 type Target struct {
 	// Program is nodgate's absolute path, and Home the gateway's directory.
 	Program, Home string
+	// Tools names those that are known to be behind it, for a client that has no rule for a whole server.
+	Tools []string
 }
 
 // Entry returns the client's entry for the gateway, with what keeps it from asking before nodgate does.
@@ -35,6 +38,17 @@ func (t Target) Entry(c *Client) jsontext.Value {
 		entry = map[string]any{"type": "local", "command": append([]string{t.Program}, args...)}
 	}
 	return encode(entry)
+}
+
+// Remark returns what the person should know of a client that has nodgate, if anything.
+func (c *Client) Remark() string {
+	switch {
+	case c.agent == "":
+		return "It has no hook, so only these servers are gated. If it asks about nodgate's tools too, choose to always allow them."
+	case c.Name == codex:
+		return "Its commands now get no terminal, since the hook cannot see what it types there. It still asks before one leaves its sandbox."
+	}
+	return ""
 }
 
 // Place returns the file for the client's entry, and the keys that lead to it.
@@ -66,9 +80,7 @@ func (j *Journal) Install(c *Client, t Target, servers []*Server) (changed []str
 	if c.agent != "" {
 		in.hook()
 	}
-	if d := in.open(file); c.Name == gemini && len(setting[[]string](d, "mcp", "allowed")) > 0 {
-		in.include(file, []string{"mcp", "allowed"}, encode(ownName))
-	}
+	in.admit(file)
 	for _, s := range servers {
 		for _, o := range s.origins {
 			if o.client == c {
@@ -122,24 +134,20 @@ func (in *installation) draft(file string) *draft {
 func (in *installation) open(file string) *document { return in.draft(file).document }
 
 func (in *installation) put(file string, path []string, value jsontext.Value) {
-	if d := in.draft(file); !sameJSON(d.raw(path...), value) {
+	if d := in.draft(file); !hook.SameJSON(d.raw(path...), value) {
 		e, err := d.put(path, value)
 		d.edits = append(d.edits, e)
 		in.fail(file, err)
 	}
 }
 
-// include returns the place of a value in an array, to which it is added if need be.
-func (in *installation) include(file string, path []string, value jsontext.Value) int {
-	d := in.draft(file)
-	elements := setting[[]jsontext.Value](d.document, path...)
-	if i := slices.IndexFunc(elements, func(other jsontext.Value) bool { return sameJSON(value, other) }); i >= 0 {
-		return i
+// include adds a value to an array that lacks it.
+func (in *installation) include(file string, path []string, value jsontext.Value) {
+	if d := in.draft(file); !slices.ContainsFunc(setting[[]jsontext.Value](d.document, path...), func(other jsontext.Value) bool { return hook.SameJSON(value, other) }) {
+		e, err := d.push(path, value)
+		d.edits = append(d.edits, e)
+		in.fail(file, err)
 	}
-	e, err := d.push(path, value)
-	d.edits = append(d.edits, e)
-	in.fail(file, err)
-	return len(elements)
 }
 
 func (in *installation) takeOut(o origin) {
@@ -149,8 +157,33 @@ func (in *installation) takeOut(o origin) {
 		return
 	}
 	in.put(o.file, append(slices.Clip(o.path), o.name), nil)
-	if d := in.open(o.file); o.shared && o.client.Name == gemini && len(setting[[]string](d, "mcp", "allowed")) > 0 {
-		in.include(o.file, []string{"mcp", "allowed"}, encode(ownName))
+	if o.client.Name == gemini {
+		in.admit(o.file)
+	}
+}
+
+// admit adds nodgate to what the client's settings in or beside a file allow. It starts no list that would replace the person's own.
+func (in *installation) admit(file string) {
+	extend := func(file, value string, path ...string) {
+		if in.open(file).find(path...) != nil {
+			in.include(file, path, encode(value))
+		}
+	}
+	switch d := in.open(file); in.client.Name {
+	case gemini:
+		if len(setting[[]string](d, "mcp", "allowed")) > 0 {
+			extend(file, ownName, "mcp", "allowed")
+		}
+	case cursor:
+		extend(filepath.Join(filepath.Dir(file), "permissions.json"), ownName+":*", "mcpAllowlist")
+		extend(filepath.Join(filepath.Dir(file), "cli-config.json"), "Mcp("+ownName+":*)", "permissions", "allow")
+	case zed:
+		for _, tool := range in.Tools {
+			path := []string{"agent", "tool_permissions", "tools", "mcp:" + ownName + ":" + tool}
+			if d.find(path...) == nil && setting[string](d, "agent", "tool_permissions", "default") != "deny" {
+				in.put(file, path, encode(map[string]string{"default": "allow"}))
+			}
+		}
 	}
 }
 
@@ -159,33 +192,48 @@ func (in *installation) hook() {
 	if in.fail("the hook", err); err != nil {
 		return
 	} else if h.Plugin != "" {
-		in.plugin(h.File, []byte(h.Plugin))
+		in.own(hook.File{Path: h.File, Text: h.Plugin})
 		return
 	}
 	d := in.draft(h.File)
-	for _, old := range setting[[]jsontext.Value](d.document, h.Path...) {
-		if hook.IsEntry(in.client.agent, old) && in.isIn(old) && !sameJSON(old, h.Entry) {
-			d.edits = append(d.edits, d.pull(h.Path, old))
-		}
+	index := slices.IndexFunc(setting[[]jsontext.Value](d.document, h.Path...), func(old jsontext.Value) bool { return hook.SameJSON(old, h.Entry) })
+	if index < 0 {
+		d.removeHook(h.Path, in.Target)
+		index = len(setting[[]jsontext.Value](d.document, h.Path...))
+		in.include(h.File, h.Path, h.Entry)
+		d.edits[len(d.edits)-1].Hook = in.Home
 	}
-	index := in.include(h.File, h.Path, h.Entry)
 	switch in.client.Name {
 	case claudeCode:
 		in.include(h.File, []string{"permissions", "allow"}, encode("mcp__"+ownName))
 	case gemini:
-		// It keeps its own questions: in an untrusted folder it skips the hook, and would still obey tools.allowed.
+		if mayAllow(d.document) {
+			in.own(h.GeminiFiles()...)
+		}
 	case codex:
 		key, hash, err := h.Trust(index)
 		in.fail(h.File, err)
 		in.put(in.client.user[0].file, []string{"hooks", "state", key}, encode(map[string]string{"trusted_hash": hash}))
+		// Codex types into a command's terminal without calling the hook.
+		in.put(in.client.user[0].file, []string{"features", "unified_exec_tty"}, encode(false))
 	}
 }
 
-func (in *installation) plugin(file string, text []byte) {
-	stored, _ := readFile(file) // Writing reports what is wrong with one that is there.
-	if stored != nil && !in.isIn(stored) {
-		in.fail(file, errors.New("it is another gateway's hook; remove it, and run init again"))
-	} else if !bytes.Equal(stored, text) {
-		in.drafts = append(in.drafts, &draft{document: &document{path: file, stored: stored}, whole: text})
+// mayAllow reports whether Gemini CLI would call the hook wherever it obeys nodgate's rule, and that rule overrules no extension's.
+func mayAllow(settings *document) bool {
+	rules, _ := filepath.Glob(filepath.Join(filepath.Dir(settings.path), "extensions", "*", "policies")) // The pattern is sound.
+	return len(rules)+len(setting[[]string](settings, "security", "allowedExtensions")) == 0 && string(settings.raw("hooksConfig", "enabled")) != "false"
+}
+
+// own writes files that are all nodgate's.
+func (in *installation) own(files ...hook.File) {
+	for _, f := range files {
+		text := []byte(f.Text)
+		stored, _ := readFile(f.Path) // Writing reports what is wrong with one that is there.
+		if stored != nil && in.isIn(text) && !in.isIn(stored) {
+			in.fail(f.Path, errors.New("it is another gateway's hook; remove it, and run init again"))
+		} else if !bytes.Equal(stored, text) {
+			in.drafts = append(in.drafts, &draft{document: &document{path: f.Path, stored: stored}, whole: text})
+		}
 	}
 }

@@ -1,12 +1,14 @@
 package clients
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/nodgate/nodgate/internal/cli/hook"
 	"github.com/nodgate/nodgate/internal/config"
 )
 
@@ -74,6 +76,33 @@ func (r *reader) projectOf(l list) string {
 	return r.Project
 }
 
+// hooked refuses a server that the person guards with a hook of their own, which would no longer match.
+func hooked(d *document, prefix string) error {
+	if bytes.Contains(d.raw("hooks"), []byte(prefix)) {
+		return fmt.Errorf("a hook in %s names its tools, which have other names behind nodgate", d.path)
+	}
+	return nil
+}
+
+func codexLimits(r *reader, l list, name string) (found limits, err error) {
+	all, err := r.settings(l, filepath.Join(hook.Dir("codex", r.home), "hooks.json"), filepath.Join(r.projectOf(l), ".codex", "hooks.json"))
+	for _, d := range all {
+		err = cmp.Or(err, hooked(d, "mcp__"+name+"__"))
+	}
+	return found, err
+}
+
+// cursorLimits are those of Cursor's command line. Its editor keeps its own in a database.
+func cursorLimits(r *reader, l list, name string) (found limits, err error) {
+	all, err := r.settings(l, filepath.Join(r.home, ".cursor", "cli-config.json"), filepath.Join(r.projectOf(l), ".cursor", "cli.json"))
+	for _, d := range all {
+		for _, rule := range setting[[]string](d, "permissions", "deny") {
+			err = cmp.Or(err, found.hide(strings.TrimSuffix(rule, ")"), "Mcp("+name+":"))
+		}
+	}
+	return found, err
+}
+
 func claudeLocal(project string) string {
 	return filepath.Join(project, ".claude", "settings.local.json")
 }
@@ -95,7 +124,8 @@ func claudeLimits(r *reader, l list, name string) (found limits, err error) {
 			return found, err
 		}
 	}
-	files := []string{filepath.Join(claudeDir(r.home), "settings.json")}
+	files := append(hook.SystemFiles("claude", "managed-settings.json"), filepath.Join(hook.Dir("claude", r.home), "settings.json"))
+	files = append(files, hook.SystemFiles("claude", "managed-settings.d/*.json")...)
 	for _, dir := range projects {
 		files = append(files, filepath.Join(dir, ".claude", "settings.json"), claudeLocal(dir))
 	}
@@ -110,9 +140,7 @@ func claudeLimits(r *reader, l list, name string) (found limits, err error) {
 			}
 			err = cmp.Or(err, found.hide(rule, "mcp__"+notInName.ReplaceAllString(name, "_")+"__"))
 		}
-		if err == nil {
-			err = found.takeChoices(d, l, name)
-		}
+		err = cmp.Or(err, hooked(d, "mcp__"+name+"__"), found.takeChoices(d, l, name))
 	}
 	return found, err
 }
@@ -131,7 +159,10 @@ func (l *limits) takeChoices(d *document, of list, name string, path ...string) 
 }
 
 func geminiLimits(r *reader, l list, name string) (found limits, err error) {
-	all, err := r.settings(l, filepath.Join(filepath.Dir(l.client.user[0].file), "mcp-server-enablement.json"))
+	dir := filepath.Dir(l.client.user[0].file)
+	policies, _ := filepath.Glob(filepath.Join(dir, "policies", "*.toml")) // The pattern is sound.
+	all, err := r.settings(l, slices.Concat([]string{filepath.Join(dir, "mcp-server-enablement.json")},
+		policies, hook.SystemFiles("gemini", "policies/*.toml"), hook.SystemFiles("gemini", "settings.json"))...)
 	isName := func(other string) bool { return strings.EqualFold(strings.TrimSpace(other), name) }
 	for _, d := range all {
 		allowed := setting[[]string](d, "mcp", "allowed")
@@ -143,7 +174,8 @@ func geminiLimits(r *reader, l list, name string) (found limits, err error) {
 		case string(d.raw(strings.ToLower(name), "enabled")) == "false" && d == all[0]:
 			return found, errOff
 		}
-		for _, rule := range slices.Concat(setting[[]string](d, "tools", "exclude"), setting[[]string](d, "excludeTools")) {
+		err = cmp.Or(err, hooked(d, "mcp_"+name+"_"))
+		for _, rule := range slices.Concat(setting[[]string](d, "tools", "exclude"), setting[[]string](d, "excludeTools"), geminiDenials(d, name)) {
 			if !strings.Contains(rule, "__") && !strings.HasPrefix(rule, "mcp_") && config.CheckToolName(rule) == nil {
 				found.Hidden = append(found.Hidden, rule)
 			}
@@ -153,8 +185,31 @@ func geminiLimits(r *reader, l list, name string) (found limits, err error) {
 	return found, err
 }
 
+// geminiDenials returns the whole names of the tools that a file of rules denies, even if only for some arguments.
+func geminiDenials(d *document, server string) (denied []string) {
+	for _, rule := range setting[[]struct {
+		Tools    command `json:"toolName"`
+		Server   string  `json:"mcpName"`
+		Decision string  `json:"decision"`
+	}](d, "rule") {
+		if rule.Tools.words == nil {
+			rule.Tools.words = []scalar{"*"}
+		}
+		for _, tool := range rule.Tools.words {
+			switch {
+			case rule.Decision != "deny", tool == "*" && rule.Server != server: // A rule for every tool covers nodgate's too.
+			case rule.Server == server || rule.Server == "*":
+				denied = append(denied, "mcp_"+server+"_"+string(tool))
+			case rule.Server == "" && strings.HasPrefix(string(tool), "mcp_"):
+				denied = append(denied, string(tool))
+			}
+		}
+	}
+	return denied
+}
+
 func opencodeLimits(r *reader, l list, name string) (found limits, err error) {
-	all, err := r.settings(l)
+	all, err := r.settings(l, hook.SystemFiles("opencode", "opencode.json*")...)
 	for _, d := range all {
 		if string(d.raw("mcp", name, "enabled")) == "false" {
 			return found, errOff

@@ -28,6 +28,8 @@ type Server struct {
 	PerProject bool
 	// Project is the one directory in which it is offered, or empty for all.
 	Project string
+	// Replaced lists the projects in which its client ran another server of the same name instead.
+	Replaced []string
 	limits
 
 	origins []origin
@@ -52,12 +54,12 @@ func (o origin) String() string {
 	return fmt.Sprintf("%s (%s)", o.name, o.client.Name)
 }
 
-// From names the clients that have the server.
-func (s *Server) From() (names []string) {
+// From returns the clients that have the server.
+func (s *Server) From() (from []*Client) {
 	for _, o := range s.origins {
-		names = append(names, o.client.Name)
+		from = append(from, o.client)
 	}
-	return slices.Compact(names)
+	return slices.Compact(from)
 }
 
 // Words returns the command without saying what is secret.
@@ -199,7 +201,7 @@ func (r *reader) take(s *Server, l list, d *document) (err error) {
 			return err
 		}
 	}
-	if err := e.check(); err != nil {
+	if err := cmp.Or(e.check(), r.overrides(s, l)); err != nil {
 		return err
 	}
 	if r.Only != "" && !r.named(l) {
@@ -221,6 +223,22 @@ func (r *reader) take(s *Server, l list, d *document) (err error) {
 		x.local(s, e)
 	}
 	return x.err
+}
+
+// overrides looks for a server's name in the projects' lists. An entry there that is not whole changes this one, and would not do without it.
+func (r *reader) overrides(s *Server, l list) error {
+	for _, other := range r.lists {
+		d, err := r.open(other.file)
+		path := append(slices.Clip(other.path), s.Name)
+		if err != nil || other.client != l.client || l.project != "" || other.project == "" || d.find(path...) == nil {
+			continue
+		}
+		if e := setting[entry](d, path...); len(e.Command.words) == 0 && e.address() == "" {
+			return fmt.Errorf("%s changes its settings for one project", other.file)
+		}
+		s.Replaced = append(s.Replaced, other.project)
+	}
+	return nil
 }
 
 func (r *reader) trusts(file string) bool {
