@@ -21,8 +21,13 @@ func TestMain(m *testing.M) {
 }
 
 func TestAGatewayOfAnotherUser(t *testing.T) {
-	sudo := rig.Real(t, "sudo", "sudo")
-	asRoot := func(words ...string) *exec.Cmd { return exec.Command(sudo, append([]string{"-n"}, words...)...) }
+	rig.Real(t, ".")
+	asRoot := func(words ...string) *exec.Cmd {
+		return exec.Command("/usr/bin/sudo", append([]string{"-n"}, words...)...)
+	}
+	if err := asRoot("true").Run(); err != nil {
+		t.Fatalf("it needs sudo without a password (%v); as root, run .ci/install.d/sudo", err)
+	}
 	root := func(words ...string) string { return rig.Output(t, asRoot(words...)) }
 	built, err := rig.Binary()
 	rig.Must(t, err)
