@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/search"
+	"github.com/nodgate/nodgate/internal/state"
 	"github.com/nodgate/nodgate/internal/store"
 	"github.com/nodgate/nodgate/internal/store/intents"
 	"github.com/nodgate/nodgate/internal/store/log"
