@@ -33,7 +33,7 @@ type visitor struct {
 }
 
 func (x *exchange) visitor() visitor {
-	v := visitor{identity.CredentialFrom(x.connection), x.token}
+	v := visitor{identity.CredentialFrom(x.connection), identity.Token(x.request)}
 	v.Principal = x.caller
 	return v
 }
@@ -129,14 +129,14 @@ func (v views) connectors(p *policy.Policy) (tools []*sdk.Tool) {
 }
 
 // connector returns the call of one of the connectors, or nil if the name is not that of one.
-func (s *Server) connector(caller intent.Principal, name string) func(*exchange, *sdk.CallToolParamsRaw) (*toolResult, error) {
+func (s *Server) connector(x *exchange, name string) func() (*toolResult, error) {
 	p := s.Policy.Current()
 	name, found := strings.CutPrefix(name, connectPrefix)
 	backend := p.Upstream(name)
-	if !found || backend == nil || backend.AsCaller() == nil || !p.MayUse(backend, caller) {
+	if !found || backend == nil || backend.AsCaller() == nil || !p.MayUse(backend, x.caller) {
 		return nil
 	}
-	return func(x *exchange, _ *sdk.CallToolParamsRaw) (*toolResult, error) {
+	return func() (*toolResult, error) {
 		arrived := s.arrive(x, backend, relay.ToList)
 		if arrived.Refusal != nil {
 			return nil, arrived.Refusal

@@ -74,6 +74,10 @@ func (s *Server) newBuiltins() (map[string]*builtin, error) {
 }
 
 func (b *builtin) call(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
+	// The tool would otherwise act on a request to do nothing.
+	if dryRun := params.Meta[api.MetaDryRun]; dryRun != nil && dryRun != false {
+		return nil, intent.Refuse(intent.CodeInvalid, "%s has no dry run. Leave out _meta[%q].", params.Name, api.MetaDryRun)
+	}
 	canonical, err := policy.Arguments(params.Arguments, b.schema, b.limits)
 	if err != nil {
 		return nil, err

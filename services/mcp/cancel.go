@@ -3,8 +3,6 @@ package mcp
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,7 +26,7 @@ func (s *Server) observe(ctx context.Context, request sdk.StreamableHTTPRequestS
 	switch {
 	case request.RequestID.IsValid():
 		x.id, x.key, x.body = request.RequestID, requestKey(x.caller, request.RequestID), nil
-		s.underWay.add(x.response)
+		s.underWay.add(x.key, x.response)
 	case request.Method == "notifications/cancelled" && x.body != nil:
 		id, ok := cancelledID(x.body)
 		if !ok {
@@ -62,35 +60,8 @@ func requestKey(caller intent.Principal, id jsonrpc.ID) string {
 	return intent.Hash(caller.Tenant, caller.Subject, caller.Client, fmt.Sprintf("%#v", id.Raw()))
 }
 
-// responses are the ones that this replica is working on, by requestKey.
-type responses struct {
-	mu    sync.Mutex
-	byKey map[string][]*response
-}
-
-func (rs *responses) add(r *response) {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if rs.byKey == nil {
-		rs.byKey = map[string][]*response{}
-	}
-	rs.byKey[r.key] = append(rs.byKey[r.key], r)
-}
-
-func (rs *responses) remove(r *response) {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if rest := slices.DeleteFunc(rs.byKey[r.key], func(other *response) bool { return other == r }); len(rest) > 0 {
-		rs.byKey[r.key] = rest
-	} else {
-		delete(rs.byKey, r.key)
-	}
-}
-
-func (rs *responses) cancel(key string) {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	for _, r := range rs.byKey[key] {
+func (s *Server) cancel(key string) {
+	for _, r := range s.underWay.all(key) {
 		r.abandon()
 	}
 }

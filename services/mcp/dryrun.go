@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/nodgate/nodgate/internal/api"
 	"github.com/nodgate/nodgate/internal/audit/entry"
 	"github.com/nodgate/nodgate/internal/intent"
@@ -33,8 +31,7 @@ func (s *Server) dryRun(ctx context.Context, tool *policy.Tool, call intent.Call
 	})
 	// Like a pending call, it is an error to clients, which would hold anything else to the tool's output schema.
 	result := failure(strings.TrimSpace("Dry run: nothing was created or run. " + verdict.Sentence() + "\n" + preview(&request)))
-	result.Meta = sdk.Meta{api.MetaDryRun: verdict}
-	return result, nil
+	return withMeta(result, api.MetaDryRun, verdict), nil
 }
 
 // foresee is assess for a call that is not made, with what the calls before it mean for it.
@@ -51,13 +48,4 @@ func (s *Server) foresee(ctx context.Context, tool *policy.Tool, call intent.Cal
 		return intent.Request{Call: call}, err
 	}
 	return s.assess(ctx, tool, intent.Request{Call: call, Repeat: repeat})
-}
-
-// noDryRun stands in for a built-in tool, which would otherwise act on a request to do nothing.
-func noDryRun(_ *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
-	return nil, intent.Refuse(intent.CodeInvalid, "%s has no dry run. Leave out _meta[%q].", params.Name, api.MetaDryRun)
-}
-
-func wantsDryRun(meta sdk.Meta) bool {
-	return meta[api.MetaDryRun] != nil && meta[api.MetaDryRun] != false
 }

@@ -22,7 +22,7 @@ type program struct {
 const rememberedPrograms = 10_000
 
 func (x *exchange) program() program {
-	return program{x.caller.Party(), x.caller.Client, intent.Hash(x.userAgent)}
+	return program{x.caller.Party(), x.caller.Client, intent.Hash(x.request.UserAgent())}
 }
 
 // noteCapabilities remembers whether a client before revision 2026-07-28 opens pages, which it says only once.

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -25,11 +24,8 @@ type exchange struct {
 	*response
 	request *http.Request
 	caller  intent.Principal
-	// token is kept only to be exchanged.
-	token, userAgent string
 	// connection ends when the client goes. The SDK's contexts do not, for older clients.
 	connection context.Context
-	trace      intent.Trace
 	// pool is the limit that the call counts against until endWork is called.
 	pool    pool
 	endWork func()
@@ -51,7 +47,6 @@ type exchange struct {
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{response: &response{ResponseWriter: w, parsed: func() {}}, request: r, caller: identity.From(r.Context()), connection: r.Context()}
-	x.token, x.userAgent = identity.Token(r), r.UserAgent()
 	x.wanted, x.abandon = context.WithCancel(x.connection)
 	return x
 }
@@ -113,13 +108,13 @@ func (s *Server) deliver(x *exchange, in *intent.Intent) {
 	defer x.mu.Unlock()
 	if in.ID != "" && in.Status.Final() && in.Caller.Is(x.caller) && x.wanted.Err() == nil && !x.settled {
 		x.outcomes = append(x.outcomes, in)
-		s.delivering.add(in.ID, 1)
+		s.delivering.add(in.ID, x.response)
 	}
 }
 
 // settle runs once the response has been written, or has failed to be.
 func (s *Server) settle(x *exchange) {
-	s.underWay.remove(x.response)
+	s.underWay.remove(x.key, x.response)
 	x.abandon()
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -128,30 +123,6 @@ func (s *Server) settle(x *exchange) {
 		if !x.broken && s.View.MarkRead(context.WithoutCancel(x.connection), in) {
 			s.Notes.MarkRead(in.ID)
 		}
-		s.delivering.add(in.ID, -1)
+		s.delivering.remove(in.ID, x.response)
 	}
-}
-
-// deliveries counts the responses that are carrying each outcome. A quick
-// client can read one and call again before its exchange has settled.
-type deliveries struct {
-	mu     sync.Mutex
-	counts map[intent.ID]int
-}
-
-func (d *deliveries) add(id intent.ID, n int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.counts == nil {
-		d.counts = map[intent.ID]int{}
-	}
-	if d.counts[id] += n; d.counts[id] == 0 {
-		delete(d.counts, id)
-	}
-}
-
-func (d *deliveries) has(id intent.ID) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.counts[id] > 0
 }

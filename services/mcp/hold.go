@@ -57,8 +57,9 @@ func (s *Server) wait(x *exchange, in *intent.Intent, wait time.Duration) *inten
 // awaitEnd returns the intent once it is no longer open, or as it stands when hold is closed.
 func (s *Server) awaitEnd(ctx context.Context, in *intent.Intent, hold <-chan struct{}) (_ *intent.Intent, err error) {
 	ref := in.Ref()
-	ended, leave := s.waiting.add(in.ID)
-	defer leave()
+	ended := make(chan uint64, 1)
+	s.waiting.add(in.ID, ended)
+	defer s.waiting.remove(in.ID, ended)
 	if s.View.Seq() >= in.Latest() {
 		if seen := s.View.Item(ref); seen == nil || !seen.Status.Open() {
 			in, err = s.Intents.Get(ctx, ref) // The view has passed the ending already.

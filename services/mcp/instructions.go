@@ -24,7 +24,7 @@ func (s *Server) introduce(x *exchange) string {
 	caller, own := x.caller, s.views(x.connection, x.visitor(), s.Policy.Current(), relay.ToCall)
 	p, accepted := s.Policy.Current(), s.Directives.Known(caller.Tenant).Accepted
 	names := map[string][]string{}
-	for tool := range served(p, accepted, caller, own) {
+	for _, tool := range served(p, accepted, caller, own) {
 		names[tool.Call.Backend.Name] = append(names[tool.Call.Backend.Name], tool.Name)
 	}
 	sections := []string{instructions}

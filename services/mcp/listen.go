@@ -63,7 +63,7 @@ func (l *listener) update() bool {
 		return false
 	}
 	hash, before := sha256.New(), l.version
-	for tool := range served(p, accepted, l.credential.Principal, l.own) {
+	for _, tool := range served(p, accepted, l.credential.Principal, l.own) {
 		_, _ = fmt.Fprintln(hash, tool.Definition, tool.Hints) // A hash takes any write.
 	}
 	for _, tool := range l.own.connectors(p) {

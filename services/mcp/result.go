@@ -202,15 +202,13 @@ func structured(object jsontext.Value) *toolResult {
 
 func refused(refusal *intent.Refusal) *toolResult {
 	result := failure("Refused: " + refusal.Message)
-	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: refusal.Code, Rule: refusal.Rule, RetryAt: refusal.RetryAt}}
-	return result
+	return withMeta(result, api.MetaRefusal, api.Refusal{Code: refusal.Code, Rule: refusal.Rule, RetryAt: refusal.RetryAt})
 }
 
 func unavailable() *toolResult {
 	result := failure("The gateway's store is unavailable, so this request may or may not have been recorded. " +
 		"Send exactly the same call again: it will join the first if that was recorded.")
-	result.Meta = sdk.Meta{api.MetaRefusal: api.Refusal{Code: intent.CodeUnavailable}}
-	return result
+	return withMeta(result, api.MetaRefusal, api.Refusal{Code: intent.CodeUnavailable})
 }
 
 // failure has no structured content, which clients would hold to the tool's output schema.

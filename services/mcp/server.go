@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"iter"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -67,10 +66,7 @@ type Server struct {
 	Options
 	transport  http.Handler
 	builtins   map[string]*builtin
-	delivering deliveries
-	underWay   responses
 	open       *places
-	waiting    waiters
 	attendance *attendance
 	oldest     oldestRecord
 	calls      quota.Quota[pool]
@@ -78,6 +74,13 @@ type Server struct {
 	opensPages *lru.Cache[program, bool]
 	// parsing leaves processors for small requests while large ones are parsed.
 	parsing *quota.Slots
+
+	// underWay holds the responses that this replica is working on, by requestKey.
+	underWay registry[string, *response]
+	// delivering holds those that carry each outcome. A quick client can read one and call again before its exchange has settled.
+	delivering registry[intent.ID, *response]
+	// waiting holds the held calls. Each is told the sequence of a record that may have ended its intent.
+	waiting registry[intent.ID, chan uint64]
 }
 
 // New returns the handler of /mcp, for requests that are already authenticated.
@@ -106,7 +109,7 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	context.AfterFunc(s.Closing, stop)
-	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay.Conn, s.underWay.cancel)
+	return s, relay.Cancelled.Listen(opts.Closing, opts.Relay.Conn, s.cancel)
 }
 
 func (s *Server) identity() *sdk.Implementation {
@@ -138,7 +141,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer release()
-	x.trace = intent.Trace(r.Header.Get(telemetry.TraceKey))
 	if body.Len() <= smallRequest {
 		x.body = body.Bytes()
 	} else if parsed, err := s.parsing.Take(x.connection, x.caller); err == nil {
@@ -185,15 +187,14 @@ func (s *Server) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
-// served yields the tools that a caller sees, without the built-in ones.
-func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal, own views) iter.Seq[*policy.Tool] {
-	return func(yield func(*policy.Tool) bool) {
-		for _, tool := range p.Tools() {
-			if !tool.Unlisted && tool.Allows(caller) && tool.Withheld(accepted) == nil && own.shows(tool.Call.Backend, tool.Offers...) && !yield(tool) {
-				return
-			}
+// served returns the tools that a caller sees, without the built-in ones.
+func served(p *policy.Policy, accepted catalog.Accepted, caller intent.Principal, own views) (tools []*policy.Tool) {
+	for _, tool := range p.Tools() {
+		if !tool.Unlisted && tool.Allows(caller) && tool.Withheld(accepted) == nil && own.shows(tool.Call.Backend, tool.Offers...) {
+			tools = append(tools, tool)
 		}
 	}
+	return tools
 }
 
 func (s *Server) tools(x *exchange) (tools []any) {
@@ -202,7 +203,7 @@ func (s *Server) tools(x *exchange) (tools []any) {
 	for _, tool := range own.connectors(p) {
 		tools = append(tools, tool)
 	}
-	for tool := range served(p, s.Directives.Known(x.caller.Tenant).Accepted, x.caller, own) {
+	for _, tool := range served(p, s.Directives.Known(x.caller.Tenant).Accepted, x.caller, own) {
 		if tool.Advertised != nil {
 			tools = append(tools, tool.Advertised)
 		} else {
@@ -223,29 +224,25 @@ func describe(tool *policy.Tool) *sdk.Tool {
 	}
 }
 
-func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
+func (s *Server) callTool(x *exchange, params *sdk.CallToolParamsRaw) (result *toolResult, err error) {
 	var trace intent.Trace
-	var call func(*exchange, *sdk.CallToolParamsRaw) (*toolResult, error)
 	if tool := s.Policy.Current().Tool(params.Name); tool != nil {
-		call = func(x *exchange, params *sdk.CallToolParamsRaw) (*toolResult, error) {
-			// _meta belongs to this call, and the header to whatever carried it.
-			own, _ := params.Meta[telemetry.TraceKey].(string)
-			ctx, span := s.Tracer.Call(telemetry.Continue(x.connection, intent.Trace(own), x.trace), tool.Name)
-			defer span.End()
-			trace = telemetry.Carry(ctx)
-			result, err := s.call(ctx, span, x, tool, params)
-			span.Fail(err)
-			return conform(result, tool.Output), err
-		}
+		// _meta belongs to this call, and the header to whatever carried it.
+		own, _ := params.Meta[telemetry.TraceKey].(string)
+		ctx, span := s.Tracer.Call(telemetry.Continue(x.connection, intent.Trace(own), intent.Trace(x.request.Header.Get(telemetry.TraceKey))), tool.Name)
+		defer span.End()
+		trace = telemetry.Carry(ctx)
+		result, err = s.call(ctx, span, x, tool, params)
+		span.Fail(err)
+		result = conform(result, tool.Output)
 	} else if builtin := s.builtins[params.Name]; builtin != nil {
-		if call = builtin.call; wantsDryRun(params.Meta) {
-			call = noDryRun
-		}
-	} else if call = s.connector(x.caller, params.Name); call == nil {
+		result, err = builtin.call(x, params)
+	} else if connect := s.connector(x, params.Name); connect != nil {
+		result, err = connect()
+	} else {
 		s.Notes.Note(entry.Refusal(entry.CallRefused, x.caller, intent.CodeUnknownTool))
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.128q", params.Name)}
 	}
-	result, err := call(x, params)
 	if err == nil {
 		return result, nil
 	}

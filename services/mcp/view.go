@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/nodgate/nodgate/internal/api"
@@ -24,8 +23,14 @@ func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
 
 func (s *Server) see(before, after *item) {
 	s.open.move(before, after)
-	if !after.Status.Open() {
-		s.waiting.wake(after.ID, after.Revision)
+	if after.Status.Open() {
+		return
+	}
+	for _, ended := range s.waiting.all(after.ID) {
+		select {
+		case ended <- after.Revision:
+		default:
+		}
 	}
 }
 
@@ -101,38 +106,4 @@ func (s *Server) takePlace(ctx context.Context, caller intent.Party, key intent.
 		return err
 	}
 	return intent.Refuse(intent.CodeTooManyOpen, "You have %d open intents, which is the limit. Wait for one to end, or end one with %s.", most, api.ToolWithdraw)
-}
-
-// waiters are the held calls. Each is told the sequence of a record that may have ended its intent.
-type waiters struct {
-	mu   sync.Mutex
-	byID map[intent.ID][]chan uint64
-}
-
-func (w *waiters) add(id intent.ID) (ended <-chan uint64, remove func()) {
-	own := make(chan uint64, 1)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.byID == nil {
-		w.byID = map[intent.ID][]chan uint64{}
-	}
-	w.byID[id] = append(w.byID[id], own)
-	return own, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.byID[id] = slices.DeleteFunc(w.byID[id], func(other chan uint64) bool { return other == own }); len(w.byID[id]) == 0 {
-			delete(w.byID, id)
-		}
-	}
-}
-
-func (w *waiters) wake(id intent.ID, seq uint64) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, waiter := range w.byID[id] {
-		select {
-		case waiter <- seq:
-		default:
-		}
-	}
 }
