@@ -67,7 +67,8 @@ type Executor struct {
 	id     string
 	lanes  *lanes
 	agenda *agenda.Agenda[intent.Ref]
-	claims claimSet
+	// claims has the IDs of those that this executor is working on.
+	claims sync.Map
 
 	hosting hosting
 
@@ -86,7 +87,7 @@ func Start(opts Options) (*Executor, error) {
 	e.lanes.accounts = account.New(e.alive, opts.Accounts)
 	e.agenda = agenda.New(e.attend)
 	e.SyncUpstreams()
-	if err := errors.Join(serve(e, relay.Holding(e.id), e.claims.has), e.serveCalls(),
+	if err := errors.Join(serve(e, relay.Holding(e.id), e.holds), e.serveCalls(),
 		serve(e, relay.Arrive, e.arrive), serve(e, relay.Accounts, e.manageAccounts)); err != nil {
 		e.Close()
 		return nil, err
@@ -151,7 +152,7 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if at := e.due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
-	if seen.Status == intent.Running && seen.Data.claim != nil && e.stillHeld(*seen.Data.claim) {
+	if claim := seen.Data.claim; seen.Status == intent.Running && claim != nil && e.confirms(e.draining, relay.Holding(claim.Executor), claim.ID) {
 		return time.Now().Add(lookAgain)
 	}
 	r := &run{Executor: e, ref: ref, leave: func() {}}
@@ -185,24 +186,16 @@ func (e *Executor) needsRestingBackend(tool *policy.Tool, caller intent.Principa
 	return resting(tool.Call) || tool.Preview != nil && resting(tool.Preview.Operation) || directory != nil && resting(directory.Operation)
 }
 
-// stillHeld asks a claim's executor whether it is at work. A wrong answer
-// either way costs time or certainty, never a second effect.
-func (e *Executor) stillHeld(claim intent.Claim) bool {
-	ctx, cancel := context.WithTimeout(e.draining, lookAgain)
+// confirms asks another executor whether it is still at work on a claim, or still has a group's sessions.
+// A wrong answer either way costs time or certainty, never a second effect.
+func (e *Executor) confirms(ctx context.Context, question relay.Route[string, bool], about string) bool {
+	ctx, cancel := context.WithTimeout(ctx, lookAgain)
 	defer cancel()
-	held, err := relay.Holding(claim.Executor).Ask(ctx, e.Relay, claim.ID)
-	return err == nil && held
+	yes, err := question.Ask(ctx, e.Relay, about)
+	return err == nil && yes
 }
 
-// A claimSet holds the IDs of the claims that this executor is working on.
-type claimSet struct{ ids sync.Map }
-
-func (s *claimSet) add(id string) (remove func()) {
-	s.ids.Store(id, struct{}{})
-	return func() { s.ids.Delete(id) }
-}
-
-func (s *claimSet) has(id string) bool {
-	_, ok := s.ids.Load(id)
+func (e *Executor) holds(claim string) bool {
+	_, ok := e.claims.Load(claim)
 	return ok
 }

@@ -50,7 +50,7 @@ func (e *Executor) home(spec *policy.Backend, caller intent.Party) (string, erro
 		host, revision, err := log.Hint[string](ctx, e.Homes, subject)
 		if err != nil {
 			return "", err
-		} else if host != "" && host != e.id && e.stillHosts(ctx, host, group) {
+		} else if host != "" && host != e.id && e.confirms(ctx, relay.Hosting.At(host), group) {
 			return host, nil
 		}
 		// This comes before the record, so that whoever reads that finds it confirmed.
@@ -62,13 +62,6 @@ func (e *Executor) home(spec *policy.Backend, caller intent.Party) (string, erro
 			return "", err
 		}
 	}
-}
-
-func (e *Executor) stillHosts(ctx context.Context, executor, group string) bool {
-	ctx, cancel := context.WithTimeout(ctx, lookAgain)
-	defer cancel()
-	hosts, err := relay.Hosting.At(executor).Ask(ctx, e.Relay, group)
-	return err == nil && hosts
 }
 
 // isHome reports whether a caller's calls of a tool are known to be this executor's to make.

@@ -83,11 +83,7 @@ func (l *lanes) enter(ctx context.Context, tool *policy.Tool, caller intent.Prin
 		return nil, err
 	}
 	leaveShared, err := shared.Take(ctx, caller)
-	if err != nil {
-		leaveOwn()
-		return nil, err
-	}
-	return func() { leaveShared(); leaveOwn() }, nil
+	return quota.Both(leaveOwn, leaveShared), err
 }
 
 // send makes one attempt on a caller's behalf, unless the backend is resting for that caller.

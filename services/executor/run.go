@@ -40,7 +40,8 @@ func (r *run) start(seen *item) error {
 		return nil // It moved on while this executor was busy, and the agenda knows.
 	}
 	r.claim = intent.Claim{ID: rand.Text(), Executor: r.id}
-	defer r.claims.add(r.claim.ID)()
+	r.claims.Store(r.claim.ID, struct{}{})
+	defer r.claims.Delete(r.claim.ID)
 	if claimed, err := r.take(seen); !claimed {
 		return err
 	}

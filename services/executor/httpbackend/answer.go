@@ -25,17 +25,12 @@ import (
 	"github.com/nodgate/nodgate/services/executor/backend"
 )
 
-func notSent(err error, transient bool) backend.Answer {
-	return backend.Answer{Transient: transient, Outcome: intent.Outcome{
-		Status: intent.Failed, Code: intent.CodeNotSent, Message: "The backend could not be reached.", Detail: text([]byte(err.Error())),
-	}}
-}
+const unreachable = "The backend could not be reached."
 
-// unauthenticated is an attempt that ended before anything was sent, for want of credentials that work.
-func unauthenticated(message string, err error, transient bool) backend.Answer {
-	answer := notSent(err, transient)
-	answer.Message = message
-	return answer
+func notSent(message string, err error, transient bool) backend.Answer {
+	return backend.Answer{Transient: transient, Outcome: intent.Outcome{
+		Status: intent.Failed, Code: intent.CodeNotSent, Message: message, Detail: text([]byte(err.Error())),
+	}}
 }
 
 func lost(err error) backend.Answer {

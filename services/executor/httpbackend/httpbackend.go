@@ -55,7 +55,7 @@ func (b *Backend) Send(ctx context.Context, call backend.Call) backend.Answer {
 	defer cancel()
 	token, cached, err := b.tokens.Get(inTime)
 	if err != nil {
-		return unauthenticated("The gateway could not get an access token for the backend.", err, !errors.Is(err, credential.ErrRefused))
+		return notSent("The gateway could not get an access token for the backend.", err, !errors.Is(err, credential.ErrRefused))
 	}
 	answer := b.send(ctx, call, token)
 	if answer.HTTPStatus == http.StatusUnauthorized {
@@ -89,7 +89,7 @@ func (b *Backend) send(ctx context.Context, call backend.Call, token string) bac
 	if err != nil {
 		// A secret's file can be missing for a moment while it is replaced.
 		_, unreadable := errors.AsType[*endpoint.SecretError](err)
-		return notSent(err, unreadable)
+		return notSent(unreachable, err, unreadable)
 	}
 	telemetry.Inject(ctx, request.Header)
 	response, err := b.transport.RoundTrip(request)
@@ -104,13 +104,13 @@ func (b *Backend) send(ctx context.Context, call backend.Call, token string) bac
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch rejection := credential.Rejection(used, err); {
 	case late.Load():
-		return notSent(errLate, true)
+		return notSent(unreachable, errLate, true)
 	case rejection != nil:
-		return unauthenticated("The backend refused the gateway's TLS handshake or client certificate.", rejection, false)
+		return notSent("The backend refused the gateway's TLS handshake or client certificate.", rejection, false)
 	case connected.Load():
 		return lost(err)
 	case untrusted:
-		return unauthenticated("The gateway does not trust the backend's certificate.", err, false)
+		return notSent("The gateway does not trust the backend's certificate.", err, false)
 	}
-	return notSent(err, true)
+	return notSent(unreachable, err, true)
 }

@@ -85,15 +85,12 @@ func (u *Upstream) confirm(ctx context.Context, l *lease, call backend.Call) (re
 
 // attempt sends the call once. gone is set if it did not run, because the session no longer exists.
 func (u *Upstream) attempt(ctx context.Context, l *lease, call backend.Call, arguments jsontext.Value) (_ backend.Answer, gone bool) {
-	params, x := &sdk.CallToolParams{Name: call.Operation.Remote.Tool, Arguments: arguments}, u.exchange(call.Dialogue)
+	params, x := &sdk.CallToolParams{Name: call.Operation.Remote.Tool, Arguments: arguments, Meta: sdk.Meta{}}, u.exchange(call.Dialogue)
 	if call.Progress != nil {
 		x.token, x.progress = rand.Text(), call.Progress
-		params.Meta = sdk.Meta{"progressToken": x.token}
+		params.Meta["progressToken"] = x.token
 	}
 	if trace := telemetry.Outgoing(ctx); trace != "" {
-		if params.Meta == nil {
-			params.Meta = sdk.Meta{}
-		}
 		params.Meta[telemetry.TraceKey] = trace
 	}
 	ctx, cancel := context.WithTimeout(ctx, u.server.Timeout)

@@ -3,7 +3,9 @@ package mcpbackend
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -202,27 +204,16 @@ func (u *Upstream) leaveLocked(l *lease) {
 // makeRoom retires a caller's session if all places are taken: the one that has been idle longest,
 // or else the oldest. So a caller that is never idle cannot keep another out.
 func (u *Upstream) makeRoom() {
-	var idlest, oldest *lease
-	callers := 0
-	for who, l := range u.leases {
-		if who == gateway {
-			continue
-		}
-		if callers++; oldest == nil || l.began.Before(oldest.began) {
-			oldest = l
-		}
-		if l.users == 0 && (idlest == nil || l.used.Before(idlest.used)) {
-			idlest = l
-		}
-	}
-	if callers < cap(u.places) {
+	callers := slices.DeleteFunc(slices.Collect(maps.Values(u.leases)), func(l *lease) bool { return l.owner == gateway })
+	if len(callers) < cap(u.places) {
 		return
 	}
 	u.log.Warn("upstream: a caller's session is closed to make room for another's; raise mcp.max_sessions if the server keeps state")
-	if idlest != nil {
-		oldest = idlest
+	leaving := slices.MinFunc(callers, func(a, b *lease) int { return a.began.Compare(b.began) })
+	if idle := slices.DeleteFunc(callers, func(l *lease) bool { return l.users > 0 }); len(idle) > 0 {
+		leaving = slices.MinFunc(idle, func(a, b *lease) int { return a.used.Compare(b.used) })
 	}
-	u.retireLocked(oldest)
+	u.retireLocked(leaving)
 }
 
 func (u *Upstream) expire(l *lease) {
