@@ -61,18 +61,16 @@ type Options struct {
 type Addresses struct{ Listen, Metrics string }
 
 // Addresses lets a gateway that takes this one's place be found where this one was.
-func (g *Gateway) Addresses() Addresses {
-	return Addresses{Listen: g.address, Metrics: g.observer.metricsAddress}
-}
+func (g *Gateway) Addresses() Addresses { return g.addresses }
 
 // A Gateway is a running process's services.
 type Gateway struct {
-	cfg  *config.Config
-	opts Options
-	plan *plan
-	// address is Listen with the port that was chosen.
-	url, address string
-	reloaded     atomic.Pointer[config.Config]
+	cfg       *config.Config
+	opts      Options
+	plan      *plan
+	url       string
+	addresses Addresses
+	reloaded  atomic.Pointer[config.Config]
 
 	state *state.State
 	// relay is a connection apart from the store's, so that no flood of calls delays a write.

@@ -25,7 +25,7 @@ func (g *Gateway) listen() (net.Listener, error) {
 	}
 	host, _, _ := net.SplitHostPort(g.cfg.Listen)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	g.address = net.JoinHostPort(host, port)
+	g.addresses.Listen = net.JoinHostPort(host, port)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}

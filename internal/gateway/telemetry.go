@@ -20,9 +20,8 @@ const pollEvery = time.Second
 // An observer is how a process is watched.
 type observer struct {
 	*telemetry.Metrics
-	tracer         *telemetry.Tracer
-	valve          *admission.Valve
-	metricsAddress string
+	tracer *telemetry.Tracer
+	valve  *admission.Valve
 }
 
 func (o *observer) Appended(before, after *intent.Intent, e *intent.Event) {
@@ -88,7 +87,7 @@ func (g *Gateway) serveMetrics() error {
 		return g.cfg.Problem(fmt.Errorf("%w; stop what is using the address, or choose another", err), "metrics", "listen")
 	}
 	g.onShutdown(func(context.Context) { stop() })
-	g.observer.metricsAddress = address
+	g.addresses.Metrics = address
 	g.opts.Log.Info("serving /metrics", "address", address)
 	return nil
 }

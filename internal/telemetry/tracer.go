@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/nodgate/nodgate/internal/intent"
 )
@@ -63,33 +64,23 @@ func Inject(ctx context.Context, header http.Header) {
 
 // Call starts the span of a tool call. Its context always has a trace ID, for audit.
 func (t *Tracer) Call(ctx context.Context, tool string) (context.Context, Span) {
-	if t != nil {
-		return t.start(ctx, "tools/call "+tool, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(
-			attribute.String("mcp.method.name", "tools/call"), toolKey.String(tool)))
-	}
-	if !trace.SpanContextFromContext(ctx).IsValid() {
+	if t == nil && !trace.SpanContextFromContext(ctx).IsValid() {
 		var ids trace.SpanContextConfig
 		_, _ = rand.Read(ids.TraceID[:]) // It never fails.
 		_, _ = rand.Read(ids.SpanID[:])
 		ctx = trace.ContextWithSpanContext(ctx, trace.NewSpanContext(ids))
 	}
-	return ctx, Span{}
+	return t.start(ctx, "tools/call "+tool, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(
+		attribute.String("mcp.method.name", "tools/call"), toolKey.String(tool)))
 }
 
 // Execute starts the span of one claim on an intent, within the intent's trace.
 func (t *Tracer) Execute(ctx context.Context, in *intent.Intent) (context.Context, Span) {
-	ctx = Continue(ctx, in.Trace)
-	if t == nil {
-		return ctx, Span{}
-	}
-	return t.start(ctx, "execute "+in.Tool, trace.WithSpanKind(trace.SpanKindConsumer), about(in))
+	return t.start(Continue(ctx, in.Trace), "execute "+in.Tool, trace.WithSpanKind(trace.SpanKindConsumer), about(in))
 }
 
 // Request starts the span of one request to a backend.
 func (t *Tracer) Request(ctx context.Context, backend string) (context.Context, Span) {
-	if t == nil {
-		return ctx, Span{}
-	}
 	return t.start(ctx, "request "+backend, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attribute.String("nodgate.backend", backend)))
 }
 
@@ -103,7 +94,7 @@ func (t *Tracer) Appended(before, after *intent.Intent, e *intent.Event) {
 	record := func(name string, from time.Time, attrs ...attribute.KeyValue) {
 		_, span := t.start(ctx, name+" "+after.Tool, about(after), trace.WithTimestamp(from),
 			trace.WithAttributes(append(attrs, statusKey.String(string(after.Status)))...))
-		span.span.End()
+		span.End()
 	}
 	if before.Status == intent.Pending && after.Status != intent.Pending {
 		record("wait", after.AskedAt)
@@ -119,6 +110,9 @@ func (t *Tracer) Appended(before, after *intent.Intent, e *intent.Event) {
 }
 
 func (t *Tracer) start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, Span) {
+	if t == nil {
+		return ctx, Span{noop.Span{}}
+	}
 	ctx, span := t.tracer.Start(ctx, name, opts...)
 	return ctx, Span{span}
 }
@@ -134,21 +128,16 @@ func about(in *intent.Intent) trace.SpanStartOption {
 	return trace.WithAttributes(toolKey.String(in.Tool), intentKey.String(string(in.ID)))
 }
 
-// A Span is work under way. The zero Span records nothing.
+// A Span is work under way.
 type Span struct{ span trace.Span }
 
 // Intent says which intent the work is about, and how that stands.
 func (s Span) Intent(in *intent.Intent) {
-	if s.span != nil {
-		s.span.SetAttributes(intentKey.String(string(in.ID)), statusKey.String(string(in.Status)))
-	}
+	s.span.SetAttributes(intentKey.String(string(in.ID)), statusKey.String(string(in.Status)))
 }
 
 // Outcome says how the work ended. Only the outcome's status and codes are used.
 func (s Span) Outcome(o intent.Outcome) {
-	if s.span == nil {
-		return
-	}
 	s.span.SetAttributes(statusKey.String(string(o.Status)))
 	if o.Code != "" {
 		s.span.SetAttributes(codeKey.String(string(o.Code)))
@@ -165,14 +154,10 @@ func (s Span) Outcome(o intent.Outcome) {
 func (s Span) Fail(err error) {
 	if refusal := intent.AsRefusal(err); refusal != nil {
 		s.Outcome(refusal.Outcome())
-	} else if err != nil && s.span != nil {
+	} else if err != nil {
 		s.span.SetStatus(codes.Error, string(intent.CodeUnavailable))
 	}
 }
 
 // End ends the span.
-func (s Span) End() {
-	if s.span != nil {
-		s.span.End()
-	}
-}
+func (s Span) End() { s.span.End() }
