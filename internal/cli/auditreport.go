@@ -65,11 +65,7 @@ func (c *auditOverviewCmd) Run(ctx context.Context, con *console, gate *client.C
 	if o.Cut {
 		con.note("The range has too many calls. These figures go back to %s UTC.", entry.FormatTime(o.From))
 	}
-	if c.JSON {
-		err = sayJSON(con, o)
-	} else {
-		err = con.print(view.Overview(o.Overview))
-	}
+	err = c.answer(con, o, "%s", view.Overview(o.Overview))
 	if err == nil && o.Behind {
 		return errAuditBehind
 	}

@@ -58,12 +58,7 @@ func (c *haltCmd) Run(ctx context.Context, con *console, gate *client.Client) er
 }
 
 // known is what follows a subject that has a name.
-func known(name string) string {
-	if name == "" {
-		return ""
-	}
-	return " (" + inert.Text(name) + ")"
-}
+func known(name string) string { return view.Aside(inert.Text(name)) }
 
 // ifUnseen is a warning that keeps a misspelt subject from passing for a directive that has done its work.
 func ifUnseen(subject string, whom api.Whom) string {

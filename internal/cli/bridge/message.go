@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/nodgate/nodgate/internal/api"
 )
@@ -96,17 +97,13 @@ func (e envelope) header(negotiated string) http.Header {
 }
 
 // failure is a JSON-RPC error response. id is nil if the request's is not known.
-func failure(id jsontext.Value, code int, text string) []byte {
-	type detail struct {
-		Code    int    `json:"code"`
-		Message string `json:"message"`
-	}
+func failure(id jsontext.Value, code int64, text string) []byte {
 	// The ID came out of valid JSON, so this cannot fail.
 	message, _ := json.Marshal(struct {
 		Version string         `json:"jsonrpc"`
 		ID      jsontext.Value `json:"id"`
-		Error   detail         `json:"error"`
-	}{"2.0", id, detail{code, "nodgate: " + text}}, lenient)
+		Error   jsonrpc.Error  `json:"error"`
+	}{"2.0", id, jsonrpc.Error{Code: code, Message: "nodgate: " + text}}, lenient)
 	return message
 }
 

@@ -17,7 +17,6 @@ import (
 
 	"github.com/nodgate/nodgate/internal/admission"
 	"github.com/nodgate/nodgate/internal/audit/auditlog"
-	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/gateway"
 	"github.com/nodgate/nodgate/internal/maintenance"
 	"github.com/nodgate/nodgate/internal/state"
@@ -40,7 +39,7 @@ func (e *exam) store(ctx context.Context) {
 		e.keys(ctx, nil)
 		return
 	}
-	conn, err := dial(*e.cfg.NATS)
+	conn, err := store.Dial(store.Settings(*e.cfg.NATS), quiet)
 	if err != nil {
 		e.report("nats", Failed, "see that the server runs, and check nats.url, nats.credentials and nats.ca", "%v", err)
 		e.keys(ctx, nil)
@@ -64,10 +63,6 @@ func (e *exam) writes(ctx context.Context, s *store.Store) {
 	if _, err := s.Log(store.Intents).Append(context.WithoutCancel(ctx), notes.Empty()); err != nil {
 		e.report("writes", Failed, "read the NATS server's log; make room or mend its disk, and restart it", "calls are refused, because the store cannot write: %v", err)
 	}
-}
-
-func dial(settings config.NATS) (*store.Conn, error) {
-	return store.Dial(store.Settings(settings), quiet)
 }
 
 func auditLog(s *store.Store) *auditlog.Log {
@@ -212,9 +207,9 @@ func (e *exam) durability(ctx context.Context, conn *store.Conn) {
 }
 
 func (e *exam) askSystem(ctx context.Context) ([]store.Server, error) {
-	settings := *e.cfg.NATS
+	settings := store.Settings(*e.cfg.NATS)
 	settings.Credentials, settings.NKey = e.SystemCredentials, ""
-	conn, err := dial(settings)
+	conn, err := store.Dial(settings, quiet)
 	if err != nil {
 		return nil, err
 	}

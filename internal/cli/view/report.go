@@ -16,7 +16,7 @@ var ReportHeader = []string{"ASKED (UTC)", "INTENT", "TOOL", "SUMMARY", "ASKER",
 func ReportRow(c *report.Call) []string {
 	var votes []string
 	for _, v := range c.Votes {
-		votes = append(votes, v.Label()+" "+v.Did()+aside(v.Remarks()))
+		votes = append(votes, v.Label()+" "+v.Did()+Aside(v.Remarks()))
 	}
 	notes := c.Notes()
 	for _, f := range c.Findings {
@@ -31,11 +31,12 @@ func ReportRow(c *report.Call) []string {
 	}
 	return []string{
 		c.Asked.At.UTC().Format(time.DateTime), cmp.Or(c.ID.Short(), "-"), cmp.Or(c.Tool, "-"), cmp.Or(summary, "-"), c.Asked.Label(),
-		cmp.Or(strings.Join(votes, "; "), "-"), cmp.Or(c.Rule, "-"), decided, string(c.Status) + aside(strings.Join(notes, "; ")),
+		cmp.Or(strings.Join(votes, "; "), "-"), cmp.Or(c.Rule, "-"), decided, string(c.Status) + Aside(strings.Join(notes, "; ")),
 	}
 }
 
-func aside(remark string) string {
+// Aside is a remark in brackets to follow a word, or nothing. It is not inert yet.
+func Aside(remark string) string {
 	if remark == "" {
 		return ""
 	}

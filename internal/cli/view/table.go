@@ -2,6 +2,7 @@
 package view
 
 import (
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -29,14 +30,11 @@ func (t *Table) Add(rows [][]string) string {
 	}
 	var text strings.Builder
 	for _, row := range rows {
-		line := []string{}
+		var line strings.Builder
 		for i, cell := range row {
-			if cell = inert.Text(cell); i < len(row)-1 {
-				cell += strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell))
-			}
-			line = append(line, cell)
+			fmt.Fprintf(&line, "%-*s  ", t.widths[i], inert.Text(cell))
 		}
-		text.WriteString(t.Indent + strings.TrimRight(strings.Join(line, "  "), " ") + "\n")
+		text.WriteString(t.Indent + strings.TrimRight(line.String(), " ") + "\n")
 	}
 	return text.String()
 }
