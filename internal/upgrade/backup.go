@@ -73,7 +73,7 @@ func (b *Backup) Load(ctx context.Context, conn *store.Conn) error {
 	return b.each(func(s backup.Snapshot, snapshot io.Reader) error {
 		return pipe(func(out io.Writer) error { _, err := w.rewrite(ctx, s.Stream, out, snapshot); return err },
 			func(sealed io.Reader) error {
-				return backup.Load(ctx, conn.Conn, conn.Config(s.Stream), s.State, sealed)
+				return backup.Load(ctx, conn, conn.Config(s.Stream), s.State, sealed)
 			})
 	})
 }

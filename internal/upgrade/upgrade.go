@@ -246,7 +246,7 @@ func (u *upgrader) replace(ctx context.Context, copied sealedCopy) error {
 	if err == nil {
 		err = pipe(func(out io.Writer) error { return u.recall(ctx, copied.Subject, out) },
 			func(snapshot io.Reader) error {
-				return backup.Load(ctx, u.conn.Conn, copied.Config, copied.State, snapshot)
+				return backup.Load(ctx, u.conn, copied.Config, copied.State, snapshot)
 			})
 	}
 	if err == nil {

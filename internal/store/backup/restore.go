@@ -64,16 +64,27 @@ func (r *Restore) Load(ctx context.Context, s Snapshot, data io.Reader) error {
 	if !slices.Contains(Streams, s.Stream) || s.Format != strconv.Itoa(store.Format) {
 		return fmt.Errorf("it holds %q in format %q, and this nodgate knows %d; restore it with the version that made it", s.Stream, s.Format, store.Format)
 	}
-	return Load(ctx, r.conn.Conn, r.conn.Config(s.Stream), s.State, data)
+	return Load(ctx, r.conn, r.conn.Config(s.Stream), s.State, data)
 }
 
 // Load makes a stream that does not exist from what Copy gave.
-func Load(ctx context.Context, c *nats.Conn, settings jetstream.StreamConfig, state jsontext.Value, data io.Reader) error {
+func Load(ctx context.Context, conn *store.Conn, settings jetstream.StreamConfig, state jsontext.Value, data io.Reader) error {
 	config, err := jsonv1.Marshal(settings)
 	if err != nil {
 		return err
 	}
-	answer, err := transfer(ctx, c, "$JS.API.STREAM.RESTORE."+settings.Name, fmt.Appendf(nil, `{"config":%s,"state":%s}`, config, []byte(state)))
+	fill := func(c *nats.Conn) error { return restore(ctx, c, settings.Name, config, state, data) }
+	if conn.Embedded == nil {
+		return fill(conn.Conn)
+	}
+	if err = conn.Embedded.Load(settings.Name, fill); err == nil {
+		_, err = transfer(ctx, conn.Conn, "$JS.API.STREAM.CREATE."+settings.Name, config)
+	}
+	return err
+}
+
+func restore(ctx context.Context, c *nats.Conn, stream string, config, state []byte, data io.Reader) error {
+	answer, err := transfer(ctx, c, "$JS.API.STREAM.RESTORE."+stream, fmt.Appendf(nil, `{"config":%s,"state":%s}`, config, state))
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const checkedBlocks = 4
 // startIfWhole looks at the files before the server does. The server would cut a
 // block off at its first bad record and carry on, which also destroys the evidence.
 func (s *Server) startIfWhole() (err error) {
-	if err := os.MkdirAll(s.accountDir(), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(s.accountDir(), 0o700), os.RemoveAll(s.loadingDir())); err != nil {
 		return err
 	}
 	verdict := filepath.Join(s.accountDir(), "damaged")

@@ -46,6 +46,8 @@ type Server struct {
 	writers writers
 	// stagings holds one for each batched stream.
 	stagings map[string]*staging
+	// unsynced is set only for the second server of Load.
+	unsynced bool
 }
 
 // Start runs the server on the store in dir, unless that has lost records.
@@ -91,7 +93,7 @@ func (s *Server) streamDir(name string) string { return filepath.Join(s.accountD
 func (s *Server) start() (err error) {
 	s.server, err = server.NewServer(&server.Options{
 		ServerName: "nodgate", DontListen: true, NoSigs: true,
-		JetStream: true, StoreDir: s.dir, SyncAlways: true,
+		JetStream: true, StoreDir: s.dir, SyncAlways: !s.unsynced,
 		MaxPayload: 8 << 20,
 		// The server would cut off a client that falls behind, and this process is its only one.
 		MaxPending: 1 << 30, WriteDeadline: time.Minute,
@@ -118,12 +120,16 @@ func (s *Server) Connect() (*nats.Conn, error) {
 	return nats.Connect("", nats.InProcessServer(s), nats.MaxReconnects(-1))
 }
 
-// Close stops the server, and lets another process open the store.
-func (s *Server) Close() {
+func (s *Server) stop() {
 	if s.server != nil {
 		s.server.Shutdown()
 		s.server.WaitForShutdown()
 	}
+}
+
+// Close stops the server, and lets another process open the store.
+func (s *Server) Close() {
+	s.stop()
 	for _, staging := range s.stagings {
 		staging.remove()
 	}
