@@ -35,6 +35,8 @@ type progress struct {
 	Loaded  int   `json:"loaded"`
 	Loading bool  `json:"loading"`
 	Tally   tally `json:"tally"`
+	// Bookmark is for META, and spares the first start a reading of all INTENTS.
+	Bookmark log.Write `json:"bookmark"`
 }
 
 // A sealedCopy is a snapshot in today's format, in pieces on one subject.

@@ -40,6 +40,7 @@ type rewriter struct {
 	oldKeys
 	chain  *keys.Chain
 	sheets *keysheets.Numbered
+	survey *intents.Survey
 	// largest is the size of the largest record that NATS takes.
 	largest int64
 	tally   tally
@@ -52,12 +53,13 @@ func newRewriter(ctx context.Context, conn *store.Conn, old oldKeys, dir keys.Di
 	}
 	keysLog := log.NewStream(conn.JetStream, store.Keys, conn.Replicas)
 	chain, err := keys.Adopt(ctx, dir, keysLog, old.decision.Public().(ed25519.PublicKey), old.call)
-	return &rewriter{oldKeys: old, chain: chain, sheets: keysheets.NewNumbered(keysLog), largest: conn.MaxPayload()}, err
+	return &rewriter{oldKeys: old, chain: chain, sheets: keysheets.NewNumbered(keysLog), survey: intents.NewSurvey(chain), largest: conn.MaxPayload()}, err
 }
 
 // rewrite writes a stream's snapshot in today's format, and stores its intents' keys. It returns the size that NATS will count.
 func (w *rewriter) rewrite(ctx context.Context, stream string, out io.Writer, snapshot io.Reader) (stored int64, err error) {
 	err = rewriteSnapshot(out, snapshot, func(r *log.Record) (keep bool, err error) {
+		var event *intent.Event
 		switch keep = true; {
 		case stream == store.Meta:
 			keep, err = rewriteMeta(r)
@@ -66,9 +68,12 @@ func (w *rewriter) rewrite(ctx context.Context, stream string, out io.Writer, sn
 		case directives.Holds(r):
 			err = w.sealDirective(r)
 		case strings.HasPrefix(r.Subject, intentSubjects):
-			err = w.sealEvent(ctx, r)
+			event, err = w.sealEvent(ctx, r)
 		case strings.HasPrefix(r.Subject, accountSubjects):
 			w.sealReservation(r)
+		}
+		if stream == store.Intents {
+			w.survey.See(ctx, *r, event)
 		}
 		size := int64(len(encodeHeader(r.Header)) + len(r.Data))
 		if stored += size + int64(len(r.Subject)) + recordOverhead; err == nil && size > w.largest {
@@ -102,12 +107,12 @@ func rewriteMeta(r *log.Record) (keep bool, err error) {
 var unreadable = []byte("unreadable in format 1")
 
 // sealEvent numbers an intent's key by the place where the intent began. Each event names that, so nothing is remembered.
-func (w *rewriter) sealEvent(ctx context.Context, r *log.Record) error {
+func (w *rewriter) sealEvent(ctx context.Context, r *log.Record) (*intent.Event, error) {
 	e, err := log.Decode[intent.Event](r.Data)
 	if err != nil {
 		w.tally.Unreadable++
 		r.Data = unreadable
-		return nil //nolint:nilerr // It stays as unreadable as it was.
+		return nil, nil //nolint:nilerr // It stays as unreadable as it was.
 	}
 	var slot keysheets.Slot
 	var salt []byte
@@ -122,7 +127,7 @@ func (w *rewriter) sealEvent(ctx context.Context, r *log.Record) error {
 	if err == nil {
 		r.Data, _, err = intents.Encode(e, w.chain, slot, salt)
 	}
-	return err
+	return e, err
 }
 
 // sealDirective turns a forged directive, which format 1 ignored, into notes that say nothing: today it would halt the

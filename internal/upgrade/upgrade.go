@@ -160,6 +160,9 @@ func (u *upgrader) copyAll(ctx context.Context, found map[string]*jetstream.Stre
 		u.Copies = append(u.Copies, copied)
 		u.step("copied", name)
 	}
+	if u.Bookmark, err = w.survey.Bookmark(w.largest / 2); err != nil { // It has to fit into the journal.
+		return err
+	}
 	// This is the commit point. After it, only the copies and KEYS count.
 	u.Tally = w.tally
 	return u.save(ctx)
@@ -281,6 +284,7 @@ func (u *upgrader) finish(ctx context.Context) error {
 		return err
 	}
 	if u.Copies != nil {
+		_, _ = log.NewStream(u.conn.JetStream, store.Meta, u.conn.Replicas).Append(ctx, u.Bookmark) // Without it, the first start is only slower.
 		u.report()
 	}
 	u.step("reported", "")

@@ -88,6 +88,13 @@ func (s *Store) check(mark *log.Record) string {
 	return s.Chain.Name(sum)
 }
 
+func (s *Store) bookmarkWrite(subject string, revision uint64, mark bookmark) (log.Write, error) {
+	data, err := log.Encode(mark)
+	w := log.NewWrite(subject, revision, data)
+	w.Header.Set(checkHeader, s.check(&w.Record))
+	return w, err
+}
+
 func (v *View[T]) save(ctx context.Context, mark bookmark) error {
 	subject := BookmarkSubjects + v.index.Name
 	if mark.After == v.bookmarked.Load() || v.index.Name == "" {
@@ -98,12 +105,10 @@ func (v *View[T]) save(ctx context.Context, mark bookmark) error {
 	if err != nil {
 		return err
 	}
-	data, err := log.Encode(mark)
+	w, err := v.store.bookmarkWrite(subject, revision, mark)
 	if err != nil {
 		return err
 	}
-	w := log.NewWrite(subject, revision, data)
-	w.Header.Set(checkHeader, v.store.check(&w.Record))
 	if _, err := v.store.Meta.Append(ctx, w); err != nil && !errors.Is(err, log.ErrConflict) {
 		return err
 	}
@@ -118,6 +123,9 @@ func (v *View[T]) restore(ctx context.Context) error {
 		return nil
 	}
 	stored, err := s.Meta.Last(ctx, BookmarkSubjects+v.index.Name)
+	if stored == nil && err == nil && s.Chain != nil { // Its check takes the keychain.
+		stored, err = s.Meta.Last(ctx, commonBookmark)
+	}
 	if stored == nil {
 		return err
 	}

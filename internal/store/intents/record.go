@@ -166,12 +166,16 @@ func (s *Store) Parse(stored log.Record) Record {
 	r := Record{Record: stored}
 	if r.OfIntent() {
 		first, _, _ := bytes.Cut(r.Data, []byte("\n"))
-		if l, err := log.Decode[line](first); err == nil && l.Event.About.Intent.Valid() && Subject(l.Event.About.Tenant, l.Event.About.Intent.Key()) == r.Subject {
+		if l, err := log.Decode[line](first); err == nil && belongsOn(r.Subject, &l.Event) {
 			l.Event.Seq = r.Seq
 			r.Event, r.Opening, r.slot = &l.Event, l.Opening, l.Slot
 		}
 	}
 	return r
+}
+
+func belongsOn(subject string, e *intent.Event) bool {
+	return e.About.Intent.Valid() && Subject(e.About.Tenant, e.About.Intent.Key()) == subject
 }
 
 // at returns a record that this process has encoded, at the place where it was stored.

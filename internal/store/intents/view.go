@@ -86,9 +86,13 @@ type AnyView interface {
 	Close()
 }
 
+func newView[T any](s *Store, index Index[T]) *View[T] {
+	return &View[T]{store: s, index: index, items: map[intent.Key]*Item[T]{}, unread: map[intent.ID]ending{}}
+}
+
 // OpenView returns once the view has caught up with the log.
 func OpenView[T any](ctx context.Context, s *Store, index Index[T]) (*View[T], error) {
-	v := &View[T]{store: s, index: index, items: map[intent.Key]*Item[T]{}, unread: map[intent.ID]ending{}}
+	v := newView(s, index)
 	if err := v.restore(ctx); err != nil {
 		return nil, fmt.Errorf("reading the open intents: %w", err)
 	}
