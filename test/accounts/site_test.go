@@ -45,6 +45,10 @@ type site struct {
 
 func prepare(t *testing.T, asCaller string) site {
 	t.Parallel()
+	return newSite(t, asCaller)
+}
+
+func newSite(t testing.TB, asCaller string) site {
 	s := site{Rig: rig.Prepare(t, "")}
 	s.idp = standin.New(t, s.Provider)
 	forge := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -24,7 +24,7 @@ var (
 	flowsFlag    = flag.Int("flows", 3000, "flows in one run")
 	inFlightFlag = flag.Int("in-flight", 64, "flows in flight in the measure \"flows\"")
 	seedFlag     = flag.String("seed-dir", "", "where the measure \"finished\" fills its store before copying it to -dir, such as a RAM disk")
-	finishedFlag = flag.Int("finished", 1_000_000, "intents in the store of the measure \"finished\"")
+	finishedFlag = flag.Int("finished", 1_000_000, "intents in the store of the measures \"finished\" and \"fill\"")
 )
 
 type bench struct {
@@ -36,11 +36,12 @@ type bench struct {
 var measures = map[string]func(*bench) error{
 	"flows": (*bench).compare, "ungated": (*bench).ungated, "flood": (*bench).flood, "plan": (*bench).plan, "pending": (*bench).pending, "history": (*bench).history,
 	"finished": (*bench).finished, "held": (*bench).held, "tools": (*bench).tools, "interfaces": (*bench).interfaces,
+	"fill": (*bench).fill, "crash": (*bench).crash,
 }
 
 func main() {
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|flood|plan|pending|history|finished|held|tools|interfaces ...]\nAll but history and finished, which are slow, run by default.")
+		fmt.Fprintln(os.Stderr, "usage: go run ./test/bench [flags] [flows|ungated|flood|plan|pending|history|finished|held|tools|interfaces|fill|crash ...]\nAll but history, finished, fill and crash, which are slow, run by default.")
 		flag.PrintDefaults()
 	}
 	flag.Parse()

@@ -117,10 +117,7 @@ func (b *bench) finished() error {
 		return err
 	}
 	defer g.remove()
-	for left := *finishedFlag; left > 0 && err == nil; left -= 50_000 {
-		_, err = g.flows(b.ctx, min(left, 50_000), 90)
-	}
-	if err = errors.Join(err, g.stop()); err == nil && parent != b.dir {
+	if err = b.fillAndStop(g); err == nil && parent != b.dir {
 		seeded := g.dir
 		g.dir = filepath.Join(b.dir, filepath.Base(seeded))
 		_, err = output(b.ctx, "", "sh", "-c", `cp -pR "$0" "$1" && sync`, seeded, g.dir)

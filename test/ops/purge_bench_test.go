@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -39,7 +38,7 @@ func benchmarkPurge(b *testing.B, due, rate int) {
 	s.skipAudit()
 
 	meanwhile, swept := s.startFlows(), make(chan struct{})
-	started, cpu := time.Now(), cpuTime(b)
+	started, cpu := time.Now(), rig.CPUTime(b)
 	var erasedAfter time.Duration
 	go func() {
 		defer close(swept)
@@ -61,7 +60,7 @@ func benchmarkPurge(b *testing.B, due, rate int) {
 			}
 		}
 	}
-	took, used, calls := time.Since(started).Seconds(), cpuTime(b)-cpu, meanwhile.done.Load()
+	took, used, calls := time.Since(started).Seconds(), rig.CPUTime(b)-cpu, meanwhile.done.Load()
 	meanwhile.wait()
 	rig.Equal(b, s.erased.Load(), int64(due))
 	b.ReportMetric(0, "ns/op")
@@ -123,10 +122,4 @@ func (s *sweeper) startFlows() *flows {
 		})
 	}
 	return f
-}
-
-func cpuTime(t testing.TB) time.Duration {
-	var usage syscall.Rusage
-	rig.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

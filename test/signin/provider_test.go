@@ -52,7 +52,7 @@ var plain = dialect{
 	tokens:    func(url.Values) (_, _ claims) { return nil, claims{} },
 }
 
-func newProvider(t *testing.T, d dialect) *provider {
+func newProvider(t testing.TB, d dialect) *provider {
 	p, mux := &provider{signer: identitytest.New(t), dialect: d, issued: map[string]url.Values{}}, http.NewServeMux()
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

@@ -41,7 +41,7 @@ const brokered = `audiences: [api://nodgate], approver_clients: [web, cli, appro
 
 var ada = claims{"sub": "ada", "name": "Ada", "email": "ada@example.com", "roles": []string{"Read", "Ask", "Approve", intent.RoleAdmin, intent.RoleAudit}}
 
-func prepare(t *testing.T, d dialect, settings, path string, strip bool) *site {
+func prepare(t testing.TB, d dialect, settings, path string, strip bool) *site {
 	s := &site{Rig: rig.Prepare(t, rig.Shop), idp: newProvider(t, d)}
 	s.Front = s.Behind(path, strip)
 	s.URL, s.Issuers = s.Front.URL, "  - {issuer: "+s.idp.URL+", "+settings+"}"
@@ -55,7 +55,7 @@ func (s *site) start() *site {
 	return s
 }
 
-func newSite(t *testing.T) *site { return prepare(t, plain, brokered, "", false).start() }
+func newSite(t testing.TB) *site { return prepare(t, plain, brokered, "", false).start() }
 
 // staff returns somebody with a token of the provider's own.
 func (s *site) staff(subject string, roles ...string) *rig.User {

@@ -1,3 +1,5 @@
+//go:build unix
+
 package trial_test
 
 import (
@@ -18,9 +20,14 @@ import (
 	"github.com/nodgate/nodgate/test/rig/command"
 )
 
-// BenchmarkReplay reads and judges 100,000 calls, each of which has ended. Run it with -benchtime 1x.
+// BenchmarkReplay reads and judges calls that have ended. Run it with -benchtime 1x.
 func BenchmarkReplay(b *testing.B) {
-	const calls = 100_000
+	for _, calls := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprint(calls), func(b *testing.B) { benchmarkReplay(b, calls) })
+	}
+}
+
+func benchmarkReplay(b *testing.B, calls int) {
 	r := rig.Prepare(b, enforced)
 	// The store is filled much sooner if it does not sync.
 	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: true, StoreDir: b.TempDir()})
@@ -55,10 +62,10 @@ func BenchmarkReplay(b *testing.B) {
 
 	text, err := os.ReadFile(r.ConfigFile())
 	rig.Must(b, err)
-	file := filepath.Join(b.TempDir(), "candidate.yaml")
-	rig.Must(b, os.WriteFile(file, []byte(strings.Replace(string(text), "[Approve]}", "[Approve], rules: [{when: args.amount > 50000, quorum: 2}]}", 1)), 0o600))
-	for b.Loop() {
+	file, stricter := filepath.Join(b.TempDir(), "candidate.yaml"), fmt.Sprintf("[Approve], rules: [{when: args.amount > %d, quorum: 2}]}", calls/2)
+	rig.Must(b, os.WriteFile(file, []byte(strings.Replace(string(text), "[Approve]}", stricter, 1)), 0o600))
+	rig.TimeEach(b, "replay", b.N, func(int) {
 		said, _ := command.Run(b, "replay", file, "--url", r.URL, "--token", r.Person("auditor", intent.RoleAudit).Token)
-		rig.Contains(b, said, "Of 100,000 calls", "49,999 would be judged differently")
-	}
+		rig.Contains(b, said, fmt.Sprintf("Of %d,000 calls", calls/1000), fmt.Sprintf("%d,999 would be judged differently", calls/2000-1))
+	})
 }

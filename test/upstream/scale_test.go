@@ -1,9 +1,16 @@
+//go:build unix
+
 package upstream_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"sync"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/nodgate/nodgate/internal/catalog"
 	"github.com/nodgate/nodgate/internal/config"
@@ -40,4 +47,40 @@ func BenchmarkAThousandTools(b *testing.B) {
 			}
 		}
 	})
+}
+
+// BenchmarkCallers gives each caller a session of its own. A command has room for 32, so that each call there starts
+// a process. At the end they all call at once. Run it with -benchtime 1x.
+func BenchmarkCallers(b *testing.B) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "upstream"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "pid"}, func(_ context.Context, r *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: r.Session.ID()}}}, nil, nil
+	})
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	defer remote.Close()
+	for kind, upstream := range map[string]string{"url": fmt.Sprintf("{url: %q}", remote.URL), "command": newProgram(b, tool("pid", "")).yaml("30s")} {
+		for _, callers := range []int{100, 1000} {
+			b.Run(fmt.Sprint(kind, "/", callers), func(b *testing.B) {
+				r := rig.New(b, `backends: {upstream: {mcp: `+upstream+`, expose: [{match: "*", `+ungated+`}]}}`)
+				agents, sessions := make([]*rig.Agent, callers), map[string]bool{}
+				for n := range agents {
+					agents[n] = r.Agent(fmt.Sprint("caller-", n))
+				}
+				rig.TimeEach(b, "first", callers, func(n int) { sessions[agents[n].Call("pid", `{}`).WantText().Text] = true })
+				rig.Equal(b, len(sessions), callers)
+				rig.TimeEach(b, "call", callers, func(n int) { agents[n].Call("pid", `{}`).WantText() })
+				rig.TimeEach(b, "all", 1, func(int) {
+					var calls sync.WaitGroup
+					for _, agent := range agents {
+						calls.Go(func() {
+							if result, err := agent.Try(b.Context(), "pid", `{}`, nil); err != nil || result.Raw.IsError {
+								b.Error(err, result.Text)
+							}
+						})
+					}
+					calls.Wait()
+				})
+			})
+		}
+	}
 }
