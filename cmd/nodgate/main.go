@@ -15,8 +15,6 @@ import (
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == "hook" {
 		debug.SetGCPercent(400) // A hook is gone too soon for a collection to pay.
-	} else {
-		go boundHeap()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a graceful stop. The second finds no handler, and ends the process.

@@ -164,6 +164,9 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 
 // attend reloads at each hang-up, until ctx ends or the gateway fails.
 func (c *serveCmd) attend(ctx context.Context, gate *gateway.Gateway, hangups <-chan os.Signal, log *slog.Logger) error {
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	go boundHeap(serving)
 	for {
 		select {
 		case <-hangups:
