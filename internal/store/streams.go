@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -54,6 +55,8 @@ func (c *Conn) Streams() []jetstream.StreamConfig {
 	}
 	for i := range streams {
 		streams[i].Replicas, streams[i].Discard = c.Replicas, jetstream.DiscardNew
+		// No write has a message ID, and NATS would read this much of the past at every start to look for them.
+		streams[i].Duplicates = 100 * time.Millisecond
 		streams[i].Metadata = map[string]string{FormatKey: strconv.Itoa(Format)}
 	}
 	return streams
