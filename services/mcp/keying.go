@@ -76,6 +76,28 @@ func (s *submission) bind(ctx context.Context) error {
 	return nil
 }
 
+// madeBefore returns the intent that the idempotency key has made on a business key's subject, where other calls may have followed it.
+func (s *submission) madeBefore(ctx context.Context, newest *intent.Intent) (*intent.Intent, error) {
+	if !s.unique || !s.idempotent {
+		return nil, nil
+	}
+	for i, k := range s.keyings {
+		if k.hasher == nil || i == 0 && newest == nil {
+			continue
+		}
+		switch own, err := s.Intents.MadeUnder(ctx, s.call.Caller.Tenant, k.key, k.idempotency); {
+		case err != nil:
+			return nil, err
+		case own == nil || s.Directives.Keys().Stray(own):
+		case !s.sameCall(own):
+			return nil, errKeyReused
+		default:
+			return own, nil
+		}
+	}
+	return nil, nil
+}
+
 // generations returns those of the call key under which intents may still be stored, newest first.
 func (s *Server) generations(ctx context.Context) ([]int, error) {
 	history := s.Directives.Keys()

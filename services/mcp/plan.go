@@ -68,7 +68,6 @@ func atStep(index int, err error) error {
 
 // newSteps admits each call, and links them.
 func (s *Server) newSteps(x *exchange, args builtinArgs) (steps []*submission, err error) {
-	var calls []byte
 	decideWithin := time.Duration(math.MaxInt64)
 	for i, asked := range args.Steps {
 		step, err := s.newStep(x, asked)
@@ -78,14 +77,23 @@ func (s *Server) newSteps(x *exchange, args builtinArgs) (steps []*submission, e
 		if twin := slices.IndexFunc(steps, func(other *submission) bool { return other.id.Key() == step.id.Key() }); twin >= 0 {
 			return nil, atStep(i, intent.Refuse(intent.CodeDuplicate, "It is identical to step %d, or has the same business key.", twin+1))
 		}
-		steps, calls = append(steps, step), append(calls, step.exact(step.keyings[0])...)
+		steps = append(steps, step)
 		decideWithin = min(decideWithin, step.tool.Spec.Approval.DecideWithin)
 	}
-	fingerprint := steps[0].keyings[0].hasher.CallKey(x.caller, api.ToolPlan, calls)
+	fingerprint := planFingerprint(steps, steps[0].keyings[0])
 	for i, step := range steps {
 		step.decideWithin, step.place = decideWithin, &intent.Place{Index: i, Count: len(steps), Fingerprint: fingerprint, Title: args.Title}
 	}
 	return steps, nil
+}
+
+// planFingerprint is the same for identical plans under one generation of the call key.
+func planFingerprint(steps []*submission, k keying) intent.Key {
+	var calls []byte
+	for _, step := range steps {
+		calls = append(calls, step.exact(k)...)
+	}
+	return k.hasher.CallKey(steps[0].call.Caller, api.ToolPlan, calls)
 }
 
 func (s *Server) newStep(x *exchange, asked planStep) (*submission, error) {
@@ -114,7 +122,7 @@ func (s *Server) submitPlan(ctx context.Context, steps []*submission) (id intent
 			step.giveBack(err != nil)
 		}
 	}()
-	stored, err := s.earlierPlan(ctx, steps[0])
+	stored, err := s.earlierPlan(ctx, steps)
 	if err != nil {
 		return "", false, err
 	} else if joined = stored != nil; joined && (stored.Whole() || stored.Status() != intent.Pending) {
@@ -154,11 +162,31 @@ func link(steps []*submission, stored intent.Plan) {
 }
 
 // earlierPlan returns an identical plan that has not ended, or whose outcome its caller has yet to read.
-func (s *Server) earlierPlan(ctx context.Context, first *submission) (intent.Plan, error) {
-	in, err := s.Intents.Newest(ctx, first.call.Caller.Tenant, first.id.Key(), func(*intent.Intent) bool { return true })
-	if in == nil || in.Place == nil || in.Place.Fingerprint != first.place.Fingerprint {
-		return nil, err
+func (s *Server) earlierPlan(ctx context.Context, steps []*submission) (intent.Plan, error) {
+	for i, k := range steps[0].keyings {
+		if k.hasher == nil {
+			break
+		}
+		in, err := s.Intents.Newest(ctx, steps[0].call.Caller.Tenant, k.key, func(*intent.Intent) bool { return true })
+		if in == nil && err == nil {
+			continue
+		} else if err != nil || in.Place == nil || in.Place.Fingerprint != planFingerprint(steps, k) {
+			return nil, err
+		}
+		plan, err := s.standingPlan(ctx, in)
+		if err == nil && i > 0 && plan != nil && !plan.Whole() && plan.Status() == intent.Pending {
+			// Its next step was named under a call key that has been replaced, so it can never be finished.
+			if err = s.Intents.ChangeSteps(ctx, plan, withdrawIfWaiting); err == nil {
+				return s.Intents.Settle(ctx, in.Ref())
+			}
+		}
+		return plan, err
 	}
+	return nil, nil
+}
+
+// standingPlan returns the plan of a step, unless its caller is done with it.
+func (s *Server) standingPlan(ctx context.Context, in *intent.Intent) (intent.Plan, error) {
 	plan, err := s.Intents.Settle(ctx, in.Ref())
 	switch {
 	case errors.Is(err, intent.ErrNotFound):

@@ -113,6 +113,9 @@ func (s *submission) giveBack(ticket bool) {
 
 // meet takes the newest intent on the call's subject. It returns the intent that answers the call, or the one that it repeats, or neither.
 func (s *submission) meet(ctx context.Context, earlier *intent.Intent) (joined *intent.Intent, repeat *intent.Repeat, err error) {
+	if own, err := s.madeBefore(ctx, earlier); own != nil || err != nil {
+		return own, nil, err
+	}
 	under := s.keyings[0]
 	for _, older := range s.keyings[1:] {
 		if older.hasher == nil {

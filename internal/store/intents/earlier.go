@@ -20,6 +20,18 @@ func (s *Store) Newest(ctx context.Context, tenant string, key intent.Key, count
 	return t.live(), err
 }
 
+// MadeUnder returns the newest intent with a key that was asked for under an idempotency key, or nil.
+func (s *Store) MadeUnder(ctx context.Context, tenant string, key, idempotency intent.Key) (*intent.Intent, error) {
+	subject := Subject(tenant, key)
+	t, err := s.read(ctx, subject, s.cache.get(subject))
+	if err == nil && t.intent != nil && t.intent.Idempotency != idempotency {
+		t, err = s.lookBack(ctx, subject, t.origin, func(first *intent.Event) bool {
+			return first.Request != nil && first.Request.Idempotency == idempotency
+		})
+	}
+	return t.live(), err
+}
+
 // find returns the thread of the intent with an ID, given the subject as it is now.
 func (s *Store) find(ctx context.Context, subject string, t thread, id intent.ID) (_ thread, err error) {
 	if t.intent != nil && t.intent.ID != id {
