@@ -90,7 +90,7 @@ func (g *Gateway) startExecutor(ctx context.Context) (err error) {
 		homes = g.log(store.Meta)
 	}
 	g.executor, err = executor.Start(executor.Options{
-		Homes: homes,
+		Homes: homes, Replicated: s.Store.Replicas > 1,
 		Relay: g.link, View: g.views.executor, Intents: s.Intents, Decisions: s.Decisions, Directives: s.Directives, Budgets: s.Budgets, Notes: g.notes,
 		Accounts: executor.AccountOptions{
 			Vault: s.Accounts, Directives: s.Directives, Notes: g.notes, Relay: g.link, Address: g.browserAddress(), Issuers: g.cfg.Issuers, Log: g.opts.Log,

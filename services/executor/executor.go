@@ -54,6 +54,8 @@ type Options struct {
 	Tracer       *telemetry.Tracer
 	// Homes records which executor has whose sessions. It is nil where there can be no other executor.
 	Homes log.Log
+	// Replicated is set if the log's leader can be deposed.
+	Replicated bool
 	// Alive ends when attempts are to be cut off. Those that were sent then have unknown outcomes.
 	Alive context.Context
 }

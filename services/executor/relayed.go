@@ -49,7 +49,7 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 		return tooBusy
 	}
 	defer leave()
-	controls, err := e.Directives.Current(queueing, call.Caller.Tenant, 0)
+	controls, err := e.currentDirectives(queueing, call.Caller.Tenant)
 	if err != nil {
 		return intent.Refuse(intent.CodeUnavailable, "The store is unavailable, so halts cannot be checked. Try again later.").Outcome()
 	}
@@ -62,6 +62,18 @@ func (e *Executor) callUngated(request relay.Call) intent.Outcome {
 	}).Outcome
 	outcome.Detail = "" // There is no intent on which an administrator could read it.
 	return outcome
+}
+
+// currentDirectives is the final check's read for a call that has no claim to show how far the log reaches.
+// A leader that is cut off goes on answering reads after the others have taken a halt, so in a cluster a write has to show that.
+func (e *Executor) currentDirectives(ctx context.Context, tenant string) (state control.State, err error) {
+	var written uint64
+	if e.Replicated {
+		if written, err = e.Notes.Fence(ctx); err != nil {
+			return state, err
+		}
+	}
+	return e.Directives.Current(ctx, tenant, written)
 }
 
 // preview fetches what a call that is being asked for would act on.

@@ -131,7 +131,7 @@ func (e *Executor) read(request relay.Reading) (reply relay.Readout) {
 		return relay.Readout{Error: tooBusy.Message}
 	}
 	defer leave()
-	controls, err := e.Directives.Current(queueing, request.Caller.Tenant, 0)
+	controls, err := e.currentDirectives(queueing, request.Caller.Tenant)
 	if err != nil {
 		return relay.Readout{Error: "The store is unavailable, so halts cannot be checked. Try again later."}
 	}

@@ -95,7 +95,11 @@ type Notebook struct {
 }
 
 type flush struct {
+	// fenced is set if it has to write even when there is nothing to say.
+	fenced bool
+
 	done chan struct{}
+	seq  uint64
 	err  error
 }
 
@@ -127,27 +131,34 @@ func (n *Notebook) Note(a entry.Activity) {
 // Record is Note for what must not happen unrecorded. It returns once the activity is on disk.
 func (n *Notebook) Record(ctx context.Context, a entry.Activity) error {
 	n.Note(a)
-	return n.await(ctx)
+	_, err := n.await(ctx, false)
+	return err
 }
 
 // Flush returns once everything noted so far is on disk, the counts of repeats too.
 func (n *Notebook) Flush(ctx context.Context) error {
 	n.noteRepeats(true)
-	return n.await(ctx)
+	_, err := n.await(ctx, false)
+	return err
 }
 
-func (n *Notebook) await(ctx context.Context) error {
+// Fence returns the sequence of a batch that was begun after the call, and so lies after all that
+// anybody had been acknowledged by then. Unlike a read, it cannot be answered by a deposed leader.
+func (n *Notebook) Fence(ctx context.Context) (seq uint64, err error) { return n.await(ctx, true) }
+
+func (n *Notebook) await(ctx context.Context, fenced bool) (seq uint64, err error) {
 	n.mu.Lock()
 	f := n.next
+	f.fenced = f.fenced || fenced
 	n.mu.Unlock()
 	wake(n.awaited)
 	select {
 	case <-f.done:
-		return f.err
+		return f.seq, f.err
 	case <-n.closed:
-		return log.ErrUnavailable
+		return 0, log.ErrUnavailable
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return 0, context.Cause(ctx)
 	}
 }
 
@@ -216,8 +227,8 @@ func (n *Notebook) flush() {
 	n.next, n.waiting = &flush{done: make(chan struct{})}, Batch{}
 	n.mu.Unlock()
 	defer close(f.done)
-	if f.err = n.write(&taken); f.err == nil {
-		f.err = n.keepPolicies(context.Background())
+	if f.err = n.write(&taken, f.fenced); f.err == nil {
+		f.seq, f.err = n.revision, n.keepPolicies(context.Background())
 	}
 	if f.err != nil {
 		n.Logger.Error("recording calls and refusals", "error", f.err)
@@ -227,15 +238,15 @@ func (n *Notebook) flush() {
 	}
 }
 
-// write takes notes out of rest as it stores them.
-func (n *Notebook) write(rest *Batch) error {
-	for size := notesPerBatch; n.unsure != nil || len(rest.Activities)+len(rest.Read) > 0; {
+// write takes notes out of rest as it stores them. If a batch is owed, it begins one even without notes.
+func (n *Notebook) write(rest *Batch, owed bool) error {
+	for size := notesPerBatch; owed || n.unsure != nil || len(rest.Activities)+len(rest.Read) > 0; {
 		if n.unsure == nil {
 			data, err := rest.take(size)
 			if err != nil {
 				return err
 			}
-			n.unsure = new(log.NewWrite(n.subject, n.revision, data))
+			n.unsure, owed = new(log.NewWrite(n.subject, n.revision, data)), false
 		}
 		switch seq, err := n.Intents.Append(context.Background(), *n.unsure); {
 		case errors.Is(err, log.ErrConflict):
