@@ -122,6 +122,10 @@ func outOfRoom(t *testing.T, r *rig.Rig, p *rig.Process, fill func(useUpTheRest 
 			t.Errorf("a halt that cannot be stored gave %d", status)
 		}
 	}, func() {
+		if status := admin.Do(http.MethodPost, "/v1/revocations", []byte(`{"subject":"leaver","reason":"A test."}`)).Status; status != http.StatusServiceUnavailable {
+			t.Errorf("a revocation that cannot be stored gave %d", status)
+		}
+	}, func() {
 		if result, err := agent.Try(t.Context(), "post", `{"ref":"unrecorded"}`, nil); err != nil || !result.Raw.IsError {
 			t.Errorf("a write that cannot be recorded gave %q, %v", result.Text, err)
 		}

@@ -37,6 +37,7 @@ var brief = size{clients: len(allTasks), intents: 100}
 
 func TestMain(m *testing.M) {
 	defer rig.RemoveBinary()
+	rig.Overlap()
 	m.Run()
 }
 

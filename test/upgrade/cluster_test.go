@@ -71,7 +71,15 @@ func TestTheShippedClusterIsUpgradedByProvision(t *testing.T) {
 	rig.Equal(t, readable(t, c.Dir, words), words)
 
 	c.Binary = today(t)
-	wantProvision(false, "still running")
+	// A rolling upgrade is refused with the steps to take, and does not disturb the release.
+	for _, service := range gateway.Services {
+		output, err := c.Command(service, "serve", "--services", string(service)).CombinedOutput()
+		rig.Contains(t, fmt.Sprint(err, string(output)), "exit status", "has format 1", "stop every gateway, and run nodgate provision")
+	}
+	wantProvision(false, "still running", "stop them all")
+	meanwhile := agent.Ask("pay", payment("INV-0", 0))
+	members[1].Person("approver", "Approve").Approve(meanwhile)
+	agent.Await(meanwhile.ID).Want(intent.Succeeded)
 	for _, m := range members {
 		m.Stop()
 	}
@@ -79,8 +87,6 @@ func TestTheShippedClusterIsUpgradedByProvision(t *testing.T) {
 	for _, server := range c.NATS {
 		server.Restart()
 	}
-	output, _ := c.Command(gateway.MCP, "serve", "--services", "mcp").CombinedOutput()
-	rig.Contains(t, string(output), "has format 1", "run nodgate provision")
 	wantProvision(false, "lacks")
 	for name, holder := range map[string]gateway.Service{"decision.key": gateway.Approver, "call.key": gateway.MCP, "audit.1.key": gateway.Audit} {
 		rig.Must(t, os.Link(key(holder, name), key(cluster.Provisioner, name)))
@@ -90,6 +96,10 @@ func TestTheShippedClusterIsUpgradedByProvision(t *testing.T) {
 	for _, service := range sealers {
 		rig.Must(t, os.Link(key(cluster.Provisioner, "data.key"), key(service, "data.key")))
 	}
+	c.Binary = released(t)
+	output, err := c.Command(gateway.Executor, "serve", "--services", "executor").CombinedOutput()
+	rig.Contains(t, fmt.Sprint(err, string(output)), "exit status", "upgrade nodgate")
+	c.Binary = today(t)
 	// This covers the Raft logs, which go with their streams.
 	rig.Eventually(t, "no server's files hold a canary", func() bool { return readable(t, c.Dir, words) == nil })
 
@@ -108,7 +118,7 @@ func TestTheShippedClusterIsUpgradedByProvision(t *testing.T) {
 	members[1].Person("approver", "Approve").Approve(waiting)
 	agent.Await(waiting.ID).Want(intent.Succeeded)
 	agent.Call("pay", payment("INV-3", 101)).WantRefusal(intent.CodeOverBudget)
-	rig.Equal(t, len(c.Backend.Effects()), 2)
+	rig.Equal(t, len(c.Backend.Effects()), 3)
 }
 
 // abandonWhileLoading leaves what a process does that is killed just after it has begun to send INTENTS.
