@@ -80,8 +80,22 @@ func (a agentFlags) connect(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	gate, err := client.New(url, token)
-	if err == nil && a.TokenFile != "" && a.Home == "" {
+	if err != nil {
+		return nil, err
+	}
+	if _, own := a.personalHome(); own {
+		gate.Claim("", a.project()) // Its servers run in the caller's project.
+	} else if a.TokenFile != "" {
 		gate.Renew(a.TokenFile)
 	}
-	return gate, err
+	return gate, nil
+}
+
+// project is the working directory, unless that holds the personal gateway itself.
+func (a agentFlags) project() string {
+	dir, _ := os.Getwd() // Without one, there is no project.
+	if home, ok := a.personalHome(); ok && !home.IsProject(dir) {
+		return ""
+	}
+	return dir
 }

@@ -48,12 +48,3 @@ func (c *stdioCmd) Run(ctx context.Context, con *console) error {
 	defer signal.Stop(broken)
 	return (&bridge.Bridge{Gateway: connect, Project: c.project(), Out: con.out, Log: con.logger(slog.LevelInfo)}).Run(ctx, con.in)
 }
-
-// project is the directory in which the client has started this, unless that holds the personal gateway itself.
-func (c *stdioCmd) project() string {
-	dir, _ := os.Getwd() // Without one, there is no project.
-	if home, ok := c.personalHome(); ok && !home.IsProject(dir) {
-		return ""
-	}
-	return dir
-}

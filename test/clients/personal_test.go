@@ -138,6 +138,14 @@ func TestEachProjectHasItsOwnServers(t *testing.T) {
 		rig.Equal(t, len(left), 1)
 		rig.Contains(t, string(left[0].Arguments), "note")
 	}
+
+	// The person's own call runs where it is typed, and can be awaited anywhere.
+	l.asPerson().run("", "deny", string(l.intents()[0].ID))
+	rig.Contains(t, one.refused("call", "write_file", `{"path":"typed","content":"x"}`, "--wait", "0s"), "waiting for approval")
+	id := string(l.intents()[0].ID)
+	l.asPerson().run("", "approve", "-y", id)
+	l.run("", "await", id)
+	rig.Equal(t, read(filepath.Join(one.dir, "typed")), "x")
 }
 
 func TestAServerWithASignInGoesBehindTheGate(t *testing.T) {
