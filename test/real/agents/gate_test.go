@@ -28,6 +28,9 @@ import (
 
 var holds = flag.Bool("holds", false, "also wait out each agent's longest hold, which takes ten minutes")
 
+// turnWithin leaves time for four agents to start at once on a busy machine.
+const turnWithin = 3 * time.Minute
+
 // The agents report to their makers, so the whole test runs where there is only loopback.
 func TestAgentsObeyTheGate(t *testing.T) {
 	rig.Real(t, "agents")
@@ -134,11 +137,13 @@ func (l *laptop) proveCodex() {
 
 // In a folder that it does not trust, Gemini CLI runs only in a terminal, and skips the hooks in its settings.
 func (l *laptop) proveUntrusted() {
-	l.put(filepath.Join(l.home, ".gemini/trustedFolders.json"), encode(object{l.project: "DO_NOT_TRUST"}))
+	folders := filepath.Join(l.home, ".gemini/trustedFolders.json")
+	l.put(folders, encode(object{l.project: "DO_NOT_TRUST"}))
+	defer l.put(folders, "{}")
 	words := l.program(l.t)
 	words[slices.Index(words, "-p")] = "-i"
 	cmd := l.command(l.t.Context(), words...)
-	cmd.Env = append(slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "GEMINI_CLI_TRUST") }), "TERM=xterm")
+	cmd.Env = append(slices.DeleteFunc(slices.Clone(cmd.Env), func(v string) bool { return strings.HasPrefix(v, "GEMINI_CLI_TRUST") }), "TERM=xterm")
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
 	rig.Must(l.t, err)
 	defer func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), terminal.Close() }()
@@ -181,7 +186,7 @@ type laptop struct {
 
 func newLaptop(t *testing.T, a agent, program string) *laptop {
 	home := t.TempDir()
-	l := &laptop{agent: a, t: t, home: home, project: home + "/project", gate: home + "/.config/nodgate", binary: home + "/bin/nodgate", patience: rig.Patience}
+	l := &laptop{agent: a, t: t, home: home, project: home + "/project", gate: home + "/.config/nodgate", binary: home + "/bin/nodgate", patience: turnWithin}
 	var model string
 	model, l.turns = serveModel(t, a)
 	fill := strings.NewReplacer("=MODEL", "="+model, `"MODEL"`, `"`+model+`"`, "NODE", node(t),
