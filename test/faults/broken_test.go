@@ -74,7 +74,7 @@ var bugs = []bug{
 		"return s.Halted(in.Caller, in.Tool, was...)", "if BUG && in.ID != \"\" { return nil }; return s.Halted(in.Caller, in.Tool, was...)",
 	},
 	{
-		"halts-everybody", faults.Cause, nil, "internal/control/control.go",
+		"halts-everybody", faults.Cause, nil, "internal/control/halt.go",
 		"case !h.Covers(caller, tool, was...):", "case !BUG && !h.Covers(caller, tool, was...):",
 	},
 	{
