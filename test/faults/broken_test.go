@@ -121,12 +121,12 @@ func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 				}
 				w.revive(w.gateway.Member)
 				w.endure([]lane{w.backendLane(0), w.keysLane()}, brief)
-				found := faults.Check(w.history())
-				if bug.rule == "" {
+				switch found := faults.Check(w.history()); {
+				case bug.rule == "":
 					wantNone(t, found)
-				} else if len(found[bug.rule]) == 0 {
+				case len(found[bug.rule]) == 0:
 					t.Errorf("the checker found no violation of %q", bug.rule)
-				} else {
+				default:
 					t.Logf("%d violations of %q, such as: %s", len(found[bug.rule]), bug.rule, found[bug.rule][0])
 				}
 			})

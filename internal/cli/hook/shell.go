@@ -339,8 +339,9 @@ func dependence(source string, word *syntax.Word) (literal, guessable bool) {
 // isPlain is for an unquoted part of a word. A ~ counts after braces and in what looks like an
 // assignment, and shells and locales differ on all but the plainest brackets.
 func isPlain(part, word string) bool {
-	return !(strings.Contains(part, "{") && strings.Contains(word[1:], "~") || strings.Contains(part, "=~") || strings.Contains(part, ":~") ||
-		word != "[" && strings.Contains(plainBrackets.ReplaceAllString(part, ""), "["))
+	tilde := strings.Contains(part, "{") && strings.Contains(word[1:], "~") || strings.Contains(part, "=~") || strings.Contains(part, ":~")
+	brackets := word != "[" && strings.Contains(plainBrackets.ReplaceAllString(part, ""), "[")
+	return !tilde && !brackets
 }
 
 func text(source string, node syntax.Node) string {

@@ -52,8 +52,13 @@ func describe(s *clients.Server) string {
 	for _, part := range []struct {
 		applies bool
 		text    string
-	}{{s.PerProject, " or each project"}, {s.Project != "", " for " + s.Project}, {s.Only != nil, fmt.Sprint(" only ", s.Only)}, {s.Hidden != nil, fmt.Sprint(" not ", s.Hidden)},
-		{s.Replaced != nil, fmt.Sprint(" replaced in ", s.Replaced)}} {
+	}{
+		{s.PerProject, " or each project"},
+		{s.Project != "", " for " + s.Project},
+		{s.Only != nil, fmt.Sprint(" only ", s.Only)},
+		{s.Hidden != nil, fmt.Sprint(" not ", s.Hidden)},
+		{s.Replaced != nil, fmt.Sprint(" replaced in ", s.Replaced)},
+	} {
 		if part.applies {
 			text += part.text
 		}
@@ -109,9 +114,11 @@ E = "1"
 			"e (Gemini CLI): it comes with a plugin; to gate it, switch that off, and add the server by itself",
 		}},
 		"Claude Code's hooks and plugins": {map[string]string{
-			".claude.json":                               `{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}, "projects": {"HOME/p": {"mcpServers": {"b": {"command": "narrow"}}}}}`,
-			".claude/settings.json":                      `{"hooks": {"PreToolUse": [{"matcher": "mcp__a__drop"}]}}`,
-			".claude/plugins/cache/market/e/1/.mcp.json": `{"e": {"command": "e"}}`, ".claude/plugins/cache/market/e/2/.mcp.json": `{"mcpServers": {"e": {"command": "e"}}}`,
+			".claude.json":          `{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}, "projects": {"HOME/p": {"mcpServers": {"b": {"command": "narrow"}}}}}`,
+			".claude/settings.json": `{"hooks": {"PreToolUse": [{"matcher": "mcp__a__drop"}]}}`,
+
+			".claude/plugins/cache/market/e/1/.mcp.json": `{"e": {"command": "e"}}`,
+			".claude/plugins/cache/market/e/2/.mcp.json": `{"mcpServers": {"e": {"command": "e"}}}`,
 		}, []string{
 			"b: [b] map[] in ~ or each project replaced in [~/p]", "b: [narrow] map[] in ~/p or each project for ~/p",
 			"a (Claude Code): a hook in ~/.claude/settings.json names its tools, which have other names behind nodgate",

@@ -161,10 +161,8 @@ func (d *document) insert(path []string, text string) error {
 
 // insertKey adds a line to a table at the top level, in the way that the file has of writing that table.
 func (d *document) insertKey(table, line string) error {
-	rest := d.source
 	for _, s := range statements(d.source) {
-		rest = rest[bytes.Index(rest, s.text):]
-		before := d.source[:len(d.source)-len(rest)]
+		before, rest := d.source[:s.start], d.source[s.start:]
 		switch {
 		case len(s.path) == 0 || s.path[0] != table || len(s.table) > 1:
 		case len(s.table) == 1:
@@ -175,7 +173,6 @@ func (d *document) insertKey(table, line string) error {
 		default:
 			return d.parse(fmt.Appendf(nil, "%s%s.%s%s", before, table, line, rest))
 		}
-		rest = rest[len(s.text):]
 	}
 	return d.insert(nil, "["+table+"]\n"+line)
 }
@@ -282,6 +279,7 @@ func (d *document) removeTable(path []string) (string, error) {
 
 // A statement is a heading, a key with its value, or a comment, together with the blank lines after it.
 type statement struct {
+	start       int
 	text        []byte
 	table, path []string
 	// inTable is set for a comment that comes before another of its table's keys.
@@ -293,7 +291,6 @@ func statements(source []byte) (all []statement) {
 	parser := unstable.Parser{KeepComments: true}
 	parser.Reset(source)
 	var table []string
-	starts := []int{}
 	for parser.NextExpression() {
 		node := parser.Expression()
 		s, at := statement{comment: node.Kind == unstable.Comment}, node.Raw.Offset
@@ -309,12 +306,11 @@ func statements(source []byte) (all []statement) {
 		for i := len(all) - 1; node.Kind == unstable.KeyValue && i >= 0 && all[i].comment; i-- {
 			all[i].inTable = true
 		}
-		s.table, s.path = table, slices.Concat(table, keys)
-		all, starts = append(all, s), append(starts, bytes.LastIndexByte(source[:at], '\n')+1)
+		s.start, s.table, s.path = bytes.LastIndexByte(source[:at], '\n')+1, table, slices.Concat(table, keys)
+		all = append(all, s)
 	}
-	starts = append(starts, len(source))
-	for i := range all {
-		all[i].text = source[starts[i]:starts[i+1]]
+	for i, s := range slices.Backward(all) {
+		all[i].text, source = source[s.start:], source[:s.start]
 	}
 	return all
 }
