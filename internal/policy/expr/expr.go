@@ -102,13 +102,18 @@ type Expr struct {
 	ast     *cel.Ast
 }
 
+// parsing is held while an expression compiles: the parser fills caches that the whole process shares, and races on them.
+var parsing sync.Mutex
+
 // Compile parses and type-checks an expression.
 func (e *Env) Compile(source string, want Want) (*Expr, error) {
 	env, err := e.cel()
 	if err != nil {
 		return nil, err
 	}
+	parsing.Lock()
 	checked, issues := env.Compile(source)
+	parsing.Unlock()
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message, _, _ := strings.Cut(first.Message, " (in container")
