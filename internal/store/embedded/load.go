@@ -52,11 +52,17 @@ func (s *Server) runFor(use func(*nats.Conn) error) (err error) {
 	return use(nc)
 }
 
+// purgedDir is where NATS puts the files of purged messages. It goes on deleting them after it has shut down.
+const purgedDir = "__msgs__"
+
 func syncTree(root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if entry.IsDir() {
+		case entry.Name() == purgedDir:
+			return fs.SkipDir
+		case entry.IsDir():
 			return keyfile.SyncDir(path)
 		}
 		file, err := os.OpenFile(path, os.O_RDWR, 0) //nolint:gosec // Only this process writes there.
