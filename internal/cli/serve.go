@@ -18,7 +18,9 @@ import (
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/gateway"
+	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/policy"
+	"github.com/nodgate/nodgate/internal/store/embedded"
 )
 
 type configFlag struct {
@@ -140,8 +142,8 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 	if c.adapt != nil {
 		c.adapt(cfg)
 	}
-	for {
-		gate, err := gateway.Start(ctx, cfg, opts)
+	for start := gateway.Start; ; start = reopen {
+		gate, err := start(ctx, cfg, opts)
 		if err != nil {
 			return err
 		}
@@ -159,6 +161,19 @@ func (c *serveCmd) serve(ctx context.Context, stop func(), con *console) error {
 			return err
 		}
 		cfg, opts.Addresses = gate.Config(), gate.Addresses()
+	}
+}
+
+// reopen waits for a command, such as a backup, that took the store in the moment when the gateway had closed it.
+func reopen(ctx context.Context, cfg *config.Config, opts gateway.Options) (*gateway.Gateway, error) {
+	for {
+		gate, err := gateway.Start(ctx, cfg, opts)
+		if !errors.Is(err, embedded.ErrInUse) {
+			return gate, err
+		}
+		if opts.Log.Warn("waiting for another nodgate to close the store"); !pace.Sleep(ctx, time.Second) {
+			return nil, err
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -188,6 +189,29 @@ func personalOutOfRoom(t *testing.T) {
 	pacetest.Eventually(t, "the gateway to recover", func() bool { return readiness(p.Node) == http.StatusOK })
 	rig.Equal(t, run("up"), where)
 	rig.Must(t, command("halt", "--reason", "Once more.").Run())
+	p.Stop()
+}
+
+func TestAGatewayThatReopensItsStoreWaitsForACommandThatTookIt(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, bank)
+	p := r.Spawn()
+	lock, err := os.Open(filepath.Join(r.Dir, "data", "lock"))
+	rig.Must(t, err)
+	defer lock.Close()
+	var taken atomic.Bool
+	go func() { taken.Store(unix.Flock(int(lock.Fd()), unix.LOCK_EX) == nil) }()
+	// The gateway can be quicker to take the lock again.
+	for !taken.Load() {
+		limitFiles(t, p.PID(), 1)
+		p.Person("admin", intent.RoleAdmin).Do(http.MethodPost, "/v1/halts", api.HaltRequest{Tool: "pay", Reason: "A test."})
+		rig.Equal(t, readiness(p.Node), http.StatusServiceUnavailable)
+		limitFiles(t, p.PID(), unix.RLIM_INFINITY)
+		pacetest.Eventually(t, "the store to be closed", func() bool { return taken.Load() || readiness(p.Node) == http.StatusOK })
+	}
+	pacetest.Eventually(t, "the gateway to wait", func() bool { return strings.Contains(r.Logs(), "waiting for another nodgate") })
+	rig.Must(t, unix.Flock(int(lock.Fd()), unix.LOCK_UN))
+	pacetest.Eventually(t, "the gateway to recover", func() bool { return readiness(p.Node) == http.StatusOK })
 	p.Stop()
 }
 
