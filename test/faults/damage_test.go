@@ -125,8 +125,8 @@ func TestLossInAnOldBlockIsRefused(t *testing.T) {
 	r.Start().Stop()
 	conn, err := store.Embed(filepath.Join(r.Dir, "data"), quiet)
 	rig.Must(t, err)
-	for range 6 {
-		_, err = conn.Request("nodgate.notes.filler", []byte("{}"+strings.Repeat(" ", 5<<20)), rig.Patience)
+	for range 240 {
+		_, err = conn.Request("nodgate.notes.filler", []byte("{}"+strings.Repeat(" ", 128<<10)), rig.Patience)
 		rig.Must(t, err)
 	}
 	conn.Close()
