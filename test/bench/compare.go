@@ -29,12 +29,13 @@ func (b *bench) compare() error {
 	} else if err := b.installPeers(); err != nil {
 		return err
 	}
+	names := append([]string{"nodgate"}, peers...)
 	if *againstFlag != "" {
-		peers = append(peers, otherNodgate)
+		names = append(names, otherNodgate)
 	}
 	rounds := map[string][]round{}
 	for range *roundsFlag {
-		for _, name := range append([]string{"nodgate"}, peers...) {
+		for _, name := range names {
 			r, err := b.round(name)
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
@@ -55,7 +56,7 @@ func (b *bench) compare() error {
 		{"memory, " + load + ", MiB", func(r round) float64 { return r.loaded.memoryMiB }, false},
 	} {
 		var line []string
-		for _, name := range append([]string{"nodgate"}, peers...) {
+		for _, name := range names {
 			var values []float64
 			for _, r := range rounds[name] {
 				values = append(values, m.value(r))
