@@ -74,8 +74,11 @@ func takeJournal(ctx context.Context, conn *store.Conn, logger *slog.Logger) (*j
 		if !told {
 			logger.Info("waiting for another process to upgrade the store")
 		}
-		if !pace.Sleep(ctx, 250*time.Millisecond) {
-			return nil, context.Cause(ctx)
+		// The owner ends by deleting the stream, and NATS may lose one that is made meanwhile. So only the owner is asked.
+		for waiting := true; waiting; waiting = j.owned(ctx, conn) {
+			if !pace.Sleep(ctx, 250*time.Millisecond) {
+				return nil, context.Cause(ctx)
+			}
 		}
 	}
 }
@@ -86,15 +89,28 @@ func (j *journal) take(ctx context.Context, conn *store.Conn, self string) error
 		return err
 	}
 	if found != nil {
-		ask, cancel := context.WithTimeout(ctx, log.AttemptTimeout)
-		defer cancel()
-		if _, err := conn.RequestWithContext(ask, found.Owner, nil); !errors.Is(err, nats.ErrNoResponders) {
-			return log.ErrConflict
-		}
 		j.progress = *found
 	}
+	if j.owned(ctx, conn) {
+		return log.ErrConflict
+	}
 	j.Owner = self
-	return j.save(ctx)
+	err = j.save(ctx)
+	if err != nil {
+		j.Owner = ""
+	}
+	return err
+}
+
+// owned reports whether the process that the journal names is still connected.
+func (j *journal) owned(ctx context.Context, conn *store.Conn) bool {
+	if j.Owner == "" {
+		return false
+	}
+	ask, cancel := context.WithTimeout(ctx, log.AttemptTimeout)
+	defer cancel()
+	_, err := conn.RequestWithContext(ask, j.Owner, nil)
+	return !errors.Is(err, nats.ErrNoResponders)
 }
 
 // save also shows that this process still owns the journal.

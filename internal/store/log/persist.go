@@ -44,6 +44,7 @@ func Persist(ctx context.Context, request func(context.Context) error) error {
 const (
 	codeNoPeers         jetstream.ErrorCode = 10005
 	codeNoLeader        jetstream.ErrorCode = 10008
+	codeStreamNotMade   jetstream.ErrorCode = 10049 // The files of a stream of that name may still be being deleted.
 	codeMessageTooLarge jetstream.ErrorCode = 10054
 	codeHeaderTooLarge  jetstream.ErrorCode = 10097
 	codeStreamOffline   jetstream.ErrorCode = 10118
@@ -65,7 +66,7 @@ func transient(err error) bool {
 	switch errorCode(err) {
 	case 0:
 		return !errors.Is(err, nats.ErrConnectionClosed)
-	case codeInFlight, codeNoLeader, codeTooManyRequests, codeStreamOffline, codeNoPeers:
+	case codeInFlight, codeNoLeader, codeTooManyRequests, codeStreamOffline, codeNoPeers, codeStreamNotMade:
 		return true
 	}
 	return false
