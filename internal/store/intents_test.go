@@ -156,6 +156,22 @@ func TestABookmarkSparesReadingWhatHasEnded(t *testing.T) {
 	}
 }
 
+func TestALongCatchUpIsNotRepeatedAfterACrash(t *testing.T) {
+	t.Parallel()
+	const count = 300
+	at := external(t)
+	s := at.open()
+	for i := range count {
+		withdraw(t, s, ask(t, s, fmt.Sprint(i)))
+	}
+	openView(t, at.open()) // It is not closed, and lives too briefly for a bookmark to be due.
+	s = at.open()
+	before := at.Stats().InMsgs
+	if openView(t, s); at.Stats().InMsgs-before > count {
+		t.Errorf("opening the view took %d messages", at.Stats().InMsgs-before)
+	}
+}
+
 func TestWhatAProcessRemembersOfADecisionAuthorizesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, at := t.Context(), external(t)

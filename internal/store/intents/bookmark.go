@@ -18,6 +18,8 @@ const (
 	// BookmarkSubjects is followed by an index's name.
 	BookmarkSubjects = "$KV.META.bookmark."
 	bookmarkEvery    = 10 * time.Second
+	// longCatchUp is how many records a start has to read before it saves a bookmark at once.
+	longCatchUp = 500
 	// maxStragglers bounds a bookmark's size, and the single reads that it causes at start.
 	maxStragglers  = 2000
 	restoreReaders = 64

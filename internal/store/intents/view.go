@@ -108,6 +108,10 @@ func OpenView[T any](ctx context.Context, s *Store, index Index[T]) (*View[T], e
 		return nil, err
 	}
 	v.live.Store(true)
+	// A process that keeps being killed before its first bookmark would have more to read at every start.
+	if v.Seq()-v.bookmarked.Load() > longCatchUp {
+		v.maintain(ctx)
+	}
 	go pace.Every(alive, bookmarkEvery, v.maintain)
 	return v, nil
 }
