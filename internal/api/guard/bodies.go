@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/audit/entry"
@@ -18,6 +19,8 @@ const (
 	bodyRoom = 16 << 20
 	// tenantRooms is how many callers' room one tenant may fill.
 	tenantRooms = 8
+	// refusalGap is the least time between two refusals for want of room.
+	refusalGap = 500 * time.Microsecond
 )
 
 // limitBodies bounds, in the same way on every route, each body and what a caller's and a tenant's bodies fill together.
@@ -77,6 +80,11 @@ func (g *Guard) takeBodyRoom(w http.ResponseWriter, r *http.Request, size int64)
 	room := max(bodyRoom, 2*int(g.RequestBytes)) + p.Limits.OpenIntents*largestHeld
 	if release = g.bodies.Take(caller, int(size), room, tenantRooms*room); release == nil {
 		g.Notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeRateLimited))
+		// A flood that is told no at once is back at once, and others would queue behind it for a processor.
+		if done, err := g.Refusing.Take(r.Context(), caller); err == nil {
+			time.Sleep(refusalGap)
+			done()
+		}
 		// A client that is still sending would see a broken connection, and could not tell that nothing was done.
 		_, _ = io.CopyN(io.Discard, r.Body, size)
 		web.TooMany(w, "Too many large requests are under way, so this one was not read. Retry when some have ended.")

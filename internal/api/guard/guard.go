@@ -37,6 +37,8 @@ type Guard struct {
 	People       *roster.Roster
 	Policy       *policy.Source
 	RequestBytes int64
+	// Refusing gives turns to the requests that are refused for want of room.
+	Refusing *quota.Slots
 
 	bodies quota.Nested
 }
