@@ -10,19 +10,19 @@ import (
 	"github.com/nodgate/nodgate/internal/pace"
 )
 
-// boundHeap collects a large heap sooner than Go would, until ctx ends. By default it doubles between collections, although
-// most of a large one is buffers and indexes that stay. A small one keeps the default, which is a tenth faster.
+// boundHeap collects a large heap sooner than Go would, until ctx ends. By default it doubles between collections,
+// although most of a large one is buffers and indexes that stay. 100,000 pending intents would take a third more memory.
 //
 // It is only for a gateway that serves: an upgrade or a recovery reads the whole store, and would mostly be collecting.
 func boundHeap(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	const growth, usual = 44 << 20, 100
+	const growth, usual = 54 << 20, 100
 	defer debug.SetGCPercent(usual)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	pace.Every(ctx, time.Second, func(context.Context) {
 		metrics.Read(live)
-		debug.SetGCPercent(int(min(max(100*growth/max(live[0].Value.Uint64(), 1), 30), usual))) //nolint:gosec // It is at most 100.
+		debug.SetGCPercent(int(min(max(100*growth/max(live[0].Value.Uint64(), 1), 35), usual))) //nolint:gosec // It is at most 100.
 	})
 }
