@@ -216,3 +216,18 @@ func TestEveryLogKeepsItsPromises(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteIsNotRepeatedOnceItsServerHasFailed(t *testing.T) {
+	t.Parallel()
+	unanswered, looks := log.NewStream(external(t).JetStream, store.Intents, 1), 0
+	broken := fmt.Errorf("%w: its disk is full", log.ErrUnavailable)
+	unanswered.Broken = func() error {
+		if looks++; looks > 1 {
+			return broken
+		}
+		return nil
+	}
+	if _, err := unanswered.Append(t.Context(), log.NewWrite(on("a"), 0, nil)); !errors.Is(err, broken) || looks != 2 {
+		t.Errorf("after %d looks at the server: %v", looks, err)
+	}
+}

@@ -18,6 +18,7 @@ type streamLog struct {
 
 // Log returns the stream with the same promises and more speed. Call it once for each stream, and write only through the result.
 func (s *Server) Log(stream *log.Stream) log.Log {
+	stream.Broken = s.Failure // A server that has failed answers no write, and a stop would wait for the retries.
 	l := &streamLog{Stream: stream, server: s}
 	if staging := s.stagings[stream.Name]; staging != nil {
 		spareProcessor()
@@ -39,9 +40,7 @@ func (l *streamLog) Append(ctx context.Context, w log.Write) (seq uint64, err er
 			return seq, nil
 		}
 	}
-	if err = l.server.Failure(); err == nil {
-		seq, err = l.Stream.Append(context.WithoutCancel(ctx), w)
-	}
+	seq, err = l.Stream.Append(context.WithoutCancel(ctx), w)
 	// A server that has failed can return a record that never reached the disk, so finding this one proves nothing.
 	if err = cmp.Or(l.server.Failure(), err); err != nil {
 		return 0, err

@@ -27,7 +27,7 @@ func Persist(ctx context.Context, request func(context.Context) error) error {
 		err := request(attempt)
 		cancel()
 		switch {
-		case err == nil || errors.Is(err, ErrConflict):
+		case err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrUnavailable):
 			return err
 		case rejected(err):
 			return fmt.Errorf("%w: %w", ErrRejected, err)

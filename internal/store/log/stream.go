@@ -17,7 +17,9 @@ type Stream struct {
 	Name string
 	// LeaderOnly is set for a stream that allows no direct gets. Scan then finds nothing, and leaves every read to the leader.
 	LeaderOnly bool
-	js         jetstream.JetStream
+	// Broken returns ErrUnavailable once no write can succeed any more. One that is being repeated then ends.
+	Broken func() error
+	js     jetstream.JetStream
 	// replicated is set if servers can be lost without the stream being so.
 	replicated bool
 	failed     atomic.Pointer[failure]
@@ -32,7 +34,7 @@ type failure struct {
 
 // NewStream returns the log in a stream that exists.
 func NewStream(js jetstream.JetStream, name string, replicas int) *Stream {
-	return &Stream{Name: name, js: js, replicated: replicas > 1}
+	return &Stream{Name: name, Broken: func() error { return nil }, js: js, replicated: replicas > 1}
 }
 
 // JetStream is for those who know more about the server than a Stream does.
@@ -45,7 +47,9 @@ func (s *Stream) Append(ctx context.Context, w Write) (seq uint64, err error) {
 		return 0, context.Cause(ctx)
 	}
 	err = Persist(context.WithoutCancel(ctx), func(ctx context.Context) (err error) {
-		seq, err = s.tryAppend(ctx, w)
+		if err = s.Broken(); err == nil {
+			seq, err = s.tryAppend(ctx, w)
+		}
 		return err
 	})
 	if err == nil {
