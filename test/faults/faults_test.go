@@ -19,6 +19,7 @@ import (
 var (
 	seed    = flag.Uint64("seed", 1, "chooses the jobs, the faults and their victims")
 	long    = flag.Duration("long", 0, "go on for this long at full load, and add the faults that take long to build or to mend")
+	calm    = flag.Int("calm", 1, "with -long, rest this many times as long between faults, so that more intents are made")
 	targets = flag.Bool("targets", false, "with -long, add no faults, and hold a cluster's recovery to its targets")
 	disk    = flag.String("disk", "memory", "where the embedded store is: in memory, on a file system that can be filled, or on the real one")
 	broken  = flag.Bool("broken", false, "build nodgate with deliberate bugs, and see that the checker finds each")

@@ -37,7 +37,7 @@ func (l lane) run(w *world, more func() bool) {
 	for round := 0; round == 0 || more(); round++ {
 		for _, i := range dice.Perm(len(l.faults)) {
 			if round > 0 {
-				for until := time.Now().Add(between(dice, l.calm/2, l.calm*3/2)); more() && time.Now().Before(until); {
+				for until := time.Now().Add(between(dice, l.calm/2, l.calm*3/2) * time.Duration(*calm)); more() && time.Now().Before(until); {
 					time.Sleep(100 * time.Millisecond)
 				}
 				if !more() {
