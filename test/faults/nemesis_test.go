@@ -51,7 +51,7 @@ func (l lane) run(w *world, more func() bool) {
 }
 
 func between(dice *rand.Rand, least, most time.Duration) time.Duration {
-	return least + time.Duration(dice.Int64N(int64(most-least)))
+	return least + time.Duration(dice.Int64N(int64(max(most-least, 1))))
 }
 
 func (w *world) backendLane(calm time.Duration) lane {
