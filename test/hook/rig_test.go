@@ -24,12 +24,12 @@ type object = map[string]any
 // A desk is a developer's home with a project in it, and a gateway.
 type desk struct {
 	*rig.Rig
-	t             *testing.T
+	t             testing.TB
 	home, project string
 	approver      *rig.User
 }
 
-func newHome(t *testing.T) string {
+func newHome(t testing.TB) string {
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	rig.Must(t, err)
 	t.Setenv("HOME", home)
@@ -39,7 +39,7 @@ func newHome(t *testing.T) string {
 	return home
 }
 
-func newDesk(t *testing.T, tools string) *desk {
+func newDesk(t testing.TB, tools string) *desk {
 	d := &desk{t: t, home: newHome(t)}
 	d.project = filepath.Join(d.home, "project")
 	t.Setenv("NODGATE_HOME", filepath.Join(d.home, ".config/nodgate"))
@@ -61,14 +61,14 @@ func newDesk(t *testing.T, tools string) *desk {
 	return d
 }
 
-func newHookDesk(t *testing.T) *desk { return newDesk(t, hook.Tools) }
+func newHookDesk(t testing.TB) *desk { return newDesk(t, hook.Tools) }
 
-func write(t *testing.T, path, text string) {
+func write(t testing.TB, path, text string) {
 	rig.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-func encode[T any](t *testing.T, value T) string {
+func encode[T any](t testing.TB, value T) string {
 	text, err := json.Marshal(value)
 	rig.Must(t, err)
 	return string(text)
@@ -82,7 +82,7 @@ type process struct {
 	interrupt func()
 }
 
-func start(t *testing.T, input string, args ...string) *process {
+func start(t testing.TB, input string, args ...string) *process {
 	ctx, interrupt := context.WithCancel(t.Context())
 	p := &process{ended: make(chan struct{}), interrupt: interrupt}
 	go func() {
