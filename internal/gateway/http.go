@@ -15,7 +15,6 @@ import (
 	"github.com/nodgate/nodgate/internal/api/problem"
 	"github.com/nodgate/nodgate/internal/api/web"
 	"github.com/nodgate/nodgate/internal/intent"
-	"github.com/nodgate/nodgate/internal/quota"
 	"github.com/nodgate/nodgate/internal/store"
 )
 
@@ -43,7 +42,7 @@ func (g *Gateway) route() {
 	g.background(g.plan.verifier.Run)
 	g.guard = &guard.Guard{
 		PublicURL: g.url, Verifier: g.plan.verifier, Directives: g.state.Directives, Notes: g.notes, People: g.people,
-		Policy: &g.plan.policy, RequestBytes: int64(g.cfg.Limits.RequestBytes), Refusing: quota.NewSlots(1),
+		Policy: &g.plan.policy, RequestBytes: int64(g.cfg.Limits.RequestBytes),
 	}
 	g.router = web.Router{Mux: http.NewServeMux(), Log: g.opts.Log, Authenticate: g.guard.Authenticate}
 	g.router.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })

@@ -13,7 +13,7 @@ import (
 // queues the same intents, and in strict order they would all reach for the same one.
 const spread = 64
 
-// Slots bound how much is under way at once. Tenants that wait take turns, and so do the callers of each.
+// Slots bound how much is under way at once. Tenants that wait take turns, and so do the callers of each. The zero value has one slot.
 //
 // Turns alone would leave a quiet caller waiting for a flood's slow calls to end. So the last eighth
 // of the slots goes only to callers who hold fewer than are free, and the last sixteenth only to such tenants.
@@ -114,7 +114,7 @@ func (s *Slots) grant() {
 
 // next returns the caller whose turn it is, or nil. It passes over only those who hold a slot, however many wait.
 func (s *Slots) next() *party {
-	free := s.size - s.everyone.held
+	free := max(s.size, 1) - s.everyone.held
 	for t := s.everyone.waiting.Front(); t != nil && free > 0; t = t.Next() {
 		tenant := t.Value.(*party)
 		if free <= s.size/16 && tenant.held >= free {

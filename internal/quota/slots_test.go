@@ -13,7 +13,7 @@ import (
 
 func TestTenantsAndTheirCallersTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slots := quota.NewSlots(1)
+		var slots quota.Slots
 		release, _ := slots.Take(t.Context(), intent.Principal{})
 		var order []string
 		gone, giveUp := context.WithCancel(t.Context())

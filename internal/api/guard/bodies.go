@@ -81,7 +81,7 @@ func (g *Guard) takeBodyRoom(w http.ResponseWriter, r *http.Request, size int64)
 	if release = g.bodies.Take(caller, int(size), room, tenantRooms*room); release == nil {
 		g.Notes.Note(entry.Refusal(entry.AccessRefused, caller, intent.CodeRateLimited))
 		// A flood that is told no at once is back at once, and others would queue behind it for a processor.
-		if done, err := g.Refusing.Take(r.Context(), caller); err == nil {
+		if done, err := g.refusing.Take(r.Context(), caller); err == nil {
 			time.Sleep(refusalGap)
 			done()
 		}

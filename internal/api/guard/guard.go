@@ -37,10 +37,10 @@ type Guard struct {
 	People       *roster.Roster
 	Policy       *policy.Source
 	RequestBytes int64
-	// Refusing gives turns to the requests that are refused for want of room.
-	Refusing *quota.Slots
 
 	bodies quota.Nested
+	// refusing gives turns to the requests that are refused for want of room.
+	refusing quota.Slots
 }
 
 // Authenticate lets through a request with a good token that is not revoked, and a body within the limits.
