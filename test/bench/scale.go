@@ -84,14 +84,13 @@ func (b *bench) history() error {
 	return errors.Join(
 		b.paymentsAfter("100,000 reservations", func(g *gateway) error { _, err := g.flows(b.ctx, 100_000, 90); return err }),
 		b.paymentsAfter("20,000 revocations", func(g *gateway) error {
-			const n = 20_000
 			admin := g.approver()
-			// Revoking somebody who has never been seen waits a moment for their first request.
-			seen := each(b.ctx, n, 64, func(i int) error { _, err := g.agent(fmt.Sprint("leaver-", i)).rpc("tools/list", "{}"); return err })
-			return errors.Join(seen, each(b.ctx, n, 1, func(i int) error {
+			return each(b.ctx, 20_000, 1, func(i int) error {
+				// Revoking somebody who has never been seen searches for the name, and waits a moment for their first request.
+				_, seenErr := g.agent(fmt.Sprint("leaver-", i)).rpc("tools/list", "{}")
 				_, err := admin.send(http.MethodPost, "/v1/revocations", nil, fmt.Appendf(nil, `{"subject":"leaver-%d","reason":"Left."}`, i))
-				return err
-			}))
+				return errors.Join(seenErr, err)
+			})
 		}))
 }
 
