@@ -41,7 +41,7 @@ type Sight struct {
 	Bound jsontext.Value `json:"bound,omitzero"`
 	Shown jsontext.Value `json:"shown,omitzero"`
 	// Absent is set if the target does not exist.
-	Absent bool `json:"-"`
+	Absent bool `json:"absent,omitzero"`
 }
 
 func (c compiler) preview(t *Tool, env *expr.Env) *Preview {

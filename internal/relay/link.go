@@ -23,9 +23,6 @@ type Link struct {
 type handler func(request []byte) (reply []byte, err error)
 
 func (l Link) ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
-	if l.local != nil {
-		return l.local.ask(ctx, subject, request)
-	}
 	sealed, open, err := l.cipher.ask(ctx, subject, request)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
@@ -40,9 +37,6 @@ func (l Link) ask(ctx context.Context, subject string, request []byte) ([]byte, 
 }
 
 func (l Link) serve(subject string, handle handler) (stop func(), err error) {
-	if l.local != nil {
-		return l.local.serve(subject, handle), nil
-	}
 	var handlers sync.WaitGroup
 	sub, err := l.QueueSubscribe(subject, "executors", func(msg *nats.Msg) {
 		handlers.Go(func() {

@@ -6,57 +6,53 @@ import (
 )
 
 // Local returns the link for services that share a process with the embedded server, where no other can answer.
-// Its requests are encoded like any, so they mean the same, but skip NATS and need no seal.
+// Its requests and replies are handed over as they are, so neither side may change what the other has sent.
 func (l Link) Local() Link {
-	l.local = &local{servers: map[string]*localServer{}}
+	l.local = &local{servers: map[string]any{}}
 	return l
 }
 
 type local struct {
-	mu      sync.RWMutex
-	servers map[string]*localServer
+	mu sync.RWMutex
+	// servers holds each route's localServer, whose type depends on the route.
+	servers map[string]any
 }
 
-type localServer struct {
-	handle   handler
+type localServer[Request, Reply any] struct {
+	handle   func(Request) Reply
 	underWay sync.WaitGroup
 }
 
-func (l *local) ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
+func (r Route[Request, Reply]) askLocally(ctx context.Context, l *local, request Request) (none Reply, err error) {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return none, err
 	}
-	var reply []byte
-	answered := make(chan error, 1)
+	answered := make(chan Reply, 1)
 	l.mu.RLock()
-	server := l.servers[subject]
-	if server != nil {
-		server.underWay.Go(func() {
-			var err error
-			reply, err = server.handle(request)
-			answered <- err
-		})
+	server, served := l.servers[string(r)].(*localServer[Request, Reply])
+	if served {
+		server.underWay.Go(func() { answered <- server.handle(request) })
 	}
 	l.mu.RUnlock()
-	if server == nil {
-		return nil, ErrNotSent
+	if !served {
+		return none, ErrNotSent
 	}
 	select {
-	case err := <-answered:
-		return reply, err
+	case reply := <-answered:
+		return reply, nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return none, ctx.Err()
 	}
 }
 
-func (l *local) serve(subject string, handle handler) (stop func()) {
-	server := &localServer{handle: handle}
+func (r Route[Request, Reply]) serveLocally(l *local, handle func(Request) Reply) (stop func()) {
+	server := &localServer[Request, Reply]{handle: handle}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.servers[subject] = server
+	l.servers[string(r)] = server
 	return func() {
 		l.mu.Lock()
-		delete(l.servers, subject)
+		delete(l.servers, string(r))
 		l.mu.Unlock()
 		server.underWay.Wait()
 	}

@@ -75,6 +75,9 @@ func (r Route[Request, Reply]) At(executor string) Route[Request, Reply] {
 
 // Ask sends a request to one of the route's servers.
 func (r Route[Request, Reply]) Ask(ctx context.Context, link Link, request Request) (reply Reply, err error) {
+	if link.local != nil {
+		return r.askLocally(ctx, link.local, request)
+	}
 	data, err := json.Marshal(request)
 	if err != nil {
 		return reply, fmt.Errorf("%w: %w", ErrNotSent, err)
@@ -87,6 +90,9 @@ func (r Route[Request, Reply]) Ask(ctx context.Context, link Link, request Reque
 
 // Serve answers requests concurrently. stop waits for those under way.
 func (r Route[Request, Reply]) Serve(link Link, handle func(Request) Reply) (stop func(), err error) {
+	if link.local != nil {
+		return r.serveLocally(link.local, handle), nil
+	}
 	return link.serve(string(r), func(data []byte) ([]byte, error) {
 		var request Request
 		if err := json.Unmarshal(data, &request); err != nil {
