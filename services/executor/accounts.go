@@ -99,6 +99,10 @@ func (e *Executor) relist(ctx context.Context, spec *policy.Backend, caller inte
 		definitions = append(definitions, catalog.Hash(definition))
 	}
 	slices.Sort(definitions)
+	// What follows can read every account, which is too much for each caller to do every time their listing ages.
+	if !anew && slices.Equal(definitions, r.Definitions) && e.Policy.Current().Catalog[spec.Name].Identity == spec.Identity {
+		return definitions, nil
+	}
 	if err := e.spareOthers(ctx, spec, listing, r.Definitions); err != nil {
 		return nil, err
 	}
