@@ -284,6 +284,21 @@ func TestInABrowser(t *testing.T) {
 		b.see("The passkey was removed", "You have none. A passkey")
 	})
 
+	scene("a page does not cancel the sign-in or the vote that is leaving it", func(t *testing.T, r *rig.Rig, b tab, agent *rig.Agent) {
+		asked := agent.Ask("send_payment", payment(2000))
+		b.open(asked.URL)
+		s.as(t, approver(r, nil), func() { b.click(".button.primary") })
+		// A sign-in ends the page's session before the next page arrives. Here a live update learns of that just after the press.
+		press := func(selector string) {
+			b.until(fmt.Sprintf("document.querySelector(%q)", selector))
+			eval[bool](b, fmt.Sprintf(`window.fetch = async () => ({redirected: true});
+				document.dispatchEvent(new Event("visibilitychange")), document.querySelector(%q).click(), true`, selector))
+		}
+		s.as(t, approver(r, nil), func() { press("#again") })
+		press("#approve")
+		b.see("Ended as succeeded")
+	})
+
 	scene("a passkey too many is refused before the device makes it", func(t *testing.T, r *rig.Rig, b tab, _ *rig.Agent) {
 		b.authenticator()
 		b.enter(r.Person("approver"))

@@ -201,6 +201,11 @@ function update(page) {
   if (one("#queue")) notify(queue, one("#queue"));
 }
 
+// A reload would cancel the way to the next page, and signing in again ends this page's session on that way.
+let followedAt = 0;
+addEventListener("click", ({ target }) => target.closest("a[href]") && (followedAt = Date.now()));
+const leaving = () => busy || Date.now() - followedAt < 30000;
+
 let latest = 0;
 
 async function refresh() {
@@ -208,7 +213,7 @@ async function refresh() {
   if (!main || busy || (document.hidden && !one("#queue"))) return;
   const turn = ++latest;
   const response = await fetch(main.dataset.source, { headers: { "Nodgate-Seen": main.dataset.version }, signal: AbortSignal.timeout(10000) });
-  if (response.redirected) return document.hidden || location.reload();
+  if (response.redirected) return document.hidden || leaving() || location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const lead = Date.parse(response.headers.get("Date")) - Date.now();
   drift = Math.abs(lead) > 3000 ? lead : 0;
@@ -281,4 +286,4 @@ addEventListener("submit", async (event) => {
     Object.assign(form.querySelector("[data-fault]"), { hidden: false, textContent: faults[error.name] ?? error.message });
   }
 });
-addEventListener("pageshow", () => (busy = false));
+addEventListener("pageshow", () => ([busy, followedAt] = [false, 0]));
