@@ -162,3 +162,16 @@ func FuzzBlock(f *testing.F) {
 		}
 	})
 }
+
+// A link to nothing stands for a file that the server deletes between the listing and the sync.
+func TestALoadedStreamIsSyncedWhileItsPurgedFilesGo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, purgedDir), 0o700))
+	must(t, os.Symlink("gone", filepath.Join(dir, purgedDir, "1.blk")))
+	must(t, syncTree(dir))
+	must(t, os.Symlink("gone", filepath.Join(dir, "1.blk")))
+	if err := syncTree(dir); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("with one of the stream's own files gone, got %v", err)
+	}
+}
