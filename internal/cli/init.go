@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/nodgate/nodgate/internal/cli/trial"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/endpoint"
 	"github.com/nodgate/nodgate/internal/identity"
 )
@@ -44,7 +45,7 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 	c.Dir = cmp.Or(c.Dir, ".")
 	in := func(name string) string { return filepath.Join(c.Dir, name) }
 	file, key, public := in("nodgate.yaml"), in("issuer.key"), in("issuer.pub")
-	for _, path := range []string{file, key, public, in(trial.CasesFile)} {
+	for _, path := range []string{file, key, public, in(config.CasesFile)} {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("%s already exists, and init overwrites nothing; name another directory, or move the file away", path)
 		}
@@ -52,7 +53,7 @@ func (c *initCmd) Run(ctx context.Context, con *console) error {
 	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
 		return err
 	}
-	if err := write(in(trial.CasesFile), os.O_EXCL, trial.StarterCases); err != nil {
+	if err := write(in(config.CasesFile), os.O_EXCL, trial.StarterCases); err != nil {
 		return err
 	}
 	if c.Issuer != "" {

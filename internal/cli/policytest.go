@@ -8,20 +8,21 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/nodgate/nodgate/internal/cli/personal"
 	"github.com/nodgate/nodgate/internal/cli/trial"
 	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/inert"
 )
 
 type testCmd struct {
-	File   string `arg:"" optional:"" help:"The cases; nodgate.test.yaml by default."`
+	File   string `arg:"" optional:"" help:"The cases; nodgate.test.yaml by default, here or else with your personal gateway."`
 	Config string `short:"c" placeholder:"FILE" help:"The configuration, in place of the one that the cases name."`
 	Strict bool   `help:"Also fail if no case reaches some rule."`
 	format
 }
 
 func (c *testCmd) Run(con *console) error {
-	path := cmp.Or(c.File, trial.CasesFile)
+	path := cmp.Or(c.File, nearestCases())
 	cases, err := config.LoadCases(path)
 	if err != nil {
 		return err
@@ -51,6 +52,16 @@ func (c *testCmd) Run(con *console) error {
 		return exitFailed
 	}
 	return err
+}
+
+// nearestCases returns the file of cases here, or else the personal gateway's.
+func nearestCases() string {
+	if _, err := os.Stat(config.CasesFile); err != nil {
+		if home, err := personal.Locate(""); err == nil && home.Exists() {
+			return home.Path(config.CasesFile)
+		}
+	}
+	return config.CasesFile
 }
 
 // loadBench reads a personal gateway's file with the variables that it is served with.

@@ -8,6 +8,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// CasesFile is what a configuration's tests are called, unless somebody names others.
+const CasesFile = "nodgate.test.yaml"
+
 // Cases is a file of tests for a configuration.
 type Cases struct {
 	// Config is relative to the file.

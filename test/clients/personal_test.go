@@ -78,6 +78,22 @@ func TestOnlyThePassphraseDecides(t *testing.T) {
 	rig.Contains(t, person.run("", "inbox"), "https://gate.invalid/inbox/enter/")
 }
 
+func TestInitWritesCasesThatReachEveryRule(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	l.asPerson().run("", "init", "--personal")
+	rig.Contains(t, l.run("", "test", "--strict"), "9 passed, 0 failed, 0 rules not reached")
+
+	config, cases := filepath.Join(l.state, "nodgate.yaml"), filepath.Join(l.state, "nodgate.test.yaml")
+	rig.Must(t, os.WriteFile(config, []byte(strings.Replace(read(config), "commands.all(", "commands.exists(", 1)), 0o600))
+	rig.Contains(t, l.refused("test"), "one other command makes the whole line wait: expect.verdict: got runs")
+
+	edited := read(cases) + "# My own.\n"
+	rig.Must(t, os.WriteFile(cases, []byte(edited), 0o600))
+	l.asPerson().run("", "init", "--personal")
+	rig.Equal(t, read(cases), edited)
+}
+
 func TestEachProjectHasItsOwnServers(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)

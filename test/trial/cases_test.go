@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nodgate/nodgate/internal/cli/trial"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/test/rig"
 	"github.com/nodgate/nodgate/test/rig/command"
 )
@@ -44,12 +45,12 @@ func TestEachRecipeHasCasesThatReachEveryRule(t *testing.T) {
 	rig.Must(t, err)
 	rig.Equal(t, len(recipes) > 5, true)
 	for _, recipe := range recipes {
-		cases := read(t, filepath.Dir(recipe), trial.CasesFile)
+		cases := read(t, filepath.Dir(recipe), config.CasesFile)
 		// Only a running Gitea has the description that gitea.yaml is imported from.
-		run(t, 0, "test", "--strict", write(t, trial.CasesFile, cases, "nodgate.yaml", read(t, recipe),
+		run(t, 0, "test", "--strict", write(t, config.CasesFile, cases, "nodgate.yaml", read(t, recipe),
 			"gitea.yaml", "backends: {gitea: {http: {base_url: https://git.example.com/api/v1}}}"))
 	}
-	rig.Contains(t, run(t, 0, "test", write(t, trial.CasesFile, trial.StarterCases, "nodgate.yaml", read(t, "../../internal/cli/starter.yaml"))), "3 passed")
+	rig.Contains(t, run(t, 0, "test", write(t, config.CasesFile, trial.StarterCases, "nodgate.yaml", read(t, "../../internal/cli/starter.yaml"))), "3 passed")
 }
 
 const tried = issuers + `backends:

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodgate/nodgate/internal/api"
-	"github.com/nodgate/nodgate/internal/cli/trial"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 )
@@ -44,7 +43,7 @@ func offline(t *testing.T, heading, cases string) string {
 	if strings.Contains(config, "{repo}") {
 		config = strings.Replace(config, "type: object", "type: object\n      required: [repo, index]", 1)
 	}
-	file := write(t, trial.CasesFile, cases, "nodgate.yaml", issuers+config)
+	file := write(t, "nodgate.test.yaml", cases, "nodgate.yaml", issuers+config)
 	return strings.ReplaceAll(run(t, 0, "test", file), filepath.Dir(file)+string(filepath.Separator), "")
 }
 

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodgate/nodgate/internal/cli/trial"
+	"github.com/nodgate/nodgate/internal/config"
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/test/rig"
 	"github.com/nodgate/nodgate/test/rig/command"
@@ -15,7 +15,7 @@ func TestInitWritesCasesThatPass(t *testing.T) {
 	for _, flags := range [][]string{nil, {"--issuer", "https://id.example.com", "--client-id", "nodgate"}} {
 		dir := t.TempDir()
 		run(t, 0, append([]string{"init", dir}, flags...)...)
-		rig.Contains(t, run(t, 0, "test", filepath.Join(dir, trial.CasesFile)), "3 passed")
+		rig.Contains(t, run(t, 0, "test", filepath.Join(dir, config.CasesFile)), "3 passed")
 	}
 }
 

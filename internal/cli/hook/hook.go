@@ -31,6 +31,11 @@ import (
 //go:embed tools.yaml
 var Tools string
 
+// Cases is a file for "nodgate test" that reaches every rule of Tools.
+//
+//go:embed tools.test.yaml
+var Cases string
+
 const maxInputBytes = 16 << 20
 
 // A Hook answers one call of an agent.

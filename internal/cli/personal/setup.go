@@ -241,9 +241,11 @@ func (s *Setup) Write(k *Key, check func(*config.Config) error) error {
 	if err != nil {
 		return err
 	}
+	var firstCases bool
 	text, err := withBackends(strings.ReplaceAll(s.text, unamendable, approval), s.Added...)
 	if err == nil && !slices.ContainsFunc(slices.Collect(maps.Keys(s.before.Tools)), isPermit) {
 		text, err = insertUnder(text, "tools", hook.Tools)
+		firstCases = !s.home.has(config.CasesFile)
 	}
 	if err != nil {
 		return err
@@ -272,6 +274,11 @@ func (s *Setup) Write(k *Key, check func(*config.Config) error) error {
 	if !s.home.Exists() {
 		written, err := fingerprint(cfg)
 		if err = cmp.Or(err, s.home.replace(seenFile, k.seal(written))); err != nil {
+			return err
+		}
+	}
+	if firstCases {
+		if err := s.home.replace(config.CasesFile, []byte(hook.Cases)); err != nil {
 			return err
 		}
 	}

@@ -20,9 +20,6 @@ import (
 	"github.com/nodgate/nodgate/internal/policy/arguments"
 )
 
-// CasesFile is what a configuration's tests are called, unless somebody names others.
-const CasesFile = "nodgate.test.yaml"
-
 // StarterCases tests the configuration that init writes.
 //
 //go:embed starter.test.yaml
