@@ -2,6 +2,7 @@ package upstream_test
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,7 +27,7 @@ func TestSessions(t *testing.T) {
     expose: [{match: append, ` + gated + `, preview: {tool: keep}}, {match: "*", ` + ungated + `}]}`
 	}
 	r := rig.New(t, "backends:"+backend("own", "shared: false")+backend("shared", "shared: true")+backend("idle", "close_idle: 1s")+
-		backend("two", "max_sessions: 2")+backend("one", "max_sessions: 1"))
+		backend("two", "max_sessions: 2")+backend("one", "max_sessions: 1")+backend("turns", "max_sessions: 1"))
 	r.Scene("each caller has its own, and previews and gated calls run in it", func(_ *testing.T, r *rig.Rig) {
 		ann, bob := r.Agent("ann"), r.Agent("bob")
 		ann.Call("own_keep", `{"path":"a"}`).WantText("[a]")
@@ -51,6 +52,24 @@ func TestSessions(t *testing.T) {
 		first, second := r.Agent("ann").Call("two_pid", `{}`).Text, r.Agent("bob").Call("two_pid", `{}`).Text
 		r.Agent("cy").Call("two_keep", `{}`).WantText("[]")
 		rig.Equal(t, []bool{ended(first), ended(second)}, []bool{true, false})
+	})
+	// Nobody comes after the last, so its session stays. It must not get the place ahead of the others.
+	r.Scene("callers that come together each get a turn", func(_ *testing.T, r *rig.Rig) {
+		var agents []*rig.Agent
+		for n := range 8 {
+			agents = append(agents, r.Agent(fmt.Sprint("caller", n)))
+		}
+		for range 8 {
+			var calls sync.WaitGroup
+			results := make([]rig.Result, len(agents))
+			for n, agent := range agents {
+				calls.Go(func() { results[n] = agent.Call("turns_keep", `{}`) })
+			}
+			calls.Wait()
+			for _, result := range results {
+				result.WantText("[]")
+			}
+		}
 	})
 	r.Scene("a caller that is never idle keeps nobody out", func(t *testing.T, r *rig.Rig) {
 		busy, stop := context.WithCancel(t.Context())

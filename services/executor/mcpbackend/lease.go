@@ -43,6 +43,8 @@ func (u *Upstream) ownerOf(ctx context.Context, caller intent.Principal) owner {
 type lease struct {
 	owner owner
 	began time.Time
+	// placed is closed once the lease waits for a place no more, and ahead is that of the caller's lease before it, or nil.
+	placed, ahead chan struct{}
 	// session is set before ready is closed. problem and err are set before ended is, if it ended badly.
 	session      *session
 	problem      string
@@ -68,6 +70,21 @@ func (l *lease) doubt() {
 	select {
 	case l.doubted <- struct{}{}:
 	default:
+	}
+}
+
+// takePlace waits for one until ctx ends. Leases get theirs in the order in which room was made for them:
+// one that overtook another could keep its place for good, and nobody would make room a second time.
+func (l *lease) takePlace(ctx context.Context, places chan<- struct{}) bool {
+	defer close(l.placed)
+	if l.ahead != nil {
+		<-l.ahead
+	}
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 
@@ -172,9 +189,13 @@ func (u *Upstream) enter(who owner, own *backend.Bearer) *lease {
 		l.bearer.Store(own)
 	} else {
 		ctx, end := context.WithCancel(u.alive)
-		l = &lease{owner: who, began: time.Now(), ready: make(chan struct{}), ended: make(chan struct{}), doubted: make(chan struct{}, 1), end: end}
+		l = &lease{
+			owner: who, began: time.Now(), end: end,
+			placed: make(chan struct{}), ready: make(chan struct{}), ended: make(chan struct{}), doubted: make(chan struct{}, 1),
+		}
 		if l.bearer.Store(own); who != gateway {
 			u.makeRoom()
+			l.ahead, u.lastInLine = u.lastInLine, l.placed
 			l.idle = time.AfterFunc(u.server.IdleLimit(), func() { u.expire(l) })
 		}
 		u.leases[who] = l

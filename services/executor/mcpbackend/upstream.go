@@ -48,6 +48,8 @@ type Upstream struct {
 	leases map[owner]*lease
 	// held has the leases that have just served a preview, retired or not.
 	held map[owner]*lease
+	// lastInLine is the placed of the newest caller's lease.
+	lastInLine chan struct{}
 }
 
 // Start connects in the background. report gets each listing, or why there is none.
@@ -118,12 +120,10 @@ func (u *Upstream) run(ctx context.Context, l *lease) {
 	if l.owner == gateway {
 		places = u.ownPlace
 	}
-	select {
-	case places <- struct{}{}:
-		defer func() { <-places }()
-	case <-ctx.Done():
+	if !l.takePlace(ctx, places) {
 		return
 	}
+	defer func() { <-places }()
 	starting, cancel := context.WithTimeout(ctx, u.server.Timeout)
 	defer cancel()
 	s, err := u.dialer.connect(starting, l, func() { l.reported.Store(nil); l.doubt(); u.doubt() })
