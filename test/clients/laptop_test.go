@@ -23,8 +23,6 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-var filesServer = rig.Program("files-server", "github.com/nodgate/nodgate/test/clients/files")
-
 // A laptop is a user's home directory, and a shell that has no variables of nodgate's.
 type laptop struct {
 	t                    *testing.T
@@ -145,7 +143,7 @@ func TestADayOnALaptop(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
 	const secret = `s3cret "quoted" $HOME\`
-	files, err := filesServer()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	source := fmt.Sprintf(`{"mcpServers": {"files": {"command": %q, "env": {%q: %q}}, "all": {"command": %[1]q, "args": [%[4]q]}}}`, files, "FILES_SECRET", secret, l.user)
 	from := l.write("claude_desktop_config.json", source)
@@ -226,7 +224,7 @@ func TestADayOnALaptop(t *testing.T) {
 func TestAMissingSecretCostsOnlyItsServer(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
-	files, err := filesServer()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	from := l.write("mcp.json", fmt.Sprintf(`{"servers": {"needy": {"command": "files", "env": {"KEY": "${input:key}"}}, "files": {"command": %q, "env": {"KEY": "${KEY:-}"}}}}`, files))
 	rig.Contains(t, l.run("", "init", "--personal", "--from", from), "needy (VS Code): MCP_KEY is not set")

@@ -37,7 +37,7 @@ func (l laptop) address() string { return strings.TrimSuffix(strings.Fields(l.ru
 func TestOnlyThePassphraseDecides(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
-	files, err := filesServer()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	l.write(".cursor/mcp.json", fmt.Sprintf(`{"mcpServers": {"files": {"command": %q}}}`, files))
 	made := regexp.MustCompile(`only this once.*\n\n  (\S+)`).FindStringSubmatch(l.run("", "init", "--personal", "--install"))[1]
@@ -97,7 +97,7 @@ func TestInitWritesCasesThatReachEveryRule(t *testing.T) {
 func TestEachProjectHasItsOwnServers(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
-	files, err := filesServer()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	one, two := l.in("one é"), l.in("two")
 	l.write(".gemini/settings.json", fmt.Sprintf(`{"mcpServers": {"files": {"command": %q, "args": ["."]}}}`, files))

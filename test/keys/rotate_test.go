@@ -65,7 +65,7 @@ func TestRotationOfAPersonalGateway(t *testing.T) {
 	t.Parallel()
 	binary, err := rig.Binary()
 	rig.Must(t, err)
-	files, err := rig.Program("files-server", "github.com/nodgate/nodgate/test/clients/files")()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	home := t.TempDir()
 	nodgate := func(args ...string) string {

@@ -63,6 +63,9 @@ func Program(name, pkg string, flags ...string) func() (path string, err error) 
 // Binary builds nodgate.
 var Binary = Program("nodgate", "github.com/nodgate/nodgate/cmd/nodgate")
 
+// FilesServer builds an MCP server that reads and writes files.
+var FilesServer = Program("files-server", "github.com/nodgate/nodgate/test/clients/files")
+
 // RemoveBinary belongs at the end of TestMain in a package that uses Spawn.
 func RemoveBinary() { _ = os.RemoveAll(binaryDir) }
 

@@ -16,7 +16,7 @@ import (
 
 func TestAPersonalGatewayGainsItsPassphrase(t *testing.T) {
 	t.Parallel()
-	files, err := rig.Program("files-server", "github.com/nodgate/nodgate/test/clients/files")()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	home := t.TempDir()
 	run := func(program, passphrase string, args ...string) string {

@@ -31,7 +31,7 @@ func TestAGatewayOfAnotherUser(t *testing.T) {
 	root := func(words ...string) string { return rig.Output(t, asRoot(words...)) }
 	built, err := rig.Binary()
 	rig.Must(t, err)
-	files, err := rig.Program("files-server", "github.com/nodgate/nodgate/test/clients/files")()
+	files, err := rig.FilesServer()
 	rig.Must(t, err)
 	person, keeper := fmt.Sprint("ngperson", os.Getpid()), fmt.Sprint("nggate", os.Getpid())
 	home := filepath.Join("/var/tmp", person)
