@@ -87,7 +87,7 @@ func TestAFullDiskRefusesGatedAndUngatedCalls(t *testing.T) {
 	agent := r.Agent("requester", "Ask", "Read")
 	agent.Call("cancel_order", order).WantRefusal(intent.CodeStoreFull)
 	agent.Call("get_order", order).WantRefusal(intent.CodeStoreFull)
-	metricsOf(t, r.Node).want(t, scrape{"nodgate_admitting": 0})
+	wantMetrics(t, scrape{"nodgate_admitting": 0}, r.Node)
 	if len(r.Backend.Requests()) > 0 || !strings.Contains(r.Logs(), "the disk") {
 		t.Error("the backend was called, or the log does not name the limit")
 	}

@@ -44,9 +44,7 @@ backends:
 	stays := map[intent.ID]time.Duration{run("brief"): time.Hour, resolved: day, run("budgeted"): day, run("unique"): 3 * day}
 	resolving := time.Now()
 	rig.As[api.Intent](approver.Resolve(resolved, intent.Failed, "Looked."))
-	counted := metricsOf(t, r.Node)
-	rig.Equal(t, counted[`nodgate_outcomes_total{status="errored",tool="budgeted"}`], 2)
-	rig.Equal(t, counted[`nodgate_outcomes_total{status="failed",tool="budgeted"}`], 1)
+	wantMetrics(t, scrape{`nodgate_outcomes_total{status="errored",tool="budgeted"}`: 2, `nodgate_outcomes_total{status="failed",tool="budgeted"}`: 1}, r.Node)
 	r.Audit()
 
 	s := newSweeper(r)

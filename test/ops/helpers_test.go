@@ -2,6 +2,7 @@ package ops_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/nodgate/nodgate/internal/pace/pacetest"
 	"github.com/nodgate/nodgate/test/rig"
 )
 
@@ -44,13 +46,19 @@ func metricsOf(t *testing.T, nodes ...*rig.Node) scrape {
 	return sum
 }
 
-func (s scrape) want(t *testing.T, want scrape) {
+// wantMetrics waits for them, since a caller can have its answer before a counter or a view has moved.
+func wantMetrics(t *testing.T, want scrape, nodes ...*rig.Node) (got scrape) {
 	t.Helper()
-	for series, value := range want {
-		if got := s[series]; got != value {
-			t.Errorf("%s is %v, want %v", series, got, value)
+	pacetest.Until(t, func() string {
+		got = metricsOf(t, nodes...)
+		for series, value := range want {
+			if got[series] != value {
+				return fmt.Sprintf("%s is %v, want %v", series, got[series], value)
+			}
 		}
-	}
+		return ""
+	})
+	return got
 }
 
 // onDisk reports whether any file under dir holds the text.

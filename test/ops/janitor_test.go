@@ -136,7 +136,7 @@ func TestPurgingWaitsForAuditSurvivesACrashAndKeepsTheEnd(t *testing.T) {
 		t.Errorf("%d records are left, and the end moved from %d to %d", s.records("nodgate.intent.>"), end, later)
 	}
 	r.Node = r.Start()
-	metricsOf(t, r.Node).want(t, scrape{"nodgate_admitting": 1})
+	wantMetrics(t, scrape{"nodgate_admitting": 1}, r.Node)
 	r.Agent("requester").Ask("plain", `{"n":1}`)
 }
 

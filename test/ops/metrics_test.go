@@ -37,7 +37,7 @@ func TestMetricsCountOnceAcrossReplicasAndRestarts(t *testing.T) {
 	b.Agent("requester", "Ask").Ask("send_payment", `{"amount_cents":3}`)
 	approver.Decide(denied, intent.Deny, "")
 	approver.Approve(paid)
-	metricsOf(t, b).want(t, scrape{"nodgate_executor_lag_intents": 1, `nodgate_intents{status="pending",tool="send_payment"}`: 1})
+	wantMetrics(t, scrape{"nodgate_executor_lag_intents": 1, `nodgate_intents{status="pending",tool="send_payment"}`: 1}, b)
 
 	r.Backend.Handle(rig.Reply(http.StatusBadGateway, ""), rig.Reply(http.StatusOK, "{}"))
 	executor := r.Start(gateway.Executor)
@@ -50,12 +50,10 @@ func TestMetricsCountOnceAcrossReplicasAndRestarts(t *testing.T) {
 	a.Person("requester", "Approve").Decide(paid, intent.Approve, "")
 	a.User("").Do(http.MethodGet, "/v1/intents", nil)
 
-	const unknown = `nodgate_outcomes_total{status="unknown",tool="send_payment"}`
-	rig.Eventually(t, "the outcome is counted", func() bool { return metricsOf(t, executor)[unknown] > 0 })
 	late := r.Start()
-	all := metricsOf(t, a, b, executor, late)
-	all.want(t, scrape{
-		`nodgate_intents_requested_total{tool="send_payment"}`: 3, unknown: 1,
+	all := wantMetrics(t, scrape{
+		`nodgate_intents_requested_total{tool="send_payment"}`:                  3,
+		`nodgate_outcomes_total{status="unknown",tool="send_payment"}`:          1,
 		`nodgate_outcomes_total{status="denied",tool="send_payment"}`:           1,
 		`nodgate_decision_seconds_count{status="approved",tool="send_payment"}`: 1,
 		`nodgate_ungated_calls_total{status="succeeded",tool="get_order"}`:      1,
@@ -63,9 +61,8 @@ func TestMetricsCountOnceAcrossReplicasAndRestarts(t *testing.T) {
 		`nodgate_refusals_total{reason="unknown_tool",stage="call"}`:            1,
 		`nodgate_refusals_total{reason="self_approval",stage="decision"}`:       1,
 		`nodgate_refusals_total{reason="unauthenticated",stage="access"}`:       1,
-	})
-	state := metricsOf(t, late)
-	state.want(t, scrape{`nodgate_intents{status="unknown",tool="send_payment"}`: 1, "nodgate_executor_lag_intents": 0, "nodgate_admitting": 1})
+	}, a, b, executor, late)
+	state := wantMetrics(t, scrape{`nodgate_intents{status="unknown",tool="send_payment"}`: 1, "nodgate_executor_lag_intents": 0, "nodgate_admitting": 1}, late)
 	if state[`nodgate_pending_oldest_seconds{tool="send_payment"}`] <= 0 {
 		t.Error("a pending intent has no age")
 	}
