@@ -95,7 +95,7 @@ func (r *Rig) SpawnFrom(path string, services ...gateway.Service) *Process {
 		args = append(args, "--services", string(service))
 	}
 	var output Buffer
-	p := r.Launch(exec.Command(path, args...), io.MultiWriter(&output, &r.logs))
+	p := r.Launch(exec.Command(path, args...), io.MultiWriter(&r.logs, &output))
 	for giveUp := time.After(Patience); ; {
 		if match := announced.FindStringSubmatch(output.String()); match != nil {
 			if p.URL = match[1]; p.User("").Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK {
