@@ -15,14 +15,14 @@ import (
 )
 
 type testCmd struct {
-	File   string `arg:"" optional:"" help:"The cases; nodgate.test.yaml by default, here or else with your personal gateway."`
+	File   string `arg:"" optional:"" help:"The cases; nodgate.test.yaml by default, or your personal gateway's where there is no other configuration."`
 	Config string `short:"c" placeholder:"FILE" help:"The configuration, in place of the one that the cases name."`
 	Strict bool   `help:"Also fail if no case reaches some rule."`
 	format
 }
 
 func (c *testCmd) Run(con *console) error {
-	path := cmp.Or(c.File, nearestCases())
+	path := c.cases()
 	cases, err := config.LoadCases(path)
 	if err != nil {
 		return err
@@ -54,12 +54,14 @@ func (c *testCmd) Run(con *console) error {
 	return err
 }
 
-// nearestCases returns the file of cases here, or else the personal gateway's.
-func nearestCases() string {
-	if _, err := os.Stat(config.CasesFile); err != nil {
-		if home, err := personal.Locate(""); err == nil && home.Exists() {
-			return home.Path(config.CasesFile)
-		}
+// cases returns the file to run. The personal gateway's never stands in for that of another configuration, which would then pass untested.
+func (c *testCmd) cases() string {
+	here := func(file string) bool { _, err := os.Lstat(file); return err == nil }
+	if c.File != "" || c.Config != "" || here(config.CasesFile) || here(personal.ConfigFile) {
+		return cmp.Or(c.File, config.CasesFile)
+	}
+	if home, err := personal.Locate(""); err == nil && home.Exists() {
+		return home.Path(config.CasesFile)
 	}
 	return config.CasesFile
 }

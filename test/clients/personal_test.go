@@ -83,6 +83,10 @@ func TestInitWritesCasesThatReachEveryRule(t *testing.T) {
 	l := newLaptop(t)
 	l.asPerson().run("", "init", "--personal")
 	rig.Contains(t, l.run("", "test", "--strict"), "9 passed, 0 failed, 0 rules not reached")
+	project := l.in("project")
+	rig.Must(t, os.WriteFile(filepath.Join(project.dir, "nodgate.yaml"), nil, 0o600))
+	rig.Contains(t, project.refused("test"), "read the tests")
+	rig.Contains(t, l.refused("test", "-c", filepath.Join(project.dir, "nodgate.yaml")), "read the tests")
 
 	config, cases := filepath.Join(l.state, "nodgate.yaml"), filepath.Join(l.state, "nodgate.test.yaml")
 	rig.Must(t, os.WriteFile(config, []byte(strings.Replace(read(config), "commands.all(", "commands.exists(", 1)), 0o600))
