@@ -22,11 +22,13 @@ require (
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
+	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/slack-go/slack v0.36.0
 	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
 	github.com/synadia-io/orbit.go/jetstreamext v0.4.0
 	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
+	github.com/tidwall/btree v1.8.2
 	github.com/tmaxmax/go-sse v0.12.0
 	github.com/zitadel/oidc/v3 v3.57.1
 	go.etcd.io/bbolt v1.5.0
@@ -36,8 +38,6 @@ require (
 	golang.org/x/time v0.16.0
 	mvdan.cc/sh/v3 v3.15.0
 )
-
-require github.com/pelletier/go-toml/v2 v2.4.3
 
 require (
 	cel.dev/expr v0.25.3 // indirect

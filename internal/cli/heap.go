@@ -18,7 +18,7 @@ func boundHeap(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	const growth, usual = 54 << 20, 100
+	const growth, usual = 76 << 20, 100
 	defer debug.SetGCPercent(usual)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	pace.Every(ctx, time.Second, func(context.Context) {

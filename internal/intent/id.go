@@ -37,6 +37,9 @@ func NewID(key Key) ID {
 	return ID(strings.ToLower(rand.Text()[:nonceLength]) + string(key))
 }
 
+// BlankID returns an ID with the key and nothing random, by which to look for the key among IDs.
+func (k Key) BlankID() ID { return ID(alphabet[:nonceLength] + string(k)) }
+
 // ParseID accepts an ID in either letter case.
 func ParseID(text string) (ID, bool) {
 	text = strings.ToLower(strings.TrimSpace(text))

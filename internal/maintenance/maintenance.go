@@ -47,7 +47,7 @@ func Provision(ctx context.Context, cfg *config.Config, creation state.Creation,
 func changeOpen(ctx context.Context, s *state.State, step intents.Step) (open int, err error) {
 	view, err := intents.OpenView(ctx, s.Intents, intents.Index[struct{}]{
 		Keep: func(_ context.Context, item *intents.Item[struct{}], _ intents.Record) bool {
-			return item.Status.Open()
+			return item.Status().Open()
 		},
 	})
 	if err != nil {

@@ -17,9 +17,9 @@ const horizon = 10 * time.Second
 func (a *Approver) plan(seen *item) {
 	var at time.Time
 	switch {
-	case seen.Doubtful && seen.Status.Open():
+	case seen.Doubtful() && seen.Status().Open():
 		at = time.Now()
-	case seen.Status == intent.Pending || seen.Status == intent.Approved:
+	case seen.Status() == intent.Pending || seen.Status() == intent.Approved:
 		at = a.due(outline(seen))
 	}
 	a.agenda.Set(seen.Ref(), at)
@@ -36,7 +36,7 @@ func (a *Approver) lookAhead() {
 		}
 		key, looked = current, time.Now()
 		for seen := range a.opts.View.All() {
-			if waits := seen.Status == intent.Pending || seen.Status == intent.Approved; waits && (replaced || nextChange(seen).Sub(looked) < horizon) {
+			if waits := seen.Status() == intent.Pending || seen.Status() == intent.Approved; waits && (replaced || nextChange(seen).Sub(looked) < horizon) {
 				a.agenda.Advance(seen.Ref(), a.due(outline(seen)))
 			}
 		}

@@ -25,7 +25,7 @@ func rank(seen *item, soonest bool) int64 {
 	switch {
 	case !soonest:
 		return -seen.Data.askedAt.UnixNano()
-	case seen.Status == intent.Unknown:
+	case seen.Status() == intent.Unknown:
 		return math.MaxInt64
 	}
 	return seen.Data.askedAt.UnixNano() + int64(seen.Data.request.Terms.DecideWithin)

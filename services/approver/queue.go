@@ -128,7 +128,7 @@ func (a *Approver) Queue(ctx context.Context, q QueueQuery) (*Queue, error) {
 	s := &survey{QueueQuery: q, halted: a.Halted, sketch: intents.SketchOf(q.Words...), kinds: map[kindKey]*kind{}}
 	s.Plans = map[intent.ID]*WaitingPlan{}
 	for seen := range a.opts.View.All() {
-		if (seen.Status == intent.Pending || seen.Status == intent.Unknown) && seen.Data.request.Caller.Tenant == q.Viewer.Tenant {
+		if (seen.Status() == intent.Pending || seen.Status() == intent.Unknown) && seen.Data.request.Caller.Tenant == q.Viewer.Tenant {
 			s.consider(seen)
 		}
 	}
@@ -150,7 +150,7 @@ func (a *Approver) Halted(r *intent.Request) *intent.Refusal {
 }
 
 func (s *survey) consider(seen *item) {
-	d, pending := &seen.Data, seen.Status == intent.Pending
+	d, pending := &seen.Data, seen.Status() == intent.Pending
 	k := s.kindOf(seen)
 	if pending && !k.needs(seen, &s.Viewer) || !pending && !outline(seen).NeedsFinding(s.Viewer) {
 		return
@@ -174,7 +174,7 @@ func (s *survey) consider(seen *item) {
 			s.Newest = d.askedAt
 		}
 	}
-	if !k.selected || s.Status != "" && s.Status != seen.Status || len(s.Words) > 0 && !d.words.MayHave(&s.sketch) {
+	if !k.selected || s.Status != "" && s.Status != seen.Status() || len(s.Words) > 0 && !d.words.MayHave(&s.sketch) {
 		return
 	}
 	if len(s.Words) > 0 {
@@ -193,7 +193,7 @@ func (s *survey) consider(seen *item) {
 
 func (s *survey) kindOf(seen *item) *kind {
 	d := &seen.Data
-	key := kindKey{d.request, int32(d.escalated), int32(len(d.decisions)), d.place != nil && seen.Status == intent.Pending}
+	key := kindKey{d.request, int32(d.escalated), int32(len(d.decisions)), d.place != nil && seen.Status() == intent.Pending}
 	k := s.kinds[key]
 	if k == nil {
 		in := outline(seen)
@@ -258,7 +258,7 @@ func (a *Approver) readPage(ctx context.Context, s *survey) error {
 
 // behind returns the intents that a position stands for: a plan's candidates, or the one call.
 func (s *survey) behind(p position) []*item {
-	if place := p.item.Data.place; place != nil && p.item.Status == intent.Pending {
+	if place := p.item.Data.place; place != nil && p.item.Status() == intent.Pending {
 		return s.Plans[place.Plan].candidates
 	}
 	return []*item{p.item}

@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"reflect"
@@ -23,22 +24,28 @@ type item = intents.Item[summary]
 // A summary is enough of an intent to tell whom it waits for, and which directives and searches concern it.
 type summary struct {
 	// request is without what differs from call to call, so that a caller's intents share one.
-	request   *intent.Request
+	request *intent.Request
+	askedAt time.Time
+	words   intents.Sketch
+	*particulars
+}
+
+// particulars are what few of the intents in a long queue have. The others share noParticulars.
+type particulars struct {
 	repeat    *intent.Repeat
 	place     *intent.Place
 	escalated int
-	askedAt   time.Time
 	decisions []intent.Decision
-	// findings is nil for nearly all. It has each person's last.
-	findings *[]intent.Resolution
-	words    intents.Sketch
+	// findings has each person's last.
+	findings []intent.Resolution
 }
 
-func (s *summary) standing() []intent.Resolution {
-	if s.findings == nil {
-		return nil
-	}
-	return *s.findings
+var noParticulars = &particulars{}
+
+// own gives the summary particulars that it can change.
+func (s *summary) own() *particulars {
+	s.particulars = new(*s.particulars)
+	return s.particulars
 }
 
 type indexer struct {
@@ -61,6 +68,7 @@ func OpenView(ctx context.Context, s *intents.Store, people *roster.Roster) (*Vi
 
 func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 	d := &seen.Data
+	d.particulars = cmp.Or(d.particulars, noParticulars)
 	if r.Event.Actor() != nil {
 		var err error
 		if r, err = x.store.Open(ctx, r); err != nil {
@@ -71,26 +79,34 @@ func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 	switch e := r.Event; {
 	case e.Request != nil:
 		x.people.Saw(e.Request.Caller)
-		d.request, d.repeat, d.askedAt = x.shared(seen.Call(), e.Request), e.Request.Repeat, e.At
-		d.escalated = e.Request.Terms.After(0).Escalated
-		if d.place = e.Request.Place; d.place != nil {
-			d.place = new(*d.place)
-			d.place.Title = ""
-		}
+		d.request, d.askedAt, d.particulars = x.shared(seen.Call(), e.Request), e.At, particularsOf(e.Request)
 	case e.Type == intent.EventEscalated:
-		d.escalated++
+		d.own().escalated++
 	case e.Decision != nil:
 		x.sawVoter(*e.Decision)
 		bare, _ := e.Split()
-		d.decisions = append(slices.Clip(d.decisions), *bare.Decision)
+		d.own().decisions = append(slices.Clip(d.decisions), *bare.Decision)
 	case e.Resolution != nil:
 		bare, _ := e.Split()
-		others := slices.DeleteFunc(slices.Clone(d.standing()), func(r intent.Resolution) bool { return r.By.Is(e.Resolution.By) })
-		d.findings = new(append(others, *bare.Resolution))
+		others := slices.DeleteFunc(slices.Clone(d.findings), func(r intent.Resolution) bool { return r.By.Is(e.Resolution.By) })
+		d.own().findings = append(others, *bare.Resolution)
 	case e.Type == intent.EventVotesVoided:
-		d.decisions = nil
+		d.own().decisions = nil
 	}
 	return d.request != nil
+}
+
+func particularsOf(r *intent.Request) *particulars {
+	escalated := r.Terms.After(0).Escalated
+	if r.Repeat == nil && r.Place == nil && escalated == 0 {
+		return noParticulars
+	}
+	p := &particulars{repeat: r.Repeat, escalated: escalated}
+	if r.Place != nil {
+		p.place = new(*r.Place)
+		p.place.Title = ""
+	}
+	return p
 }
 
 func (x indexer) shared(call intents.Call, whole *intent.Request) *intent.Request {
@@ -114,15 +130,15 @@ func (x indexer) sawVoter(d intent.Decision) {
 }
 
 func deadline(seen *item) time.Time {
-	if seen.Status == intent.Pending {
+	if seen.Status() == intent.Pending {
 		return seen.Data.askedAt.Add(seen.Data.request.Terms.DecideWithin)
 	}
-	return seen.Since.Add(seen.Data.request.Terms.RunWithin)
+	return seen.Since().Add(seen.Data.request.Terms.RunWithin)
 }
 
 // nextChange returns when a waiting intent expires, or is escalated if that is sooner.
 func nextChange(seen *item) time.Time {
-	if d := &seen.Data; seen.Status == intent.Pending && d.escalated < len(d.request.Terms.Escalations) {
+	if d := &seen.Data; seen.Status() == intent.Pending && d.escalated < len(d.request.Terms.Escalations) {
 		return d.askedAt.Add(d.request.Terms.Escalations[d.escalated].After)
 	}
 	return deadline(seen)
@@ -132,8 +148,8 @@ func nextChange(seen *item) time.Time {
 func outline(seen *item) *intent.Intent {
 	d := &seen.Data
 	in := &intent.Intent{
-		ID: seen.ID, Request: *d.request, AskedAt: d.askedAt, Status: seen.Status, Deadline: deadline(seen),
-		Decisions: d.decisions, Resolutions: d.standing(), History: []intent.Step{{Seq: seen.Origin}},
+		ID: seen.ID, Request: *d.request, AskedAt: d.askedAt, Status: seen.Status(), Deadline: deadline(seen),
+		Decisions: d.decisions, Resolutions: d.findings, History: []intent.Step{{Seq: seen.Origin}},
 	}
 	in.Repeat, in.Place, in.Terms.Escalated = d.repeat, d.place, d.escalated
 	return in
@@ -143,7 +159,7 @@ func outline(seen *item) *intent.Intent {
 func (a *Approver) outlines(tenant string, statuses ...intent.Status) iter.Seq[*intent.Intent] {
 	return func(yield func(*intent.Intent) bool) {
 		for seen := range a.opts.View.All() {
-			if slices.Contains(statuses, seen.Status) && seen.Call().Tenant == tenant && !yield(outline(seen)) {
+			if slices.Contains(statuses, seen.Status()) && seen.Call().Tenant == tenant && !yield(outline(seen)) {
 				return
 			}
 		}

@@ -129,11 +129,11 @@ func (e *Executor) Close() {
 // due returns when an intent needs an executor, or zero.
 func (e *Executor) due(seen *item) time.Time {
 	switch {
-	case seen.Status.Resolvable():
-		return e.reconcileFrom(seen.Status, seen.Call().Tool, seen.Since)
-	case seen.Status == intent.Running && seen.Data.claim != nil && !seen.Data.job:
+	case seen.Status().Resolvable():
+		return e.reconcileFrom(seen.Status(), seen.Call().Tool, seen.Since())
+	case seen.Status() == intent.Running && seen.Data.claim != nil && !seen.Data.job:
 		return seen.Data.claim.SendBy.Add(clockSkew)
-	case seen.Status == intent.Running || seen.Status == intent.Approved:
+	case seen.Status() == intent.Running || seen.Status() == intent.Approved:
 		return time.Now()
 	}
 	return time.Time{}
@@ -142,7 +142,7 @@ func (e *Executor) due(seen *item) time.Time {
 // attend takes up an intent if it still needs that, and returns when to look again.
 func (e *Executor) attend(ref intent.Ref) time.Time {
 	seen := e.View.Item(ref)
-	if seen == nil || seen.Status.Resolvable() {
+	if seen == nil || seen.Status().Resolvable() {
 		return e.reconcile(ref) // An errored intent leaves the view while it may still be reconciled.
 	}
 	if seen.Data.step {
@@ -154,7 +154,7 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 	if at := e.due(seen); at.IsZero() || at.After(time.Now()) {
 		return at
 	}
-	if claim := seen.Data.claim; seen.Status == intent.Running && claim != nil && e.confirms(e.draining, relay.Holding(claim.Executor), claim.ID) {
+	if claim := seen.Data.claim; seen.Status() == intent.Running && claim != nil && e.confirms(e.draining, relay.Holding(claim.Executor), claim.ID) {
 		return time.Now().Add(lookAgain)
 	}
 	r := &run{Executor: e, ref: ref, leave: func() {}}
@@ -168,7 +168,7 @@ func (e *Executor) attend(ref intent.Ref) time.Time {
 			return time.Time{}
 		}
 		// An intent that stays approved can still be withdrawn, and loses nothing in a crash.
-		if seen.Status == intent.Approved && e.needsRestingBackend(tool, caller) {
+		if seen.Status() == intent.Approved && e.needsRestingBackend(tool, caller) {
 			return time.Now().Add(retryPause.First)
 		}
 	}

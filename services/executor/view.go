@@ -27,6 +27,6 @@ func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
 		if kind := r.Event.Type; kind == intent.EventClaimed || kind == intent.EventAccepted {
 			seen.Data.claim, seen.Data.job = r.Event.Claim, kind == intent.EventAccepted
 		}
-		return seen.Status != intent.Pending
+		return seen.Status() != intent.Pending
 	}})
 }

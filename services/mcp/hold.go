@@ -61,7 +61,7 @@ func (s *Server) awaitEnd(ctx context.Context, in *intent.Intent, hold <-chan st
 	s.waiting.add(in.ID, ended)
 	defer s.waiting.remove(in.ID, ended)
 	if s.View.Seq() >= in.Latest() {
-		if seen := s.View.Item(ref); seen == nil || !seen.Status.Open() {
+		if seen := s.View.Item(ref); seen == nil || !seen.Status().Open() {
 			in, err = s.Intents.Get(ctx, ref) // The view has passed the ending already.
 		}
 	}

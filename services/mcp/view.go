@@ -23,7 +23,7 @@ func OpenView(ctx context.Context, s *intents.Store) (*View, error) {
 
 func (s *Server) see(before, after *item) {
 	s.open.move(before, after)
-	if after.Status.Open() {
+	if after.Status().Open() {
 		return
 	}
 	for _, ended := range s.waiting.all(after.ID) {
@@ -50,13 +50,13 @@ func newPlaces() *places {
 func (p *places) move(before, after *item) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if before != nil && before.Status.Open() {
+	if before != nil && before.Status().Open() {
 		caller := before.Call().Party()
 		if p.open[caller]--; p.open[caller] == 0 {
 			delete(p.open, caller)
 		}
 	}
-	if after.Status.Open() {
+	if after.Status().Open() {
 		p.open[after.Call().Party()]++
 	}
 	if before == nil || before.ID != after.ID {

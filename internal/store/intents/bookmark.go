@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unique"
 
 	"golang.org/x/sync/errgroup"
 
@@ -45,12 +46,15 @@ func (v *View[T]) maintain(ctx context.Context) {
 func (v *View[T]) bookmark(stragglers int) bookmark {
 	// Whatever the view has taken in beyond this is read again, to the same effect.
 	mark := bookmark{After: v.Seq(), Origins: map[string]uint64{}, Unread: map[intent.ID]ending{}}
+	var oldest []*Item[T]
+	var starts []uint64
+	for item := range v.byOrigin.Scan {
+		if oldest, starts = append(oldest, item), append(starts, item.Origin); len(oldest) > stragglers {
+			break
+		}
+	}
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	starts := make([]uint64, 0, len(v.items)+len(v.unread))
-	for _, item := range v.items {
-		starts = append(starts, item.Origin)
-	}
 	for _, e := range v.unread {
 		starts = append(starts, e.Seq)
 	}
@@ -58,7 +62,7 @@ func (v *View[T]) bookmark(stragglers int) bookmark {
 		slices.Sort(starts)
 		mark.After = min(mark.After, max(starts[stragglers], 1)-1)
 	}
-	for _, item := range v.items {
+	for _, item := range oldest {
 		if item.Origin <= mark.After {
 			mark.Origins[subjectOf(item.Ref())] = item.Origin
 		}
@@ -187,9 +191,9 @@ func (v *View[T]) ForgetPurged(ctx context.Context) error {
 			return fmt.Errorf("looking for purged intents: %w", err)
 		}
 		v.changing.Lock()
-		if (first == nil || first.Seq != item.Origin) && v.items[item.ID.Key()] == item {
+		if (first == nil || first.Seq != item.Origin) && v.Find(item.ID.Key()) == item {
 			gone := *item
-			gone.Status = intent.Expired // Only a final intent is purged, and how it ended is gone with it.
+			gone.standing = unique.Make(standing{call: item.Call(), status: intent.Expired}) // Only a final intent is purged, and how it ended is gone with it.
 			v.change(item, &gone, false)
 		}
 		v.changing.Unlock()

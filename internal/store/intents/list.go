@@ -13,6 +13,9 @@ import (
 	"github.com/nodgate/nodgate/internal/search"
 )
 
+// window is how many records one read of history takes.
+const window = 512
+
 // What one page may cost. Past any bound, it is returned short, with a cursor.
 const (
 	maxWindows  = 128
@@ -112,7 +115,7 @@ func (v *View[T]) List(ctx context.Context, q Query, screen func(*Item[T]) bool)
 
 func (v *View[T]) listLive(ctx context.Context, q *Query, below uint64, screen func(*Item[T]) bool, page *Page) error {
 	for item := range v.before(below) {
-		if !q.selects(item.ID, item.Call(), item.Status) || screen != nil && !screen(item) {
+		if !q.selects(item.ID, item.Call(), item.Status()) || screen != nil && !screen(item) {
 			continue
 		}
 		if page.full(q) {

@@ -5,42 +5,11 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
-	"unique"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/pace"
 	"github.com/nodgate/nodgate/internal/store/log"
 )
-
-// An Item is what a view knows of an intent. It comes from what the events say of
-// themselves, unchecked, so it tells a service when to look and never what is so.
-type Item[T any] struct {
-	ID     intent.ID
-	Status intent.Status
-	// Since is when the intent came to have its status.
-	Since time.Time
-	// Origin is the sequence of its first event, and Revision that of its subject's last record.
-	Origin, Revision uint64
-	// Doubtful is set if that record cannot be read.
-	Doubtful bool
-	// Data is the service's own.
-	Data T
-
-	call unique.Handle[Call]
-}
-
-// A Call says who asked for what. Many items share one.
-type Call struct{ Tenant, Caller, Tool string }
-
-// Party returns who asked.
-func (c Call) Party() intent.Party { return intent.Party{Tenant: c.Tenant, Subject: c.Caller} }
-
-// Call returns who asked for what.
-func (i *Item[T]) Call() Call { return i.call.Value() }
-
-// Ref returns the intent's name.
-func (i *Item[T]) Ref() intent.Ref { return intent.Ref{Tenant: i.Call().Tenant, ID: i.ID} }
 
 // An Index says what a service's view holds.
 type Index[T any] struct {
@@ -55,6 +24,7 @@ type Index[T any] struct {
 
 // A View is one service's running index of INTENTS. It has a follower of its own, so it delays no writer and no other service.
 type View[T any] struct {
+	itemSet[T]
 	store    *Store
 	index    Index[T]
 	progress log.Progress
@@ -68,9 +38,7 @@ type View[T any] struct {
 	changing sync.Mutex
 	watcher  func(before, after *Item[T])
 
-	mu    sync.RWMutex
-	items map[intent.Key]*Item[T]
-	order order[T]
+	mu sync.RWMutex
 	// unread holds the endings of the last RepeatWindow that no note says were read.
 	unread map[intent.ID]ending
 	// gap is the latest record before which others had been purged unread, until that has been looked into.
@@ -87,7 +55,7 @@ type AnyView interface {
 }
 
 func newView[T any](s *Store, index Index[T]) *View[T] {
-	return &View[T]{store: s, index: index, items: map[intent.Key]*Item[T]{}, unread: map[intent.ID]ending{}}
+	return &View[T]{itemSet: newItemSet[T](), store: s, index: index, unread: map[intent.ID]ending{}}
 }
 
 // OpenView returns once the view has caught up with the log.
@@ -143,39 +111,22 @@ func (v *View[T]) apply(ctx context.Context, r Record) {
 	}
 	v.changing.Lock()
 	defer v.changing.Unlock()
-	before, e := v.items[r.key()], r.Event
-	var after Item[T]
-	switch {
-	case e == nil && (before == nil || subjectOf(before.Ref()) != r.Subject):
-		return
-	case e == nil:
-		after = *before
-	case before != nil && before.ID == e.About.Intent && e.Type != intent.EventRequested:
-		after = *before
-	case before != nil && e.Type != intent.EventRequested:
-		return // It is about an earlier intent on the subject.
-	default:
-		after = Item[T]{ID: e.About.Intent, Origin: r.origin(), call: unique.Make(Call{e.About.Tenant, e.About.Caller, e.About.Tool})}
+	before := v.Find(r.key())
+	if after := before.after(r); after != nil {
+		v.change(before, after, r.Event == nil || !after.Status().Final() && v.index.Keep(ctx, after, r))
 	}
-	if after.Revision, after.Doubtful = r.Seq, e == nil || !e.Type.Known(); e != nil && e.Status != after.Status {
-		after.Status, after.Since = e.Status, e.At
-	}
-	v.change(before, &after, e == nil || !after.Status.Final() && v.index.Keep(ctx, &after, r))
 }
 
 // change is for the holder of changing.
 func (v *View[T]) change(before, after *Item[T], keep bool) {
-	if before == nil && !keep {
+	switch {
+	case keep:
+		v.put(after)
+	case before != nil:
+		v.remove(before)
+	default:
 		return
 	}
-	v.mu.Lock()
-	if key := after.ID.Key(); keep {
-		v.items[key] = after
-		v.order.add(before, after, v.items)
-	} else {
-		delete(v.items, key)
-	}
-	v.mu.Unlock()
 	if v.watcher != nil {
 		v.watcher(before, after)
 	}
@@ -187,33 +138,9 @@ func (v *View[T]) Watch(see func(before, after *Item[T])) {
 	v.changing.Lock()
 	defer v.changing.Unlock()
 	v.watcher = see
-	for _, item := range v.items {
+	for item := range v.All() {
 		see(nil, item)
 	}
-}
-
-// Find returns the item of the newest intent with a key, or nil. Items are shared, and must not be changed.
-func (v *View[T]) Find(key intent.Key) *Item[T] {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return v.items[key]
-}
-
-// Item returns an intent's item, or nil.
-func (v *View[T]) Item(ref intent.Ref) *Item[T] {
-	if item := v.Find(ref.ID.Key()); item != nil && item.Ref() == ref {
-		return item
-	}
-	return nil
-}
-
-// Census counts the items.
-func (v *View[T]) Census() intent.Census {
-	census := intent.Census{}
-	for item := range v.All() {
-		census.Add(item.Call().Tool, item.Status, item.Since)
-	}
-	return census
 }
 
 // Seq returns the last record that the view includes.
