@@ -89,7 +89,7 @@ func keyOf(name string) intent.Key { return intent.Hasher("secret").IdempotencyK
 
 func tryAsk(ctx context.Context, s *state.State, name, arguments string) (*intent.Intent, error) {
 	return s.Intents.Advance(ctx, caller.Tenant, keyOf(name), true, func(earlier *intent.Intent) (*intent.Event, error) {
-		if earlier != nil {
+		if earlier != nil && earlier.Status.Open() {
 			return nil, nil
 		}
 		return intent.Ask(intent.NewID(keyOf(name)), intent.Request{
@@ -99,7 +99,7 @@ func tryAsk(ctx context.Context, s *state.State, name, arguments string) (*inten
 	})
 }
 
-// ask makes the intent with this name, or returns it.
+// ask makes the intent with this name, or returns it if it is open.
 func ask(t testing.TB, s *state.State, name string) *intent.Intent {
 	t.Helper()
 	in, err := tryAsk(t.Context(), s, name, `{"name":"x`+name+`x"}`)

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -136,6 +137,42 @@ func TestAViewFromABookmarkMissesNothing(t *testing.T) {
 	}
 	if diff := cmp.Diff(intent.Census{{Tool: "pay", Status: intent.Pending}: {Count: len(open), Since: all[2].AskedAt}}, view.Census()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+// Identical calls follow one another on a subject, and each takes the place of the one before.
+func TestAViewListsWhatIsOpenAsItWasWhenTheListBegan(t *testing.T) {
+	t.Parallel()
+	ctx, s, random := t.Context(), external(t).open(), rand.New(rand.NewPCG(1, 2))
+	view := openView(t, s)
+	var open []*intent.Intent
+	change := func() {
+		name := fmt.Sprint(random.IntN(150))
+		if i := slices.IndexFunc(open, func(in *intent.Intent) bool { return in.ID.Key() == keyOf(name) }); i >= 0 {
+			withdraw(t, s, open[i])
+			open = slices.Delete(open, i, i+1)
+		} else {
+			open = slices.Insert(open, 0, ask(t, s, name))
+		}
+		must(t, view.CatchUp(ctx))
+	}
+	for range 150 {
+		change()
+	}
+	for range 5 {
+		var want, listed []intent.ID
+		for _, in := range open {
+			if want = append(want, in.ID); view.Item(in.Ref()) == nil {
+				t.Errorf("the view lacks %s", in.ID)
+			}
+		}
+		for item := range view.All() {
+			listed = append(listed, item.ID)
+			change()
+		}
+		if diff := cmp.Diff(want, listed); diff != "" {
+			t.Fatal(diff)
+		}
 	}
 }
 
