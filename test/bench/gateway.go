@@ -74,14 +74,11 @@ func (b *bench) newGateway(parent, backends string) (*gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	issuer, err := identity.CreateLocal(filepath.Join(dir, "issuer.key"), filepath.Join(dir, "issuer.pub"))
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{dir: dir, url: "http://" + free.Addr().String(), binary: b.binary, sink: b.sink, ask: ask}
-	g.issuer, err = identity.CreateLocal(filepath.Join(dir, "issuer.key"), filepath.Join(dir, "issuer.pub"))
-	err = errors.Join(err, free.Close(),
-		os.WriteFile(filepath.Join(dir, "nodgate.yaml"), fmt.Appendf(nil, configuration, free.Addr(), b.sink.url, backends), 0o600))
+	g, err := b.configure(dir, issuer, backends)
 	if err == nil {
 		_, err = output(b.ctx, dir, g.binary, "check")
 	}
@@ -89,6 +86,17 @@ func (b *bench) newGateway(parent, backends string) (*gateway, error) {
 		_, err = g.start(b.ctx)
 	}
 	return g, err
+}
+
+// configure points a directory's configuration at this run's backend and a free port.
+func (b *bench) configure(dir string, issuer *identity.Local, backends string) (*gateway, error) {
+	// Outgoing connections take their ports on 127.0.0.1, and could take this one before the gateway does.
+	free, err := net.Listen("tcp", "127.0.0.2:0")
+	if err != nil {
+		return nil, err
+	}
+	return &gateway{dir: dir, url: "http://" + free.Addr().String(), binary: b.binary, sink: b.sink, issuer: issuer, ask: ask}, errors.Join(free.Close(),
+		os.WriteFile(filepath.Join(dir, "nodgate.yaml"), fmt.Appendf(nil, configuration, free.Addr(), b.sink.url, backends), 0o600))
 }
 
 // start returns how long the gateway took to be ready.

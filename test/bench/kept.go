@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,18 +73,13 @@ func (b *bench) crash() error {
 	return err
 }
 
-// keptGateway points the configuration that fill has left at this run's backend and a free port.
+// keptGateway returns the gateway that fill has left, which is not running.
 func (b *bench) keptGateway(dir string) (*gateway, error) {
 	issuer, err := identity.OpenLocal(filepath.Join(dir, "issuer.key"))
 	if err != nil {
 		return nil, fmt.Errorf("-store has to name a directory that the measure \"fill\" has made: %w", err)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	return &gateway{dir: dir, url: "http://" + free.Addr().String(), binary: b.binary, sink: b.sink, issuer: issuer, ask: ask}, errors.Join(free.Close(),
-		os.WriteFile(filepath.Join(dir, "nodgate.yaml"), fmt.Appendf(nil, configuration, free.Addr(), b.sink.url, ""), 0o600))
+	return b.configure(dir, issuer, "")
 }
 
 func (b *bench) timeCommand(g *gateway, measure string, args ...string) error {
