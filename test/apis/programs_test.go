@@ -1,24 +1,12 @@
 package apis_test
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/nodgate/nodgate/test/rig"
 )
-
-// installed returns the path of a program that a script in .ci/install.d installs.
-func installed(t *testing.T, script, program string) string {
-	home, _ := os.UserHomeDir()
-	path, err := exec.LookPath(filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "nodgate", script, program))
-	if err != nil {
-		t.Skipf("%s is not installed; run .ci/install.d/%s", program, script)
-	}
-	return path
-}
 
 // callTyped lists the tools first, which is what makes a client check results against output schemas.
 const callTyped = `
@@ -39,7 +27,7 @@ for (const sdk of [{ ...v1, ...v1http }, v2]) {
 }`
 
 func typeScriptClients(t *testing.T, r *rig.Rig) {
-	node := installed(t, "node-programs", "node")
+	node := rig.Installed(t, "node-programs", "node")
 	fits, misfits, empty := ok(`{"id":"a"}`), ok(`{"id":7}`), rig.Reply(202, "")
 	r.Backend.Handle(fits, misfits, empty, fits, misfits, empty)
 	cmd := exec.CommandContext(t.Context(), node, "--input-type=module", "--eval", callTyped)

@@ -19,7 +19,7 @@ import (
 
 // stripeMock starts Stripe's own mock, which refuses what its OpenAPI specification does not allow.
 func stripeMock(t *testing.T) http.HandlerFunc {
-	path := installed(t, "stripe-mock", "stripe-mock")
+	path := rig.Installed(t, "stripe-mock", "stripe-mock")
 	cmd := exec.CommandContext(t.Context(), path, "-http-addr", "127.0.0.1:0", "-https-addr", "127.0.0.1:0", "-strict-version-check")
 	output, err := cmd.StdoutPipe()
 	rig.Must(t, err)

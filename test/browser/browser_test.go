@@ -31,7 +31,7 @@ func chromium(t *testing.T) context.Context {
 		}
 	}
 	if program == "" {
-		t.Skip("Chromium is not installed; run .ci/install.d/chromium")
+		rig.Missing(t, "chromium")
 	}
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(rig.Patience),

@@ -13,18 +13,13 @@ import (
 	"github.com/nodgate/nodgate/test/rig"
 )
 
-// run returns the output of a program that is on the path, or that .ci/install.d/deploy-checkers installed.
+// run returns the output of a program, which is given by its path or is one that .ci/install.d/deploy-checkers installed.
 func run(t *testing.T, input, program string, args ...string) string {
 	t.Helper()
-	cache, _ := os.UserCacheDir()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		path, err = exec.LookPath(filepath.Join(cache, "nodgate", program, "bin", program))
+	if !filepath.IsAbs(program) {
+		program = rig.Installed(t, "deploy-checkers", program, "bin", program)
 	}
-	if err != nil {
-		t.Skipf("%s is not installed; see .ci/install.d/deploy-checkers", program)
-	}
-	cmd := exec.Command(path, args...)
+	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdin = cluster.Deploy("."), strings.NewReader(input)
 	cmd.Env = append(os.Environ(), "NODGATE_PUBLIC_URL=https://gate.example.com", "NODGATE_USER=1000:1000",
 		"NODGATE_LISTEN=0.0.0.0:8080", "NODGATE_METRICS=0.0.0.0:9464", "NODGATE_NATS=tls://127.0.0.1:4222")

@@ -3,7 +3,6 @@ package interop_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -21,17 +20,7 @@ type programs string
 
 func installed(t *testing.T) programs {
 	t.Helper()
-	cache := os.Getenv("XDG_CACHE_HOME")
-	if cache == "" {
-		home, err := os.UserHomeDir()
-		rig.Must(t, err)
-		cache = filepath.Join(home, ".cache")
-	}
-	dir := filepath.Join(cache, "nodgate", "node-programs")
-	if _, err := os.Stat(filepath.Join(dir, "installed")); err != nil {
-		t.Skip("the Node programs are not installed; run .ci/install.d/node-programs")
-	}
-	return programs(dir)
+	return programs(filepath.Dir(rig.Installed(t, "node-programs", "installed")))
 }
 
 func (p programs) node() string { return filepath.Join(string(p), "node") }

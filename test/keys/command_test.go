@@ -5,7 +5,6 @@ package keys_test
 import (
 	"crypto/rand"
 	"encoding/base64"
-	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -16,8 +15,6 @@ import (
 
 	"github.com/nodgate/nodgate/test/rig"
 )
-
-var vault = flag.String("vault", "", "the path of a vault program, to keep the data key in its development server")
 
 func newSecret() string {
 	secret := make([]byte, 32)
@@ -34,9 +31,7 @@ func TestTheDataKeyComesFromAScript(t *testing.T) {
 }
 
 func TestTheDataKeyComesFromVault(t *testing.T) {
-	if *vault == "" {
-		t.Skip("it needs Vault; run it with -vault PATH")
-	}
+	vault := rig.Real(t, "vault", "bin", "vault")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Must(t, err)
 	rig.Must(t, listener.Close())
@@ -44,14 +39,14 @@ func TestTheDataKeyComesFromVault(t *testing.T) {
 	t.Setenv("VAULT_ADDR", "http://"+listener.Addr().String())
 	t.Setenv("VAULT_TOKEN", "test")
 	var logs rig.Buffer
-	rig.Prepare(t, "").Launch(exec.Command(*vault, "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=test", "-dev-listen-address="+listener.Addr().String()), &logs)
+	rig.Prepare(t, "").Launch(exec.Command(vault, "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=test", "-dev-listen-address="+listener.Addr().String()), &logs)
 	put := func(lines string) error {
-		return exec.Command(*vault, "kv", "put", "secret/nodgate", "keys="+lines).Run()
+		return exec.Command(vault, "kv", "put", "secret/nodgate", "keys="+lines).Run()
 	}
 	rig.Eventually(t, "Vault", func() bool { return put("none") == nil })
-	useCommand(t, fmt.Sprintf("[%q, kv, get, -field=keys, secret/nodgate]", *vault),
+	useCommand(t, fmt.Sprintf("[%q, kv, get, -field=keys, secret/nodgate]", vault),
 		func(lines string) { rig.Must(t, put(lines)) },
-		func() { rig.Must(t, exec.Command(*vault, "operator", "seal").Run()) })
+		func() { rig.Must(t, exec.Command(vault, "operator", "seal").Run()) })
 }
 
 // useCommand moves a gateway's data key from its file to a command, replaces it there, and then has the command fail.

@@ -114,13 +114,7 @@ func TestEveryAlertHasAPlaybookAndATest(t *testing.T) {
 
 func TestPromtoolAcceptsTheRulesAndTheDashboard(t *testing.T) {
 	t.Parallel()
-	promtool, err := exec.LookPath("promtool")
-	if err != nil {
-		cache, _ := os.UserCacheDir()
-		if promtool, err = exec.LookPath(filepath.Join(cache, "nodgate/promtool/usr/bin/promtool")); err != nil {
-			t.Skip("promtool is not installed; run .ci/install.d/promtool")
-		}
-	}
+	promtool := rig.Installed(t, "promtool", "usr", "bin", "promtool")
 	var dashboard struct {
 		Panels []struct {
 			Targets []struct {

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"flag"
 	"os"
 	"os/exec"
@@ -16,13 +17,28 @@ func Real(t testing.TB, script string, file ...string) string {
 	if !*realPrograms {
 		t.Skip("it needs -real")
 	}
-	cache, err := os.UserCacheDir()
-	Must(t, err)
-	path := filepath.Join(append([]string{cache, "nodgate", script}, file...)...)
+	return Installed(t, script, file...)
+}
+
+// Installed returns the path of a file that a script in .ci/install.d installs.
+func Installed(t testing.TB, script string, file ...string) string {
+	t.Helper()
+	home, _ := os.UserHomeDir() // Without one, nothing is installed there.
+	path := filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "nodgate", script, filepath.Join(file...))
 	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v; run .ci/install.d/%s", err, script)
+		Missing(t, script)
 	}
 	return path
+}
+
+// Missing skips a test that lacks what a script in .ci/install.d installs. With -real, or in .ci/run, it fails the test.
+func Missing(t testing.TB, script string) {
+	t.Helper()
+	end := t.Skipf
+	if *realPrograms || os.Getenv("NODGATE_TEST_INSTALLED") != "" {
+		end = t.Fatalf
+	}
+	end("a program is missing; run .ci/install.d/%s", script)
 }
 
 // Output runs a command, and ends the test if that fails.
