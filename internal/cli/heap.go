@@ -10,12 +10,12 @@ import (
 	"github.com/nodgate/nodgate/internal/pace"
 )
 
-// boundHeap collects a large heap sooner than Go would, until ctx ends. By default it doubles between collections,
-// although most of a large one is buffers and indexes that stay. 100,000 pending intents would take a third more memory.
+// boundHeap stands in for GOMEMLIMIT where nobody has set that, until ctx ends. Go lets a heap double between
+// collections, although most of a large one stays: NATS's buffers and indexes, or the calls that are held.
 //
 // It is only for a gateway that serves: an upgrade or a recovery reads the whole store, and would mostly be collecting.
 func boundHeap(ctx context.Context) {
-	if os.Getenv("GOGC") != "" {
+	if os.Getenv("GOMEMLIMIT") != "" || os.Getenv("GOGC") != "" {
 		return
 	}
 	const growth, usual = 76 << 20, 100
