@@ -85,7 +85,7 @@ func (c Credential) Alone(accessToken string) (Credential, error) {
 	if c.pairwise {
 		return Credential{}, errPairwise
 	}
-	_, access := peek(accessToken)
+	_, access := parseUnverified(accessToken)
 	if subject, alias, byAlias := access.subject(); byAlias && subject == c.Subject && c.Issuer.SubjectClaim == "" {
 		c.Alias = alias
 	}
@@ -96,7 +96,7 @@ func (c Credential) Alone(accessToken string) (Credential, error) {
 func (i *issuer) verifyFor(ctx context.Context, audience, token string) (Credential, error) {
 	i = new(*i)
 	i.parser = newParser(i.Algorithms, audience)
-	parsed, _ := peek(token)
+	parsed, _ := parseUnverified(token)
 	if parsed == nil {
 		return Credential{}, errNotJWT
 	}

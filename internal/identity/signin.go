@@ -61,7 +61,7 @@ func (r Registration) GoesByID(accessToken string) bool {
 
 // MeantFor reports whether a token is a JWT that claims to be for one of the audiences.
 func MeantFor(token string, audiences []string) bool {
-	_, c := peek(token)
+	_, c := parseUnverified(token)
 	return slices.ContainsFunc(list(c["aud"]), func(audience string) bool { return slices.Contains(audiences, audience) })
 }
 

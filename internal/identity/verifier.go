@@ -109,7 +109,7 @@ func (v *Verifier) verify(ctx context.Context, token string) (Credential, *Error
 	hash := sha256.Sum256([]byte(token))
 	result, ok := v.cache.Get(hash)
 	if !ok || !result.holds() {
-		parsed, unverified := peek(token)
+		parsed, unverified := parseUnverified(token)
 		if parsed == nil {
 			return Credential{}, errNotJWT
 		}
@@ -143,8 +143,8 @@ func (v *Verifier) check(ctx context.Context, parsed *jwt.Token, unverified clai
 	return result, failure
 }
 
-// peek reads a token without verifying it. It returns nil for what is no JWT.
-func peek(token string) (*jwt.Token, claims) {
+// parseUnverified reads a token without verifying it. It returns nil for what is no JWT.
+func parseUnverified(token string) (*jwt.Token, claims) {
 	payload := jwt.MapClaims{}
 	parsed, _, err := jwt.NewParser().ParseUnverified(token, payload)
 	if err != nil {

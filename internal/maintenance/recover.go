@@ -35,7 +35,7 @@ type Recovered struct {
 
 // What the loss of each key costs.
 var (
-	decisionLosses = []string{"Inbox sessions and sign-in links end. Orders, votes and history stay."}
+	decisionLosses = []string{"Inbox sessions and sign-in links end. Halts, revocations, grants, votes and history stay."}
 	dataLosses     = []string{
 		"The arguments, previews, results, names and reasons of every call so far can never be read again, nor confirmed against a new receipt.",
 		"Every waiting call is refused, and every running one ends as unknown.",

@@ -15,9 +15,9 @@ const Cancelled Notice = "nodgate.relay.cancelled"
 // Tell sends the notice.
 func (n Notice) Tell(nc *nats.Conn, text string) error { return nc.Publish(string(n), []byte(text)) }
 
-// Listen calls hear with each notice until ctx ends.
-func (n Notice) Listen(ctx context.Context, nc *nats.Conn, hear func(string)) error {
-	sub, err := nc.Subscribe(string(n), func(msg *nats.Msg) { hear(string(msg.Data)) })
+// Listen calls handle with each notice until ctx ends.
+func (n Notice) Listen(ctx context.Context, nc *nats.Conn, handle func(string)) error {
+	sub, err := nc.Subscribe(string(n), func(msg *nats.Msg) { handle(string(msg.Data)) })
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func Listen(link Link, handle func(jsontext.Value)) (listener string, stop func(
 	if err != nil {
 		return "", func() {} // The call can do without.
 	}
-	hear := func(msg *nats.Msg) {
+	deliver := func(msg *nats.Msg) {
 		if notice, _, err := link.cipher.answer(msg.Subject, msg.Data); err == nil {
 			handle(notice)
 		}
@@ -71,10 +71,10 @@ func Listen(link Link, handle func(jsontext.Value)) (listener string, stop func(
 		for {
 			select {
 			case msg := <-notices:
-				hear(msg)
+				deliver(msg)
 			case <-stopping:
 				for range len(notices) {
-					hear(<-notices)
+					deliver(<-notices)
 				}
 				return
 			}

@@ -142,8 +142,8 @@ func (j *journal) keep(ctx context.Context, maxPayload int64, write func(io.Writ
 	})
 }
 
-// recall writes what keep has stored on a subject.
-func (j *journal) recall(ctx context.Context, subject string, out io.Writer) error {
+// writeKept writes what keep has stored on a subject.
+func (j *journal) writeKept(ctx context.Context, subject string, out io.Writer) error {
 	for last := uint64(0); ; {
 		piece, err := j.log.Next(ctx, subject, last+1)
 		if piece == nil {

@@ -247,7 +247,7 @@ func (u *upgrader) replace(ctx context.Context, copied sealedCopy) error {
 	u.Loading = true
 	err := u.save(ctx)
 	if err == nil {
-		err = pipe(func(out io.Writer) error { return u.recall(ctx, copied.Subject, out) },
+		err = pipe(func(out io.Writer) error { return u.writeKept(ctx, copied.Subject, out) },
 			func(snapshot io.Reader) error {
 				return backup.Load(ctx, u.conn, copied.Config, copied.State, snapshot)
 			})

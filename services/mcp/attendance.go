@@ -58,7 +58,7 @@ func (s sighting) lapsed() bool {
 // startAttendance keeps attendance until the server closes.
 func (s *Server) startAttendance() error {
 	a := s.attendance
-	if err := relay.Attended.Listen(s.Closing, s.Relay.Conn, a.hear); err != nil {
+	if err := relay.Attended.Listen(s.Closing, s.Relay.Conn, a.merge); err != nil {
 		return err
 	}
 	stop, err := relay.Unattended.Serve(s.Relay, a.unattended)
@@ -125,7 +125,8 @@ func (a *attendance) takeNews() []sighting {
 	return slices.Collect(maps.Values(a.news))
 }
 
-func (a *attendance) hear(text string) {
+// merge takes in a replica's report.
+func (a *attendance) merge(text string) {
 	var report []sighting
 	if json.Unmarshal([]byte(text), &report) != nil {
 		return

@@ -137,7 +137,7 @@ func (s *Server) await(x *exchange, args builtinArgs, meta sdk.Meta) (*toolResul
 	if err != nil {
 		return nil, err
 	}
-	read := s.recall
+	read := s.getMaybeStale
 	if wait <= 0 {
 		read = s.Intents.Get
 	}

@@ -76,9 +76,9 @@ func (s *Server) awaitEnd(ctx context.Context, in *intent.Intent, hold <-chan st
 	return in, err
 }
 
-// recall is Get for a call that will be held, and so finds out if the intent has moved on.
+// getMaybeStale is Get for a call that will be held, and so finds out if the intent has moved on.
 // It spares the read if the intent is open, or has just been settled.
-func (s *Server) recall(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
+func (s *Server) getMaybeStale(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
 	in, err := s.Intents.GetAsOf(ctx, ref, 0)
 	if err != nil || in.Status.Open() || in.Status.Settled() && time.Since(in.Became().At) < time.Second {
 		return in, err

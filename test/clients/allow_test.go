@@ -53,7 +53,7 @@ func TestAllowances(t *testing.T) {
 		staysPending(agent, agent.Ask("lenient", `{"n":4}`))
 		r.Backend.WantEffects(2)
 		for _, event := range []string{"allowed", "decided", "disallowed"} {
-			if !slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Event == event && e.Order == given.ID && e.Subject == "approver" }) {
+			if !slices.ContainsFunc(r.Audit(), func(e entry.Entry) bool { return e.Event == event && e.Object == given.ID && e.Subject == "approver" }) {
 				t.Errorf("audit has no %q entry for the allowance", event)
 			}
 		}

@@ -153,7 +153,7 @@ func guarded() *faults.History {
 	h.Requests = append(h.Requests, faults.Request{Ref: "U", At: at.Add(time.Minute), Effect: true})
 	started := faults.Entry{Event: "call_started"}
 	started.Fields.Ref = "U"
-	h.Audit = append(h.Audit, started, faults.Entry{Event: "halted", Order: "H"})
+	h.Audit = append(h.Audit, started, faults.Entry{Event: "halted", Object: "H"})
 	for _, name := range []string{"decision", "call", "data", "audit"} {
 		h.Audit = append(h.Audit, faults.Entry{Event: "key_replaced", Replaced: name})
 	}
@@ -178,7 +178,7 @@ func TestCheckerCatchesDoctoredAccountsHaltsAndPermits(t *testing.T) {
 		"a halt does not list a call":     {faults.Halted, func(h history) { h.Halts[0].UnderWay = nil }},
 		"a call is claimed after a halt":  {faults.Halted, func(h history) { h.Audit[1].Index = 99 }},
 		"an ungated call passes a halt":   {faults.Halted, func(h history) { h.Jobs[5].Caller = "halted" }},
-		"a halt is not audited":           {faults.NothingLost, func(h history) { h.Audit[13].Order = "" }},
+		"a halt is not audited":           {faults.NothingLost, func(h history) { h.Audit[13].Object = "" }},
 		"somebody else is halted":         {faults.Cause, func(h history) { h.Jobs[4].Refusal = "halted" }},
 		"a good decision is called bad":   {faults.Cause, func(h history) { h.Audit[8].Code = "bad_decision" }},
 		"an ungated write has no start":   {faults.Recorded, func(h history) { h.Audit[12].Event = "called" }},

@@ -13,8 +13,8 @@ func (h *Halt) inForce(at time.Time) bool {
 func (c *checker) halts() {
 	places, halts := map[string]int{}, map[string]*Halt{}
 	for i := range c.Audit {
-		if e := &c.Audit[i]; e.Event == "halted" && places[e.Order] == 0 {
-			places[e.Order] = e.Index + 1
+		if e := &c.Audit[i]; e.Event == "halted" && places[e.Object] == 0 {
+			places[e.Object] = e.Index + 1
 		}
 	}
 	for _, halt := range c.Halts {

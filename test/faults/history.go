@@ -118,8 +118,8 @@ type Entry struct {
 	// Successor is set for an amendment.
 	Successor string `json:"successor"`
 	Code      string `json:"code"`
-	// Order is a halt's ID, and Replaced the name of a key.
-	Order    string `json:"order"`
+	// Object is a halt's ID, and Replaced the name of a key.
+	Object   string `json:"order"`
 	Replaced string `json:"replaced"`
 	ExitCode *int   `json:"exit_code"`
 	// Fields has the call's Ref, for the tools that ask for that.

@@ -53,7 +53,7 @@ func TestDirectivesAcrossReplicas(t *testing.T) {
 		resume(r, all.ID)
 		other.Call("read", `{}`).WantText(`"ok"`)
 		r.Backend.WantEffects(1)
-		rig.Equal(t, audited(t, r, "halted").Order, byTool.ID)
+		rig.Equal(t, audited(t, r, "halted").Object, byTool.ID)
 		rig.Equal(t, audited(t, r, "resumed").Caller, "other")
 	})
 	c.Scene("halting takes the role, and resuming a person too", func(t *testing.T, r *rig.Rig) {

@@ -28,7 +28,7 @@ const (
 	SignedIn        Action = "signed_in"
 	SignedOut       Action = "signed_out"
 	ClientConnected Action = "client_connected"
-	// AccountConnected and AccountRemoved have the backend as their tool, and the account's ID as their order.
+	// AccountConnected and AccountRemoved have the backend as their tool, and the account's ID as their object.
 	AccountConnected Action = "account_connected"
 	AccountRemoved   Action = "account_removed"
 	// EvidenceExported is the action of reading an intent's arguments through the audit log.
@@ -52,7 +52,7 @@ type Activity struct {
 	Tool       string       `json:"tool,omitempty"`
 	Intent     intent.ID    `json:"intent,omitempty"`
 	Call       string       `json:"call,omitempty"`
-	Order      string       `json:"order,omitempty"`
+	Object     string       `json:"order,omitempty"`
 	Policy     string       `json:"policy,omitempty"`
 	Rule       string       `json:"rule,omitempty"`
 	Channel    string       `json:"channel,omitempty"`
@@ -91,7 +91,7 @@ func FromActivity(seq uint64, n int, a Activity) Entry {
 	}
 	return Entry{
 		ID: IDAt(seq) + "." + strconv.Itoa(n), Time: a.At.UTC(), Event: string(a.Action), Status: a.Status,
-		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Call: a.Call, Order: a.Order, Channel: a.Channel,
+		Tenant: a.Tenant, Subject: a.Subject, Client: a.Client, Tool: a.Tool, Intent: a.Intent, Call: a.Call, Object: a.Object, Channel: a.Channel,
 		Policy: a.Policy, Rule: a.Rule, Code: a.Code, HTTPStatus: a.HTTPStatus, DurationMS: a.DurationMS, Count: a.Count,
 		Trace:  a.Trace.ID(),
 		Fields: fields,

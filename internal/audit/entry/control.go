@@ -6,13 +6,13 @@ import "github.com/nodgate/nodgate/internal/control"
 func FromControl(e *control.Event) Entry {
 	entry := Entry{ID: IDAt(e.Seq), Time: e.At.UTC(), Tenant: e.By.Tenant, Subject: e.By.Subject, Client: e.By.Client}
 	halt := func(event string, h *control.Halt) {
-		entry.Event, entry.Order, entry.Tool, entry.Caller = event, h.ID, h.Tool, h.Subject
+		entry.Event, entry.Object, entry.Tool, entry.Caller = event, h.ID, h.Tool, h.Subject
 	}
 	grant := func(event string, g *control.Grant) {
-		entry.Event, entry.Order, entry.Tool, entry.Caller, entry.Intent = event, g.ID, g.Tool, g.Subject, g.UsedBy
+		entry.Event, entry.Object, entry.Tool, entry.Caller, entry.Intent = event, g.ID, g.Tool, g.Subject, g.UsedBy
 	}
 	allowance := func(event string, a *control.Allowance) {
-		entry.Event, entry.Order, entry.Tool, entry.Caller = event, a.ID, a.Tool, a.Subject
+		entry.Event, entry.Object, entry.Tool, entry.Caller = event, a.ID, a.Tool, a.Subject
 	}
 	switch {
 	case e.Allow != nil:
@@ -22,7 +22,7 @@ func FromControl(e *control.Event) Entry {
 	case e.Halt != nil:
 		halt("halted", e.Halt)
 	case e.Restore != nil:
-		entry.Event, entry.Order, entry.Digest = "store_restored", control.RestoreHalt, e.Restore.Checksum
+		entry.Event, entry.Object, entry.Digest = "store_restored", control.RestoreHalt, e.Restore.Checksum
 	case e.Rotation != nil:
 		entry.Event, entry.Replaced, entry.Fingerprint = "key_replaced", e.Rotation.Key, e.Rotation.Fingerprint
 		if e.Rotation.Compromised {
@@ -37,15 +37,15 @@ func FromControl(e *control.Event) Entry {
 	case e.Revocation != nil:
 		entry.Event, entry.Caller = "revoked", e.Revocation.Subject
 	case e.Link != nil:
-		entry.Event, entry.Order, entry.Channel = "linked", e.Link.ID, e.Link.Account.Channel
+		entry.Event, entry.Object, entry.Channel = "linked", e.Link.ID, e.Link.Account.Channel
 	case e.Unlink != nil:
-		entry.Event, entry.Order = "unlinked", e.Unlink.ID
+		entry.Event, entry.Object = "unlinked", e.Unlink.ID
 	case e.Disconnect != nil:
-		entry.Event, entry.Order = "client_disconnected", e.Disconnect.Grant
+		entry.Event, entry.Object = "client_disconnected", e.Disconnect.Grant
 	case e.Passkey != nil:
-		entry.Event, entry.Order, entry.Caller = "passkey_enrolled", e.Passkey.ID, e.Passkey.VouchedBy
+		entry.Event, entry.Object, entry.Caller = "passkey_enrolled", e.Passkey.ID, e.Passkey.VouchedBy
 	case e.PasskeyRemoval != nil:
-		entry.Event, entry.Order = "passkey_removed", e.PasskeyRemoval.ID
+		entry.Event, entry.Object = "passkey_removed", e.PasskeyRemoval.ID
 	case e.Grant != nil:
 		grant("granted", e.Grant)
 	case e.GrantUse != nil:

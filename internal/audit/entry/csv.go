@@ -32,7 +32,7 @@ func (e *Entry) CSV() []string {
 	}
 	return append(cells, strconv.FormatInt(e.DurationMS, 10), strconv.Itoa(max(e.Count, 1)), Cell(string(e.Fields)),
 		Cell(e.StepUp), NumberCell(e.Quorum), NumberCell(e.Observed), Cell(string(e.Plan)), strconv.FormatBool(e.LeftOut),
-		Cell(string(e.Amends)), Cell(string(e.Successor)), NumberCell(e.ExitCode), Cell(e.Order), Cell(e.Voucher()))
+		Cell(string(e.Amends)), Cell(string(e.Successor)), NumberCell(e.ExitCode), Cell(e.Object), Cell(e.Voucher()))
 }
 
 // semicolons keeps a formula from starting a cell where a spreadsheet splits at semicolons.

@@ -34,8 +34,8 @@ type Entry struct {
 	Rule   string        `json:"rule,omitempty"`
 	// Call joins the start and the end of an ungated call that can have an effect.
 	Call string `json:"call,omitempty"`
-	// Order is the ID of a halt, grant, allowance or client's connection.
-	Order string `json:"order,omitempty"`
+	// Object is the ID of the halt, grant, allowance, connection or account that it is about.
+	Object string `json:"order,omitempty"`
 	// Quorum is how many people the policy asked for. Zero ran without a person.
 	Quorum *int `json:"quorum,omitzero"`
 	// Observed is how many people a call of an observed tool would have needed.
@@ -98,7 +98,7 @@ func FromEvent(e *intent.Event) Entry {
 		}
 	case e.Decision != nil:
 		entry.Verdict, entry.Channel, entry.StepUp = e.Decision.Verdict, e.Decision.Channel, e.Decision.StepUp
-		entry.Order, entry.Successor, entry.LeftOut = e.Decision.Allowance, e.Decision.Successor, e.Decision.LeaveOut
+		entry.Object, entry.Successor, entry.LeftOut = e.Decision.Allowance, e.Decision.Successor, e.Decision.LeaveOut
 	case e.Report != nil:
 		entry.Subject, entry.ExitCode = about.Caller, &e.Report.ExitCode
 	case e.Resolution != nil:

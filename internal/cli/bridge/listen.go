@@ -46,7 +46,7 @@ func (b *Bridge) listen(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if l.hear(ctx, gate, func() { b.write(ctx, []byte(`{"jsonrpc":"2.0","method":"`+toolsChanged+`"}`)) }) {
+		if l.subscribe(ctx, gate, func() { b.write(ctx, []byte(`{"jsonrpc":"2.0","method":"`+toolsChanged+`"}`)) }) {
 			failures, lastHeard = 0, time.Now()
 		}
 		if retry = nil; time.Since(lastHeard) < reachWithin {
@@ -58,8 +58,8 @@ func (b *Bridge) listen(ctx context.Context) {
 // A listener remembers, from one subscription to the next, the version of the list at its start.
 type listener struct{ version string }
 
-// hear calls changed for each change, one since the last subscription included. It reports whether the gateway subscribed it.
-func (l *listener) hear(ctx context.Context, gate *client.Client, changed func()) (subscribed bool) {
+// subscribe calls changed for each change, one since the last subscription included. It reports whether the gateway subscribed it.
+func (l *listener) subscribe(ctx context.Context, gate *client.Client, changed func()) (subscribed bool) {
 	response, err := gate.Forward(ctx, http.Header{"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"subscriptions/listen"}}, []byte(subscription))
 	if err != nil {
 		return false

@@ -25,9 +25,9 @@ var (
 	fileTexts = []string{"content", "contents", "edits", "old_string", "new_string", "change"}
 )
 
-// A likeness is which calls count as like one: the same agent's, in the same project, with no other arguments
+// A callPattern is which calls an allowance covers: the same agent's, in the same project, with no other arguments
 // and the same values but for the free ones. It never goes by a prefix, which "..", a link or a shell's && would escape.
-type likeness struct {
+type callPattern struct {
 	call      api.Intent
 	arguments map[string]jsontext.Value
 	names     []string
@@ -35,30 +35,30 @@ type likeness struct {
 	turn      int
 }
 
-// newLikeness leaves only the text of a named file free.
-func newLikeness(in api.Intent) *likeness {
-	l := &likeness{call: in, arguments: edits.Members(in.Arguments), free: map[string]bool{}}
-	l.names = slices.Sorted(maps.Keys(l.arguments))
-	if slices.ContainsFunc(fileNames, func(name string) bool { return l.arguments[name] != nil }) {
+// newCallPattern leaves only the text of a named file free.
+func newCallPattern(in api.Intent) *callPattern {
+	p := &callPattern{call: in, arguments: edits.Members(in.Arguments), free: map[string]bool{}}
+	p.names = slices.Sorted(maps.Keys(p.arguments))
+	if slices.ContainsFunc(fileNames, func(name string) bool { return p.arguments[name] != nil }) {
 		for _, name := range fileTexts {
-			l.free[name] = l.arguments[name] != nil
+			p.free[name] = p.arguments[name] != nil
 		}
 	}
-	return l
+	return p
 }
 
-func (l *likeness) request() *api.AllowRequest {
-	caller := l.call.Caller
+func (p *callPattern) request() *api.AllowRequest {
+	caller := p.call.Caller
 	parts := []string{"caller.agent == " + strconv.Quote(caller.Agent), "caller.project == " + strconv.Quote(caller.Project)}
 	var names []string
-	for _, name := range l.names {
-		if names = append(names, strconv.Quote(name)); !l.free[name] {
+	for _, name := range p.names {
+		if names = append(names, strconv.Quote(name)); !p.free[name] {
 			// dyn lets any argument be named, whatever the tool's schema declares.
-			parts = append(parts, fmt.Sprintf("dyn(args)[%q] == %s", name, literal(l.arguments[name])))
+			parts = append(parts, fmt.Sprintf("dyn(args)[%q] == %s", name, literal(p.arguments[name])))
 		}
 	}
 	parts = append(parts, "dyn(args).all(name, name in ["+strings.Join(names, ", ")+"])")
-	return &api.AllowRequest{Tool: l.call.Tool, Subject: caller.Subject, When: strings.Join(parts, " && "), For: allowTimes[l.turn%len(allowTimes)]}
+	return &api.AllowRequest{Tool: p.call.Tool, Subject: caller.Subject, When: strings.Join(parts, " && "), For: allowTimes[p.turn%len(allowTimes)]}
 }
 
 // literal writes JSON in CEL, whose escapes are Go's.
@@ -84,16 +84,16 @@ func literal(value jsontext.Value) string {
 	return string(value)
 }
 
-func (l *likeness) describe() []line {
+func (p *callPattern) describe() []line {
 	var s sheet
-	request := l.request()
+	request := p.request()
 	s.fact(plain, "Allows", request.Tool+" by "+request.Subject)
 	s.fact(plain, "From", "the same agent and project, waiting calls included")
-	for i, name := range l.names {
-		if label := fmt.Sprintf("%d  args.%s", i+1, view.Clip(name, 40)); l.free[name] {
+	for i, name := range p.names {
+		if label := fmt.Sprintf("%d  args.%s", i+1, view.Clip(name, 40)); p.free[name] {
 			s.fact(red, label, "ANY VALUE")
 		} else {
-			s.fact(plain, label, "only "+view.Clip(inert.JSONLine(l.arguments[name]), edits.LongText))
+			s.fact(plain, label, "only "+view.Clip(inert.JSONLine(p.arguments[name]), edits.LongText))
 		}
 	}
 	s.fact(plain, "Never", "an identical repeat, unless the tool is repeatable")
@@ -110,23 +110,23 @@ func (q *Queue) allow(m api.Matter) {
 		q.Say("A call that takes step-up cannot be allowed for a while.")
 	default:
 		q.Say("")
-		q.offer(m, newLikeness(m.Intent))
+		q.offer(m, newCallPattern(m.Intent))
 	}
 }
 
-func (q *Queue) offer(m api.Matter, l *likeness) {
-	request := l.request()
-	q.confirm(m, "Allow such calls for "+request.For+"?", l.describe(), Action{Allow: request})
+func (q *Queue) offer(m api.Matter, p *callPattern) {
+	request := p.request()
+	q.confirm(m, "Allow such calls for "+request.For+"?", p.describe(), Action{Allow: request})
 	q.dialog.keys += "  1-9 free or fix an argument  t another time"
 	q.dialog.other = func(key string) {
-		if n, err := strconv.Atoi(key); err == nil && len(key) == 1 && n >= 1 && n <= len(l.names) {
-			l.free[l.names[n-1]] = !l.free[l.names[n-1]]
+		if n, err := strconv.Atoi(key); err == nil && len(key) == 1 && n >= 1 && n <= len(p.names) {
+			p.free[p.names[n-1]] = !p.free[p.names[n-1]]
 		} else if key == "t" {
-			l.turn++
+			p.turn++
 		} else {
 			return
 		}
-		q.offer(m, l)
+		q.offer(m, p)
 	}
 }
 

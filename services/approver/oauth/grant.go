@@ -93,7 +93,7 @@ func (b *Broker) redeem(ctx context.Context, given code, c client, redirectURI s
 		return g, err
 	}
 	connected := entry.Access(entry.ClientConnected, g.caller(), "")
-	connected.Order = g.ID
+	connected.Object = g.ID
 	return g, b.opts.Notes.Record(ctx, connected)
 }
 

@@ -115,7 +115,7 @@ func grantedApart(old, next accounts.Record) bool {
 
 // identify says whose the tokens are. If the provider does not, each connection counts as another account.
 func identify(ctx context.Context, spec *policy.Backend, r accounts.Record, idToken string) (intent.Account, error) {
-	claims := peek(cmp.Or(idToken, r.Tokens.Access))
+	claims := unverifiedClaims(cmp.Or(idToken, r.Tokens.Access))
 	if address := spec.AsCaller().UserURL; address != "" {
 		var err error
 		if claims, err = fetchUser(ctx, spec, address, r.Tokens.Access); err != nil {

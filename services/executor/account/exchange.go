@@ -38,7 +38,7 @@ func (k *Keeper) exchange(ctx context.Context, spec *policy.Backend, a relay.Arr
 	}
 	next := newRecord(spec, keyOf(spec, a.Caller), a.Caller)
 	next.Origin, next.Account = origin, intent.Account{Backend: spec.Name, ID: intent.Hash("own account", a.Caller.Tenant, a.Caller.Subject)[:16]}
-	tenant, _ := peek(subject)["tid"].(string)
+	tenant, _ := unverifiedClaims(subject)["tid"].(string)
 	next.Client = accounts.Client{ID: as.ClientID, TokenURL: strings.ReplaceAll(as.TokenURL, endpoint.TenantInURL, url.PathEscape(tenant))}
 	if next.Tokens, _, err = grant(ctx, spec, next.Client, exchangeForm(as, subject)); err != nil {
 		return kept, explain(spec, a, err)

@@ -184,7 +184,7 @@ func (k *Keeper) Remove(ctx context.Context, spec *policy.Backend, person intent
 
 // audit comes before the change, so that a crash cannot leave one that is not on record.
 func (k *Keeper) audit(ctx context.Context, activity entry.Activity, of intent.Account) error {
-	activity.Tool, activity.Order = of.Backend, of.ID
+	activity.Tool, activity.Object = of.Backend, of.ID
 	return k.Notes.Record(ctx, activity)
 }
 

@@ -93,7 +93,7 @@ func grant(ctx context.Context, spec *policy.Backend, c accounts.Client, form ur
 		return accounts.Tokens{}, "", &refusal{code: "no_usable_access_token"}
 	}
 	tokens := accounts.Tokens{ID: rand.Text(), Access: token.AccessToken, Refresh: token.RefreshToken, Received: time.Now(), Expires: token.Expiry}
-	if expires, _ := peek(tokens.Access).GetExpirationTime(); tokens.Expires.IsZero() && expires != nil { // expires_in is only recommended.
+	if expires, _ := unverifiedClaims(tokens.Access).GetExpirationTime(); tokens.Expires.IsZero() && expires != nil { // expires_in is only recommended.
 		tokens.Expires = expires.Time
 	}
 	idToken, _ = token.Extra("id_token").(string)
@@ -114,8 +114,8 @@ func refusalOf(answer *oauth2.RetrieveError) error {
 	return &refusal{code: answer.ErrorCode, entra: entraCode.FindString(answer.ErrorDescription), claims: body.Claims}
 }
 
-// peek returns a JWT's claims, or none. It is for tokens that have been verified, or came straight from their provider.
-func peek(token string) jwt.MapClaims {
+// unverifiedClaims returns a JWT's claims, or none. It is for tokens that have been verified, or came straight from their provider.
+func unverifiedClaims(token string) jwt.MapClaims {
 	claims := jwt.MapClaims{}
 	if _, _, err := jwt.NewParser(jwt.WithJSONNumber()).ParseUnverified(token, claims); err != nil {
 		return nil
