@@ -147,6 +147,10 @@ func (w *world) endure(lanes []lane, s size) {
 	over.Store(true)
 	defer time.AfterFunc(2*rig.Patience, cancel).Stop()
 	load.Wait()
+	// The first calls are the ones that came before every fault and rotation.
+	for _, call := range w.past[:min(len(w.past), 20)] {
+		call(w, ctx, dice("last"))
+	}
 }
 
 // history waits until nothing is open and the audit log has caught up. What is still open when patience ends is the checker's to report.
