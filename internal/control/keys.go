@@ -148,6 +148,9 @@ func (k Keys) InForceSince(since time.Time) []ed25519.PublicKey {
 // CallGeneration returns that of the call key in force.
 func (k Keys) CallGeneration() int { return k.call[len(k.call)-1].Generation }
 
+// CallKeySince returns when the call key in force replaced another, or zero.
+func (k Keys) CallKeySince() time.Time { return k.call[len(k.call)-1].at }
+
 // CallGenerationsAfter returns the generations of the call key that were in force at some place after seq, newest first.
 func (k Keys) CallGenerationsAfter(seq uint64) (generations []int) {
 	for _, p := range slices.Backward(k.call[periodAt(k.call, seq):]) {

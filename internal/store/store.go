@@ -32,7 +32,7 @@ func Open(ctx context.Context, conn *Conn, mode Mode) (*Store, error) {
 	s := &Store{Conn: conn, streams: map[string]*log.Stream{}, logs: map[string]log.Log{}}
 	for _, config := range conn.Streams() {
 		stream := log.NewStream(conn.JetStream, config.Name, conn.Replicas)
-		stream.LeaderOnly = !config.AllowDirect
+		stream.LeaderOnly, stream.ProofSubject = !config.AllowDirect, proofSubjects[config.Name]
 		s.streams[config.Name], s.logs[config.Name] = stream, stream
 		if conn.Embedded != nil {
 			s.logs[config.Name] = conn.Embedded.Log(stream)

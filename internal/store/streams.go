@@ -33,6 +33,9 @@ const (
 // guarded lists the streams whose records keep a call from running twice, or say that it ran.
 var guarded = []string{Intents, Decisions, Ledger, Audit, Keys}
 
+// proofSubjects are those of [log.Log.LastProven]. Their records say nothing, and go as the others in their streams do.
+var proofSubjects = map[string]string{Intents: "nodgate.notes.proof", Decisions: "$KV.DECISIONS.proof"}
+
 var embeddedStreams = embedded.Streams{Guarded: guarded, Unbroken: []string{Decisions, Audit}, Batched: []string{Intents, Decisions, Ledger}, Erased: Keys, Followed: Intents}
 
 // Streams returns the settings of every stream. It begins with DECISIONS, where an unfinished restore is marked.

@@ -21,7 +21,7 @@ func (r *run) runFirstClaim() (*intent.Outcome, error) {
 
 // takeOver runs an intent whose last claim has lapsed. Only DECISIONS can tell how far that one got.
 func (r *run) takeOver() (*intent.Outcome, error) {
-	authority, err := r.Decisions.Authority(r.alive, r.ref.ID)
+	authority, err := r.Decisions.Authority(r.alive, r.in)
 	switch {
 	case err != nil:
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodgate/nodgate/internal/intent"
+	"github.com/nodgate/nodgate/internal/store/intents"
 )
 
 // checkLineage checks what an intent rests on besides its own votes: the call that it amends, or its turn in a plan.
@@ -21,10 +22,8 @@ func (r *run) checkLineage() error {
 	return nil
 }
 
-func (e *Executor) getter(ctx context.Context, tenant string) func(intent.ID) (*intent.Intent, error) {
-	return func(id intent.ID) (*intent.Intent, error) {
-		return e.Intents.Get(ctx, intent.Ref{Tenant: tenant, ID: id})
-	}
+func getter(ctx context.Context, from *intents.Store, tenant string) func(intent.ID) (*intent.Intent, error) {
+	return func(id intent.ID) (*intent.Intent, error) { return from.Get(ctx, intent.Ref{Tenant: tenant, ID: id}) }
 }
 
 // signed reports whether the decision that ended an intent is genuine, and its own.
@@ -34,7 +33,11 @@ func (e *Executor) signed(in *intent.Intent) bool {
 }
 
 func (r *run) checkAmendment(ctx context.Context) error {
-	first, err := r.getter(ctx, r.ref.Tenant)(r.in.Amends.Of)
+	of := intent.Ref{Tenant: r.ref.Tenant, ID: r.in.Amends.Of}
+	first, err := r.Intents.Get(ctx, of)
+	if err == nil && first.Status.Open() {
+		first, err = r.Intents.Proven().Get(ctx, of)
+	}
 	if err != nil && !errors.Is(err, intent.ErrNotFound) {
 		return err
 	}
@@ -59,8 +62,8 @@ type turn struct {
 
 // turnOf returns errNotItsTurn for a step that has to wait, and another Refusal for one whose turn will never come.
 // The first step looks at the whole plan, and each later one only at the step before, which vouches for the rest.
-func (e *Executor) turnOf(ctx context.Context, in *intent.Intent) (t turn, err error) {
-	get, changed := e.getter(ctx, in.Caller.Tenant), intent.Refuse(intent.CodeBadDecision, "It was not approved as a step of the list that its plan now has.")
+func (e *Executor) turnOf(ctx context.Context, from *intents.Store, in *intent.Intent) (t turn, err error) {
+	get, changed := getter(ctx, from, in.Caller.Tenant), intent.Refuse(intent.CodeBadDecision, "It was not approved as a step of the list that its plan now has.")
 	for id, index := in.Place.Before, in.Place.Index; id != ""; {
 		before, err := get(id)
 		switch {
@@ -84,7 +87,7 @@ func (e *Executor) turnOf(ctx context.Context, in *intent.Intent) (t turn, err e
 			return turn{since: before.Became().At}, nil
 		}
 	}
-	if t.plan, err = e.Intents.Plan(ctx, intent.Ref{Tenant: in.Caller.Tenant, ID: in.Place.Plan}); err != nil {
+	if t.plan, err = from.Plan(ctx, intent.Ref{Tenant: in.Caller.Tenant, ID: in.Place.Plan}); err != nil {
 		return t, err
 	} else if stopper := t.plan.Stopper(); stopper != nil {
 		return t, intent.StoppedBy(stopper)
@@ -105,7 +108,10 @@ func (e *Executor) turnOf(ctx context.Context, in *intent.Intent) (t turn, err e
 }
 
 func (r *run) checkTurn(ctx context.Context) error {
-	t, err := r.turnOf(ctx, r.in)
+	t, err := r.turnOf(ctx, r.Intents, r.in)
+	if errors.Is(err, errNotItsTurn) {
+		t, err = r.turnOf(ctx, r.Intents.Proven(), r.in) // After a claim, that answer would end the plan.
+	}
 	switch {
 	case err != nil:
 		return err
@@ -147,7 +153,7 @@ func (r *run) checkTurn(ctx context.Context) error {
 
 // passTurn has the next step looked at as soon as one has ended. Without it, that would take until the step's own next look.
 func (e *Executor) passTurn(ref intent.Ref) {
-	get := e.getter(e.draining, ref.Tenant)
+	get := getter(e.draining, e.Intents, ref.Tenant)
 	in, err := get(ref.ID)
 	for steps := 0; err == nil && !in.Status.Open() && in.Place != nil && in.Place.Next != "" && steps < intent.MaxSteps; steps++ {
 		if in, err = get(in.Place.Next); err == nil && in.Status == intent.Approved {

@@ -73,7 +73,7 @@ func (e *Executor) repeatMayHaveRun(in *intent.Intent) (bool, error) {
 	if in.Status == intent.Errored && in.KeyGeneration != e.Directives.Keys().CallGeneration() {
 		return true, nil // A repeat would be under another key.
 	}
-	newest, err := e.Intents.Newest(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) bool { return true })
+	newest, err := e.Intents.Proven().Newest(e.draining, in.Caller.Tenant, in.ID.Key(), func(*intent.Intent) bool { return true })
 	if err != nil || newest == nil || newest.ID == in.ID {
 		return false, err
 	}

@@ -79,7 +79,7 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 				return in.Refuse(refusal, now)
 			}
 			if in.Place != nil {
-				if _, err := r.turnOf(r.draining, in); err != nil && !errors.Is(err, errNotItsTurn) && intent.AsRefusal(err) != nil {
+				if _, err := r.turnOf(r.draining, r.Intents, in); err != nil && !errors.Is(err, errNotItsTurn) && intent.AsRefusal(err) != nil {
 					return in.Refuse(intent.AsRefusal(err), now)
 				} else if err != nil {
 					return nil, err
@@ -88,6 +88,8 @@ func (r *run) take(seen *item) (claimed bool, err error) {
 			r.planRetries(now)
 		case in.Status == intent.Running && in.Job == nil && in.Latest() <= seen.Revision:
 			r.claim.Idempotent, r.claim.RetryUntil = in.Holder().Idempotent, in.Holder().RetryUntil
+		case in.Status == intent.Pending && in.Latest() < seen.Revision:
+			return nil, log.ErrBehind // The view will not tell of this approval again.
 		default:
 			return nil, nil
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/policy"
 	"github.com/nodgate/nodgate/internal/store/intents"
+	"github.com/nodgate/nodgate/internal/store/log"
 )
 
 // A keying is a call's keys under one generation of the call key. New intents are made under the one
@@ -85,7 +86,7 @@ func (s *submission) madeBefore(ctx context.Context, newest *intent.Intent) (*in
 		if k.hasher == nil || i == 0 && newest == nil {
 			continue
 		}
-		switch own, err := s.Intents.MadeUnder(ctx, s.call.Caller.Tenant, k.key, k.idempotency); {
+		switch own, err := s.intentsUnder(k).MadeUnder(ctx, s.call.Caller.Tenant, k.key, k.idempotency); {
 		case err != nil:
 			return nil, err
 		case own == nil || s.Directives.Keys().Stray(own):
@@ -96,6 +97,15 @@ func (s *submission) madeBefore(ctx context.Context, newest *intent.Intent) (*in
 		}
 	}
 	return nil, nil
+}
+
+// intentsUnder returns where to look for the intents of a keying. No append will show a look under a replaced key
+// to have been behind, so it has to be proven while a leader from before the replacement could still answer.
+func (s *Server) intentsUnder(k keying) *intents.Store {
+	if history := s.Directives.Keys(); k.generation < history.CallGeneration() && time.Since(history.CallKeySince()).Abs() < log.StaleFor {
+		return s.Intents.Proven()
+	}
+	return s.Intents
 }
 
 // generations returns those of the call key under which intents may still be stored, newest first.

@@ -167,7 +167,7 @@ func (s *Server) earlierPlan(ctx context.Context, steps []*submission) (intent.P
 		if k.hasher == nil {
 			break
 		}
-		in, err := s.Intents.Newest(ctx, steps[0].call.Caller.Tenant, k.key, func(*intent.Intent) bool { return true })
+		in, err := s.intentsUnder(k).Newest(ctx, steps[0].call.Caller.Tenant, k.key, func(*intent.Intent) bool { return true })
 		if in == nil && err == nil {
 			continue
 		} else if err != nil || in.Place == nil || in.Place.Fingerprint != planFingerprint(steps, k) {

@@ -125,7 +125,7 @@ func (s *submission) meet(ctx context.Context, earlier *intent.Intent) (joined *
 			continue
 		}
 		under = older
-		if earlier, err = s.Intents.Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Directives.Keys().Stray(in) }); err != nil {
+		if earlier, err = s.intentsUnder(older).Newest(ctx, s.call.Caller.Tenant, older.key, func(in *intent.Intent) bool { return !s.Directives.Keys().Stray(in) }); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -50,7 +50,7 @@ func TestATakeoverTrustsNoRecordThatMayHaveExpired(t *testing.T) {
 	const day = 24 * time.Hour
 	recent, old, voided := claimed(1, day), claimed(2, 10*day), claimed(3, 10*day)
 	// A takeover that found nothing has refused, and then stopped too.
-	none, err := f.State.Decisions.Authority(t.Context(), voided)
+	none, err := f.State.Decisions.Authority(t.Context(), &intent.Intent{ID: voided})
 	rig.Must(t, err)
 	_, err = f.State.Decisions.Spend(t.Context(), none, intent.Spend{Claim: "second", At: time.Now(), Void: true})
 	rig.Must(t, err)

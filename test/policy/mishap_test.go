@@ -36,7 +36,7 @@ func TestVotesAreWhatTheirPeopleMeant(t *testing.T) {
 		asked := requester(r).Ask("send", `{"n":1}`)
 		body := api.DecisionRequest{Verdict: intent.Approve, Digest: asked.Digest, Arguments: jsontext.Value(`{"n":2}`)}
 		approver(r).Do(http.MethodPost, "/v1/intents/"+string(asked.ID)+"/decisions", body).WantProblem(http.StatusBadRequest, intent.CodeInvalid)
-		stored, err := f.State.Decisions.Authority(t.Context(), asked.ID)
+		stored, err := f.State.Decisions.Authority(t.Context(), &intent.Intent{ID: asked.ID})
 		rig.Must(t, err)
 		rig.Equal(t, len(stored.Approvals), 0)
 	})

@@ -34,9 +34,17 @@ type Authority struct {
 	revision uint64
 }
 
-// Authority returns the intent's record, which is empty if there is none.
-func (s *Store) Authority(ctx context.Context, id intent.ID) (Authority, error) {
-	stored, revision, err := log.Get[intent.Authority](ctx, s.log, subjects+string(id))
+// Authority returns the intent's record, which is empty if there is none. If it lacks a decision that the intent shows, that is certain.
+func (s *Store) Authority(ctx context.Context, in *intent.Intent) (Authority, error) {
+	a, err := s.read(ctx, s.log, in.ID)
+	if err != nil || a.Backs(in) {
+		return a, err
+	}
+	return s.read(ctx, log.Proven(s.log), in.ID)
+}
+
+func (s *Store) read(ctx context.Context, from log.Log, id intent.ID) (Authority, error) {
+	stored, revision, err := log.Get[intent.Authority](ctx, from, subjects+string(id))
 	if revision == 0 {
 		return Authority{id: id}, err
 	}
@@ -59,7 +67,7 @@ func (s *Store) LikelyAuthority(ctx context.Context, in *intent.Intent) (Authori
 	if likely.Backs(in) {
 		return likely, nil
 	}
-	return s.Authority(ctx, in.ID)
+	return s.Authority(ctx, in)
 }
 
 // AddApproval adds a signed approval to its intent's record. It counts for
@@ -90,7 +98,7 @@ func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Auth
 			break
 		}
 		if errors.Is(err, log.ErrConflict) {
-			a, err = s.Authority(ctx, a.id)
+			a, err = s.read(ctx, log.Proven(s.log), a.id)
 		}
 		if err != nil {
 			return Authority{}, err

@@ -103,6 +103,13 @@ func (b *Book) apply(ctx context.Context, record *log.Record) {
 	}
 }
 
+// Last returns the sequence of the last directive in the book.
+func (b *Book) Last() uint64 {
+	b.applying.Lock()
+	defer b.applying.Unlock()
+	return b.applied
+}
+
 // change changes one subject's state, and passes on to the tenants what is for all of them.
 func (b *Book) change(subject string, change func(*tenantState)) {
 	b.mu.Lock()

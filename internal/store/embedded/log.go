@@ -66,6 +66,10 @@ func (l *streamLog) Last(ctx context.Context, filter string) (*log.Record, error
 	return sound(l, record, err)
 }
 
+func (l *streamLog) LastProven(ctx context.Context, filter string) (*log.Record, error) {
+	return l.Last(ctx, filter)
+}
+
 func (l *streamLog) Next(ctx context.Context, filter string, from uint64) (*log.Record, error) {
 	if err := l.server.Failure(); err != nil {
 		return nil, err

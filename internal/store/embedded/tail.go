@@ -94,6 +94,10 @@ func (l followedLog) Last(ctx context.Context, filter string) (*log.Record, erro
 	return l.noted(l.streamLog.Last(ctx, filter))
 }
 
+func (l followedLog) LastProven(ctx context.Context, filter string) (*log.Record, error) {
+	return l.Last(ctx, filter)
+}
+
 func (l followedLog) Next(ctx context.Context, filter string, from uint64) (*log.Record, error) {
 	l.tail.mu.Lock()
 	record, kept := l.tail.kept[from]

@@ -34,6 +34,8 @@ type bookmark struct {
 	// Origins holds, by subject, where each item's intent began.
 	Origins map[string]uint64    `json:"origins"`
 	Unread  map[intent.ID]ending `json:"unread"`
+	// Directive is the sequence of the last one that its writer knew.
+	Directive uint64 `json:"directive,omitzero"`
 }
 
 func (v *View[T]) maintain(ctx context.Context) {
@@ -78,7 +80,9 @@ func (v *View[T]) bookmark(stragglers int) bookmark {
 // SaveBookmark records where the next view of this index can begin reading.
 func (v *View[T]) SaveBookmark(ctx context.Context) error {
 	for stragglers := maxStragglers; ; stragglers /= 2 {
-		if err := v.save(ctx, v.bookmark(stragglers)); !errors.Is(err, log.ErrRejected) || stragglers == 0 {
+		mark := v.bookmark(stragglers)
+		mark.Directive = v.store.Directives.Last()
+		if err := v.save(ctx, mark); !errors.Is(err, log.ErrRejected) || stragglers == 0 {
 			return err
 		}
 	}
@@ -144,8 +148,8 @@ func (v *View[T]) restore(ctx context.Context) error {
 	if err != nil || mark.After > end {
 		return err
 	}
-	// The view will not pass the directives from before the bookmark.
-	if err := s.Directives.Load(ctx); err != nil {
+	// The view will not pass the directives from before the bookmark, and a deposed leader could leave out a halt.
+	if err := s.Directives.Load(ctx); err != nil || s.Directives.Last() < mark.Directive {
 		return err
 	}
 	maps.Copy(v.unread, mark.Unread)
@@ -154,8 +158,8 @@ func (v *View[T]) restore(ctx context.Context) error {
 	loads.SetLimit(restoreReaders)
 	for subject, from := range mark.Origins {
 		loads.Go(func() error {
-			for {
-				record, err := s.Log.Next(ctx, subject, from)
+			for read := s.reread; ; read = s.Log.Next {
+				record, err := read(ctx, subject, from)
 				if record == nil || record.Seq > mark.After {
 					return err
 				}
@@ -183,7 +187,7 @@ func (v *View[T]) ForgetPurged(ctx context.Context) error {
 		if item.Revision >= gap {
 			continue
 		}
-		first, err := v.store.Log.Next(ctx, subjectOf(item.Ref()), item.Origin)
+		first, err := v.store.reread(ctx, subjectOf(item.Ref()), item.Origin)
 		if err != nil {
 			v.mu.Lock()
 			defer v.mu.Unlock()

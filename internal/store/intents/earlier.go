@@ -48,7 +48,7 @@ func (s *Store) find(ctx context.Context, subject string, t thread, id intent.ID
 // lookBack goes from one intent's first event to that of the one before, until one is wanted.
 func (s *Store) lookBack(ctx context.Context, subject string, origin uint64, wanted func(first *intent.Event) bool) (thread, error) {
 	for origin > 0 {
-		record, err := s.Log.Next(ctx, subject, origin)
+		record, err := s.reread(ctx, subject, origin)
 		if record == nil || record.Seq != origin {
 			return thread{}, err
 		}
@@ -62,8 +62,8 @@ func (s *Store) lookBack(ctx context.Context, subject string, origin uint64, wan
 
 // loadAt returns the thread of the intent that begins at origin, whatever has followed it.
 func (s *Store) loadAt(ctx context.Context, subject string, origin uint64) (t thread, err error) {
-	for from := origin; ; from = t.revision + 1 {
-		record, err := s.Log.Next(ctx, subject, from)
+	for read, from := s.reread, origin; ; read, from = s.Log.Next, t.revision+1 {
+		record, err := read(ctx, subject, from)
 		if record == nil {
 			return t, err
 		}

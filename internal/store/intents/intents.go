@@ -45,6 +45,13 @@ func New(opts Options) *Store {
 	return &Store{Options: opts, cache: newCache(), written: log.NewCache[string, Record](rememberedWrites)}
 }
 
+// Proven returns the store for those who must not miss an intent that has just been stored. On a cluster each read then takes a write.
+func (s *Store) Proven() *Store {
+	proven := *s
+	proven.Log = log.Proven(s.Log)
+	return &proven
+}
+
 // A Step returns the event that should follow an intent, or nil for none. It
 // is called again whenever the intent turns out to have moved on.
 type Step func(*intent.Intent) (*intent.Event, error)
@@ -67,6 +74,14 @@ func (s *Store) Advance(ctx context.Context, tenant string, key intent.Key, like
 
 // Change applies step to an intent and returns the intent after that.
 func (s *Store) Change(ctx context.Context, ref intent.Ref, step Step) (*intent.Intent, error) {
+	in, err := s.change(ctx, ref, step)
+	if errors.Is(err, intent.ErrNotFound) {
+		return s.Proven().change(ctx, ref, step)
+	}
+	return in, err
+}
+
+func (s *Store) change(ctx context.Context, ref intent.Ref, step Step) (*intent.Intent, error) {
 	subject := subjectOf(ref)
 	var found thread
 	var event *intent.Event
@@ -198,8 +213,16 @@ func (s *Store) absorb(ctx context.Context, r Record) {
 	}
 }
 
-// Get returns an intent as it is now, or intent.ErrNotFound.
+// Get returns an intent as it is now, or as it lately was if a deposed leader answers. intent.ErrNotFound is certain.
 func (s *Store) Get(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
+	in, err := s.get(ctx, ref)
+	if errors.Is(err, intent.ErrNotFound) {
+		return s.Proven().get(ctx, ref)
+	}
+	return in, err
+}
+
+func (s *Store) get(ctx context.Context, ref intent.Ref) (*intent.Intent, error) {
 	subject := subjectOf(ref)
 	t, err := s.read(ctx, subject, s.cache.get(subject))
 	if err == nil {

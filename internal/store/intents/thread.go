@@ -2,6 +2,7 @@ package intents
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/nodgate/nodgate/internal/intent"
 	"github.com/nodgate/nodgate/internal/store/keysheets"
@@ -79,6 +80,9 @@ func (s *Store) fold(ctx context.Context, t thread, stored log.Record) (thread, 
 // load returns the subject as it is now. known is how it was at some time, or zero.
 func (s *Store) load(ctx context.Context, subject string, known thread) (thread, error) {
 	last, err := s.Log.Last(ctx, subject)
+	if err == nil && known.revision > 0 && (last == nil || last.Seq < known.revision) {
+		last, err = s.Log.LastProven(ctx, subject) // Either retention has been here, or the answer is behind.
+	}
 	switch {
 	case last == nil:
 		return thread{}, err
@@ -106,11 +110,22 @@ func (s *Store) foldFrom(ctx context.Context, subject string, from uint64, last 
 	for err == nil && t.revision < last.Seq {
 		record := last
 		if t.revision == 0 || t.revision != last.After() {
-			if record, err = s.Log.Next(ctx, subject, max(from, t.revision+1)); record == nil {
+			if record, err = s.reread(ctx, subject, max(from, t.revision+1)); record == nil {
 				return t, err
 			}
 		}
 		t, err = s.fold(ctx, t, *record)
 	}
 	return t, err
+}
+
+// reread is Next where the subject has been seen to have such a record. It returns nil only if retention has removed that since.
+func (s *Store) reread(ctx context.Context, subject string, from uint64) (*log.Record, error) {
+	if record, err := s.Log.Next(ctx, subject, from); record != nil || err != nil {
+		return record, err
+	}
+	if last, err := s.Log.LastProven(ctx, subject); last == nil || last.Seq < from {
+		return nil, err
+	}
+	return nil, fmt.Errorf("%w: %w", log.ErrUnavailable, log.ErrBehind)
 }

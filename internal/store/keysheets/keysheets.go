@@ -31,8 +31,6 @@ const (
 	// Slots are taken from a sheet only for so long, after which retention can tell those that no intent has.
 	// The margin is for slow writes and for clocks that differ.
 	openFor, closingMargin = 7 * 24 * time.Hour, 24 * time.Hour
-	// A deposed leader of KEYS answers for less than staleFor, and what it lacks has not been destroyed.
-	staleFor = time.Minute
 )
 
 // A Slot is the place of one salt.
@@ -145,7 +143,7 @@ func (s *Sheets) Salt(ctx context.Context, slot Slot, inUse time.Time) ([]byte, 
 		case record != nil:
 			salts = record.Data
 			s.known.Add(slot.Sheet, salts)
-		case time.Since(inUse).Abs() < staleFor:
+		case time.Since(inUse).Abs() < log.StaleFor: // What a deposed leader lacks has not been destroyed.
 			return nil, fmt.Errorf("%w: KEYS lacks the key of a new intent", log.ErrUnavailable)
 		}
 	}

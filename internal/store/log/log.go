@@ -34,6 +34,10 @@ type Log interface {
 	Last(ctx context.Context, filter string) (*Record, error)
 	Next(ctx context.Context, filter string, from uint64) (*Record, error)
 
+	// LastProven is Last, and is never behind. On a cluster that takes a write, so
+	// it is for those who would otherwise answer or act on a record's being missing.
+	LastProven(ctx context.Context, filter string) (*Record, error)
+
 	// Scan returns the first few records that match from a sequence on, without skipping any.
 	// It asks any replica, once, so it can stop short of the end.
 	Scan(ctx context.Context, filter string, from uint64, most int) ([]Record, error)

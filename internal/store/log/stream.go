@@ -17,6 +17,8 @@ type Stream struct {
 	Name string
 	// LeaderOnly is set for a stream that allows no direct gets. Scan then finds nothing, and leaves every read to the leader.
 	LeaderOnly bool
+	// ProofSubject takes the writes of LastProven, in a stream where that is used.
+	ProofSubject string
 	// Broken returns ErrUnavailable once no write can succeed any more. One that is being repeated then ends.
 	Broken func() error
 	js     jetstream.JetStream
