@@ -114,16 +114,46 @@ func TestADeposedLeaderHidesNoApproval(t *testing.T) {
 	}
 }
 
+// approver is open for a process that can give directives.
+func (at site) approver() *state.State {
+	s, err := state.Open(at.t.Context(), &config.Config{DataDir: at.dir}, at.Conn, state.Options{Needs: keys.Needs{Decision: true, Data: true}, Logger: quiet})
+	must(at.t, err)
+	return s
+}
+
+var halt = control.Halt{ID: "halt"}
+
+func haltUnlessHalted(now control.State) (*control.Event, error) {
+	if len(now.Halts) > 0 {
+		return nil, nil
+	}
+	return &control.Event{By: caller, At: time.Now(), Halt: &halt}, nil
+}
+
+func TestAHaltIsGivenAgainIfADeposedLeaderHidesThatItWasLifted(t *testing.T) {
+	t.Parallel()
+	ctx, at := t.Context(), external(t)
+	majority := at.approver()
+	must(t, majority.Directives.Give(ctx, caller.Tenant, haltUnlessHalted))
+	d := depose(at, store.Intents)
+	cutOff := d.approver()
+	must(t, majority.Directives.Give(ctx, caller.Tenant, func(control.State) (*control.Event, error) {
+		return &control.Event{By: caller, At: time.Now(), Resume: &halt}, nil
+	}))
+
+	d.stale.Store(2)
+	must(t, cutOff.Directives.Give(ctx, caller.Tenant, haltUnlessHalted))
+	if at.open().Directives.Known(caller.Tenant).Halted(caller, "pay") == nil {
+		t.Error("the halt was acknowledged, and is not in force")
+	}
+}
+
 func TestADeposedLeaderHidesNoHaltBehindABookmark(t *testing.T) {
 	t.Parallel()
 	ctx, at := t.Context(), external(t)
-	approver, err := state.Open(ctx, &config.Config{DataDir: at.dir}, at.Conn, state.Options{Needs: keys.Needs{Decision: true, Data: true}, Logger: quiet})
-	must(t, err)
-	d := depose(at, store.Intents)
+	approver, d := at.approver(), depose(at, store.Intents)
 	starting := d.answer(0, 0)
-	must(t, approver.Directives.Give(ctx, caller.Tenant, func(control.State) (*control.Event, error) {
-		return &control.Event{By: caller, At: time.Now(), Halt: &control.Halt{ID: "halt"}}, nil
-	}))
+	must(t, approver.Directives.Give(ctx, caller.Tenant, haltUnlessHalted))
 	must(t, openView(t, approver).SaveBookmark(ctx))
 
 	d.pass.Store(1) // The bookmark is held against the end of the log, and then the directives are read.

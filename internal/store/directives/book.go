@@ -2,6 +2,7 @@
 package directives
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -250,7 +251,9 @@ func (b *Book) tryGive(ctx context.Context, tenant string, step Step) (again boo
 	state := b.Known(tenant)
 	e, err := step(state)
 	if e == nil || err != nil {
-		return false, err
+		// No append will show that the state was current, and a halt that seems to be in force may have been lifted.
+		last, proofErr := b.log.LastProven(ctx, Subject(tenant))
+		return last != nil && last.Seq > revision, cmp.Or(err, proofErr)
 	}
 	state.Stamp(e)
 	signer, w, err := b.sign(e, revision)
