@@ -88,8 +88,8 @@ func (x indexer) keep(ctx context.Context, seen *item, r intents.Record) bool {
 		d.own().decisions = append(slices.Clip(d.decisions), *bare.Decision)
 	case e.Resolution != nil:
 		bare, _ := e.Split()
-		others := slices.DeleteFunc(slices.Clone(d.findings), func(r intent.Resolution) bool { return r.By.Is(e.Resolution.By) })
-		d.own().findings = append(others, *bare.Resolution)
+		earlier := func(r intent.Resolution) bool { return r.By.Is(e.Resolution.By) }
+		d.own().findings = append(slices.DeleteFunc(slices.Clone(d.findings), earlier), *bare.Resolution)
 	case e.Type == intent.EventVotesVoided:
 		d.own().decisions = nil
 	}
