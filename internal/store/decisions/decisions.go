@@ -36,11 +36,16 @@ type Authority struct {
 
 // Authority returns the intent's record, which is empty if there is none. If it lacks a decision that the intent shows, that is certain.
 func (s *Store) Authority(ctx context.Context, in *intent.Intent) (Authority, error) {
-	a, err := s.read(ctx, s.log, in.ID)
-	if err != nil || a.Backs(in) {
+	return s.readExpecting(ctx, in.ID, func(a Authority) bool { return a.Backs(in) })
+}
+
+// readExpecting proves the read only if the record is not as expected.
+func (s *Store) readExpecting(ctx context.Context, id intent.ID, expected func(Authority) bool) (Authority, error) {
+	a, err := s.read(ctx, s.log, id)
+	if err != nil || expected(a) {
 		return a, err
 	}
-	return s.read(ctx, log.Proven(s.log), in.ID)
+	return s.read(ctx, log.Proven(s.log), id)
 }
 
 func (s *Store) read(ctx context.Context, from log.Log, id intent.ID) (Authority, error) {
@@ -91,6 +96,7 @@ func (s *Store) Spend(ctx context.Context, a Authority, spend intent.Spend) (*in
 func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Authority)) (Authority, error) {
 	for a.Spent == nil {
 		approvals := len(a.Approvals)
+		whole := func(a Authority) bool { return a.Spent != nil || len(a.Approvals) >= approvals }
 		change(&a.Authority)
 		var err error
 		a.revision, err = log.Put(ctx, s.log, subjects+string(a.id), a.revision, a.Authority)
@@ -98,12 +104,12 @@ func (s *Store) amend(ctx context.Context, a Authority, change func(*intent.Auth
 			break
 		}
 		if errors.Is(err, log.ErrConflict) {
-			a, err = s.read(ctx, log.Proven(s.log), a.id)
+			a, err = s.readExpecting(ctx, a.id, whole)
 		}
 		if err != nil {
 			return Authority{}, err
 		}
-		if a.Spent == nil && len(a.Approvals) < approvals {
+		if !whole(a) {
 			// A spend may have gone with them.
 			return Authority{}, log.Damaged("approvals of intent %s are gone from DECISIONS", a.id)
 		}
